@@ -1,0 +1,25 @@
+import { defineConfig } from 'vitest/config';
+
+const withRealPrograms = { testTimeout: 120_000, hookTimeout: 180_000 };
+
+export default defineConfig({
+  test: {
+    globalSetup: 'test/support/setup.js',
+    maxWorkers: 2,
+    projects: [
+      { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000 } },
+      { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...withRealPrograms } },
+      { test: { name: 'fixtures', include: ['test/fixtures/**/*.test.ts'], ...withRealPrograms } },
+      {
+        test: {
+          name: 'argocd',
+          include: ['test/argocd/**/*.test.ts'],
+          fileParallelism: false,
+          sequence: { groupOrder: 1 },
+          testTimeout: 600_000,
+          hookTimeout: 300_000,
+        },
+      },
+    ],
+  },
+});
