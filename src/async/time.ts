@@ -1,0 +1,21 @@
+import { setMaxListeners } from 'node:events';
+
+/** Fires when the time for a whole render is up. Every request and program of the render listens to it. */
+export function deadline(seconds: number): AbortSignal {
+  const signal = AbortSignal.timeout(Math.ceil(seconds * 1000));
+  setMaxListeners(0, signal);
+  return signal;
+}
+
+/** Waits, but no longer than `signal` allows. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', finish);
+      resolve();
+    };
+    const timer = setTimeout(finish, signal.aborted ? 0 : ms);
+    signal.addEventListener('abort', finish);
+  });
+}

@@ -1,0 +1,15 @@
+import { PurserError } from '../errors/error.ts';
+import { readSettingFile } from '../files/repository.ts';
+import { decodeFile } from '../yaml/text.ts';
+
+/** The private keys in a key file and in inline text. */
+export function ageIdentities({ ageKey = '', ageKeyFile }: { ageKey?: string; ageKeyFile?: string }): string[] {
+  const fromFile = ageKeyFile ? decodeFile(readSettingFile(ageKeyFile, 'the path of the age key')) : '';
+  const identities = `${ageKey}\n${fromFile}`.match(/(?<=^ *)AGE-SECRET-KEY-[A-Z0-9-]+/gm);
+  if (identities) return identities;
+  throw new PurserError(
+    'settings',
+    'no age key is configured',
+    'Set SOPS_AGE_KEY_FILE, or ageKeyFile in the settings.',
+  );
+}

@@ -1,0 +1,62 @@
+import { dirname, resolve } from 'node:path';
+import { Failures, PurserError } from '../errors/error.ts';
+import { readSettingFile } from '../files/repository.ts';
+import { parseYaml } from '../yaml/parse.ts';
+import { decodeFile } from '../yaml/text.ts';
+import { isMap, mapAt, mapValues, mergeMaps, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { type Settings, settingsSchema } from './schema.ts';
+import { validate } from './validate.ts';
+
+const PATH_SETTING = /(File|Directory)$|^(directory|kubeconfig)$/;
+/** What all projects share, so that no override moves one project's protections. */
+const SHARED_SETTINGS = [['projects'], ['state'], ['argocd'], ['tenancy', 'mode']];
+
+/** Reads and checks a settings file, with every project's overrides. Relative paths start at the file's folder. */
+export function loadSettings(path: string): Settings {
+  const failures = new Failures();
+  const bytes = readSettingFile(path, '--config or PURSER_CONFIG');
+  const documents = failures.attempt(() => parseYaml(decodeFile(bytes)), path) ?? [];
+  if (documents.length > 1) failures.add(invalid('the file holds more than one document', 'Join them.'), path);
+  failures.throwIfAny();
+
+  const input = anchorPaths(documents[0] ?? {}, dirname(resolve(path)));
+  const settings = validate(settingsSchema, input, { code: 'settings', where: path, manual: 'docs/settings.md' });
+  if (settings.state?.namespace && settings.state.directory) {
+    failures.add(invalid('state has both a namespace and a directory', 'Keep one.'), path);
+  }
+  for (const project of Object.keys(settings.projects ?? {})) {
+    failures.attempt(() => withOverrides(settings, project), path);
+  }
+  failures.throwIfAny();
+  return settings;
+}
+
+/** The settings with `projects.PROJECT` merged in. */
+export function withOverrides(settings: Settings, project: string): Settings {
+  const overrides = mapAt(settings as ValueMap, 'projects', project);
+  if (Object.keys(overrides).length === 0) return settings;
+  const where = `projects.${project}`;
+  const shared = SHARED_SETTINGS.find((path) => valueAt(overrides, ...path) !== undefined);
+  if (shared) throw invalid(`${shared.join('.')} cannot differ by project`, 'Set it at the top level.').at(where);
+
+  const merged = mergeMaps(settings as ValueMap, overrides);
+  // The keys of two login methods do not mix, so an override that names a method replaces the login whole.
+  for (const [name, store] of Object.entries(mapAt(overrides, 'stores'))) {
+    if (valueAt(store, 'auth', 'method')) mapAt(merged, 'stores', name).auth = mapAt(store, 'auth');
+  }
+  return validate(settingsSchema, merged, { code: 'settings', where, manual: 'docs/settings.md' });
+}
+
+function anchorPaths(node: Value, folder: string): Value {
+  if (Array.isArray(node)) return node.map((item) => anchorPaths(item, folder));
+  if (!isMap(node)) return node;
+  const given = Object.fromEntries(Object.entries(node).filter(([, value]) => value !== null));
+  return mapValues(given, (value, key) => {
+    const isPath = typeof value === 'string' && (PATH_SETTING.test(key) || (key === 'program' && value.includes('/')));
+    return isPath && value !== '' ? resolve(folder, value) : anchorPaths(value, folder);
+  });
+}
+
+function invalid(message: string, next: string): PurserError {
+  return new PurserError('settings', message, next);
+}

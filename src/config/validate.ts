@@ -1,0 +1,52 @@
+import type * as z from 'zod/mini';
+import { type ErrorCode, PurserError } from '../errors/error.ts';
+import { suggestNearest } from '../errors/nearest.ts';
+import { formatPath, type Path } from '../yaml/value.ts';
+
+type Issue = z.core.$ZodIssue;
+
+/** Checks `input` against `schema` and reports every mismatch. Messages name keys, never values. */
+export function validate<Schema extends z.ZodMiniType>(
+  schema: Schema,
+  input: unknown,
+  blame: { code: ErrorCode; where: string; manual: string },
+): z.infer<Schema> {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  throw new AggregateError(
+    result.error.issues.map((issue) => {
+      const hint =
+        issue.code === 'unrecognized_keys' ? suggestNearest(issue.keys[0] ?? '', keysAt(schema, issue.path)) : '';
+      const error = new PurserError(blame.code, describe(issue), `${hint}See ${blame.manual}.`);
+      return error.at(blame.where, formatPath(issue.path as Path));
+    }),
+  );
+}
+
+function describe(issue: Issue): string {
+  if (issue.code === 'unrecognized_keys') return `unknown name ${issue.keys.map((key) => `"${key}"`).join(', ')}`;
+  if (issue.code === 'invalid_type') return `expected a value of type ${issue.expected}`;
+  if (issue.code === 'invalid_value') return `expected one of: ${issue.values.join(', ')}`;
+  if ('options' in issue && Array.isArray(issue.options)) return `expected one of: ${issue.options.join(', ')}`;
+  return issue.code === 'invalid_key' ? 'this name is not allowed' : 'this value is not allowed';
+}
+
+/** The keys that any variant of the object at `path` may have. */
+function keysAt(schema: z.core.$ZodType | undefined, path: readonly PropertyKey[]): string[] {
+  const definition = (schema as z.core.$ZodTypes | undefined)?._zod.def;
+  const [step, ...rest] = path;
+  switch (definition?.type) {
+    case 'optional':
+      return keysAt(definition.innerType, path);
+    case 'union':
+      return definition.options.flatMap((variant) => keysAt(variant, path));
+    case 'array':
+      return keysAt(definition.element, rest);
+    case 'record':
+      return keysAt(definition.valueType, rest);
+    case 'object':
+      return step === undefined ? Object.keys(definition.shape) : keysAt(definition.shape[String(step)], rest);
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,73 @@
+/** Stable names for kinds of failure. docs/troubleshooting.md explains each. */
+export type ErrorCode =
+  | 'usage'
+  | 'settings'
+  | 'input'
+  | 'limit'
+  | 'outside-repository'
+  | 'reference'
+  | 'absent'
+  | 'denied'
+  | 'unavailable'
+  | 'value'
+  | 'policy'
+  | 'identity'
+  | 'destination'
+  | 'state'
+  | 'adoption'
+  | 'program';
+
+/** A failure that the user can act on. No part of it ever holds a secret value. */
+export class PurserError extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    /** What to do about it. */
+    readonly next: string,
+    /** Where it happened, outermost first: file, object, field, reference. */
+    readonly location: readonly string[] = [],
+  ) {
+    super(message);
+  }
+
+  /** The same failure, placed inside `location`. */
+  at(...location: string[]): PurserError {
+    return new PurserError(this.code, this.message, this.next, [...location.filter(Boolean), ...this.location]);
+  }
+}
+
+/** The failures that `error` stands for. Anything else is a bug, and is thrown on. */
+export function failuresOf(error: unknown): PurserError[] {
+  if (error instanceof PurserError) return [error];
+  if (error instanceof AggregateError) return error.errors.flatMap(failuresOf);
+  throw error;
+}
+
+/** Gathers failures, so that one run reports all of them. */
+export class Failures {
+  readonly #errors: PurserError[] = [];
+
+  add(error: unknown, ...location: string[]): void {
+    for (const failure of failuresOf(error)) this.#errors.push(failure.at(...location));
+  }
+
+  /** Returns what `action` returns, or notes its failure and returns undefined. */
+  attempt<T>(action: () => T, ...location: string[]): T | undefined {
+    try {
+      return action();
+    } catch (error) {
+      this.add(error, ...location);
+      return undefined;
+    }
+  }
+
+  throwIfAny(): void {
+    if (this.#errors.length > 0) throw new AggregateError(this.#errors);
+  }
+}
+
+/** The code of a Node system error, such as `ENOENT`. */
+export function systemCode(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null)?.code;
+  return typeof code === 'string' ? code : undefined;
+}

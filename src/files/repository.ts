@@ -1,0 +1,107 @@
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { PurserError, systemCode } from '../errors/error.ts';
+import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
+
+/** The files that an application may read, and its own folder among them. */
+export class Repository {
+  readonly root: string;
+  readonly directory: string;
+
+  /** `isGuess`: no checkout was found, so `root` is merely the folder that is being rendered. */
+  constructor(
+    root: string,
+    directory: string,
+    readonly isGuess = false,
+  ) {
+    this.root = realPath(root);
+    this.directory = realPath(directory);
+  }
+
+  /** The Git checkout around `directory`; without one, the working directory if that holds it. */
+  static around(directory: string): Repository {
+    const start = resolve(directory);
+    for (let folder = start; folder !== dirname(folder); folder = dirname(folder)) {
+      if (existsSync(join(folder, '.git'))) return new Repository(folder, start);
+    }
+    const cwd = process.cwd();
+    return new Repository(cwd !== dirname(cwd) && isInside(cwd, start) ? cwd : start, start, true);
+  }
+
+  /** Resolves a path that an application gave. As in Argo CD, a leading slash means the root of the repository. */
+  locate(path: string): string {
+    return this.confine(isAbsolute(path) ? join(this.root, path) : join(this.directory, path), path);
+  }
+
+  /** The real path of `path`, which need not exist; refused if it, or a symbolic link on the way, leads outside. */
+  confine(path: string, shownAs = this.show(path)): string {
+    const real = realPath(path);
+    if (isInside(this.root, real)) return real;
+    throw new PurserError(
+      'outside-repository',
+      `${shownAs} leads outside the repository`,
+      'Move the file into the repository. On the command line, --repo-root names a wider root.',
+    );
+  }
+
+  /** Like `confine`, for a Kustomize base or a chart dependency: without a checkout, there is none to leave. */
+  confineFolder(path: string): string {
+    return this.isGuess ? realPath(path) : this.confine(path);
+  }
+
+  /** A path for messages. */
+  show(path: string): string {
+    return relative(this.directory, path) || '.';
+  }
+}
+
+export function isInside(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return way !== '..' && !way.startsWith(`..${sep}`) && !isAbsolute(way);
+}
+
+function realPath(path: string): string {
+  if (path.includes('\0')) throw new PurserError('input', 'a path holds a NUL character', 'Correct the path.');
+  try {
+    return realpathSync.native(path);
+  } catch (error) {
+    if (!isMissing(error)) throw error;
+    return join(realPath(dirname(resolve(path))), basename(resolve(path)));
+  }
+}
+
+export function isMissing(error: unknown): boolean {
+  return systemCode(error) === 'ENOENT' || systemCode(error) === 'ENOTDIR';
+}
+
+/** The names in a folder; none if it does not exist. */
+export function listFolder(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return [];
+    throw error;
+  }
+}
+
+/** The content of an input file, or undefined if there is none. */
+export function readInput(path: string, shownAs = path): Buffer | undefined {
+  try {
+    const status = statSync(path);
+    if (status.isDirectory()) throw new PurserError('input', `${shownAs} is a folder`, 'Name a file.');
+    if (status.size > MAX_INPUT_BYTES) throw tooLarge(shownAs);
+    return readFileSync(path);
+  } catch (error) {
+    if (isMissing(error)) return undefined;
+    throw error;
+  }
+}
+
+/** The content of a file that the operator named in `setting`. */
+export function readSettingFile(path: string, setting: string): Buffer {
+  try {
+    return readFileSync(path);
+  } catch (error) {
+    throw new PurserError('settings', `cannot read ${path} (${systemCode(error)})`, `Check ${setting}.`);
+  }
+}

@@ -1,0 +1,51 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { PurserError } from '../errors/error.ts';
+import { isMissing, type Repository } from './repository.ts';
+
+const MAX_ENTRIES = 200_000;
+
+export interface WalkOptions {
+  recurse: boolean;
+  /** Argo CD's directory source does not enter linked folders; Helm does. */
+  enterLinkedFolders: boolean;
+}
+
+/** The files below `folder`, relative to it, in lexical order. A symbolic link that leaves the repository is refused. */
+export function walkFiles(repository: Repository, folder: string, options: WalkOptions): string[] {
+  const files: string[] = [];
+  let entries = 0;
+
+  const visit = (prefix: string): void => {
+    const listing = readdirSync(join(folder, prefix), { withFileTypes: true });
+    for (const entry of listing.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      if (entry.name === '.git') continue;
+      if (++entries > MAX_ENTRIES) throw tooManyFiles();
+      const name = prefix + entry.name;
+      const target = entry.isSymbolicLink() ? followLink(repository, join(folder, name)) : entry;
+      if (target?.isFile()) files.push(name);
+      else if (target?.isDirectory() && options.recurse && (target === entry || options.enterLinkedFolders)) {
+        visit(`${name}/`);
+      }
+    }
+  };
+  visit('');
+  return files;
+}
+
+function followLink(repository: Repository, path: string): { isFile(): boolean; isDirectory(): boolean } | undefined {
+  try {
+    return statSync(repository.confine(path));
+  } catch (error) {
+    if (isMissing(error)) return undefined;
+    throw error instanceof PurserError ? error : linkLoop(repository.show(path));
+  }
+}
+
+function linkLoop(path: string): PurserError {
+  return new PurserError('input', `the symbolic link ${path.slice(0, 200)} cannot be followed`, 'Remove the loop.');
+}
+
+function tooManyFiles(): PurserError {
+  return new PurserError('limit', `the source has more than ${MAX_ENTRIES} files`, 'Render a smaller folder.');
+}

@@ -1,0 +1,104 @@
+import type { Agent, ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOptions } from 'node:http';
+import { memo } from '../async/memo.ts';
+import { pause } from '../async/time.ts';
+import { PurserError, systemCode } from '../errors/error.ts';
+import { formatJson, parseJson } from '../yaml/json.ts';
+import { MAX_INPUT_BYTES } from '../yaml/limits.ts';
+import type { Value } from '../yaml/value.ts';
+import { type Transport, type TransportOptions, transportFor } from './transport.ts';
+
+export interface HttpRequest {
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  url: URL;
+  headers?: Readonly<Record<string, string | string[] | undefined>>;
+  json?: Value;
+  signal: AbortSignal;
+}
+
+export interface HttpResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Undefined if the body is not JSON. */
+  json: Value | undefined;
+}
+
+const ATTEMPTS = 5;
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 10_000;
+const TRANSIENT_FAILURES = /^(ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)$/;
+
+/** JSON over HTTP, with a bounded number of connections and back-off on throttling and outages. */
+export class HttpClient {
+  readonly #transports = new Map<string, Promise<Transport>>();
+
+  /** `peer` names the server in messages. */
+  constructor(
+    private readonly peer: string,
+    private readonly options: TransportOptions,
+  ) {}
+
+  /** Returns any answer but 429 and 5xx. Those, and a server that cannot be reached, end as `unavailable`. */
+  async send(request: HttpRequest): Promise<HttpResponse> {
+    for (let attempt = 1; ; attempt++) {
+      let problem: string;
+      let pauseMs = FIRST_PAUSE_MS * 2 ** (attempt - 1) * (1 + Math.random() / 2);
+      try {
+        const response = await this.#sendOnce(request);
+        if (response.status !== 429 && response.status < 500) return response;
+        problem = `HTTP ${response.status}`;
+        pauseMs = Math.max(pauseMs, 1000 * (Number(response.headers['retry-after']) || 0));
+      } catch (error) {
+        if (error instanceof PurserError) throw error;
+        problem = request.signal.aborted ? 'no answer in time' : (systemCode(error) ?? 'connection failed');
+        if (!TRANSIENT_FAILURES.test(problem)) throw this.#unavailable(request, problem);
+      }
+      if (attempt === ATTEMPTS) throw this.#unavailable(request, problem);
+      await pause(Math.min(pauseMs, LONGEST_PAUSE_MS), request.signal);
+    }
+  }
+
+  async #sendOnce({ method = 'GET', url, headers, json, signal }: HttpRequest): Promise<HttpResponse> {
+    const transport = memo(this.#transports, url.origin, () => transportFor(url, this.options));
+    const body = json === undefined ? undefined : formatJson(json);
+    const all = { Accept: 'application/json', 'Content-Type': body && 'application/json', ...headers };
+    const present = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+    const { request, agent, tls } = await transport;
+    return exchange(request, url, { ...tls, method, headers: present, agent, signal }, body);
+  }
+
+  #unavailable({ url }: HttpRequest, problem: string): PurserError {
+    const next = /CERT|SSL|TLS|VERIFY|EPROTO/.test(problem)
+      ? 'Check the address, the CA and the client certificate in the settings.'
+      : problem === 'ERR_INVALID_CHAR'
+        ? 'A token or a namespace holds a character that cannot go into a header. Remove it.'
+        : 'Check that it is up, unsealed and reachable from here, then render again.';
+    return new PurserError('unavailable', `${this.peer} at ${url.origin} is unavailable (${problem})`, next);
+  }
+}
+
+function exchange(
+  request: (url: URL, options: RequestOptions) => ClientRequest,
+  url: URL,
+  options: RequestOptions & { agent: Agent; signal: AbortSignal },
+  body: string | undefined,
+): Promise<HttpResponse> {
+  return new Promise((resolve, reject) => {
+    const outgoing = request(url, options);
+    outgoing.on('error', reject);
+    outgoing.on('response', (incoming: IncomingMessage) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      incoming.on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        size += chunk.length;
+        if (size > MAX_INPUT_BYTES) outgoing.destroy(Object.assign(new Error(), { code: 'answer too large' }));
+      });
+      incoming.on('error', reject);
+      incoming.on('end', () => {
+        const json = parseJson(Buffer.concat(chunks).toString());
+        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, json });
+      });
+    });
+    outgoing.end(body);
+  });
+}

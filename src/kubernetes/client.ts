@@ -1,0 +1,124 @@
+import { memo, once } from '../async/memo.ts';
+import { PurserError } from '../errors/error.ts';
+import { HttpClient, type HttpRequest, type HttpResponse } from '../http/client.ts';
+import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import type { Connection } from './connection.ts';
+
+/** A TLS handshake costs more than several reads, so few connections beat many. */
+const MAX_CONNECTIONS = 4;
+
+export interface Resource {
+  apiVersion: string;
+  plural: string;
+  namespaced: boolean;
+}
+
+export const SECRETS: Resource = { apiVersion: 'v1', plural: 'secrets', namespaced: true };
+export const CONFIG_MAPS: Resource = { apiVersion: 'v1', plural: 'configmaps', namespaced: true };
+const WELL_KNOWN = new Map([
+  ['v1/Secret', SECRETS],
+  ['v1/ConfigMap', CONFIG_MAPS],
+]);
+
+/** One caller's access to one API server, for the length of one render. */
+export class KubernetesClient {
+  readonly #discovery = new Map<string, Promise<ValueMap | undefined>>();
+  readonly #session = once(async () => {
+    const { authorization, cert, key, impersonate } = await this.connection.credentials(this.signal);
+    const options = { tls: { ...this.connection.tls, cert, key }, proxy: this.connection.proxy };
+    const http = new HttpClient('Kubernetes', { ...options, maxConnections: MAX_CONNECTIONS });
+    return { http, headers: { Authorization: authorization, ...impersonate } };
+  });
+
+  constructor(
+    readonly connection: Connection,
+    private readonly signal: AbortSignal,
+  ) {
+    if (!/^https?:\/\//.test(connection.server) || !URL.canParse(connection.server)) {
+      throw new PurserError(
+        'settings',
+        'the address of the cluster is not a URL',
+        'Correct `server` in the kubeconfig.',
+      );
+    }
+  }
+
+  /** A client for the same server that carries `token` and nothing of this client's own credentials. */
+  withToken(token: string): KubernetesClient {
+    const credentials = async (): Promise<{ authorization: string }> => ({ authorization: `Bearer ${token}` });
+    return new KubernetesClient({ ...this.connection, credentials }, this.signal);
+  }
+
+  /** An object or a list; undefined if the server says that there is none. */
+  async get(path: string): Promise<ValueMap | undefined> {
+    const { status, json } = await this.send('GET', path, undefined, [404]);
+    if (status === 404) return undefined;
+    if (isMap(json)) return json;
+    throw new PurserError('unavailable', 'Kubernetes did not answer with JSON', 'Check the address of the cluster.');
+  }
+
+  /** Returns a success, or one of the `expected` failures. Any other answer is an error. */
+  async send(
+    method: HttpRequest['method'],
+    path: string,
+    json?: Value,
+    expected: number[] = [],
+  ): Promise<HttpResponse> {
+    const { http, headers } = await this.#session();
+    const url = new URL(this.connection.server.replace(/\/+$/, '') + path);
+    const response = await http.send({ method, url, headers, json, signal: this.signal });
+    const { status } = response;
+    // Only the API server's own word counts as "absent": a proxy's 404 page is an outage.
+    const isOwnAnswer =
+      textAt(response.json, 'kind') === 'Status' ||
+      'x-kubernetes-pf-flowschema-uid' in response.headers ||
+      'audit-id' in response.headers;
+    if ((status >= 200 && status < 300) || (expected.includes(status) && isOwnAnswer)) return response;
+    throw refusal(method, path, response);
+  }
+
+  /** How the server serves `kind`; undefined if it does not. */
+  async resourceOf(apiVersion: string, kind: string): Promise<Resource | undefined> {
+    const known = WELL_KNOWN.get(`${apiVersion}/${kind}`);
+    if (known) return known;
+    const served = await memo(this.#discovery, apiVersion, () => this.get(apiPrefix(apiVersion)));
+    const entry = listAt(served, 'resources').find(
+      (item) => textAt(item, 'kind') === kind && !textAt(item, 'name')?.includes('/'),
+    );
+    const plural = textAt(entry, 'name');
+    return plural ? { apiVersion, plural, namespaced: valueAt(entry, 'namespaced') === true } : undefined;
+  }
+}
+
+/** The path of an object; of a list, without `name`; across namespaces, without `namespace`. */
+export function pathOf(resource: Resource, namespace?: string, name?: string): string {
+  const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
+  return `${apiPrefix(resource.apiVersion)}${scope}/${resource.plural}${name ? `/${segment(name)}` : ''}`;
+}
+
+function apiPrefix(apiVersion: string): string {
+  const [group = '', version, ...more] = apiVersion.split('/');
+  if (version === undefined) return `/api/${segment(group)}`;
+  return `/apis/${segment(group)}/${segment([version, ...more].join('/'))}`;
+}
+
+function segment(name: string): string {
+  if (/^\.{0,2}$|[/%]/.test(name) || !name.isWellFormed()) {
+    throw new PurserError('input', 'a Kubernetes name is empty, "." or "..", or holds "/" or "%"', 'Correct the name.');
+  }
+  return encodeURIComponent(name);
+}
+
+function refusal(method: HttpRequest['method'], path: string, { status, json }: HttpResponse): PurserError {
+  if (status === 401) {
+    return new PurserError('denied', 'Kubernetes did not accept the credentials', 'Renew the kubeconfig or the token.');
+  }
+  if (status === 403) {
+    // The server's sentence names the account, the verb, the resource and the namespace.
+    const message = textAt(json, 'message') ?? `Kubernetes forbids ${method} ${path}`;
+    return new PurserError('denied', message, 'Grant that with a Role and a RoleBinding; see docs/security.md.');
+  }
+  const reason = textAt(json, 'reason') ?? 'no reason given';
+  const message = `Kubernetes answered ${method} ${path} with HTTP ${status} (${reason})`;
+  return new PurserError('unavailable', message, 'Check the address of the cluster, and that the namespace exists.');
+}
