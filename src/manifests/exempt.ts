@@ -1,0 +1,28 @@
+// The parts of an object in which references are left alone.
+import { mapAt, type Path, textAt, type ValueMap } from '../yaml/value.ts';
+
+const CHILD_SETTINGS = new Set<string | number>(['source', 'sources', 'sourceHydrator', 'generators', 'templatePatch']);
+
+export function annotationsOf(object: ValueMap): ValueMap {
+  return mapAt(object, 'metadata', 'annotations');
+}
+
+export function isIgnored(object: ValueMap): boolean {
+  return object.kind === 'CustomResourceDefinition' || String(annotationsOf(object)['purser/ignore']) === 'true';
+}
+
+/** Whether `path` is under a key that the annotation `purser/ignore-keys` lists. */
+export function isUnderIgnoredKey(object: ValueMap, path: Path): boolean {
+  const keys = textAt(annotationsOf(object), 'purser/ignore-keys');
+  return keys?.split(',').some((key) => path.includes(key.trim())) ?? false;
+}
+
+/** Whether `path` says what a child Application renders. References there are the child's, for its project to read. */
+export function belongsToChild(object: ValueMap, path: Path): boolean {
+  return (
+    path[0] === 'spec' &&
+    (object.kind === 'Application' || object.kind === 'ApplicationSet') &&
+    (textAt(object, 'apiVersion')?.startsWith('argoproj.io/') ?? false) &&
+    path.some((step) => CHILD_SETTINGS.has(step))
+  );
+}

@@ -1,0 +1,31 @@
+import { PurserError } from '../errors/error.ts';
+import { formatJson } from '../yaml/json.ts';
+import { utf8Text } from '../yaml/text.ts';
+import { isMap, mapValues, type Value } from '../yaml/value.ts';
+import type { Content } from './reference.ts';
+
+/** `content` with its bytes read as text. Refuses what a manifest or a values file could not carry unchanged. */
+export function asValue(content: Content): Value {
+  if (Buffer.isBuffer(content)) return utf8Text(content) ?? refuseBinary();
+  if (typeof content === 'string' && !content.isWellFormed()) refuseBinary();
+  if (Array.isArray(content)) return content.map(asValue);
+  return isMap(content) ? mapValues<Content, Value>(content, asValue) : (content as Value);
+}
+
+/** Text as it is, and anything else as JSON. */
+export function asText(content: Content): string {
+  const value = asValue(content);
+  return typeof value === 'string' ? value : formatJson(value);
+}
+
+export function asBytes(content: Content): Buffer {
+  return Buffer.isBuffer(content) ? content : Buffer.from(asText(content));
+}
+
+function refuseBinary(): never {
+  throw new PurserError(
+    'value',
+    'the value is binary, and this field holds text',
+    "Put it in a Secret's data or a ConfigMap's binaryData, with | base64encode or ?encode=base64.",
+  );
+}

@@ -1,0 +1,26 @@
+import { PurserError } from '../errors/error.ts';
+import { suggestNearest } from '../errors/nearest.ts';
+import { isMap, type Value, valueAt } from '../yaml/value.ts';
+import { readYaml } from './modifiers.ts';
+import type { Content } from './reference.ts';
+
+/** The value under `key`, or an `absent` error. Text on the way is read as YAML or JSON. Null counts as absent. */
+export function selectKey(secret: Content, key: readonly string[]): Content | PurserError {
+  let node = secret;
+  for (const [depth, step] of key.entries()) {
+    const isText = typeof node === 'string' || Buffer.isBuffer(node);
+    const parent = (isText ? readYaml(node) : node) as Value;
+    const withSlashes = valueAt(parent, key.slice(depth).join('/'));
+    if (withSlashes !== undefined && withSlashes !== null) return withSlashes;
+
+    const child = valueAt(parent, step);
+    if (child === undefined || child === null) {
+      // Text that merely happens to parse as a map would show a part of itself as a key.
+      const names = isMap(parent) && !isText ? Object.keys(parent).filter((name) => name !== step) : [];
+      const next = `${suggestNearest(step, names)}Correct the reference, or add the key.`;
+      return new PurserError('absent', `the secret has no key "${step}"`, next);
+    }
+    node = child;
+  }
+  return node;
+}
