@@ -1,0 +1,86 @@
+import { armor, Decrypter, Encrypter } from 'age-encryption';
+import { PurserError } from '../../errors/error.ts';
+import { type Owner, type StateStore, stateError } from '../../state/store.ts';
+import { parseJson } from '../../yaml/json.ts';
+import { decodeFile } from '../../yaml/text.ts';
+import { listAt, valueAt } from '../../yaml/value.ts';
+import { type Ledger, parseLedger } from './format.ts';
+import { LedgerSession } from './session.ts';
+
+const FORMAT = 1;
+
+/** The ledgers of `owners` as one armored age file. */
+export async function exportLedgers(
+  state: StateStore,
+  owners: readonly Owner[],
+  recipients: readonly string[],
+): Promise<string> {
+  const encrypter = new Encrypter();
+  try {
+    for (const recipient of recipients) encrypter.addRecipient(recipient);
+  } catch {
+    throw new PurserError(
+      'usage',
+      'a recipient is not an age public key',
+      'It starts with age1; age-keygen -y KEY_FILE prints it.',
+    );
+  }
+  const ledgers: Ledger[] = [];
+  for (const { project, application } of owners)
+    ledgers.push((await LedgerSession.load(state, { project, application })).ledger);
+  return armor.encode(await encrypter.encrypt(JSON.stringify({ format: FORMAT, ledgers })));
+}
+
+export async function readBackup(file: Buffer, identities: readonly string[]): Promise<Ledger[]> {
+  let text: string;
+  try {
+    const decrypter = new Decrypter();
+    for (const identity of identities) decrypter.addIdentity(identity);
+    text = await decrypter.decrypt(file.includes('-----BEGIN AGE') ? armor.decode(decodeFile(file)) : file, 'text');
+  } catch {
+    throw stateError('the backup is damaged, or is not encrypted to this key', 'Check the file and --identity.');
+  }
+  const backup = parseJson(text);
+  if (valueAt(backup, 'format') !== FORMAT)
+    throw stateError('the file is not a backup that this Purser reads', 'Check the file, or upgrade Purser.');
+  return listAt(backup, 'ledgers').map((ledger) => parseLedger(JSON.stringify(ledger), 'the backup'));
+}
+
+/** Stores `ledgers`. Unless `replaces` is set, nothing is written if any would overwrite a different one. */
+export async function storeLedgers(state: StateStore, ledgers: readonly Ledger[], replaces: boolean): Promise<void> {
+  const writes = [];
+  for (const ledger of ledgers) {
+    const key = { kind: 'ledger', project: ledger.project, application: ledger.application } as const;
+    const [text, current] = [JSON.stringify(ledger), await state.get(key)];
+    if (current?.text !== text) writes.push({ key, text, version: current?.version });
+  }
+  const clashes = replaces ? [] : writes.filter(({ version }) => version !== undefined);
+  const next = 'Export the present state first, then add --force to replace it.';
+  if (clashes.length > 0)
+    throw new AggregateError(
+      clashes.map(({ key }) => stateError(`${key.project}/${key.application} already has a different ledger`, next)),
+    );
+
+  for (const { key, text, version } of writes) {
+    if (!(await state.compareAndSwap(key, version, text))) throw changedMeanwhile(key);
+  }
+}
+
+/** Gives a ledger to another name or project. The old one goes only when the new one is stored. */
+export async function moveLedger(state: StateStore, from: Owner, to: Owner, replaces: boolean): Promise<void> {
+  const key = { kind: 'ledger', ...from } as const;
+  const stored = await state.get(key);
+  if (!stored) throw changedMeanwhile(from);
+  await storeLedgers(state, [{ ...parseLedger(stored.text, state.describe(key)), ...to }], replaces);
+  if (!(await state.delete(key, stored.version))) throw changedMeanwhile(from);
+}
+
+export async function deleteLedger(state: StateStore, owner: Owner): Promise<void> {
+  const key = { kind: 'ledger', ...owner } as const;
+  const stored = await state.get(key);
+  if (stored && !(await state.delete(key, stored.version))) throw changedMeanwhile(owner);
+}
+
+function changedMeanwhile({ project, application }: Owner): PurserError {
+  return stateError(`the ledger of ${project}/${application} changed while this command ran`, 'Run it again.');
+}

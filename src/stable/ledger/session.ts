@@ -1,0 +1,80 @@
+import { createHmac } from 'node:crypto';
+import { PurserError } from '../../errors/error.ts';
+import { openState } from '../../state/open.ts';
+import { type Owner, type StateStore, type StoredRecord, stateError } from '../../state/store.ts';
+import { mayHaveSecrets } from '../../tenancy/application.ts';
+import { noSecretsFor } from '../../tenancy/policy.ts';
+import type { Tenant } from '../../tenancy/tenant.ts';
+import { type Ledger, newLedger, parseLedger } from './format.ts';
+
+/** An application's ledger, read once, changed in memory, and written only if nobody else has written since. */
+export class LedgerSession {
+  ledger: Ledger;
+  readonly #unchanged: string;
+
+  private constructor(
+    private readonly state: StateStore,
+    private readonly owner: Owner,
+    private readonly stored: StoredRecord | undefined,
+  ) {
+    const where = state.describe({ kind: 'ledger', ...owner });
+    this.ledger = stored ? parseLedger(stored.text, where) : newLedger(owner);
+    if (this.ledger.project !== owner.project || this.ledger.application !== owner.application) {
+      throw stateError("the ledger is another application's", 'Use purser state move to carry a ledger over.').at(
+        where,
+      );
+    }
+    this.#unchanged = JSON.stringify(this.ledger);
+  }
+
+  static async open(tenant: Tenant): Promise<LedgerSession> {
+    const { application, project } = tenant;
+    if (!mayHaveSecrets(application)) throw noSecretsFor(application);
+    if (!application.name)
+      throw new PurserError(
+        'identity',
+        'generated values belong to an application, and none is named',
+        'Pass --app NAME.',
+      );
+    if (tenant.isPerProject) await tenant.client();
+    return LedgerSession.load(await openState(tenant.settings, () => tenant.ownClient()), {
+      project,
+      application: application.name,
+    });
+  }
+
+  static async load(state: StateStore, owner: Owner): Promise<LedgerSession> {
+    return new LedgerSession(state, owner, await state.get({ kind: 'ledger', ...owner }));
+  }
+
+  get exists(): boolean {
+    return this.stored !== undefined;
+  }
+
+  /** Tells texts apart without letting anyone who lacks the ledger test a guess. */
+  fingerprint(...parts: (string | Buffer)[]): string {
+    const hmac = createHmac('sha256', this.ledger.salt);
+    for (const part of parts) hmac.update(`${part.length}:`).update(part);
+    return hmac.digest('base64url').slice(0, 22);
+  }
+
+  /** Runs `action`, and then forgets what it did to the ledger. */
+  async trial<T>(action: () => Promise<T>): Promise<T> {
+    const kept = this.ledger;
+    this.ledger = structuredClone(kept);
+    try {
+      return await action();
+    } finally {
+      this.ledger = kept;
+    }
+  }
+
+  /** False if the stored ledger has changed since it was read. Nothing from this session may then be printed. */
+  async commit(): Promise<boolean> {
+    const text = JSON.stringify(this.ledger);
+    return (
+      text === this.#unchanged ||
+      this.state.compareAndSwap({ kind: 'ledger', ...this.owner }, this.stored?.version, text)
+    );
+  }
+}

@@ -1,0 +1,16 @@
+import type { Settings } from '../config/schema.ts';
+import { PurserError } from '../errors/error.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import type { StateStore } from './store.ts';
+
+/** `ownClient` is Purser's own account in the management cluster: no project may touch the state. */
+export async function openState({ state }: Settings, ownClient: () => Promise<KubernetesClient>): Promise<StateStore> {
+  if (state?.directory) return new (await import('./directory.ts')).DirectoryState(state.directory);
+  if (state?.namespace)
+    return new (await import('./kubernetes.ts')).KubernetesState(await ownClient(), state.namespace);
+  throw new PurserError(
+    'settings',
+    'generated values must be stored, and the settings name no place for them',
+    'Add `state: { namespace: purser-state }` to the settings file.',
+  );
+}

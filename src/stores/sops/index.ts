@@ -1,0 +1,33 @@
+import { memo } from '../../async/memo.ts';
+import { ageIdentities } from '../../config/age.ts';
+import type { SopsSettings } from '../../config/schema.ts';
+import { PurserError } from '../../errors/error.ts';
+import { readInput } from '../../files/repository.ts';
+import type { Address } from '../../references/reference.ts';
+import { decodeFile } from '../../yaml/text.ts';
+import type { Absent, Found, Store, StoreContext } from '../store.ts';
+import { decryptSops } from './decrypt.ts';
+
+/** SOPS files in the application's repository, encrypted with age. */
+export class SopsStore implements Store {
+  readonly parameters = [];
+  readonly hasVersions = false;
+  readonly #reads = new Map<string, Promise<Found | Absent>>();
+
+  constructor(
+    private readonly settings: SopsSettings,
+    private readonly context: StoreContext,
+  ) {}
+
+  async read({ path }: Address): Promise<Found | Absent> {
+    const { repository, checkPath } = this.context;
+    const file = repository.locate(path);
+    checkPath(/(^|\/)\.\.(\/|$)/.test(path) ? repository.show(file) : path);
+    return memo(this.#reads, file, async () => {
+      const bytes = readInput(file, path);
+      if (bytes) return { content: await decryptSops(decodeFile(bytes), ageIdentities(this.settings)), isSecret: true };
+      const next = "Correct the path: it starts at the application's folder.";
+      return { absent: new PurserError('absent', `the SOPS file ${path} does not exist`, next) };
+    });
+  }
+}

@@ -1,0 +1,115 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import type { VaultSettings } from '../../config/schema.ts';
+import { PurserError, systemCode } from '../../errors/error.ts';
+import { readSettingFile } from '../../files/repository.ts';
+import { HttpClient, type HttpResponse } from '../../http/client.ts';
+import type { TlsOptions } from '../../http/transport.ts';
+import { invalidReference } from '../../references/reference.ts';
+import { listAt, type Value } from '../../yaml/value.ts';
+
+const MAX_CONNECTIONS = 10;
+const MAX_REDIRECTS = 2;
+
+/** Vault's HTTP API, without a login. */
+export class VaultApi {
+  readonly #http: HttpClient;
+  /** Moves to the active node when a standby points there. */
+  #origin: string;
+  readonly #prefix: string;
+
+  constructor(
+    readonly settings: VaultSettings,
+    private readonly signal: AbortSignal,
+  ) {
+    if (!/^https?:\/\//.test(settings.address) || !URL.canParse(settings.address)) {
+      throw new PurserError(
+        'settings',
+        "Vault's address is not an http or https URL",
+        'Write it as https://vault.example:8200.',
+      );
+    }
+    const { origin, pathname } = new URL(settings.address);
+    this.#origin = origin;
+    this.#prefix = `${pathname.replace(/\/+$/, '')}/v1/`;
+    this.#http = new HttpClient('Vault', {
+      tls: tlsOptions(settings),
+      proxy: settings.proxy,
+      maxConnections: MAX_CONNECTIONS,
+    });
+  }
+
+  /** A GET, or with `json` a POST. */
+  async send(path: string, request: { token?: string; version?: string; json?: Value }): Promise<HttpResponse> {
+    const query = request.version === undefined ? '' : `?version=${encodeURIComponent(request.version)}`;
+    const target = this.#prefix + path.split('/').map(encodeURIComponent).join('/') + query;
+    const headers = {
+      'X-Vault-Token': request.token,
+      'X-Vault-Namespace': this.settings.namespace,
+      'X-Vault-Request': 'true',
+    };
+    const method = request.json === undefined ? 'GET' : 'POST';
+
+    for (let redirects = 0; ; redirects++) {
+      const url = new URL(this.#origin + target);
+      const response = await this.#http.send({ method, url, headers, json: request.json, signal: this.signal });
+      if (response.status < 300 || response.status >= 400) return response;
+
+      const location = response.headers.location ?? '';
+      const active = URL.canParse(location) ? new URL(location) : undefined;
+      if (
+        !active ||
+        redirects === MAX_REDIRECTS ||
+        (active.protocol !== 'https:' && active.protocol !== url.protocol)
+      ) {
+        const message = 'Vault redirects in a loop, or from https to http';
+        throw new PurserError('unavailable', message, "Correct api_addr in Vault's configuration.");
+      }
+      this.#origin = active.origin;
+    }
+  }
+}
+
+/** Refuses `..` rather than resolving it: a check on the path must see what Vault will see. */
+export function normalizePath(path: string): string {
+  const segments = path.split('/').filter((segment) => segment !== '' && segment !== '.');
+  if (segments.length === 0 || segments.includes('..') || !path.isWellFormed()) {
+    throw invalidReference('the Vault path is empty or holds ".."', 'Write the full path, from the mount on.');
+  }
+  return segments.join('/');
+}
+
+/** Vault's own words for a failure, on one line. */
+export function reasonOf({ status, json }: HttpResponse): string {
+  const words = listAt(json, 'errors')
+    .join('; ')
+    .replace(/\d+ errors? occurred:|\*/g, '')
+    .replace(/\s+/g, ' ')
+    .trim();
+  return words.slice(0, 300) || `HTTP ${status}`;
+}
+
+function tlsOptions(settings: VaultSettings): TlsOptions {
+  const read = (key: 'caFile' | 'clientCertFile' | 'clientKeyFile'): Buffer | undefined => {
+    const path = settings[key];
+    return path === undefined ? undefined : readSettingFile(path, `Vault's ${key}`);
+  };
+  return {
+    ca: read('caFile') ?? settings.ca ?? (settings.caDirectory && readCertificates(settings.caDirectory)),
+    cert: read('clientCertFile'),
+    key: read('clientKeyFile'),
+    servername: settings.serverName,
+    rejectUnauthorized: !settings.insecureSkipVerify,
+  };
+}
+
+function readCertificates(folder: string): Buffer[] {
+  try {
+    const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => join(folder, name));
+    const files = paths.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile());
+    return files.map((path) => readSettingFile(path, "Vault's caDirectory"));
+  } catch (error) {
+    if (error instanceof PurserError) throw error;
+    throw new PurserError('settings', `cannot read ${folder} (${systemCode(error)})`, "Check Vault's caDirectory.");
+  }
+}

@@ -1,0 +1,95 @@
+import { memo } from '../../async/memo.ts';
+import type { VaultSettings } from '../../config/schema.ts';
+import { PurserError } from '../../errors/error.ts';
+import type { HttpResponse } from '../../http/client.ts';
+import { type Address, invalidReference } from '../../references/reference.ts';
+import { isMap, listAt, mapAt, textAt, type Value, valueAt } from '../../yaml/value.ts';
+import type { Absent, Found, Store, StoreContext } from '../store.ts';
+import { normalizePath, VaultApi } from './api.ts';
+import { Mounts } from './mounts.ts';
+import { VaultSession } from './session.ts';
+
+/** Vault and OpenBao: KV 1 and 2, and any other path that can be read. */
+export class VaultStore implements Store {
+  readonly parameters = [];
+  readonly hasVersions = true;
+  readonly #session: VaultSession;
+  readonly #mounts: Mounts;
+  readonly #reads = new Map<string, Promise<HttpResponse>>();
+
+  constructor(
+    settings: VaultSettings,
+    private readonly context: StoreContext,
+  ) {
+    this.#session = new VaultSession(new VaultApi(settings, context.tenant.signal), context.tenant);
+    this.#mounts = new Mounts(this.#session);
+  }
+
+  async read({ syntax, path: written, version, parameters }: Address): Promise<Found | Absent> {
+    const normalized = normalizePath(written);
+    refuseOwnSecrets(normalized);
+    // AVP's paths are API paths. A vals path leaves out KV 2's `data/`, so the mount must be asked for.
+    const { path, kvVersion } =
+      syntax === 'avp' ? { path: normalized, kvVersion: parameters.kvVersion } : await this.#mounts.locate(normalized);
+    this.context.checkPath(path);
+    if (kvVersion !== undefined && kvVersion !== '1' && kvVersion !== '2') {
+      throw invalidReference(
+        'the KV version is neither 1 nor 2',
+        'Correct AVP_KV_VERSION or the annotation avp.kubernetes.io/kv-version.',
+      );
+    }
+    if (syntax === 'vals' && version !== undefined && (kvVersion !== '2' || !/^\d+$/.test(version))) {
+      throw invalidReference(
+        'a version must be a number, and needs a KV 2 mount',
+        'Correct or remove the parameter version.',
+      );
+    }
+
+    const pinned = kvVersion === '1' ? undefined : version;
+    const response = await memo(this.#reads, `${path}?${pinned ?? ''}`, () => this.#session.get(path, pinned));
+    if (response.status === 404) return absent(path, pinned, response.json);
+
+    const data = valueAt(response.json, 'data');
+    const isVersioned = isMap(valueAt(data, 'data')) && typeof valueAt(data, 'metadata', 'version') === 'number';
+    if (!isMap(data))
+      throw new PurserError(
+        'unavailable',
+        `the answer for ${path} holds no data`,
+        "Check Vault's address, and the path.",
+      );
+    if (kvVersion === '2' && !isVersioned) {
+      throw invalidReference(`${path} is not a KV 2 secret`, 'Set the annotation avp.kubernetes.io/kv-version to "1".');
+    }
+    return { content: isVersioned && kvVersion !== '1' ? mapAt(data, 'data') : data, isSecret: true };
+  }
+}
+
+function absent(path: string, version: string | undefined, answer: Value | undefined): Absent {
+  // A mistake in the path must not pass for absence, or `default=` would hide it.
+  if (listAt(answer, 'warnings').some((warning) => String(warning).includes('versioned K/V'))) {
+    throw invalidReference(`${path} is on a KV 2 mount`, 'Write /data/ after the mount, as in kv/data/shop.');
+  }
+  if (!Array.isArray(valueAt(answer, 'errors')) && !valueAt(answer, 'data') && !valueAt(answer, 'warnings')) {
+    throw new PurserError(
+      'unavailable',
+      `the answer for ${path} is a 404 that is not Vault's`,
+      "Check Vault's address, and the proxy before it.",
+    );
+  }
+  const isDeleted =
+    textAt(answer, 'data', 'metadata', 'deletion_time') || valueAt(answer, 'data', 'metadata', 'destroyed');
+  const what = version ? `version ${version} of ${path}` : path;
+  const next = path.includes('/data/data/')
+    ? 'In ref+vault://, leave out /data/.'
+    : 'Write it there, or correct the reference.';
+  return {
+    absent: new PurserError('absent', isDeleted ? `${what} has been deleted` : `Vault has no secret at ${what}`, next),
+  };
+}
+
+/** Every token may look itself up, and the answer holds the token. */
+function refuseOwnSecrets(path: string): void {
+  if (/(^|\/)auth\/token\//.test(path)) {
+    throw new PurserError('policy', "auth/token/ would reveal Purser's own login", 'Refer to a secrets engine.');
+  }
+}

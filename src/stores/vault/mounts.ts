@@ -1,0 +1,57 @@
+import { PurserError } from '../../errors/error.ts';
+import { invalidReference } from '../../references/reference.ts';
+import { textAt } from '../../yaml/value.ts';
+import type { VaultSession } from './session.ts';
+
+interface Mount {
+  /** With its trailing slash. */
+  path: string;
+  kvVersion: '1' | '2';
+}
+
+/** Finds the mount of a path as `vault kv get` does, asking about each mount once. */
+export class Mounts {
+  readonly #known: Mount[] = [];
+  /** The first question about each leading segment. Paths that share it wait, since they mostly share the mount. */
+  readonly #firstQuestions = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly session: VaultSession) {}
+
+  /** The API path of a secret. */
+  async locate(path: string): Promise<{ path: string; kvVersion: string }> {
+    const mount = await this.#mountOf(`${path}/`);
+    if (mount.kvVersion === '1') return { path, kvVersion: '1' };
+    const name = path.slice(mount.path.length);
+    if (name === '') throw invalidReference(`${path} is a mount, not a secret`, "Add the secret's name.");
+    return { path: `${mount.path}data/${name}`, kvVersion: '2' };
+  }
+
+  async #mountOf(path: string): Promise<Mount> {
+    const leading = path.slice(0, path.indexOf('/'));
+    const earlier = this.#firstQuestions.get(leading);
+    if (earlier) {
+      await earlier;
+      return this.#known.find((mount) => path.startsWith(mount.path)) ?? this.#ask(path);
+    }
+    const question = this.#ask(path);
+    const isAboutThisPath = (error: unknown): boolean => error instanceof PurserError && error.code === 'denied';
+    const settled = question.then(undefined, (error) => isAboutThisPath(error) || Promise.reject(error));
+    settled.catch(() => undefined);
+    this.#firstQuestions.set(leading, settled);
+    return question;
+  }
+
+  async #ask(path: string): Promise<Mount> {
+    const { json } = await this.session.get(
+      `sys/internal/ui/mounts/${path.slice(0, -1)}`,
+      undefined,
+      path.slice(0, -1),
+    );
+    const kvVersion = textAt(json, 'data', 'options', 'version') === '2' ? '2' : '1';
+    // The answer leaves out a namespace that was written as part of the path.
+    const reported = textAt(json, 'data', 'path') ?? path;
+    const mount: Mount = { path: path.slice(0, `/${path}`.indexOf(`/${reported}`) + reported.length), kvVersion };
+    this.#known.push(mount);
+    return mount;
+  }
+}

@@ -1,0 +1,73 @@
+import { memo } from '../../async/memo.ts';
+import { PurserError } from '../../errors/error.ts';
+import type { HttpResponse } from '../../http/client.ts';
+import type { Tenant } from '../../tenancy/tenant.ts';
+import { reasonOf, type VaultApi } from './api.ts';
+import { tokenSource } from './login.ts';
+
+const MAX_REPLACEMENTS = 3;
+
+/** Reads as one identity, and replaces its token if that dies on the way. */
+export class VaultSession {
+  #token: Promise<string | undefined> | undefined;
+  readonly #successors = new Map<string, Promise<string | undefined>>();
+  readonly #liveness = new Map<string, Promise<boolean>>();
+  readonly #obtain: (dead?: string) => Promise<string | undefined>;
+
+  constructor(
+    private readonly api: VaultApi,
+    tenant: Tenant,
+  ) {
+    this.#obtain = tokenSource(api, tenant);
+  }
+
+  /** Returns a success or a 404. */
+  async get(path: string, version?: string, shownAs = path): Promise<HttpResponse> {
+    for (let replacements = 0; ; replacements++) {
+      this.#token ??= this.#obtain();
+      const token = await this.#token;
+      const response = await this.api.send(path, { token, version });
+      if (response.status < 300 || response.status === 404) return response;
+      if (response.status !== 403 && response.status !== 401) {
+        throw new PurserError(
+          'reference',
+          `Vault cannot read ${shownAs}: ${reasonOf(response)}`,
+          'Check the path and the version.',
+        );
+      }
+
+      const isSpelledOut = /invalid token/.test(reasonOf(response));
+      // Older servers give the same answer for a dead token as for a policy's refusal.
+      const isDead = token !== undefined && (isSpelledOut || (replacements === 0 && !(await this.#isAlive(token))));
+      if (isDead && replacements < MAX_REPLACEMENTS) {
+        this.#token = memo(this.#successors, token, () => this.#obtain(token));
+        if ((await this.#token) !== token) continue;
+      }
+      throw token === undefined || isDead ? notLoggedIn(token) : denied(shownAs);
+    }
+  }
+
+  #isAlive(token: string): Promise<boolean> {
+    return memo(
+      this.#liveness,
+      token,
+      async () => (await this.api.send('auth/token/lookup-self', { token })).status < 300,
+    );
+  }
+}
+
+function notLoggedIn(token: string | undefined): PurserError {
+  const message =
+    token === undefined
+      ? 'Vault denies access without a token'
+      : 'Vault denies the token: it is wrong, expired or revoked';
+  return new PurserError('denied', message, "Set a valid VAULT_TOKEN, or the store's `auth` in the settings.");
+}
+
+function denied(path: string): PurserError {
+  return new PurserError(
+    'denied',
+    `Vault denies reading ${path}`,
+    "Check that the mount exists, and that the role's policy grants read on the path.",
+  );
+}

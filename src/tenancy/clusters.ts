@@ -1,0 +1,74 @@
+import { memo, once } from '../async/memo.ts';
+import type { Settings } from '../config/schema.ts';
+import { PurserError } from '../errors/error.ts';
+import { KubernetesClient, pathOf, SECRETS } from '../kubernetes/client.ts';
+import type { Connection } from '../kubernetes/connection.ts';
+import { currentConnection, kubeconfigConnection } from '../kubernetes/kubeconfig.ts';
+import type { Environment } from '../process/run.ts';
+import { isMap, listAt } from '../yaml/value.ts';
+import { type ClusterSecret, readClusterSecret } from './cluster-secret.ts';
+import { argoCdNamespace } from './project.ts';
+
+const MANAGEMENT = { name: 'in-cluster', server: 'https://kubernetes.default.svc' };
+
+export interface Cluster {
+  name: string;
+  /** Purser's own account there. */
+  client: KubernetesClient;
+}
+
+/** The clusters that the operator has given Purser access to. */
+export class Clusters {
+  readonly #opened = new Map<string, Cluster>();
+  readonly #secrets = once(async (): Promise<ClusterSecret[]> => {
+    if (!this.settings.argocd?.useClusterSecrets) return [];
+    const query = new URLSearchParams({ labelSelector: 'argocd.argoproj.io/secret-type=cluster' });
+    const list = await this.management().client.get(`${pathOf(SECRETS, argoCdNamespace(this.settings))}?${query}`);
+    return listAt(list, 'items')
+      .filter(isMap)
+      .map((secret) => readClusterSecret(secret, this.env));
+  });
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly env: Environment,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  management(): Cluster {
+    return this.#open(MANAGEMENT.name, () => currentConnection(this.env));
+  }
+
+  /** A cluster by Argo CD's name or server URL for it. The text only selects: it is never used as an address. */
+  async find(nameOrServer: string, project: string): Promise<Cluster> {
+    const matches = ({ name, server }: { name?: string; server?: string }): boolean =>
+      name === nameOrServer || server?.replace(/\/+$/, '') === nameOrServer.replace(/\/+$/, '');
+
+    const listed = this.settings.clusters?.find(matches);
+    if (listed) {
+      return this.#open(listed.name ?? listed.server ?? '', () =>
+        kubeconfigConnection([listed.kubeconfig], listed.context, this.env),
+      );
+    }
+    if (matches(MANAGEMENT)) return this.management();
+
+    const secrets = (await this.#secrets()).filter(
+      (secret) => matches(secret) && [project, ''].includes(secret.project),
+    );
+    const [secret] = secrets;
+    if (secret && secrets.every(({ server }) => server === secret.server)) {
+      return secret.server === MANAGEMENT.server
+        ? this.management()
+        : this.#open(secret.server, () => secret.connection);
+    }
+    throw new PurserError(
+      'destination',
+      secret ? `several clusters are named ${nameOrServer}` : `Purser has no access to the cluster ${nameOrServer}`,
+      'List it under `clusters` in the settings, with a kubeconfig, or set argocd.useClusterSecrets.',
+    );
+  }
+
+  #open(name: string, connect: () => Connection): Cluster {
+    return memo(this.#opened, name, () => ({ name, client: new KubernetesClient(connect(), this.signal) }));
+  }
+}
