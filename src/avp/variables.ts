@@ -1,0 +1,69 @@
+// AVP's settings: from its config file or Secret, the environment, and the Application.
+import { extname } from 'node:path';
+import { parseEnv } from 'node:util';
+import type { Settings } from '../config/schema.ts';
+import { Failures, PurserError } from '../errors/error.ts';
+import { readSettingFile } from '../files/repository.ts';
+import { secretContent } from '../manifests/secret.ts';
+import type { Environment } from '../process/run.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { parseYaml } from '../yaml/parse.ts';
+import { decodeFile } from '../yaml/text.ts';
+import { isMap, mapValues } from '../yaml/value.ts';
+
+const APPLICATION_PREFIX = 'ARGOCD_ENV_';
+const GUARDED = /^(AVP_|VAULT_|BAO_|SOPS_)/;
+
+/** One set of variables. As in AVP, the environment outranks the file for `AVP_*`, and the reverse for the rest. */
+export function mergeVariables(stored: Environment, env: Environment, fromApplication: Environment): Environment {
+  const fromFile = Object.entries(stored)
+    .map(([name, value]) => [name.toUpperCase(), value] as const)
+    .filter(([name]) => GUARDED.test(name));
+  const fromEnv = Object.entries(env).filter(([, value]) => value);
+  const isAvp = ([name]: readonly [string, unknown]): boolean => name.startsWith('AVP_');
+  return {
+    ...Object.fromEntries([...fromFile.filter(isAvp), ...fromEnv, ...fromFile.filter((entry) => !isAvp(entry))]),
+    ...fromApplication,
+  };
+}
+
+/** The settings in an Application's `plugin.env`. Any that the operator has not allowed is an error. */
+export function applicationVariables(env: Environment, settings: Settings | undefined): Environment {
+  // In projects mode the namespace is part of the project's identity.
+  const byDefault = settings?.tenancy?.mode === 'projects' ? ['AVP_KV_VERSION'] : ['VAULT_NAMESPACE', 'AVP_KV_VERSION'];
+  const allowed = settings?.avp?.allowEnv ?? env.PURSER_ALLOW_ENV?.split(/[\s,]+/).filter(Boolean) ?? byDefault;
+  const given = Object.entries(env)
+    .filter(([name, value]) => name.startsWith(APPLICATION_PREFIX) && value)
+    .map(([name, value]) => [name.slice(APPLICATION_PREFIX.length).toUpperCase(), value] as const)
+    .filter(([name]) => GUARDED.test(name));
+
+  const refused = given.map(([name]) => name).filter((name) => !allowed.includes(name));
+  if (refused.length === 0) return Object.fromEntries(given);
+  throw new PurserError(
+    'policy',
+    `the Application's plugin.env may not set ${refused.join(', ')}; the allow-list is: ${allowed.join(', ') || '(empty)'}`,
+    'Set it on the sidecar, or have the operator add it to avp.allowEnv in the settings file, or to PURSER_ALLOW_ENV.',
+  );
+}
+
+/** YAML and JSON by their extension; anything else as `NAME=value` lines, which also covers flat TOML. */
+export function readConfigFile(path: string): Environment {
+  const failures = new Failures();
+  const variables = failures.attempt(() => {
+    const text = decodeFile(readSettingFile(path, '--config-path'));
+    if (!/^\.(ya?ml|json)$/i.test(extname(path))) return parseEnv(text) as Environment;
+    const [root = {}] = parseYaml(text);
+    if (isMap(root)) return mapValues(root, (value) => String(value ?? ''));
+    throw new PurserError('settings', 'the file is not a map of settings', 'Write lines such as `AVP_TYPE: vault`.');
+  }, path);
+  failures.throwIfAny();
+  return variables ?? {};
+}
+
+export async function readConfigSecret(reference: string, tenant: Tenant): Promise<Environment> {
+  const [name = '', namespace = 'argocd'] = reference.split(':').reverse();
+  const { pathOf, SECRETS } = await import('../kubernetes/client.ts');
+  const secret = await (await tenant.ownClient()).get(pathOf(SECRETS, namespace, name));
+  if (secret) return mapValues(secretContent(secret), String);
+  throw new PurserError('settings', `the Secret ${namespace}/${name} does not exist`, 'Correct --secret-name.');
+}

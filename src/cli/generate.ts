@@ -1,0 +1,109 @@
+import { statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { pathValidator } from '../avp/path-validation.ts';
+import { avpSettings } from '../avp/settings.ts';
+import { applicationVariables, mergeVariables, readConfigFile, readConfigSecret } from '../avp/variables.ts';
+import { Repository } from '../files/repository.ts';
+import { printYaml } from '../manifests/print.ts';
+import { render } from '../render/pipeline.ts';
+import type { Source } from '../sources/source.ts';
+import { applicationFromArgoCd } from '../tenancy/application.ts';
+import { argoCdCheckout } from '../tenancy/checkout.ts';
+import { Tenant } from '../tenancy/tenant.ts';
+import {
+  emptyInput,
+  printNotices,
+  readArguments,
+  readStandardInput,
+  settingsFile,
+  usageError,
+  withState,
+} from './command.ts';
+
+export const help = `Usage: purser generate PATH|- [FLAGS]
+
+A drop-in for argocd-vault-plugin's command: the same placeholders, annotations and AVP_* settings.
+
+  -c, --config-path FILE       AVP's settings, as YAML, JSON or NAME=value lines
+  -s, --secret-name [NS:]NAME  AVP's settings, from a Kubernetes Secret
+      --disable-token-cache    Log in anew, and keep no token
+      --config FILE            Purser's settings file (default: PURSER_CONFIG)
+
+Example:
+  AVP_TYPE=vault AVP_AUTH_TYPE=token purser generate manifests/
+`;
+
+const FLAGS = {
+  'config-path': { type: 'string', short: 'c' },
+  'secret-name': { type: 'string', short: 's' },
+  'disable-token-cache': { type: 'boolean' },
+  'verbose-sensitive-output': { type: 'boolean' },
+  config: { type: 'string' },
+} as const;
+
+export async function run(args: string[]): Promise<string> {
+  const { env } = process;
+  const {
+    values: flags,
+    positionals: [path, ...ignored],
+  } = readArguments(args.flatMap(spellAsNode), FLAGS, Number.POSITIVE_INFINITY);
+  if (path === undefined) throw usageError('a PATH, or - for the standard input, is required');
+  if (ignored.length > 0) printNotices([`only the first path is read; ignored: ${ignored.join(' ')}`]);
+  if (flags['verbose-sensitive-output'])
+    printNotices(['--verbose-sensitive-output has no effect: Purser never logs secret values']);
+
+  const fromArgoCd = applicationFromArgoCd(env);
+  const isUnderArgoCd = fromArgoCd.name !== undefined;
+  const application = isUnderArgoCd ? fromArgoCd : { ...fromArgoCd, caller: 'person' as const };
+  const source = await sourceOf(path, isUnderArgoCd);
+
+  const file = await settingsFile(flags.config);
+  const fromApplication = applicationVariables(env, file);
+  const stored = flags['config-path']
+    ? readConfigFile(flags['config-path'])
+    : flags['secret-name'] && (await readConfigSecret(flags['secret-name'], new Tenant(file ?? {}, application, env)));
+  const variables = mergeVariables(stored || {}, env, fromApplication);
+  const settings = avpSettings({
+    variables,
+    fromApplication,
+    file,
+    isUnderArgoCd,
+    cachesTokens: !flags['disable-token-cache'],
+  });
+
+  const { manifests, notices } = await render({
+    source,
+    // A sidecar's own disk does not last, so under Argo CD only the settings file can name a place for the state.
+    tenant: new Tenant(isUnderArgoCd ? settings : withState(settings, undefined), application, env),
+    repository: isUnderArgoCd ? argoCdCheckout(env, process.cwd()) : repositoryOf(path),
+    dialect: {
+      isAvp: true,
+      kvVersion: variables.AVP_KV_VERSION,
+      checkPath: await pathValidator(variables.AVP_PATH_VALIDATION),
+    },
+  });
+  printNotices(notices);
+  return printYaml(manifests);
+}
+
+/** Go's flag parser also takes `-c=FILE` and `--flag=true`. */
+function spellAsNode(argument: string): string[] {
+  const [, flag = '', value] = /^(--disable-token-cache|--verbose-sensitive-output|-[cs])=(.*)$/s.exec(argument) ?? [];
+  if (value === undefined) return [argument];
+  return flag.length === 2 ? [flag, value] : value === 'false' ? [] : [flag];
+}
+
+async function sourceOf(path: string, isUnderArgoCd: boolean): Promise<Source> {
+  if (path !== '-') return { type: 'files', path, recurse: true, otherFiles: 'refuse' };
+  const content = await readStandardInput();
+  // Helm prints a line even for a chart without objects, so no bytes at all mean that it failed.
+  if (content.length === 0 && isUnderArgoCd) throw emptyInput();
+  return { type: 'stream', name: 'the standard input', content };
+}
+
+/** As in AVP, the path of a SOPS file starts at the working directory. */
+function repositoryOf(path: string): Repository {
+  const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  const { root, isGuess } = Repository.around(resolve(isFolder ? path : dirname(path)));
+  return new Repository(root, process.cwd(), isGuess);
+}

@@ -1,0 +1,81 @@
+import { basename } from 'node:path';
+import packageJson from '../../package.json' with { type: 'json' };
+import { PurserError } from '../errors/error.ts';
+import { suggestNearest } from '../errors/nearest.ts';
+import { report } from '../errors/report.ts';
+import type { Command } from './command.ts';
+
+const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command> }>([
+  [
+    'render',
+    {
+      summary: 'Render a chart, a kustomization or plain files, with references resolved',
+      load: () => import('./render.ts'),
+    },
+  ],
+  [
+    'generate',
+    { summary: "argocd-vault-plugin's command, with its flags and settings", load: () => import('./generate.ts') },
+  ],
+  ['plugin', { summary: "What Argo CD's plugin server runs", load: () => import('./plugin.ts') }],
+  [
+    'exec',
+    {
+      summary: "Run another plugin's command with the references in its variables resolved",
+      load: () => import('./exec.ts'),
+    },
+  ],
+  ['status', { summary: 'List what has been generated for an application', load: () => import('./status.ts') }],
+  ['rotate', { summary: 'Have generated values replaced at the next render', load: () => import('./rotate.ts') }],
+  ['state', { summary: 'Back up, restore, move or delete generated values', load: () => import('./state.ts') }],
+]);
+
+const HELP = `Purser gives Argo CD applications their secrets without putting them in Git.
+
+Usage: purser COMMAND [--help]
+
+${[...COMMANDS].map(([name, { summary }]) => `  ${name.padEnd(10)}${summary}`).join('\n')}
+
+Example:
+  purser render charts/shop -f prod.yaml --app shop -n shop
+`;
+
+async function dispatch([name = 'help', ...args]: string[]): Promise<string | number> {
+  if (name === 'version' || name === '--version') {
+    const { version } = packageJson;
+    const isAvp = basename(process.argv[1] ?? '') === 'argocd-vault-plugin';
+    return isAvp ? `argocd-vault-plugin v${version} (purser) BuildDate: unknown\n` : `purser ${version}\n`;
+  }
+  if (name === 'help' || name === '--help' || name === '-h') return args[0] ? dispatch([args[0], '--help']) : HELP;
+
+  const entry = COMMANDS.get(name);
+  if (!entry)
+    throw new PurserError(
+      'usage',
+      `unknown command "${name}"`,
+      `${suggestNearest(name, [...COMMANDS.keys()])}See purser --help.`,
+    );
+  const command = await entry.load();
+  const own = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
+  return own.includes('--help') || own.includes('-h') ? command.help : command.run(args);
+}
+
+/** Exits once `text` has been handed on. Requests that a failure left running are not waited for. */
+function finish(stream: NodeJS.WriteStream, text: string, status: number): void {
+  stream.on('error', () => process.exit(1));
+  stream.write(text, (error) => process.exit(error ? 1 : status));
+}
+
+function fail(error: unknown): void {
+  finish(process.stderr, report(error), error instanceof PurserError && error.code === 'usage' ? 2 : 1);
+}
+
+// Node's own report of a crash prints the error's message, which may quote a value.
+process.on('uncaughtException', fail);
+// A process that runs out of work before the command has finished must not look like a success.
+process.exitCode = 1;
+
+dispatch(process.argv.slice(2)).then(
+  (result) => (typeof result === 'number' ? process.exit(result) : finish(process.stdout, result, 0)),
+  fail,
+);

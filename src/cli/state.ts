@@ -1,0 +1,92 @@
+import { writeFileSync } from 'node:fs';
+import { ageIdentities } from '../config/age.ts';
+import { sopsFromEnvironment } from '../config/environment.ts';
+import { readSettingFile } from '../files/repository.ts';
+import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../stable/ledger/backup.ts';
+import { type StateStore, stateError } from '../state/store.ts';
+import { printNotices, readArguments, readStandardInput, usageError } from './command.ts';
+import { findOwner, STATE_FLAGS, STATE_FLAGS_HELP, stateOf } from './ledgers.ts';
+
+export const help = `Usage:
+  purser state export [APP] --recipient AGE_PUBLIC_KEY [-o FILE]   Back up one application, one project or all
+  purser state import [FILE|-] --identity AGE_KEY_FILE [--force]   Restore a backup
+  purser state move APP [NEW_APP] [--to-project NAME] [--force]    Carry a ledger over a rename or a change of project
+  purser state delete APP                                          Forget an application's generated values
+
+  -r, --recipient KEY   Who can open the backup; repeatable
+  -i, --identity FILE   The age key that opens it (default: SOPS_AGE_KEY_FILE)
+      --force           Replace a ledger that is already there
+${STATE_FLAGS_HELP}
+
+Example:
+  purser state export --recipient "$(age-keygen -y key.txt)" > state.age
+`;
+
+const FLAGS = {
+  ...STATE_FLAGS,
+  recipient: { type: 'string', short: 'r', multiple: true },
+  identity: { type: 'string', short: 'i' },
+  output: { type: 'string', short: 'o' },
+  'to-project': { type: 'string' },
+  force: { type: 'boolean', default: false },
+} as const;
+
+type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
+type Action = (state: StateStore, flags: Flags, operands: string[]) => Promise<string>;
+
+const ACTIONS = new Map<string, Action>([
+  ['export', exportState],
+  ['import', importState],
+  ['move', moveState],
+  ['delete', deleteState],
+]);
+
+export async function run([name = '', ...args]: string[]): Promise<string> {
+  const action = ACTIONS.get(name);
+  if (!action) throw usageError('state takes export, import, move or delete');
+  const { values: flags, positionals } = readArguments(args, FLAGS, name === 'move' ? 2 : 1);
+  return action(await stateOf(flags), flags, positionals);
+}
+
+async function exportState(state: StateStore, flags: Flags, [application]: string[]): Promise<string> {
+  if (!flags.recipient) throw usageError('an export is encrypted, so --recipient is required');
+  const owners = application
+    ? [await findOwner(state, application, flags.project)]
+    : (await state.list('ledger')).filter(({ project }) => project === (flags.project ?? project));
+  if (owners.length === 0)
+    throw stateError('there is no ledger to export', 'Check --project, --config and --state-dir.');
+  const backup = await exportLedgers(state, owners, flags.recipient);
+  printNotices([`exported ${owners.length} ledger(s)`]);
+  if (!flags.output || flags.output === '-') return backup;
+  writeFileSync(flags.output, backup, { mode: 0o600 });
+  return '';
+}
+
+async function importState(state: StateStore, flags: Flags, [path = '-']: string[]): Promise<string> {
+  const identities = ageIdentities(flags.identity ? { ageKeyFile: flags.identity } : sopsFromEnvironment(process.env));
+  const all = await readBackup(
+    path === '-' ? await readStandardInput() : readSettingFile(path, 'the path of the backup'),
+    identities,
+  );
+  const ledgers = all.filter(({ project }) => project === (flags.project ?? project));
+  if (ledgers.length === 0) throw stateError('the backup holds no ledger of this project', 'Check --project.');
+  await storeLedgers(state, ledgers, flags.force);
+  return ledgers.map(({ project, application }) => `restored ${project}/${application}\n`).join('');
+}
+
+async function moveState(state: StateStore, flags: Flags, [application, newName]: string[]): Promise<string> {
+  if (!application) throw usageError('an application is required');
+  const from = await findOwner(state, application, flags.project);
+  const to = { project: flags['to-project'] || from.project, application: newName || application };
+  if (to.project === from.project && to.application === application)
+    throw usageError('give a new name, or --to-project');
+  await moveLedger(state, from, to, flags.force);
+  return `moved ${from.project}/${application} to ${to.project}/${to.application}\n`;
+}
+
+async function deleteState(state: StateStore, flags: Flags, [application]: string[]): Promise<string> {
+  if (!application) throw usageError('an application is required');
+  const owner = await findOwner(state, application, flags.project);
+  await deleteLedger(state, owner);
+  return `deleted ${owner.project}/${application}\n`;
+}

@@ -1,0 +1,92 @@
+import { optionsSchema, type Settings } from '../config/schema.ts';
+import { validate } from '../config/validate.ts';
+import { PurserError } from '../errors/error.ts';
+import type { Repository } from '../files/repository.ts';
+import type { Environment } from '../process/run.ts';
+import { type Rendered, render } from '../render/pipeline.ts';
+import { missingFile, readRepositoryFile, readValueFiles } from '../sources/helm/value-files.ts';
+import { detectType, type HelmSource, type Source } from '../sources/source.ts';
+import { applicationFromArgoCd, splitName } from '../tenancy/application.ts';
+import { argoCdCheckout } from '../tenancy/checkout.ts';
+import { Tenant } from '../tenancy/tenant.ts';
+import { type Parameters, parseParameters } from './parameters.ts';
+
+/** What Argo CD expands in a native source's parameters and value files. */
+const BUILD_VARIABLE =
+  /^(ARGOCD_APP_(NAME|NAMESPACE|PROJECT_NAME|REVISION(_SHORT(_8)?)?|SOURCE_(REPO_URL|PATH|TARGET_REVISION))|KUBE_VERSION|KUBE_API_VERSIONS)$/;
+
+/** Renders the application that Argo CD's plugin server describes in `env`. */
+export async function generate(settings: Settings, env: Environment, cwd: string): Promise<Rendered> {
+  const repository = argoCdCheckout(env, cwd);
+  const type = detectType(cwd);
+  const parameters = parseParameters(env.ARGOCD_APP_PARAMETERS, type);
+  const { stable, resolve, fresh, cluster, newInstall, recurse = true, include, exclude } = parameters;
+  const options = validate(
+    optionsSchema,
+    { stable, resolve, fresh, cluster, newInstall },
+    { code: 'input', where: 'the plugin parameters', manual: 'docs/plugin.md' },
+  );
+
+  const application = applicationFromArgoCd(env);
+  const tenant = new Tenant(
+    settings,
+    { ...application, namespace: application.namespace ?? parameters.namespace, options },
+    env,
+  );
+  const source: Source =
+    type === 'helm'
+      ? await helmSource(parameters, env, repository)
+      : type === 'files'
+        ? { type, path: cwd, recurse, include, exclude, otherFiles: 'skip' }
+        : { type };
+  const rendered = await render({ source, tenant, repository });
+
+  const ignored = Object.keys(env).filter((name) => /^ARGOCD_ENV_(AVP_|VAULT_|HELM_)/.test(name));
+  if (ignored.length > 0)
+    rendered.notices.push(
+      `plugin.env has no effect on this plugin: ${ignored.join(', ').replaceAll('ARGOCD_ENV_', '')}`,
+    );
+  return rendered;
+}
+
+async function helmSource(parameters: Parameters, env: Environment, repository: Repository): Promise<HelmSource> {
+  const expand = (text: string): string =>
+    text.replace(/\$(?:\{([^}]*)\}|(\$|\d|[A-Za-z_]\w*))/g, (_match, braced?: string, bare?: string) => {
+      const name = braced ?? bare ?? '';
+      return name === '$' ? '$' : (BUILD_VARIABLE.test(name) && env[name]) || '';
+    });
+  const toPath = (entry: string): string => {
+    const [, name] = /^\$(\w+)\//.exec(entry) ?? [];
+    if (name === undefined || BUILD_VARIABLE.test(name)) return expand(entry);
+    const message = `${entry} is in another source, and Argo CD does not hand those to a plugin`;
+    throw new PurserError('input', message, 'Keep the file beside the chart, or use a reference or inline values.');
+  };
+  const assignments = (map: Record<string, string> = {}, forceString: boolean): HelmSource['parameters'] =>
+    Object.entries(map).map(([name, value]) => ({ name, value: expand(value), forceString }));
+  const readParameter = ([name, path]: [string, string]): { name: string; content: Buffer } => {
+    const content = readRepositoryFile(repository, toPath(path));
+    if (!content) throw missingFile(path);
+    return { name, content };
+  };
+
+  return {
+    type: 'helm',
+    releaseName: parameters.releaseName ?? splitName(env.ARGOCD_APP_NAME || 'release-name').name,
+    namespace: parameters.namespace ?? env.ARGOCD_APP_NAMESPACE,
+    kubeVersion: parameters.kubeVersion ?? env.KUBE_VERSION,
+    apiVersions: parameters.apiVersions?.length
+      ? parameters.apiVersions
+      : (env.KUBE_API_VERSIONS ?? '').split(',').filter(Boolean),
+    valueFiles: await readValueFiles(
+      (parameters.valueFiles ?? []).map(toPath),
+      repository,
+      parameters.ignoreMissingValueFiles ?? false,
+    ),
+    values: parameters.valuesObject ?? parameters.values,
+    parameters: [...assignments(parameters.parameters, false), ...assignments(parameters.stringParameters, true)],
+    fileParameters: Object.entries(parameters.fileParameters ?? {}).map(readParameter),
+    skipCrds: parameters.skipCrds ?? false,
+    skipTests: parameters.skipTests ?? false,
+    skipSchemaValidation: parameters.skipSchemaValidation ?? false,
+  };
+}

@@ -1,0 +1,43 @@
+// Gives a resolved value the form that its field needs.
+import { PurserError } from '../errors/error.ts';
+import { isCoreKind } from '../manifests/manifest.ts';
+import { isSecret } from '../manifests/secret.ts';
+import { asBytes, asText, asValue } from '../references/content.ts';
+import { refuseWholeSecret, soleReference } from '../references/fill.ts';
+import type { Content, Reference } from '../references/reference.ts';
+import { encodeBase64 } from '../yaml/text.ts';
+import { isMap, mapValues, type Value } from '../yaml/value.ts';
+import type { ManifestField } from './collect.ts';
+import type { Dialect } from './dialect.ts';
+
+/** Fields that are text in every kind of object. */
+const ALWAYS_TEXT = /(^|\/)(metadata\/(labels|annotations)\/.+|env\/\d+\/value|(args|command)\/\d+)$/;
+
+export function coerce(content: Content, { object, path, parts }: ManifestField, { isAvp }: Dialect): Value {
+  const reference = soleReference(parts)?.reference as Reference | undefined;
+  const isConfigMap = isCoreKind(object, 'ConfigMap');
+  const holdsBase64 = (isSecret(object) && path[0] === 'data') || (isConfigMap && path[0] === 'binaryData');
+  const holdsText = (isSecret(object) && path[0] === 'stringData') || (isConfigMap && path[0] === 'data');
+
+  if ((holdsBase64 || holdsText) && path.length === 1 && isMap(content)) {
+    return mapValues<Content, string>(content, (item) =>
+      holdsBase64 ? encodeBase64(asBytes(item)) : asText(item ?? ''),
+    );
+  }
+  // Text may be base64 already, so it is never encoded unasked. Bytes, as Kubernetes holds them, cannot be.
+  if (holdsBase64 && Buffer.isBuffer(content) && reference?.syntax === 'vals' && reference.modifiers.length === 0) {
+    return encodeBase64(content);
+  }
+  if (!holdsText && !(holdsBase64 && !isAvp) && !ALWAYS_TEXT.test(path.join('/'))) return asValue(content);
+
+  if (isMap(content) && reference?.key.length === 0) refuseWholeSecret();
+  if (isAvp && (isMap(content) || Array.isArray(content))) {
+    throw new PurserError(
+      'value',
+      'the value is a map or a list, and this field holds text',
+      'Add | jsonPath {@} to write it as JSON.',
+    );
+  }
+  // A number under `data` stays one, so that the check of the Secret refuses it and digits are not taken for base64.
+  return holdsBase64 && typeof content !== 'string' ? asValue(content) : asText(content);
+}

@@ -1,0 +1,61 @@
+import { isTrue } from '../config/environment.ts';
+import { type Failures, PurserError } from '../errors/error.ts';
+import { annotationsOf, belongsToChild, isIgnored, isUnderIgnoredKey } from '../manifests/exempt.ts';
+import { describeObject, isCoreKind, type Manifest } from '../manifests/manifest.ts';
+import { isSecret } from '../manifests/secret.ts';
+import { findFields } from '../references/fields.ts';
+import { holdsMarker } from '../references/markers.ts';
+import { formatPath, type Path, type ValueMap } from '../yaml/value.ts';
+import type { Dialect } from './dialect.ts';
+import type { Wanted } from './read-fields.ts';
+
+export interface ManifestField extends Wanted {
+  manifest: Manifest;
+  object: ValueMap;
+  path: Path;
+}
+
+/** Escapes and folded lines can hide a marker from a search of the text. */
+const MAY_HIDE_A_MARKER = /avp\.kubernetes\.io\/|\\[xuU\n]|!!binary|<path:/;
+
+/** The fields of `manifests` that hold references. A document that cannot hold one is not parsed. */
+export function collectFields(manifests: readonly Manifest[], dialect: Dialect, failures: Failures): ManifestField[] {
+  return manifests.filter(mayHoldReferences).flatMap((manifest) =>
+    manifest.objects.flatMap((object) => {
+      const location = [manifest.origin, describeObject(object)];
+      const fields = failures.attempt(() => fieldsOf(object, dialect), ...location) ?? [];
+      return fields.map((field) => ({ ...field, manifest, object, location: [...location, formatPath(field.path)] }));
+    }),
+  );
+}
+
+function mayHoldReferences({ kind, text }: Manifest): boolean {
+  if (kind === 'CustomResourceDefinition') return false;
+  return text === undefined || kind === 'Secret' || MAY_HIDE_A_MARKER.test(text) || holdsMarker(text);
+}
+
+function fieldsOf(object: ValueMap, dialect: Dialect): Omit<ManifestField, 'manifest' | 'object' | 'location'>[] {
+  const annotations = annotationsOf(object);
+  const avp = (name: string): string | undefined => {
+    const value = annotations[`avp.kubernetes.io/${name}`];
+    return value === undefined ? undefined : String(value ?? '');
+  };
+  if (isIgnored(object) || isTrue(avp('ignore'))) return [];
+
+  const removesMissing = isTrue(avp('remove-missing'));
+  if (removesMissing && !isSecret(object) && !isCoreKind(object, 'ConfigMap')) {
+    throw new PurserError(
+      'reference',
+      'avp.kubernetes.io/remove-missing can only be used on a Secret or a ConfigMap',
+      'Remove the annotation.',
+    );
+  }
+  const scope = {
+    path: avp('path'),
+    version: avp('secret-version') || undefined,
+    kvVersion: avp('kv-version') ?? dialect.kvVersion,
+  };
+  return findFields(object, { avp: scope, isSecret: isSecret(object), rawInJson: dialect.isAvp })
+    .filter(({ path }) => !isUnderIgnoredKey(object, path) && (dialect.isAvp || !belongsToChild(object, path)))
+    .map((field) => ({ ...field, dropIfKeyMissing: removesMissing && typeof field.path.at(-1) === 'string' }));
+}

@@ -1,0 +1,44 @@
+import { Failures, PurserError } from '../errors/error.ts';
+import type { Repository } from '../files/repository.ts';
+import { asText } from '../references/content.ts';
+import { fill } from '../references/fill.ts';
+import { scan } from '../references/scan.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { locate, type Readings, readFields } from './read-fields.ts';
+import { Resolver, Stores } from './resolver.ts';
+
+/** The environment with the references in Argo CD's `ARGOCD_ENV_*` variables resolved. An optional one that is absent is unset. */
+export async function resolveEnvironment(
+  tenant: Tenant,
+  repository: Repository,
+): Promise<Record<string, string | undefined>> {
+  const fields = Object.entries(tenant.env).flatMap(([name, value]) => {
+    const parts = name.startsWith('ARGOCD_ENV_') && scan(value ?? '', { avp: {} });
+    return parts ? [{ name, parts, location: [name] }] : [];
+  });
+  const resolver = new Resolver(new Stores({ tenant, repository, checkPath: () => undefined }), refuseGenerated);
+  const failures = new Failures();
+  const results = await readFields(fields, resolver, failures);
+  failures.throwIfAny();
+
+  const env = { ...tenant.env };
+  for (const [index, field] of fields.entries()) {
+    failures.attempt(
+      () => {
+        const content = fill(field.parts, (found) => (results[index] as Readings).get(found)?.content);
+        env[field.name] = content === undefined ? undefined : asText(content);
+        if (env[field.name]?.includes('\0'))
+          throw new PurserError('value', 'a variable cannot hold a NUL character', 'Add ?encode=base64.');
+      },
+      ...locate(field),
+    );
+  }
+  failures.throwIfAny();
+  return env;
+}
+
+async function refuseGenerated(): Promise<never> {
+  const message =
+    "Purser does not see another plugin's output, so it could not keep a live value in place of a generated one";
+  throw new PurserError('reference', message, 'Refer to a stored secret instead.');
+}

@@ -1,0 +1,91 @@
+// `tenancy.secretsIn`: Argo CD masks only a Secret's data, and shows all else to anyone who may view the application.
+import { type Failures, PurserError } from '../errors/error.ts';
+import { describeObject, type Manifest } from '../manifests/manifest.ts';
+import { isSecretData } from '../manifests/secret.ts';
+import { secretsIn } from '../tenancy/policy.ts';
+import { encodeBase64 } from '../yaml/text.ts';
+import { formatPath, scalars } from '../yaml/value.ts';
+import type { Pass } from './pass.ts';
+
+/** A value that went into Helm, from a store or a `lookup`. */
+export interface Datum {
+  bytes: Buffer;
+  isSecret: boolean;
+  /** The reference or the lookup, for messages. */
+  source: string;
+  isLookedUp?: boolean;
+}
+
+const SHORTEST_MATCH = 8;
+const SHORTEST_LINE = 16;
+
+export function exposed({ tenant, notify }: Pass, failures: Failures, location: string[]): void {
+  const rule = secretsIn(tenant.settings);
+  const message = "a secret value ends up outside a Secret's data, where Argo CD shows it unmasked";
+  if (rule === 'warn') notify(`${message}: ${location.join(' > ')}`);
+  if (rule !== 'secrets') return;
+  const next =
+    'Put it in a Secret and use secretKeyRef. If it is no secret, add ?public=true. The rule is tenancy.secretsIn.';
+  failures.add(new PurserError('policy', message, next), ...location);
+}
+
+/** Looks for secret values in Helm's output. A best effort: a chart can encode a value in ways that this cannot see. */
+export function checkExposure(
+  manifests: readonly Manifest[],
+  data: readonly Datum[],
+  pass: Pass,
+  failures: Failures,
+): void {
+  const secrets = data
+    .filter(({ isSecret, bytes }) => isSecret && bytes.length >= SHORTEST_MATCH)
+    .map((datum) => ({ ...datum, forms: formsOf(datum.bytes) }));
+  if (secrets.length === 0 || secretsIn(pass.tenant.settings) === 'anywhere') return;
+
+  const sourcesIn = (text: string): string[] =>
+    secrets.filter(({ forms }) => forms.some((form) => text.includes(form))).map(({ source }) => source);
+  for (const manifest of manifests) {
+    if (manifest.kind === 'CustomResourceDefinition' && manifest.text && sourcesIn(manifest.text).length === 0)
+      continue;
+    for (const object of manifest.objects) {
+      for (const [path, value] of scalars(object)) {
+        const sources = sourcesIn([...path, isSecretData(object, path) ? '' : value].join('\0'));
+        if (sources.length > 0)
+          exposed(pass, failures, [
+            manifest.origin,
+            describeObject(object),
+            formatPath(path),
+            [...new Set(sources)].join(', '),
+          ]);
+      }
+    }
+  }
+}
+
+/** `text` without the secret values in `data`. Names and keys in Helm's output may be made of them. */
+export function conceal(text: string, data: readonly Datum[]): string {
+  const forms = data.filter(({ isSecret }) => isSecret).flatMap(({ bytes }) => formsOf(bytes));
+  const longestFirst = forms.filter((form) => form.length >= 4).sort((a, b) => b.length - a.length);
+  return longestFirst.reduce((rest, form) => rest.replaceAll(form, '(secret)'), text);
+}
+
+function formsOf(bytes: Buffer): string[] {
+  const text = bytes.toString().trim() || bytes.toString();
+  const json = JSON.stringify(text).slice(1, -1);
+  const goJson = json.replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
+  // An indented value is found by its lines.
+  const lines = text.includes('\n') ? text.split('\n').map((line) => line.trim()) : [];
+  const telling = lines.filter((line) => line.length >= SHORTEST_LINE && !line.startsWith('-----'));
+  // Inside longer base64, a value is written in one of three ways, and its first and last letters vary.
+  const encoded = [0, 1, 2].map((skip) =>
+    encodeBase64(bytes.subarray(skip, bytes.length - ((bytes.length - skip) % 3))),
+  );
+  const forms = [
+    text,
+    json,
+    goJson,
+    encodeURIComponent(text),
+    ...telling,
+    ...encoded.filter((form) => form.length >= SHORTEST_MATCH),
+  ];
+  return [...new Set(forms)].filter((form) => form.length >= Math.min(SHORTEST_MATCH, bytes.length / 2));
+}

@@ -1,0 +1,116 @@
+// A chart's values as a stack of layers, weakest first, and the references in them that take effect.
+import { type Failures, PurserError } from '../../errors/error.ts';
+import { asBytes, asValue } from '../../references/content.ts';
+import { type Field, findFields } from '../../references/fields.ts';
+import { soleReference } from '../../references/fill.ts';
+import { holdsMarker } from '../../references/markers.ts';
+import { invalidReference, type Reference } from '../../references/reference.ts';
+import { scan } from '../../references/scan.ts';
+import type { Chart } from '../../sources/helm/chart.ts';
+import type { HelmSource } from '../../sources/source.ts';
+import { parseYaml } from '../../yaml/parse.ts';
+import { decodeFile } from '../../yaml/text.ts';
+import { isMap, mergeMaps, type Path, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { readFields } from '../read-fields.ts';
+import type { Resolver } from '../resolver.ts';
+
+export interface Layer {
+  name: string;
+  /** As written. A layer from a store has none. */
+  text?: string;
+  /** The parsed values. Undefined while no layer has needed parsing. */
+  root?: ValueMap;
+  /** For a chart's own values.yaml: its path, and where its values stand among the top chart's. */
+  defaults?: { path: string; scope: Path };
+  /** Set if the layer came from a store. Its content is data, and is not searched for references. */
+  stored?: { isSecret: boolean };
+}
+
+/** The layers of values, with each reference among the value files read. */
+export async function loadLayers(
+  chart: Chart,
+  source: HelmSource,
+  resolver: Resolver,
+  failures: Failures,
+): Promise<Layer[]> {
+  const written = (name: string, content: Buffer | string): Layer => ({
+    name,
+    text: failures.attempt(() => decodeFile(Buffer.from(content)), name) ?? '',
+  });
+  const defaults = chart.files
+    .filter(({ name }) => name === 'values.yaml')
+    .sort((a, b) => b.charts.length - a.charts.length)
+    .map(({ path, content, charts }) => ({ ...written(path, content), defaults: { path, scope: charts.slice(1) } }));
+  const files = await Promise.all(
+    source.valueFiles.map((file) =>
+      'reference' in file ? readStored(file.reference, resolver, failures) : [written(file.name, file.content)],
+    ),
+  );
+  return [...defaults, ...files.flat(), ...(source.values ? [written('the inline values', source.values)] : [])];
+}
+
+async function readStored(text: string, resolver: Resolver, failures: Failures): Promise<Layer[]> {
+  const parts = scan(text, { avp: {} }) ?? [];
+  const found = soleReference(parts);
+  if (!found) {
+    failures.add(
+      invalidReference('a value file must be a path or one whole reference', 'Remove the text around it.'),
+      'valueFiles',
+    );
+    return [];
+  }
+  const [readings] = await readFields([{ parts, location: ['valueFiles'] }], resolver, failures);
+  const resolved = typeof readings === 'object' ? readings.get(found) : undefined;
+  if (!resolved) return [];
+
+  const root = failures.attempt(
+    () => {
+      const { content } = resolved;
+      const documents = isMap(content) ? [asValue(content)] : parseYaml(decodeFile(asBytes(content)));
+      return mergeDocuments(documents);
+    },
+    'valueFiles',
+    text,
+  );
+  return root ? [{ name: text, root, stored: { isSecret: resolved.isSecret } }] : [];
+}
+
+function mergeDocuments(documents: Value[]): ValueMap {
+  if (documents.every(isMap)) return documents.reduce(mergeMaps, {});
+  throw new PurserError('input', 'values must be a map', 'Write them as `name: value`.');
+}
+
+/** The layer's values. Parses it on first use. */
+export function rootOf(layer: Layer): ValueMap {
+  layer.root ??= mergeDocuments(parseYaml(layer.text ?? ''));
+  return layer.root;
+}
+
+export function fieldsOf(layer: Layer): Field[] {
+  const { text = '' } = layer;
+  return holdsMarker(text) || /\\[xuU]0*(3[cC]|2[bB])/.test(text) ? findFields(rootOf(layer), { avp: {} }) : [];
+}
+
+/**
+ * Whether a stronger layer replaces what stands at `path`. Such a reference is not read: the default for one
+ * environment may name a secret that another may not see.
+ */
+export function isOverridden(path: Path, stronger: ValueMap): boolean {
+  for (let length = 1; length <= path.length; length++) {
+    const value = valueAt(stronger, ...path.slice(0, length));
+    if (value === undefined) return false;
+    if (isMap(value)) continue;
+    const reference = typeof value === 'string' ? soleReference(scan(value, { avp: {} }) ?? [])?.reference : undefined;
+    // What a reference yields may be absent, or a map that merges with what is below it.
+    return !reference || (length === path.length && isSingleValue(reference));
+  }
+  return false;
+}
+
+function isSingleValue(reference: Reference | PurserError): boolean {
+  if (reference instanceof PurserError) return true;
+  return (
+    !reference.isOptional &&
+    (reference.key.length > 0 || /^v1(\/[^/]+){4}$/.test(reference.path) || reference.store === 'generated')
+  );
+}

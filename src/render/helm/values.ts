@@ -1,0 +1,106 @@
+// Turns values whose references have been read into what Helm is given.
+import { Failures } from '../../errors/error.ts';
+import { asBytes, asValue } from '../../references/content.ts';
+import { setField } from '../../references/fields.ts';
+import { fill } from '../../references/fill.ts';
+import type { Content } from '../../references/reference.ts';
+import type { HelmValues } from '../../sources/helm/template.ts';
+import type { HelmSource } from '../../sources/source.ts';
+import { formatJson } from '../../yaml/json.ts';
+import { parseYaml } from '../../yaml/parse.ts';
+import { isMap, mapValues, mergeMaps, type Path, type Value, valueAt } from '../../yaml/value.ts';
+import type { Datum } from '../exposure.ts';
+import { locate, showReference } from '../read-fields.ts';
+import { type Layer, rootOf } from './layers.ts';
+import { withValueAt } from './parameter-path.ts';
+import type { Slot, ValueSources } from './slots.ts';
+
+/** Sees each piece of data on its way into Helm, and may return a stand-in for it. */
+export type Inspector = (datum: Datum) => string | undefined;
+
+export function buildValues(
+  sources: ValueSources,
+  slots: readonly Slot[],
+  source: HelmSource,
+  inspect: Inspector,
+): HelmValues {
+  const failures = new Failures();
+  const defaults = new Map<string, string>();
+  const files: string[] = [];
+  for (const layer of sources.layers) {
+    const text = resolvedText(
+      layer,
+      slots.filter(({ owner }) => owner === layer),
+      inspect,
+      failures,
+    );
+    if (!layer.defaults) files.push(text ?? layer.text ?? '');
+    else if (text !== undefined) defaults.set(layer.defaults.path, text);
+  }
+
+  const fileParameters: { name: string; content: Buffer }[] = [];
+  const parameters = sources.parameters.filter((parameter) => {
+    const slot = slots.find(({ owner }) => owner === parameter);
+    if (!slot) return true;
+    failures.attempt(
+      () => {
+        const content = fillSlot(slot, inspect);
+        if (content === undefined) return;
+        // `--set-file` carries any bytes, but only as a string. Other types go into one more value file.
+        const isText = parameter.forceString || typeof content === 'string' || Buffer.isBuffer(content);
+        if (isText) fileParameters.push({ name: parameter.name, content: asBytes(content) });
+        else files.push(fileThatSets(slot.path, asValue(content), files));
+      },
+      ...locate(slot),
+    );
+    return false;
+  });
+  failures.throwIfAny();
+  return { defaults, files, parameters, fileParameters: [...fileParameters, ...source.fileParameters] };
+}
+
+/** The layer as JSON, in which no string can be taken for another type; undefined if it can go as it was written. */
+function resolvedText(layer: Layer, slots: Slot[], inspect: Inspector, failures: Failures): string | undefined {
+  if (layer.stored) return formatJson(admit(rootOf(layer), { ...layer.stored, source: layer.name }, inspect) as Value);
+  if (slots.length === 0) return undefined;
+  const root = structuredClone(rootOf(layer));
+  for (const slot of slots.reverse()) {
+    failures.attempt(
+      () => {
+        const content = fillSlot(slot, inspect);
+        setField(root, slot.path, content === undefined ? undefined : asValue(content));
+      },
+      ...locate(slot),
+    );
+  }
+  return formatJson(root);
+}
+
+function fillSlot({ parts, readings }: Slot, inspect: Inspector): Content | undefined {
+  if (!readings) return '';
+  return fill(parts, (found) => {
+    const resolved = readings.get(found);
+    return resolved && admit(resolved.content, { isSecret: resolved.isSecret, source: showReference(found) }, inspect);
+  });
+}
+
+function admit(content: Content, about: Omit<Datum, 'bytes'>, inspect: Inspector): Content {
+  if (Array.isArray(content)) return content.map((item) => admit(item, about, inspect) as Value);
+  if (isMap(content)) return mapValues<Content, Value>(content, (item) => admit(item, about, inspect) as Value);
+  if (content === null || typeof content === 'boolean') return content;
+  const standIn = inspect({ ...about, bytes: asBytes(content) });
+  if (standIn === undefined) return content;
+  return typeof content === 'number' || typeof content === 'bigint' ? 1 : standIn;
+}
+
+/** A value file replaces a list whole, so a path with an index starts from the list in the files below. */
+function fileThatSets(path: Path, value: Value, below: readonly string[]): string {
+  const listAt = path.findIndex((step) => typeof step === 'number');
+  if (listAt < 0) return formatJson(withValueAt({}, path, value));
+  const merged = below
+    .flatMap((text) => parseYaml(text))
+    .filter(isMap)
+    .reduce(mergeMaps, {});
+  const list = withValueAt(valueAt(merged, ...path.slice(0, listAt)), path.slice(listAt), value);
+  return formatJson(withValueAt({}, path.slice(0, listAt), list));
+}

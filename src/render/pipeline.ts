@@ -1,0 +1,87 @@
+import { once } from '../async/memo.ts';
+import { Failures, PurserError } from '../errors/error.ts';
+import type { Repository } from '../files/repository.ts';
+import type { Manifest } from '../manifests/manifest.ts';
+import { readManifests } from '../manifests/read.ts';
+import { readFiles } from '../sources/files.ts';
+import type { Source } from '../sources/source.ts';
+import type { GeneratedStore } from '../stable/generated.ts';
+import type { LedgerSession } from '../stable/ledger/session.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { decodeFile } from '../yaml/text.ts';
+import { collectFields } from './collect.ts';
+import type { Dialect } from './dialect.ts';
+import type { Pass } from './pass.ts';
+import { Resolver, Stores } from './resolver.ts';
+import { substitute } from './substitute.ts';
+
+export interface RenderRequest {
+  source: Source;
+  tenant: Tenant;
+  repository: Repository;
+  dialect?: Dialect;
+}
+
+export interface Rendered {
+  manifests: Manifest[];
+  /** For the user's attention. They hold no secret value. */
+  notices: string[];
+}
+
+/** Renders an application completely, or throws. Generated values are stored before this returns. */
+export async function render(request: RenderRequest): Promise<Rendered> {
+  const { tenant, repository, dialect } = request;
+  const stores = new Stores({ tenant, repository, checkPath: dialect?.checkPath ?? (() => undefined) });
+  while (!tenant.signal.aborted) {
+    const rendered = await renderAndStore(request, stores);
+    if (rendered) return rendered;
+  }
+  throw new PurserError('state', 'other renders kept changing the ledger until the time was up', 'Render again.');
+}
+
+/** Undefined if another render changed the ledger first. Its values then hold, and this render starts over. */
+async function renderAndStore(
+  { source, tenant, repository, dialect = { isAvp: false } }: RenderRequest,
+  stores: Stores,
+): Promise<Rendered | undefined> {
+  const notices = new Set<string>();
+  const notify = (text: string): void => void notices.add(text);
+  let session: LedgerSession | undefined;
+  let generated: GeneratedStore | undefined;
+
+  const ledger = once(async () => {
+    session = await (await import('../stable/ledger/session.ts')).LedgerSession.open(tenant);
+    return session;
+  });
+  const openGenerated = once(async () => {
+    generated = new (await import('../stable/generated.ts')).GeneratedStore(await ledger());
+    return generated;
+  });
+  const pass: Pass = { tenant, repository, dialect, ledger, notify, resolver: new Resolver(stores, openGenerated) };
+
+  let manifests = await produce(source, pass);
+  if (generated) manifests = await generated.settle(manifests, () => produce(source, pass), tenant, notify);
+  return !session || (await session.commit()) ? { manifests, notices: [...notices] } : undefined;
+}
+
+async function produce(source: Source, pass: Pass): Promise<Manifest[]> {
+  if (source.type === 'helm') return (await import('./helm/render.ts')).renderChart(source, pass);
+  const manifests = await readSource(source, pass);
+  const failures = new Failures();
+  await substitute(collectFields(manifests, pass.dialect, failures), pass, failures);
+  return manifests;
+}
+
+async function readSource(
+  source: Exclude<Source, { type: 'helm' }>,
+  { repository, tenant, notify }: Pass,
+): Promise<Manifest[]> {
+  switch (source.type) {
+    case 'files':
+      return readFiles(source, repository, notify);
+    case 'kustomize':
+      return (await import('../sources/kustomize.ts')).buildKustomization(repository, tenant);
+    case 'stream':
+      return readManifests(decodeFile(source.content), source.name);
+  }
+}

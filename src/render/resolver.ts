@@ -1,0 +1,93 @@
+import { memo } from '../async/memo.ts';
+import { PurserError } from '../errors/error.ts';
+import { type Content, invalidReference, type Reference } from '../references/reference.ts';
+import { selectKey } from '../references/select.ts';
+import { openStore } from '../stores/registry.ts';
+import type { Store, StoreContext } from '../stores/store.ts';
+import { mayHaveSecrets } from '../tenancy/application.ts';
+import { checkPublic, noSecretsFor } from '../tenancy/policy.ts';
+
+export interface Resolved {
+  content: Content;
+  isSecret: boolean;
+}
+
+export interface Missing {
+  absent: PurserError;
+  /** The secret exists, without this key. */
+  isKeyOnly: boolean;
+}
+
+/** The stores of one render. Each reads a secret once, however often the render is repeated. */
+export class Stores {
+  readonly #opened = new Map<string, Promise<Store>>();
+
+  constructor(readonly context: StoreContext) {}
+
+  open(name: string): Promise<Store> {
+    return memo(this.#opened, name, async () => {
+      const { tenant } = this.context;
+      const settings = tenant.storeSettings(name);
+      // Only Kubernetes also holds values that are not secret, and it tells them apart itself.
+      if (settings.type !== 'kubernetes' && !mayHaveSecrets(tenant.application)) throw noSecretsFor(tenant.application);
+      return openStore(settings, this.context);
+    });
+  }
+}
+
+/** Turns a reference into its value. */
+export class Resolver {
+  constructor(
+    private readonly stores: Stores,
+    /** Opens the store `generated`, which lives in the ledger and not in the settings. */
+    private readonly generated: () => Promise<Store>,
+  ) {}
+
+  async resolve(reference: Reference): Promise<Resolved | Missing> {
+    const { settings } = this.stores.context.tenant;
+    if (reference.path === '') return { absent: noPathAnnotated(), isKeyOnly: true };
+    const name = reference.store ?? settings.avp?.store ?? 'vault';
+    const store = await (name === 'generated' ? this.generated() : this.stores.open(name));
+    if (reference.syntax === 'vals') checkParameters(reference, store);
+    if (reference.isPublic)
+      checkPublic(
+        settings,
+        `${name}://${reference.path}${reference.key.length > 0 ? '#/' : ''}${reference.key.join('/')}`,
+      );
+
+    const read = await store.read(reference);
+    const selected = 'absent' in read ? read.absent : selectKey(read.content, [...(read.key ?? []), ...reference.key]);
+    const modify = (content: Content): Content =>
+      reference.modifiers.reduce((input, { apply }) => apply(input), content);
+    if (selected instanceof PurserError) {
+      if (reference.fallback !== undefined) return { content: modify(reference.fallback), isSecret: false };
+      return { absent: selected, isKeyOnly: !('absent' in read) };
+    }
+
+    const content = modify(selected);
+    if (content === null) throw new PurserError('value', 'the modifiers end in null', 'Select a key that has a value.');
+    const isExempt = reference.isPublic || reference.modifiers.some(({ hides }) => hides);
+    return { content, isSecret: 'isSecret' in read && read.isSecret && !isExempt };
+  }
+}
+
+function checkParameters({ parameters, version }: Reference, store: Store): void {
+  const common = ['default', 'optional', 'public', 'decode', 'encode', ...(store.hasVersions ? ['version'] : [])];
+  const allowed = [...common, ...store.parameters];
+  const refused = [...Object.keys(parameters), ...(version === undefined ? [] : ['version'])].find(
+    (name) => !allowed.includes(name),
+  );
+  if (refused === undefined) return;
+  throw invalidReference(
+    `the parameter "${refused}" is not allowed`,
+    `This store takes: ${allowed.join(', ')}. Addresses and credentials come only from the operator's settings.`,
+  );
+}
+
+function noPathAnnotated(): PurserError {
+  return new PurserError(
+    'absent',
+    'the annotation avp.kubernetes.io/path is empty',
+    'Give it a path, or write <path:PATH#KEY>.',
+  );
+}

@@ -1,0 +1,115 @@
+import { statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { Failures, PurserError } from '../errors/error.ts';
+import { type Repository, readInput } from '../files/repository.ts';
+import { walkFiles } from '../files/walk.ts';
+import { Manifest } from '../manifests/manifest.ts';
+import { isSopsEncrypted, readDocuments, requireManifests, type Stray } from '../manifests/read.ts';
+import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
+import { decodeFile } from '../yaml/text.ts';
+import { isMap, valueAt } from '../yaml/value.ts';
+
+export interface FilesSource {
+  type: 'files';
+  /** A file or a folder. */
+  path: string;
+  recurse: boolean;
+  /** Globs, as in Argo CD's `directory:` block. */
+  include?: string;
+  exclude?: string;
+  /** What to do with a YAML file that holds nothing like a manifest. Argo CD passes over it; AVP fails. */
+  otherFiles: 'skip' | 'refuse';
+}
+
+const MANIFEST_FILE = /\.(ya?ml|json|jsonnet)$/i;
+const SKIP_MARKER = '+argocd:skip-file-rendering';
+export const KUSTOMIZATION_FILES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+
+export async function readFiles(
+  source: FilesSource,
+  repository: Repository,
+  notify: (text: string) => void,
+): Promise<Manifest[]> {
+  const { folder, names } = await listFiles(source, repository);
+  const failures = new Failures();
+  const skipped: string[] = [];
+  let size = 0;
+
+  const manifests = names.flatMap((name) => {
+    const bytes = readInput(join(folder, name), name) ?? Buffer.alloc(0);
+    size += bytes.length;
+    if (size > MAX_INPUT_BYTES) throw tooLarge('the input');
+    const text = failures.attempt(() => decodeFile(bytes), name) ?? '';
+    const found = failures.attempt(() => readFile(name, text, source.otherFiles));
+    if (found === 'other') skipped.push(name);
+    return Array.isArray(found) ? found : [];
+  });
+  failures.throwIfAny();
+
+  if (skipped.length > 0 && manifests.length === 0)
+    throw noManifests(`no document in ${skipped.join(', ')} has a kind`);
+  if (skipped.length > 0) notify(`passed over, since no document there has a kind: ${skipped.join(', ')}`);
+  return manifests;
+}
+
+async function listFiles(
+  { path, recurse, include, exclude }: FilesSource,
+  repository: Repository,
+): Promise<{ folder: string; names: string[] }> {
+  const status = statSync(repository.confine(path), { throwIfNoEntry: false });
+  if (!status) throw noManifests(`no YAML or JSON files were found in ${path}: it does not exist`);
+  if (!status.isDirectory()) return { folder: dirname(path), names: [basename(path)] };
+
+  let names = walkFiles(repository, path, { recurse, enterLinkedFolders: false });
+  names = names.filter((name) => MANIFEST_FILE.test(name) && !/^\.(argocd-source.*|sops)\.yaml$/.test(basename(name)));
+  if (include || exclude) {
+    const { default: picomatch } = await import('picomatch');
+    // In Argo CD's globs a star also crosses folders.
+    const matches = (glob: string | undefined, name: string): boolean =>
+      Boolean(glob && picomatch(glob, { bash: true, dot: true })(name));
+    names = names.filter((name) => (!include || matches(include, name)) && !matches(exclude, name));
+  }
+  if (names.length === 0) throw noManifests(`no YAML or JSON files were found in ${path}`);
+  refuseOtherSources(names);
+  return { folder: path, names };
+}
+
+function readFile(name: string, text: string, otherFiles: FilesSource['otherFiles']): Manifest[] | 'other' {
+  if (text.includes(SKIP_MARKER)) return [];
+  if (/\.jsonnet$/i.test(name)) {
+    if (otherFiles === 'refuse') return [];
+    throw new PurserError(
+      'input',
+      'Purser does not evaluate Jsonnet',
+      'Pipe the output of jsonnet into: purser render -',
+      [name],
+    );
+  }
+  const documents = readDocuments(text, name);
+  const strays = documents.filter((document): document is Stray => !(document instanceof Manifest));
+  if (strays.length > 0 && strays.every(({ root }) => isSopsEncrypted(root))) {
+    if (!strays.some(({ root }) => valueAt(root, 'kind') && valueAt(root, 'apiVersion'))) return [];
+    const next = `Keep only the values in it, and refer to them from a plain Secret: ref+sops://${name}#/KEY`;
+    throw new PurserError('input', 'this manifest is encrypted by SOPS, and would be deployed that way', next, [name]);
+  }
+  const isMeantAsManifest = ({ root }: Stray): boolean =>
+    isMap(root) &&
+    Object.keys(root).some(
+      (key) => /^(apiVersion|kind)$/i.test(key) || (key === 'metadata' && valueAt(root, key, 'name')),
+    );
+  const isOtherFile = strays.length > 0 && strays.length === documents.length && !strays.some(isMeantAsManifest);
+  return isOtherFile && otherFiles === 'skip' ? 'other' : requireManifests(documents, name);
+}
+
+/** Read as plain files, a chart or a kustomization would give the wrong objects. */
+function refuseOtherSources(names: string[]): void {
+  const name = names.find((each) => [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(each)));
+  if (!name) return;
+  const what = basename(name) === 'Chart.yaml' ? 'a Helm chart' : 'a kustomization';
+  const next = `Render that folder by itself: purser render ${dirname(name)}`;
+  throw new PurserError('input', `this is ${what}, not plain manifests`, next, [name]);
+}
+
+function noManifests(message: string): PurserError {
+  return new PurserError('input', message, 'Check the path. An empty result would make Argo CD prune the application.');
+}

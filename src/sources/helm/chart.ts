@@ -1,0 +1,109 @@
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { memo } from '../../async/memo.ts';
+import { Failures } from '../../errors/error.ts';
+import { listFolder, type Repository } from '../../files/repository.ts';
+import { walkFiles } from '../../files/walk.ts';
+import type { ChartFile } from '../../stable/chart.ts';
+import { MAX_INPUT_BYTES, tooLarge } from '../../yaml/limits.ts';
+import { parseYaml } from '../../yaml/parse.ts';
+import { decodeFile } from '../../yaml/text.ts';
+import { textAt } from '../../yaml/value.ts';
+
+const SUBCHART = /^charts\/(?:[^/]+\.tgz\/)?[^/]+\//;
+const MAX_ARCHIVE_DEPTH = 8;
+
+/** A chart on disk, with its packed dependencies opened in memory. */
+export class Chart {
+  private constructor(
+    readonly directory: string,
+    readonly files: readonly ChartFile[],
+    private readonly archives: ReadonlyMap<string, Map<string, Buffer>>,
+  ) {}
+
+  static async load(repository: Repository, directory: string): Promise<Chart> {
+    const contents = new Map<string, Buffer>();
+    const archives = new Map<string, Map<string, Buffer>>();
+    let size = 0;
+
+    const add = async (path: string, content: Buffer, depth: number): Promise<void> => {
+      size += content.length;
+      if (size > MAX_INPUT_BYTES || depth > MAX_ARCHIVE_DEPTH) throw tooLarge('the chart');
+      if (!/^charts\/[^/._][^/]*\.tgz$/.test(splitPath(path).name)) return void contents.set(path, content);
+      const entries = await (await import('./archive.ts')).unpackArchive(content, path);
+      archives.set(path, entries);
+      for (const [name, inner] of entries) await add(`${path}/${name}`, inner, depth + 1);
+    };
+    for (const path of walkFiles(repository, directory, { recurse: true, enterLinkedFolders: true })) {
+      await add(path, readFileSync(join(directory, path)), 0);
+    }
+
+    const names = new Map<string, string>();
+    const nameOf = (folder: string): string =>
+      memo(names, folder, () => chartName(contents.get(`${folder}Chart.yaml`)));
+    const files = [...contents].map(([path, content]) => {
+      const { folders, name } = splitPath(path);
+      return { path, name, content, charts: folders.map(nameOf) };
+    });
+    return new Chart(directory, files, archives);
+  }
+
+  get name(): string {
+    return this.files[0]?.charts[0] ?? '';
+  }
+
+  /** Makes `target` this chart with some files replaced or added. What is unchanged is linked, not copied. */
+  async writeOverlay(target: string, changes: ReadonlyMap<string, Buffer | string>): Promise<void> {
+    const touched = new Set<string>();
+    for (const path of changes.keys()) {
+      for (const { index } of path.matchAll(/\//g)) touched.add(path.slice(0, index));
+    }
+
+    const repack = async (path: string, entries: Map<string, Buffer>): Promise<Buffer> => {
+      const files = new Map(entries);
+      for (const name of entries.keys()) {
+        const inner = `${path}/${name}`;
+        const nested = touched.has(inner) ? this.archives.get(inner) : undefined;
+        const content = nested ? await repack(inner, nested) : changes.get(inner);
+        if (content !== undefined) files.set(name, Buffer.from(content));
+      }
+      return (await import('./archive.ts')).packArchive(files);
+    };
+
+    const write = async (prefix: string): Promise<void> => {
+      mkdirSync(join(target, prefix));
+      const added = [...changes.keys(), ...touched].filter(
+        (path) => path.startsWith(prefix) && !path.includes('/', prefix.length),
+      );
+      const present = listFolder(join(this.directory, prefix)).map((name) => prefix + name);
+      for (const path of new Set([...present, ...added])) {
+        const archive = touched.has(path) ? this.archives.get(path) : undefined;
+        const content = archive ? await repack(path, archive) : changes.get(path);
+        if (content !== undefined) writeFileSync(join(target, path), content);
+        else if (touched.has(path)) await write(`${path}/`);
+        else if (path !== '.git') symlinkSync(join(this.directory, path), join(target, path));
+      }
+    };
+    await write('');
+  }
+}
+
+/** The folders of the charts that `path` lies in, and the rest of it. */
+function splitPath(path: string): { folders: string[]; name: string } {
+  const folders = [''];
+  let name = path;
+  for (let match = SUBCHART.exec(name); match; match = SUBCHART.exec(name)) {
+    name = name.slice(match[0].length);
+    folders.push(path.slice(0, path.length - name.length));
+  }
+  return { folders, name };
+}
+
+/** A Chart.yaml that cannot be read has no name here; Helm reports it. */
+function chartName(metadata: Buffer | undefined): string {
+  const read = (): string | undefined => {
+    const text = decodeFile(metadata ?? Buffer.alloc(0));
+    return /^name: ([a-z][\w.-]*)$/m.exec(text)?.[1] ?? textAt(parseYaml(text)[0], 'name');
+  };
+  return new Failures().attempt(read) ?? '';
+}

@@ -1,0 +1,123 @@
+import { readFileSync } from 'node:fs';
+import { isAbsolute, join, resolve } from 'node:path';
+import type { ChartRepository } from '../../config/schema.ts';
+import { Failures, PurserError } from '../../errors/error.ts';
+import { type Scratch, writeWithFolders } from '../../files/private.ts';
+import { Repository, readSettingFile } from '../../files/repository.ts';
+import { walkFiles } from '../../files/walk.ts';
+import { checkRemote, isUnder } from '../../tenancy/policy.ts';
+import type { Tenant } from '../../tenancy/tenant.ts';
+import { parseYaml } from '../../yaml/parse.ts';
+import { decodeFile, encodeBase64 } from '../../yaml/text.ts';
+import { listAt, textAt, type Value } from '../../yaml/value.ts';
+import { Chart } from './chart.ts';
+import { runHelm } from './program.ts';
+
+/** The chart with its dependencies. Missing ones are built in a copy, so the checkout is never changed. */
+export async function withDependencies(
+  chart: Chart,
+  repository: Repository,
+  tenant: Tenant,
+  scratch: Scratch,
+): Promise<Chart> {
+  const present = new Set(chart.files.map(({ charts }) => charts[1]));
+  const wanted = dependenciesIn(chart, /^(Chart|requirements)\.yaml$/);
+  if (wanted.every((dependency) => present.has(textAt(dependency, 'name')))) return chart;
+
+  const locked = dependenciesIn(chart, /^(Chart|requirements)\.lock$/);
+  const urls = [...new Set([...wanted, ...locked].map((dependency) => textAt(dependency, 'repository') ?? ''))].filter(
+    Boolean,
+  );
+  const local = urls.filter((url) => url.startsWith('file://')).map((url) => url.slice('file://'.length));
+  const remote = urls.filter((url) => !url.startsWith('file://')).map((url) => accessTo(url, tenant));
+
+  // The copies keep their full paths, so that `file://../common` and the digest in Chart.lock still hold.
+  const mirror = scratch.newPath('dependencies');
+  for (const path of ['.', ...local]) {
+    const folder = resolve(chart.directory, path);
+    const real = repository.confineFolder(folder);
+    if (isAbsolute(path) && !repository.isGuess) throw absolutePath(path);
+    const scope = repository.isGuess ? new Repository(path === '.' ? repository.root : real, real) : repository;
+    for (const name of walkFiles(scope, real, { recurse: true, enterLinkedFolders: true })) {
+      writeWithFolders(join(mirror, folder, name), readFileSync(join(real, name)));
+    }
+  }
+
+  const copy = join(mirror, chart.directory);
+  const { ok, stderr } = await runHelm(
+    ['dependency', 'build', ...credentialFlags(remote, scratch), copy],
+    tenant,
+    scratch,
+  );
+  if (ok) return Chart.load(new Repository(mirror, copy), copy);
+  const message = `Helm cannot build the chart's dependencies: ${stderr.trim().replaceAll(mirror, '')}`;
+  throw new PurserError(
+    'program',
+    message,
+    'Check Chart.yaml and Chart.lock. Credentials go under helm.repositories in the settings.',
+  );
+}
+
+function dependenciesIn(chart: Chart, fileName: RegExp): Value[] {
+  const failures = new Failures();
+  const dependencies = chart.files
+    .filter(({ path, content }) => fileName.test(path) && /dependencies/i.test(decodeFile(content)))
+    .flatMap(({ path, content }) =>
+      listAt(
+        failures.attempt(() => parseYaml(decodeFile(content))[0], path),
+        'dependencies',
+      ),
+    );
+  failures.throwIfAny();
+  return dependencies;
+}
+
+/** The operator's entry for a repository. One that has none gets no credentials. */
+function accessTo(url: string, { settings }: Tenant): ChartRepository {
+  const entries = settings.helm?.repositories ?? [];
+  const alias = /^(?:@|alias:)(.+)/.exec(url)?.[1];
+  const byLength = entries.toSorted((a, b) => b.url.length - a.url.length);
+  const entry = byLength.find((each) => (alias ? each.name === alias : isUnder(each.url, url)));
+  if (entry) return alias ? entry : { ...entry, url, name: undefined };
+  if (alias)
+    throw new PurserError('settings', `no chart repository is named ${alias}`, 'Add it under helm.repositories.');
+  checkRemote(settings, url);
+  return { url };
+}
+
+/** Credentials reach Helm through files, never through its command line. */
+function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[] {
+  const passwordOf = ({ password, passwordFile }: ChartRepository): string | undefined =>
+    passwordFile ? readSettingFile(passwordFile, 'helm.repositories').toString().trim() : password;
+  const registries = entries.filter(({ url }) => url.startsWith('oci://'));
+  const repositories = entries
+    .filter((entry) => !registries.includes(entry))
+    .map((entry, index) => ({
+      name: entry.name ?? `purser-${index}`,
+      url: entry.url,
+      username: entry.username,
+      password: passwordOf(entry),
+      caFile: entry.caFile,
+    }));
+  const auths = registries
+    .filter(({ username }) => username)
+    .map((entry) => [entry.url.split('/')[2], { auth: encodeBase64(`${entry.username}:${passwordOf(entry) ?? ''}`) }]);
+  const authorities = registries.flatMap(({ caFile }) =>
+    caFile ? [readSettingFile(caFile, 'helm.repositories')] : [],
+  );
+
+  return [
+    `--repository-config=${scratch.write('repositories.yaml', JSON.stringify({ repositories }))}`,
+    `--registry-config=${scratch.write('registries.json', JSON.stringify({ auths: Object.fromEntries(auths) }))}`,
+    ...(registries.some(({ plainHttp }) => plainHttp) ? ['--plain-http'] : []),
+    ...(authorities.length > 0 ? [`--ca-file=${scratch.write('ca.pem', authorities.join('\n'))}`] : []),
+  ];
+}
+
+function absolutePath(path: string): PurserError {
+  return new PurserError(
+    'outside-repository',
+    `the dependency file://${path} has an absolute path`,
+    'Make it relative to the chart.',
+  );
+}

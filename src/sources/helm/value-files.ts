@@ -1,0 +1,78 @@
+import { existsSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import { Failures, PurserError } from '../../errors/error.ts';
+import { type Repository, readInput } from '../../files/repository.ts';
+import { walkFiles } from '../../files/walk.ts';
+import type { ValueFile } from '../source.ts';
+
+export function isReference(entry: string): boolean {
+  return /^((secret)?ref\+[^:]+:|<path:)/.test(entry);
+}
+
+export function missingFile(name: string): PurserError {
+  return new PurserError(
+    'input',
+    `the file ${name} does not exist`,
+    'Correct the path. For a value file, ignoreMissingValueFiles forgives this.',
+  );
+}
+
+/** The content of a file that an Application names; undefined if there is none. */
+export function readRepositoryFile(repository: Repository, entry: string): Buffer | undefined {
+  if (/^[a-z][a-z\d+.-]*:\/\//i.test(entry)) {
+    throw new PurserError(
+      'outside-repository',
+      'a value file cannot be a URL',
+      'Commit the file, or use a reference such as ref+k8s://.',
+    );
+  }
+  return readInput(repository.locate(entry), entry);
+}
+
+/** Reads `valueFiles` as Argo CD does: globs in lexical order, and no file twice. */
+export async function readValueFiles(
+  entries: readonly string[],
+  repository: Repository,
+  ignoreMissing: boolean,
+): Promise<ValueFile[]> {
+  const isGlob = (entry: string): boolean => !isReference(entry) && /[*?[]/.test(entry) && !entry.includes('://');
+  const identify = (entry: string): string => join(isAbsolute(entry) ? repository.root : repository.directory, entry);
+  const named = new Set(entries.filter((entry) => !isGlob(entry)).map(identify));
+  const seen = new Set<string>();
+  const failures = new Failures();
+  const files: ValueFile[] = [];
+
+  for (const entry of entries) {
+    if (isReference(entry)) {
+      files.push({ reference: entry });
+      continue;
+    }
+    const matches = isGlob(entry) ? await expand(entry, repository) : [entry];
+    if (matches.length === 0 && !ignoreMissing) failures.add(missingFile(entry));
+    for (const name of matches) {
+      if (seen.has(identify(name)) || (isGlob(entry) && named.has(identify(name)))) continue;
+      seen.add(identify(name));
+      failures.attempt(() => {
+        const content = readRepositoryFile(repository, name);
+        if (content) files.push({ name, content });
+        else if (!ignoreMissing) throw missingFile(name);
+      });
+    }
+  }
+  failures.throwIfAny();
+  return files;
+}
+
+async function expand(entry: string, repository: Repository): Promise<string[]> {
+  const { default: picomatch } = await import('picomatch');
+  const { base, glob } = picomatch.scan(entry);
+  const folder = repository.locate(base || (isAbsolute(entry) ? '/' : '.'));
+  const names = existsSync(folder)
+    ? walkFiles(repository, folder, { recurse: /\/|\*\*/.test(glob), enterLinkedFolders: true })
+    : [];
+  const matches = picomatch(glob, { dot: true });
+  // Argo CD's library takes the files of a folder before those of its subfolders.
+  const sortKey = (name: string): string => name.replace(/[^/]*\//g, '\uffff$&');
+  const ordered = names.filter((name) => matches(name)).sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
+  return ordered.map((name) => join(base || (isAbsolute(entry) ? '/' : '.'), name));
+}

@@ -1,0 +1,39 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { type FilesSource, KUSTOMIZATION_FILES } from './files.ts';
+
+export interface HelmParameter {
+  /** In the syntax of Helm's `--set`. */
+  name: string;
+  value: string;
+  forceString: boolean;
+}
+
+/** The settings of Argo CD's `helm:` block. The chart is the application's folder. */
+export interface HelmSource {
+  type: 'helm';
+  releaseName: string;
+  namespace?: string;
+  kubeVersion?: string;
+  apiVersions: readonly string[];
+  /** Weakest first. Each is a reference, or the name of a file with the way to read it. */
+  valueFiles: readonly ValueFile[];
+  /** Inline values, as YAML. */
+  values?: string;
+  parameters: readonly HelmParameter[];
+  fileParameters: readonly { name: string; content: Buffer }[];
+  skipCrds: boolean;
+  skipTests: boolean;
+  skipSchemaValidation: boolean;
+}
+
+export type ValueFile = { name: string; content: Buffer } | { reference: string };
+
+export type Source =
+  FilesSource | HelmSource | { type: 'kustomize' } | { type: 'stream'; name: string; content: Buffer };
+
+/** What kind of source a folder is, by Argo CD's rules. */
+export function detectType(folder: string): 'helm' | 'kustomize' | 'files' {
+  if (KUSTOMIZATION_FILES.some((name) => existsSync(join(folder, name)))) return 'kustomize';
+  return existsSync(join(folder, 'Chart.yaml')) ? 'helm' : 'files';
+}
