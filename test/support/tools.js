@@ -1,0 +1,70 @@
+// The real programs that the tests run. Each is taken from PATH, or installed into .tools/ from conda-forge.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+/** `version` is how to tell whether the program on PATH is the wanted one. */
+const TOOLS = {
+  helm: { package: 'kubernetes-helm=4.2.0', version: [['version', '--short'], /^v4\./] },
+  helm3: { package: 'kubernetes-helm=3.19.0', program: 'helm', version: [['version', '--short'], /^v3\.(19|2\d)/] },
+  kustomize: { package: 'kustomize=5.8.1' },
+  vault: { package: 'vault=2.0.1' },
+  sops: { package: 'go-sops=3.13.1' },
+  'age-keygen': { package: 'age=1.3.1' },
+  kubectl: { package: 'kubernetes-client=1.34.3', version: [['version', '--client'], /v1\.3[3-9]\.\d+$/m] },
+  'kube-apiserver': { package: 'kubernetes-server=1.34.3' },
+  etcd: { package: 'etcd=3.4.16' },
+  openssl: { package: 'openssl=3' },
+  'redis-server': { package: 'redis-server=8.8.0', isOnDemand: true },
+};
+
+/** Keeps every program from checking for updates or asking a cloud's metadata service. */
+export const QUIET = {
+  AWS_EC2_METADATA_DISABLED: 'true',
+  CHECKPOINT_DISABLE: '1',
+  SOPS_DISABLE_VERSION_CHECK: 'true',
+  NO_UPDATE_NOTIFIER: '1',
+};
+
+export function onPath(program) {
+  const folders = (process.env.PATH ?? '').split(delimiter);
+  return folders.map((folder) => join(folder, program)).find((path) => existsSync(path));
+}
+
+const found = new Map();
+const prefixOf = (name) => join(ROOT, '.tools', TOOLS[name].package.replace('=', '-'));
+
+/** The path of a program, or undefined if it is not to be had. */
+export function tool(name) {
+  if (!found.get(name)) found.set(name, locate(name));
+  return found.get(name);
+}
+
+function locate(name) {
+  const { program = name, version } = TOOLS[name];
+  const installed = join(prefixOf(name), 'bin', program);
+  if (existsSync(installed)) return installed;
+  const path = onPath(program);
+  if (!path || !version) return path;
+  const { stdout } = spawnSync(path, version[0], { encoding: 'utf8', env: { ...process.env, ...QUIET } });
+  return version[1].test(stdout ?? '') ? path : undefined;
+}
+
+/** For `describe.skipIf`. The global set-up has already named what is missing. */
+export function lacks(...names) {
+  return names.some((name) => !tool(name));
+}
+
+/** Installs what is missing, and returns the names of the programs that still are. */
+export function installTools(names = Object.keys(TOOLS).filter((name) => !TOOLS[name].isOnDemand)) {
+  const installer = ['micromamba', 'mamba', 'conda'].map(onPath).find(Boolean);
+  for (const name of installer ? names.filter((each) => !tool(each)) : []) {
+    console.error(`Installing ${TOOLS[name].package} into .tools/`);
+    const args = ['create', '-q', '-y', '-p', prefixOf(name), '--override-channels', '-c', 'conda-forge'];
+    execFileSync(installer, [...args, TOOLS[name].package], { stdio: ['ignore', 'ignore', 'inherit'] });
+  }
+  return names.filter((name) => !tool(name));
+}
