@@ -1,7 +1,7 @@
 // Starting and stopping servers on loopback.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QUIET } from './tools.js';
 
@@ -11,6 +11,14 @@ export async function freePort() {
   const { port } = server.address();
   await new Promise((resolve) => server.close(resolve));
   return port;
+}
+
+/** Resolves once a loopback port accepts a connection, and rejects if it does not. */
+export async function isListening(port) {
+  const socket = connect(port, '127.0.0.1');
+  await once(socket, 'connect');
+  socket.destroy();
+  return true;
 }
 
 /** Polls until `check` returns something true without throwing, and returns that. */
