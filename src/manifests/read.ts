@@ -1,3 +1,4 @@
+import { once } from '../async/memo.ts';
 import { Failures, PurserError } from '../errors/error.ts';
 import { parseJsonStream } from '../yaml/json.ts';
 import { checkExpansion } from '../yaml/limits.ts';
@@ -48,8 +49,19 @@ export function isSopsEncrypted(root: Value): boolean {
 
 function splitYaml(text: string): { body: string; line: () => number }[] {
   const chunks: { body: string; line: () => number }[] = [];
+  const starts: number[] = [];
+  // Lines are counted only for a message, and then once for all documents.
+  const firstLines = once(() => {
+    let [line, counted] = [1, 0];
+    return starts.map((start) => {
+      line += text.slice(counted, start).split('\n').length - 1;
+      counted = start;
+      return line;
+    });
+  });
   const add = (start: number, end: number): void => {
-    chunks.push({ body: text.slice(start, end), line: () => text.slice(0, start).split('\n').length });
+    const index = starts.push(start) - 1;
+    chunks.push({ body: text.slice(start, end), line: () => firstLines()[index] as number });
   };
   let start = 0;
   for (const separator of text.matchAll(/(?:^|\n)---[ \t]*(?:#[^\n]*)?(?=\n|$)/g)) {

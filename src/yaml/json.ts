@@ -1,6 +1,12 @@
 import { isMap, type Value } from './value.ts';
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+/**
+ * `text` with every backslash escape blanked, so that `"[^"]*"` finds its strings at the same places. A pattern that
+ * knows about escapes overflows its stack on a string with millions of them.
+ */
+export function blankEscapes(text: string): string {
+  return text.replace(/\\[\\"]/g, '__');
+}
 
 /** Like `JSON.parse`, but keeps large integers exact, and returns undefined in place of an error that quotes `text`. */
 export function parseJson(text: string): Value | undefined {
@@ -20,7 +26,7 @@ export function parseJsonStream(text: string): Value[] | undefined {
   const values: Value[] = [];
   let depth = 0;
   let start = 0;
-  for (const { 0: token, index } of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"?|[{}[\]]/g)) {
+  for (const { 0: token, index } of blankEscapes(text).matchAll(/"[^"]*"?|[{}[\]]/g)) {
     if (token.startsWith('"')) continue;
     depth += '{['.includes(token) ? 1 : -1;
     if (depth > 0) continue;
@@ -34,8 +40,10 @@ export function parseJsonStream(text: string): Value[] | undefined {
 
 function parseWithLargeIntegers(text: string): Value {
   const tag = `${Math.random()}:`;
-  const tagged = text.replace(STRING_OR_NUMBER, (token) =>
-    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,
+  const tagged = blankEscapes(text).replace(/"[^"]*"|-?\d[\d.eE+-]*/g, (token, at: number) =>
+    /^-?\d{16,100}$/.test(token) && !Number.isSafeInteger(Number(token))
+      ? `"${tag}${token}"`
+      : text.slice(at, at + token.length),
   );
   return JSON.parse(tagged, (_key, value) =>
     typeof value === 'string' && value.startsWith(tag) ? BigInt(value.slice(tag.length)) : value,

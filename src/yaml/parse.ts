@@ -1,7 +1,8 @@
 // The only module that knows js-yaml. Stay on version 4: version 5 refuses loose YAML that kubectl accepts.
-import { FAILSAFE_SCHEMA, type LoadOptions, loadAll, Type, YAMLException } from 'js-yaml';
+import { FAILSAFE_SCHEMA, type LoadOptions, loadAll, type Schema, Type, YAMLException } from 'js-yaml';
 import { PurserError } from '../errors/error.ts';
 import { checkExpansion, MAX_DEPTH, tooDeep, tooManyAliases } from './limits.ts';
+import { applyMerges, newMergeMark } from './merge.ts';
 import { typePlainScalar } from './scalars.ts';
 import type { Value } from './value.ts';
 
@@ -21,11 +22,13 @@ function anyTag(kind: 'scalar' | 'sequence' | 'mapping'): Type {
 }
 
 const isNumber = (value: unknown): boolean => typeof value === 'number' || typeof value === 'bigint';
+const MERGE = new Type(`${TAG}merge-in-place`, {
+  kind: 'scalar',
+  resolve: (text) => text === '<<',
+  construct: newMergeMark,
+});
 const SCHEMA = FAILSAFE_SCHEMA.extend({
-  implicit: [
-    scalarType('typed', (value) => typeof value !== 'string'),
-    new Type(`${TAG}merge`, { kind: 'scalar', resolve: (text: string | null) => text === '<<' }),
-  ],
+  implicit: [scalarType('typed', (value) => typeof value !== 'string'), MERGE],
   explicit: [
     scalarType('null', (value) => value === null),
     scalarType('bool', (value) => typeof value === 'boolean'),
@@ -39,27 +42,29 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
 });
 
 // `json` lets the last of two equal keys win, as kubectl does.
-const OPTIONS = { schema: SCHEMA, json: true, maxDepth: MAX_DEPTH + 2, maxTotalMergeKeys: 1_000_000 } as LoadOptions;
+const OPTIONS = { json: true, maxDepth: MAX_DEPTH + 2, maxTotalMergeKeys: 1_000_000 } as LoadOptions;
 
 /** The documents in `text` that are not empty, read as kubectl reads them. Errors never quote the text. */
 export function parseYaml(text: string, firstLine = (): number => 1): Value[] {
+  return load(text, SCHEMA, firstLine);
+}
+
+/** The first document, with every scalar as it was written: a password `yes` or `0123` stays that text. */
+export function parseYamlUntyped(text: string): Value | undefined {
+  return load(text, FAILSAFE_SCHEMA.extend({ implicit: [MERGE], explicit: [anyTag('scalar')] }), () => 1)[0];
+}
+
+function load(text: string, schema: Schema, firstLine: () => number): Value[] {
   let documents: Value[];
   try {
-    documents = loadAll(text, null, OPTIONS) as Value[];
+    documents = loadAll(text, null, { ...OPTIONS, schema }) as Value[];
   } catch (error) {
     if (error instanceof YAMLException) throw syntaxError(error, firstLine());
     throw error;
   }
   checkExpansion(documents, text.length);
-  // An alias must not share its node with the anchor, or changing one would change both.
-  if (text.includes('&')) documents = documents.map(unshare);
+  if (text.includes('&') || text.includes('<<')) documents = documents.map(applyMerges);
   return documents.filter((document) => document !== null && document !== undefined);
-}
-
-function unshare(node: Value): Value {
-  if (typeof node !== 'object' || node === null) return node;
-  if (Array.isArray(node)) return node.map(unshare);
-  return Object.fromEntries(Object.entries(node).map(([key, child]) => [key, unshare(child)]));
 }
 
 function syntaxError({ reason, mark }: YAMLException, firstLine: number): PurserError {

@@ -17,6 +17,9 @@ const ENTRY = new RegExp(
 );
 const UNUSUAL = /[^\n -~\u00a1-\u2027\u2030-\ud7ff]|\n(?:\.\.\.|---)|^(?:\.\.\.|---)/;
 
+/** The patterns above backtrack over spaces, which takes long only for a long run of them. */
+const WIDE_GAP = ' '.repeat(256);
+
 const blocks: RegExp[] = [];
 const continuations: RegExp[] = [];
 
@@ -41,7 +44,17 @@ interface Collection {
  * Undefined means "parse it to find out". Escapes that could spell a hidden character are never skimmed.
  */
 export function skimYaml(text: string): Map<string, string | undefined> | undefined {
-  if (UNUSUAL.test(text)) return undefined;
+  if (UNUSUAL.test(text) || text.includes(WIDE_GAP)) return undefined;
+  try {
+    return skimLines(text);
+  } catch (error) {
+    // A scalar of a million lines overflows the stack of a regular expression.
+    if (error instanceof RangeError) return undefined;
+    throw error;
+  }
+}
+
+function skimLines(text: string): Map<string, string | undefined> | undefined {
   const topLevel = new Map<string, string | undefined>();
   const open: Collection[] = [];
   let awaitsValue = true;

@@ -6,7 +6,7 @@ export function decodeFile(bytes: Buffer): string {
   const text = decodeCharacters(bytes).replace(/^\ufeff+/, '');
   // Joining files leaves their byte order marks at the start of lines.
   const joined = text.includes('\ufeff') ? text.replace(/^\ufeff/gm, '') : text;
-  return joined.includes('\r') ? joined.replace(/\r+\n?/g, '\n') : joined;
+  return joined.includes('\r') ? joined.replace(/\r\r?\n|\r/g, '\n') : joined;
 }
 
 function decodeCharacters(bytes: Buffer): string {
