@@ -11,8 +11,10 @@ export interface AvpScope {
 }
 
 // Both also match an unclosed bracket, so that no stretch of text is searched twice.
-const INLINE = /<path:[^#<>\n]+#[^>]*>?/g;
+const INLINE = /<path:[^#<>\n]+#[^<>|\n]*\s*(?:\|[^>]*)?>?/g;
 const GENERIC = /<[^>\n]*>?/g;
+/** Each modifier can enlarge the value, so a long pipeline could fill the memory. */
+const MAX_MODIFIERS = 12;
 
 export function cutAvp(text: string, scope: AvpScope): Part[] {
   return cut(text, scope.path === undefined ? INLINE : GENERIC, ([match]) => {
@@ -23,6 +25,9 @@ export function cutAvp(text: string, scope: AvpScope): Part[] {
 
 function parseAvp(text: string, scope: AvpScope): Reference {
   const [head = '', ...pipeline] = text.replace(/^<+|>$/g, '').split('|');
+  if (pipeline.length > MAX_MODIFIERS) {
+    throw invalidReference(`the placeholder has more than ${MAX_MODIFIERS} modifiers`, 'Use fewer.');
+  }
   const common = {
     text,
     syntax: 'avp',

@@ -8,6 +8,9 @@ import type { Content } from './reference.ts';
 export function asValue(content: Content): Value {
   if (Buffer.isBuffer(content)) return utf8Text(content) ?? refuseBinary();
   if (typeof content === 'string' && !content.isWellFormed()) refuseBinary();
+  if (typeof content === 'number' && !Number.isFinite(content)) {
+    throw new PurserError('value', 'Kubernetes has no infinite or undefined numbers', 'Store the value as text.');
+  }
   if (Array.isArray(content)) return content.map(asValue);
   return isMap(content) ? mapValues<Content, Value>(content, asValue) : (content as Value);
 }

@@ -2,8 +2,8 @@
 import { PurserError } from '../errors/error.ts';
 import { cut, type Part } from './reference.ts';
 
-const PLUS = String.raw`(?:\+|%(?:25)*2b|&#(?:43|x2b);|\\+u002b)`;
-const BRACKET = String.raw`(?:<|%(?:25)*3c|&(?:amp;)*(?:lt|#60|#x3c);|\\+(?:u003c|x3c))`;
+const PLUS = String.raw`(?:\+|%(?:25)*2b|&#(?:43|x2b);|\\{1,16}u002b)`;
+const BRACKET = String.raw`(?:<|%(?:25)*3c|&(?:amp;)*(?:lt|#60|#x3c);|\\{1,16}(?:u003c|x3c))`;
 const COLON = '(?::|%(?:25)*3a)';
 const TAIL = String.raw`[^\s"'<>]{0,200}`;
 /** `<path:name>` without a slash or a key is a route in Flask and Django, so it is no marker. */
@@ -19,7 +19,7 @@ const QUICK_MARKER = /ref[+%&\\]|path *[:%]|\?\{vaultkv:/i;
 
 /** Shorter runs cannot hold a reference. Lines that were wrapped count as one run. */
 export const BASE64_RUN =
-  /(?:[A-Za-z0-9+/]{60,76}\r?\n *(?=[A-Za-z0-9+/]+={0,2}\r?(?:\n|$)))*[A-Za-z0-9+/_-]{14,}={0,2}/g;
+  /(?:(?:[A-Za-z0-9+/]{60,76}\r?\n *(?=[A-Za-z0-9+/]+={0,2}\r?(?:\n|$))){1,50000}|[\w+/-]{14})[\w+/-]*={0,2}/g;
 export const MAX_LAYERS = 4;
 
 /** False only if `text` holds nothing like a reference, plain or inside base64. */

@@ -13,6 +13,7 @@ import { type Content, invalidReference, type Modifier } from './reference.ts';
 
 type Factory = (name: string, args: string[]) => Modifier;
 const MAX_INDENT = 1000;
+const MAX_INDENTED_LENGTH = 8 * 1024 * 1024;
 
 const MODIFIERS = new Map<string, Factory>([
   ['base64encode', withoutArguments({ apply: (input) => encodeBase64(asBytes(input)) })],
@@ -52,7 +53,14 @@ function withMargin(indent: (text: string, margin: string) => string): Factory {
     const width = /^\d+$/.test(args.join(' ')) ? Number(args[0]) : Number.NaN;
     if (!(width <= MAX_INDENT))
       throw invalidReference(`${name} takes one number, up to ${MAX_INDENT}`, `Write | ${name} 4.`);
-    return { apply: (input) => indent(asText(input), ' '.repeat(width)) };
+    const apply = (input: Content): string => {
+      const text = asText(input);
+      if (text.length + text.split('\n').length * width > MAX_INDENTED_LENGTH) {
+        throw new PurserError('limit', 'the indented value is too large for a manifest', 'Indent it less.');
+      }
+      return indent(text, ' '.repeat(width));
+    };
+    return { apply };
   };
 }
 

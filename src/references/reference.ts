@@ -66,9 +66,15 @@ export function keepOnly(parts: readonly Part[], keep: (found: Found) => boolean
   });
 }
 
+const MAX_REFERENCE_LENGTH = 4096;
+
 /** Runs a parser, and keeps its complaint in place of the reference. */
 export function tryParse(text: string, parse: () => Reference): Found {
   try {
+    if (text.length > MAX_REFERENCE_LENGTH) {
+      const message = `the reference is longer than ${MAX_REFERENCE_LENGTH} characters`;
+      throw new PurserError('limit', message, 'Check that it ends where it should.');
+    }
     return { text, reference: parse() };
   } catch (error) {
     if (error instanceof PurserError) return { text, reference: error };
@@ -76,11 +82,19 @@ export function tryParse(text: string, parse: () => Reference): Found {
   }
 }
 
-/** Cuts `text` at the matches of a global `pattern`. A match that `convert` declines stays text. */
-export function cut(text: string, pattern: RegExp, convert: (match: RegExpExecArray) => Part[] | undefined): Part[] {
+/**
+ * Cuts `text` at the matches of a global `pattern`. A match that `convert` declines stays text. The search runs on
+ * `searched`, which has the length of `text`.
+ */
+export function cut(
+  text: string,
+  pattern: RegExp,
+  convert: (match: RegExpExecArray) => Part[] | undefined,
+  searched = text,
+): Part[] {
   const parts: Part[] = [];
   let position = 0;
-  for (const match of text.matchAll(pattern)) {
+  for (const match of searched.matchAll(pattern)) {
     const converted = convert(match);
     if (!converted) continue;
     parts.push(text.slice(position, match.index), ...converted);

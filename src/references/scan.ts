@@ -1,4 +1,4 @@
-import { parseJson } from '../yaml/json.ts';
+import { blankEscapes, parseJson } from '../yaml/json.ts';
 import { decodeBase64Text } from '../yaml/text.ts';
 import { type AvpScope, cutAvp } from './avp.ts';
 import { BASE64_RUN, cutMangled, holdsMarker, MAX_LAYERS, mangled } from './markers.ts';
@@ -13,7 +13,7 @@ export interface ScanOptions {
   rawInJson?: boolean;
 }
 
-const JSON_STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?/g;
+const JSON_STRING = /"[^"\n]*"?/g;
 
 /** Cuts `text` at its references, also those inside base64 and JSON strings. Undefined if it has none. */
 export function scan(text: string, options: ScanOptions): Part[] | undefined {
@@ -30,7 +30,7 @@ function scanLayer(text: string, options: ScanOptions, layers: number): Part[] {
   const isJson = !options.rawInJson && /^\s*[{["]/.test(text) && parseJson(text) !== undefined;
   const steps: ((rest: string) => Part[])[] = [
     (rest) =>
-      cut(rest, JSON_STRING, ([literal]) =>
+      cutJsonStrings(rest, (literal) =>
         isJson || /\\u003c/i.test(literal) ? unwrap(literal, 'json', isJson ? options : inlineOnly, layers) : undefined,
       ),
     (rest) => cutAvp(rest, options.avp),
@@ -41,6 +41,15 @@ function scanLayer(text: string, options: ScanOptions, layers: number): Part[] {
   return steps.reduce<Part[]>(
     (parts, step) => parts.flatMap((part) => (typeof part === 'string' ? step(part) : part)),
     [text],
+  );
+}
+
+function cutJsonStrings(text: string, convert: (literal: string) => Part[] | undefined): Part[] {
+  return cut(
+    text,
+    JSON_STRING,
+    ({ 0: { length }, index }) => convert(text.slice(index, index + length)),
+    blankEscapes(text),
   );
 }
 

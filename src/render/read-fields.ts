@@ -66,5 +66,6 @@ export function showReference({ text, isHidden }: Found): string {
     /([?&](?!(?:version|cluster|optional|public|length|charset|decode|encode)=)\w+=)[^&#]*/g,
     '$1...',
   );
-  return shown.replace(/\s+/g, ' ').slice(0, LONGEST_SHOWN);
+  // What follows an unclosed placeholder on later lines may be anything.
+  return shown.replace(/\n[\s\S]*/, ' ...').slice(0, LONGEST_SHOWN);
 }

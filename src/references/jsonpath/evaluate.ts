@@ -1,6 +1,6 @@
 import { PurserError } from '../../errors/error.ts';
 import { formatJson } from '../../yaml/json.ts';
-import { isMap, type Value, valueAt } from '../../yaml/value.ts';
+import { isMap, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
 import type { Step, Template } from './parse.ts';
 
 /** Nested ranges and `..` multiply, so the work is bounded. */
@@ -79,7 +79,7 @@ function present(value: Value | undefined): Value[] {
 }
 
 function childrenOf(node: Value): Value[] {
-  return Array.isArray(node) ? node : Object.values(isMap(node) ? (sortKeys(node) as object) : {});
+  return Array.isArray(node) ? node : isMap(node) ? sortedEntries(node).map(([, child]) => child) : [];
 }
 
 function compare(left: Value | undefined, operator: string | undefined, right: Value | undefined): boolean {
@@ -92,12 +92,18 @@ function compare(left: Value | undefined, operator: string | undefined, right: V
 /** Maps and lists come out as Go writes them, so that checksums of AVP's output stay the same. */
 function print(node: Value): string {
   if (typeof node === 'string') return node;
-  return formatJson(sortKeys(node)).replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
+  return sortedJson(node).replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
 }
 
-function sortKeys(node: Value): Value {
-  if (Array.isArray(node)) return node.map(sortKeys);
-  if (!isMap(node)) return node;
-  const entries = Object.entries(node).sort(([a], [b]) => (a < b ? -1 : 1));
-  return Object.fromEntries(entries.map(([key, value]) => [key, sortKeys(value)]));
+function sortedJson(node: Value): string {
+  if (Array.isArray(node)) return `[${node.map(sortedJson).join(',')}]`;
+  if (!isMap(node)) return formatJson(node);
+  return `{${sortedEntries(node)
+    .map(([key, child]) => `${formatJson(key)}:${sortedJson(child)}`)
+    .join(',')}}`;
+}
+
+/** A list, since an object would put keys such as "9" and "10" in numeric order. */
+function sortedEntries(map: ValueMap): [string, Value][] {
+  return Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
 }
