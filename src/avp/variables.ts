@@ -7,7 +7,7 @@ import { readSettingFile } from '../files/repository.ts';
 import { secretContent } from '../manifests/secret.ts';
 import type { Environment } from '../process/run.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
-import { parseYaml } from '../yaml/parse.ts';
+import { parseYamlUntyped } from '../yaml/parse.ts';
 import { decodeFile } from '../yaml/text.ts';
 import { isMap, mapValues } from '../yaml/value.ts';
 
@@ -52,8 +52,8 @@ export function readConfigFile(path: string): Environment {
   const variables = failures.attempt(() => {
     const text = decodeFile(readSettingFile(path, '--config-path'));
     if (!/^\.(ya?ml|json)$/i.test(extname(path))) return parseEnv(text) as Environment;
-    const [root = {}] = parseYaml(text);
-    if (isMap(root)) return mapValues(root, (value) => String(value ?? ''));
+    const root = parseYamlUntyped(text) ?? {};
+    if (isMap(root)) return mapValues(root, (value) => (typeof value === 'string' ? value : ''));
     throw new PurserError('settings', 'the file is not a map of settings', 'Write lines such as `AVP_TYPE: vault`.');
   }, path);
   failures.throwIfAny();

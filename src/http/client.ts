@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import type { Agent, ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOptions } from 'node:http';
 import { memo } from '../async/memo.ts';
 import { pause } from '../async/time.ts';
@@ -85,6 +86,9 @@ function exchange(
   return new Promise((resolve, reject) => {
     const outgoing = request(url, options);
     outgoing.on('error', reject);
+    // A request that is still waiting for a proxy's tunnel reports no error when it is aborted.
+    const listener = addAbortListener(options.signal, reject);
+    outgoing.on('close', () => listener[Symbol.dispose]());
     outgoing.on('response', (incoming: IncomingMessage) => {
       const chunks: Buffer[] = [];
       let size = 0;

@@ -15,7 +15,7 @@ export interface Transport {
   request: (url: URL, options: RequestOptions) => ClientRequest;
   agent: Agent;
   /** To be passed with each request. */
-  tls: TlsOptions;
+  tls: TlsOptions & Pick<ConnectionOptions, 'checkServerIdentity'>;
 }
 
 export function isLoopback(hostname: string): boolean {
@@ -33,16 +33,21 @@ export async function transportFor(
   const given = Object.fromEntries(Object.entries(tls).filter(([, value]) => value !== undefined));
 
   const proxyUrl = proxy ?? (isLoopback(url.hostname) ? '' : getProxyForUrl(url.href));
-  if (proxyUrl) {
-    const agent = isSecure
-      ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxyUrl, pool)
-      : new (await import('http-proxy-agent')).HttpProxyAgent(proxyUrl, pool);
-    return { request, agent, tls: given };
+  if (!isSecure) {
+    const agent = proxyUrl ? new (await import('http-proxy-agent')).HttpProxyAgent(proxyUrl, pool) : new Agent(pool);
+    return { request, agent, tls: {} };
   }
-  if (!isSecure) return { request, agent: new Agent(pool), tls: {} };
+
+  const { checkServerIdentity, createSecureContext } = await import('node:tls');
+  if (proxyUrl) {
+    // Left to itself, the agent checks the certificate of an IP address against the proxy's name or "localhost".
+    const name = tls.servername ?? url.hostname.replace(/^\[|\]$/g, '');
+    const agent = new (await import('https-proxy-agent')).HttpsProxyAgent(proxyUrl, pool);
+    return { request, agent, tls: { ...given, checkServerIdentity: (_host, cert) => checkServerIdentity(name, cert) } };
+  }
 
   // One context for all connections: otherwise each parses the certificates again.
-  const secureContext = (await import('node:tls')).createSecureContext(given);
+  const secureContext = createSecureContext(given);
   const { servername, rejectUnauthorized = true } = tls;
   const options = { ...pool, secureContext, rejectUnauthorized, ...(servername && { servername }) };
   return { request, agent: new Agent(options), tls: {} };

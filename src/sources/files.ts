@@ -75,7 +75,8 @@ async function listFiles(
 }
 
 function readFile(name: string, text: string, otherFiles: FilesSource['otherFiles']): Manifest[] | 'other' {
-  if (text.includes(SKIP_MARKER)) return [];
+  // AVP renders a file with this marker, so dropping it there would prune its objects.
+  if (otherFiles === 'skip' && text.includes(SKIP_MARKER)) return [];
   if (/\.jsonnet$/i.test(name)) {
     if (otherFiles === 'refuse') return [];
     throw new PurserError(

@@ -5,7 +5,7 @@ import { eventually, freePort, startServer } from './servers.js';
 import { tool } from './tools.js';
 
 /** A real Vault in development mode, with KV 1 at `secret/`, KV 2 at `kv/`, and an audit log. */
-export async function startVault() {
+export async function startVault(extraFlags = []) {
   const folder = mkdtempSync(join(tmpdir(), 'purser-vault-'));
   const listenAt = `127.0.0.1:${await freePort()}`;
   const [address, token] = [`http://${listenAt}`, 'throwaway-root-token'];
@@ -18,7 +18,7 @@ export async function startVault() {
     return answer ? JSON.parse(answer) : undefined;
   };
   const args = ['server', '-dev', '-dev-kv-v1', '-dev-no-store-token', `-dev-listen-address=${listenAt}`];
-  const server = await startServer(tool('vault'), [...args, `-dev-root-token-id=${token}`], {
+  const server = await startServer(tool('vault'), [...args, ...extraFlags, `-dev-root-token-id=${token}`], {
     env: { HOME: folder },
     isReady: async () => 'secret/' in (await api('GET', 'sys/mounts')).data,
   });

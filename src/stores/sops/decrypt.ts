@@ -27,8 +27,7 @@ export async function decryptSops(text: string, identities: string[]): Promise<C
       return typed(plain, type);
     }
     if (onlyEncrypted && node !== '' && node !== null && mustBeEncrypted(path, metadata)) throw tampered();
-    if (!onlyEncrypted && node !== null)
-      mac.update(typeof node === 'boolean' ? (node ? 'True' : 'False') : String(node));
+    if (!onlyEncrypted && node !== null) mac.update(asGoWritesIt(node));
     return typeof node === 'bigint' ? integer(node) : node;
   };
 
@@ -73,9 +72,20 @@ function decryptValue(text: string, key: Buffer, context: string): { plain: Buff
 
 function typed(plain: Buffer, type: string): Content {
   if (type === 'bool') return plain.toString().toLowerCase() === 'true';
-  if (type === 'float') return Number(plain.toString());
+  if (type === 'float') return Number(plain.toString().replace('Inf', 'Infinity'));
   if (type === 'int' && /^-?\d+$/.test(plain.toString())) return integer(BigInt(plain.toString()));
   return utf8Text(plain) ?? plain;
+}
+
+/** What SOPS hashes for a value that it left unencrypted. Go writes a float out in full. */
+function asGoWritesIt(value: boolean | number | bigint | string | Buffer): string | Buffer {
+  if (typeof value === 'boolean') return value ? 'True' : 'False';
+  if (typeof value !== 'number') return Buffer.isBuffer(value) ? value : String(value);
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? 'NaN' : value > 0 ? '+Inf' : '-Inf';
+  const [, sign, digits = '', exponent] = /^(-?)([\d.]+)e(.+)$/.exec(String(value)) ?? [];
+  if (exponent === undefined) return Object.is(value, -0) ? '-0' : String(value);
+  const [bare, shift] = [digits.replace('.', ''), Number(exponent)];
+  return sign + (shift > 0 ? bare.padEnd(shift + 1, '0') : `0.${'0'.repeat(-shift - 1)}${bare}`);
 }
 
 function integer(value: bigint): number | bigint {

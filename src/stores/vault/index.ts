@@ -89,7 +89,7 @@ function absent(path: string, version: string | undefined, answer: Value | undef
 
 /** Every token may look itself up, and the answer holds the token. */
 function refuseOwnSecrets(path: string): void {
-  if (/(^|\/)auth\/token\//.test(path)) {
-    throw new PurserError('policy', "auth/token/ would reveal Purser's own login", 'Refer to a secrets engine.');
+  if (/(^|\/)auth\/token\/lookup(-self)?$/.test(path)) {
+    throw new PurserError('policy', "a token lookup would reveal Purser's own login", 'Refer to a secrets engine.');
   }
 }

@@ -47,11 +47,12 @@ export class VaultSession {
     }
   }
 
+  /** Any live token may list its mounts, while a lookup of itself needs the default policy. */
   #isAlive(token: string): Promise<boolean> {
     return memo(
       this.#liveness,
       token,
-      async () => (await this.api.send('auth/token/lookup-self', { token })).status < 300,
+      async () => (await this.api.send('sys/internal/ui/mounts', { token })).status < 300,
     );
   }
 }

@@ -1,0 +1,97 @@
+// Plain files as input.
+import { readFileSync, symlinkSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterEach, beforeEach, expect, test } from 'vitest';
+import { ROOT } from '../support/tools.js';
+import { codesIn } from '../support/values.js';
+import { execute, find, parseObjects, secretValues, Workspace } from '../support/workspace.js';
+
+const quickstart = (name: string): string => readFileSync(join(ROOT, 'examples/quickstart', name), 'utf8');
+const MAP = 'apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n';
+let workspace: Workspace;
+
+beforeEach(() => {
+  workspace = new Workspace({ env: { SOPS_AGE_KEY: quickstart('throwaway-key.txt') } });
+});
+afterEach(() => workspace.remove());
+
+test('npm start renders the quickstart with nothing but Node', async () => {
+  const { start } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).scripts;
+  const { stdout } = await execute('sh', ['-c', start], { cwd: ROOT, env: { ...workspace.env, SOPS_AGE_KEY: '' } });
+  const objects = parseObjects(stdout);
+  expect(secretValues(find(objects, 'Secret'))).toEqual({
+    password: 'correct horse battery staple',
+    address: 'shop@db.shop.svc:5432',
+  });
+  expect(find(objects, 'Service').spec.ports).toEqual([{ port: 5432 }]);
+});
+
+test('files as people save them give the same objects as a clean one', async () => {
+  const text = `${quickstart('shop.yaml')}---\n${MAP}data:\n  a: |\n    é\n\n    b\n`;
+  const windows = text.replaceAll('\n', '\r\n');
+  const variants = {
+    'bom.yaml': `\ufeff${text}`,
+    'crlf.yaml': windows,
+    'empty-documents.yaml': `---\n# Nothing\n---\n${text}--- \n\n---\nnull\n...\n`,
+    'joined.yaml': text.replaceAll('---\n', '---\n\ufeff'),
+    'no-last-newline.yaml': text.trimEnd(),
+    'UPPER.YML': text,
+    'utf16be.yaml': Buffer.from(`\ufeff${windows}`, 'utf16le').swap16(),
+    'nested/utf16le.yaml': Buffer.from(`\ufeff${windows}`, 'utf16le'),
+  };
+  workspace.write({ 'secrets.enc.yaml': quickstart('secrets.enc.yaml'), 'clean.yaml': text });
+  const clean = await workspace.objects(['render']);
+  expect(clean).toHaveLength(3);
+  expect(await workspace.write(variants).objects(['render'])).toEqual(Array(9).fill(clean).flat());
+});
+
+test('a document without references is printed as it was written', async () => {
+  const text = `# Note\n${MAP}spec: {mode: 0644, on: yes, big: 123456789012345678901234567890}\n`;
+  expect((await workspace.purser(['render', '-'], { input: text })).stdout).toBe(`${text}---\n`);
+});
+
+test('empty files give no output, but no files or no input is an error', async () => {
+  workspace.write({ 'empty/a.yaml': '', 'empty/b.yaml': '---\n# Nothing\n', 'other/README.md': 'Text' });
+  expect(await workspace.purser(['render', 'empty'])).toMatchObject({ status: 0, stdout: '' });
+  for (const path of ['other', 'missing', '-']) expect(await workspace.failure(['render', path])).toContain('prune');
+});
+
+test('a file that is no manifest is passed over with a notice, and a nested chart is refused', async () => {
+  workspace.write({ 'a.yaml': MAP, 'settings.json': { debug: true } });
+  expect(await workspace.purser(['render'])).toMatchObject({
+    stdout: `${MAP}---\n`,
+    stderr: expect.stringContaining('settings.json'),
+  });
+  expect(await workspace.write({ 'shop/Chart.yaml': 'name: shop\n' }).failure(['render'])).toContain(
+    'purser render shop',
+  );
+});
+
+test('every broken file is named with its line, and none is quoted', async () => {
+  workspace.write({
+    'alias.yaml': `${MAP}data:\n  a: *hunter2\n`,
+    'kindless.yaml': `${MAP}---\napiVersion: v1\ndata: hunter2\n`,
+    'latin1.yaml': Buffer.from(`${MAP}data: hunter2é\n`, 'latin1'),
+    'tab.yaml': `${MAP}data:\n\ta: hunter2\n  b: c\n`,
+  });
+  const message = await workspace.failure(['render']);
+  const places = [...message.matchAll(/line (\d+).*\n {2}at: (.*)/g)].map(([, line, file]) => `${file}:${line}`);
+  expect(places).toEqual(['alias.yaml:6', 'kindless.yaml:6', 'latin1.yaml:5', 'tab.yaml:6']);
+  expect(message).not.toContain('hunter2');
+});
+
+test('a link is followed inside the repository, and refused if it leaves it or loops', async () => {
+  workspace.write({ 'shared.yaml': MAP, '../outside.yaml': MAP, 'in/.keep': '', 'out/.keep': '', 'loop/.keep': '' });
+  symlinkSync('../shared.yaml', join(workspace.repo, 'in/a.yaml'));
+  symlinkSync('../../outside.yaml', join(workspace.repo, 'out/a.yaml'));
+  symlinkSync('a.yaml', join(workspace.repo, 'loop/a.yaml'));
+  expect(await workspace.objects(['render', 'in'])).toHaveLength(1);
+  for (const path of ['out', 'out/a.yaml'])
+    expect(codesIn(await workspace.failure(['render', path]))).toEqual(['outside-repository']);
+  expect(await workspace.failure(['render', 'loop'])).toContain('cannot be followed');
+});
+
+test('a file past the size limit is refused', async () => {
+  truncateSync(join(workspace.write({ 'a.yaml': MAP }).repo, 'a.yaml'), 129 * 2 ** 20);
+  expect(await workspace.failure(['render'])).toContain('a.yaml is larger than 128 MiB');
+});

@@ -1,0 +1,82 @@
+import { execFileSync } from 'node:child_process';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { freePort, listen } from '../support/servers.js';
+import { lacks, tool } from '../support/tools.js';
+import { refused, resolved } from '../support/values.js';
+import { startVault } from '../support/vault.js';
+import { Workspace } from '../support/workspace.js';
+
+const PASSWORD = ['<path:kv/data/shop#pw>'];
+
+describe.skipIf(lacks('vault', 'openssl'))('a Vault that demands TLS and a client certificate', () => {
+  let vault: Awaited<ReturnType<typeof startVault>>;
+  let workspace: Workspace;
+  let port: number;
+  const at = (name: string): string => join(workspace.repo, name);
+
+  beforeAll(async () => {
+    workspace = new Workspace().write({ 'trusted/README': 'Not a certificate' });
+    for (const name of ['trusted/server', 'client']) {
+      const subject = ['-subj', '/CN=test', '-addext', 'subjectAltName=IP:127.0.0.1,DNS:vault.test'];
+      const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-keyout', at(`${name}.key`)];
+      execFileSync(tool('openssl'), ['req', '-x509', ...key, ...subject, '-out', at(`${name}.crt`)], { stdio: 'pipe' });
+    }
+    port = await freePort();
+    const tcp = {
+      address: `127.0.0.1:${port}`,
+      tls_cert_file: at('trusted/server.crt'),
+      tls_key_file: at('trusted/server.key'),
+      tls_client_ca_file: at('client.crt'),
+      tls_require_and_verify_client_cert: true,
+    };
+    workspace.write({ 'vault.json': { listener: [{ tcp }] } });
+    vault = await startVault([`-config=${at('vault.json')}`]);
+    await vault.put('shop', { pw: 'hunter2' });
+    Object.assign(workspace.env, vault.env, {
+      VAULT_ADDR: `https://127.0.0.1:${port}`,
+      VAULT_CACERT: at('trusted/server.crt'),
+      VAULT_CLIENT_CERT: at('client.crt'),
+      VAULT_CLIENT_KEY: at('client.key'),
+    });
+  });
+  afterAll(async () => {
+    await vault?.stop();
+    workspace?.remove();
+  });
+
+  test.each([
+    ['a CA file', {}],
+    ['a CA directory', { VAULT_CACERT: '', VAULT_CAPATH: 'trusted' }],
+    ['a server name', { VAULT_TLS_SERVER_NAME: 'vault.test' }],
+    ['verification turned off', { VAULT_CACERT: '', VAULT_SKIP_VERIFY: 'true' }],
+  ])('is read with %s', async (_name, env) => expect(await resolved(workspace, PASSWORD, env)).toEqual(['hunter2']));
+
+  test.each([
+    ['no CA', { VAULT_CACERT: '' }],
+    ['another server name', { VAULT_TLS_SERVER_NAME: 'other.test' }],
+    ['no client certificate', { VAULT_CLIENT_CERT: '', VAULT_CLIENT_KEY: '' }],
+    ['a key that is not one', { VAULT_CLIENT_KEY: 'trusted/README' }],
+  ])('is not read with %s', async (_name, env) => {
+    expect(await refused(workspace, PASSWORD, env)).toContain('Check the address, the CA and the client certificate');
+  });
+
+  test("is read through a proxy's tunnel, and still verified", async () => {
+    const targets: string[] = [];
+    const tunnel = createServer().on('connect', ({ url }, socket) => {
+      targets.push(url);
+      const onward = connect(port, '127.0.0.1', () => socket.write('HTTP/1.1 200 OK\r\n\r\n'));
+      socket
+        .on('error', () => onward.destroy())
+        .pipe(onward.on('error', () => socket.destroy()))
+        .pipe(socket);
+    });
+    const proxy = await listen(tunnel);
+    onTestFinished(async () => void (await proxy.stop()));
+    expect(await resolved(workspace, PASSWORD, { VAULT_PROXY_ADDR: proxy.url })).toEqual(['hunter2']);
+    expect(targets).toEqual([`127.0.0.1:${port}`]);
+    expect(await refused(workspace, PASSWORD, { VAULT_PROXY_ADDR: proxy.url, VAULT_CACERT: '' })).toContain('CERT');
+  });
+});

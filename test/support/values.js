@@ -1,0 +1,26 @@
+// Renders references as the fields of one object, so that a test can speak of values alone.
+
+/** The options for `Workspace.purser` that give it an object with `spec` on the standard input. */
+export function withSpec(spec, env = {}) {
+  return {
+    input: JSON.stringify({ apiVersion: 'example.com/v1', kind: 'Sample', metadata: { name: 'a' }, spec }),
+    env,
+  };
+}
+
+/** What `spec` becomes. The output is read as JSON, in which no type is open to doubt. */
+export async function resolved(workspace, spec, env) {
+  const { status, stdout, stderr } = await workspace.purser(['render', '-', '-o', 'json'], withSpec(spec, env));
+  if (status !== 0) throw new Error(stderr);
+  return JSON.parse(stdout).items[0].spec;
+}
+
+/** The message with which `spec` fails. */
+export function refused(workspace, spec, env) {
+  return workspace.failure(['render', '-'], withSpec(spec, env));
+}
+
+/** The code of each error in a message. */
+export function codesIn(message) {
+  return [...message.matchAll(/^error\[([\w-]+)\]/gm)].map(([, code]) => code);
+}
