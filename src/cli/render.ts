@@ -5,7 +5,7 @@ import { isInside, Repository, readInput } from '../files/repository.ts';
 import { printJson, printYaml } from '../manifests/print.ts';
 import { render } from '../render/pipeline.ts';
 import { isReference, missingFile } from '../sources/helm/value-files.ts';
-import { detectType, type HelmSource, type Source, type ValueFile } from '../sources/source.ts';
+import { detectType, type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../sources/source.ts';
 import { type Application, applicationFromArgoCd, splitName } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
@@ -83,13 +83,15 @@ const FLAGS = {
   'skip-schema-validation': { type: 'boolean' },
 } as const;
 
+const SPELLINGS = new Map([
+  ['--stable=false', '--no-stable'],
+  ['--stable=true', '--stable'],
+]);
+
 type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
 
 export async function run(args: string[]): Promise<string> {
-  const spelled = args.map(
-    (argument) =>
-      ({ '--stable=false': '--no-stable', '--stable=true': '--stable' })[argument as '--stable=true'] ?? argument,
-  );
+  const spelled = args.map((argument) => SPELLINGS.get(argument) ?? argument);
   const {
     values: flags,
     positionals: [path = '.'],
@@ -176,7 +178,7 @@ function helmSource(flags: Flags, repository: Repository): HelmSource {
     type: 'helm',
     releaseName: flags['release-name'] ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
     namespace: flags.namespace ?? process.env.ARGOCD_APP_NAMESPACE,
-    kubeVersion: flags['kube-version'],
+    kubeVersion: parseKubeVersion(flags['kube-version']),
     apiVersions: (flags['api-versions'] ?? []).flatMap((list) => list.split(',')).filter(Boolean),
     valueFiles: (flags.values ?? []).flatMap(valueFile),
     parameters: [
@@ -195,14 +197,12 @@ function helmSource(flags: Flags, repository: Repository): HelmSource {
   return source;
 }
 
-/** `a=1,b=2` is two assignments, as in Helm. A comma that no `NAME=` follows is text. */
+/** `a=1,b={x,y}` is two assignments, as in Helm. A comma that no `NAME=` follows is text. */
 function assignments(flags: readonly string[] = []): { name: string; value: string }[] {
-  return flags
-    .flatMap((flag) => (/^[^=]*=\{.*\}$/s.test(flag) ? [flag] : flag.split(/(?<!\\),(?=(?:\\.|[\w./[\]-])+=)/)))
-    .map((assignment) => {
-      const [, name, value] = /^((?:\\.|[^\\=])+)=(.*)$/s.exec(assignment) ?? [];
-      if (name === undefined || value === undefined)
-        throw usageError('--set, --set-string and --set-file take NAME=VALUE');
-      return { name, value };
-    });
+  return flags.flatMap((flag) => {
+    const assignment = /((?:\\.|[^\\=])+)=(\{.*?\}|.*?)(?:$|(?<!\\),(?=(?:\\.|[\w./[\]-])+=))/gsy;
+    const matches = [...flag.matchAll(assignment)];
+    if (matches.length === 0) throw usageError('--set, --set-string and --set-file take NAME=VALUE');
+    return matches.map(([, name = '', value = '']) => ({ name, value }));
+  });
 }

@@ -5,7 +5,7 @@ import type { Repository } from '../files/repository.ts';
 import type { Environment } from '../process/run.ts';
 import { type Rendered, render } from '../render/pipeline.ts';
 import { missingFile, readRepositoryFile, readValueFiles } from '../sources/helm/value-files.ts';
-import { detectType, type HelmSource, type Source } from '../sources/source.ts';
+import { detectType, type HelmSource, parseKubeVersion, type Source } from '../sources/source.ts';
 import { applicationFromArgoCd, splitName } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
@@ -13,7 +13,9 @@ import { type Parameters, parseParameters } from './parameters.ts';
 
 /** What Argo CD expands in a native source's parameters and value files. */
 const BUILD_VARIABLE =
-  /^(ARGOCD_APP_(NAME|NAMESPACE|PROJECT_NAME|REVISION(_SHORT(_8)?)?|SOURCE_(REPO_URL|PATH|TARGET_REVISION))|KUBE_VERSION|KUBE_API_VERSIONS)$/;
+  /^ARGOCD_APP_(NAME|NAMESPACE|PROJECT_NAME|REVISION(_SHORT(_8)?)?|SOURCE_(REPO_URL|PATH|TARGET_REVISION))$/;
+/** What Go's `os.Expand` takes for a variable. */
+const VARIABLE = /\$(?:\{([^}]*)\}|\{|([*#$@!?\d-]|\w+))/g;
 
 /** Renders the application that Argo CD's plugin server describes in `env`. */
 export async function generate(settings: Settings, env: Environment, cwd: string): Promise<Rendered> {
@@ -51,7 +53,7 @@ export async function generate(settings: Settings, env: Environment, cwd: string
 
 async function helmSource(parameters: Parameters, env: Environment, repository: Repository): Promise<HelmSource> {
   const expand = (text: string): string =>
-    text.replace(/\$(?:\{([^}]*)\}|(\$|\d|[A-Za-z_]\w*))/g, (_match, braced?: string, bare?: string) => {
+    text.replace(VARIABLE, (_match, braced?: string, bare?: string) => {
       const name = braced ?? bare ?? '';
       return name === '$' ? '$' : (BUILD_VARIABLE.test(name) && env[name]) || '';
     });
@@ -73,7 +75,7 @@ async function helmSource(parameters: Parameters, env: Environment, repository: 
     type: 'helm',
     releaseName: parameters.releaseName ?? splitName(env.ARGOCD_APP_NAME || 'release-name').name,
     namespace: parameters.namespace ?? env.ARGOCD_APP_NAMESPACE,
-    kubeVersion: parameters.kubeVersion ?? env.KUBE_VERSION,
+    kubeVersion: parseKubeVersion(parameters.kubeVersion ?? env.KUBE_VERSION),
     apiVersions: parameters.apiVersions?.length
       ? parameters.apiVersions
       : (env.KUBE_API_VERSIONS ?? '').split(',').filter(Boolean),

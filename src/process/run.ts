@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { once } from '../async/memo.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 
@@ -24,6 +25,13 @@ export function bareEnvironment(env: Environment): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name]) => HARMLESS_VARIABLES.test(name)));
 }
 
+const running = new Set<() => void>();
+const endChildrenOnExit = once(() =>
+  process.prependListener('exit', () => {
+    for (const kill of running) kill();
+  }),
+);
+
 /** Runs a program without a shell. A non-zero exit is a result; failing to start or to finish is an error. */
 export function run(program: string, args: readonly string[], { env, cwd, signal }: RunOptions): Promise<RunResult> {
   return new Promise((resolve, reject) => {
@@ -31,8 +39,11 @@ export function run(program: string, args: readonly string[], { env, cwd, signal
       throw new PurserError('input', `an argument for ${program} holds a NUL character`, 'Remove it.');
     }
     const child = spawn(program, args, { env, cwd, signal, killSignal: 'SIGKILL', stdio: ['ignore', 'pipe', 'pipe'] });
+    const kill = (): void => void child.kill('SIGKILL');
+    running.add(kill);
+    endChildrenOnExit();
     const fail = (error: PurserError): void => {
-      child.kill('SIGKILL');
+      kill();
       child.stdout.destroy();
       child.stderr.destroy();
       reject(error);
@@ -50,14 +61,20 @@ export function run(program: string, args: readonly string[], { env, cwd, signal
     });
 
     child.on('error', (error) => fail(signal.aborted ? outOfTime(program) : cannotStart(program, error)));
-    child.on('close', (status) => {
-      resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
+    child.on('close', (status, killedBy) => {
+      running.delete(kill);
+      if (killedBy) reject(killed(program, killedBy));
+      else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
     });
   });
 }
 
 function outOfTime(program: string): PurserError {
   return new PurserError('unavailable', `${program} did not finish in time`, 'Try again, or raise timeoutSeconds.');
+}
+
+function killed(program: string, signal: string): PurserError {
+  return new PurserError('program', `${program} was ended by ${signal}`, 'Check the memory limit of the container.');
 }
 
 export function cannotStart(program: string, error: unknown): PurserError {

@@ -14,8 +14,8 @@ import { KUSTOMIZATION_FILES } from './files.ts';
 
 /** The fields that name a file or a folder. Kustomize reads field names without regard to case. */
 const LOCATION_FIELD =
-  /^((resources|bases|components|crds|configurations|generators|transformers|validators|patchesStrategicMerge)\.\d+|.*\b(path|env|(files|envs|paths)\.\d+))$/i;
-const PLUGIN_FIELD = /^(generators|transformers|validators)\./i;
+  /^((resources|bases|components|crds|configurations|generators|transformers|validators|patchesStrategicMerge)\.\d+|.*\b(path|env|(files|envs|paths)\.\d+))$/iu;
+const PLUGIN_FIELD = /^(generators|transformers|validators)\./iu;
 const REMOTE = /^([a-z][a-z\d+.-]*:(\/\/|:)|[\w.-]+@[\w.-]+[:/]|github\.com[:/])/i;
 
 export async function buildKustomization(repository: Repository, tenant: Tenant): Promise<Manifest[]> {
@@ -35,38 +35,52 @@ export async function buildKustomization(repository: Repository, tenant: Tenant)
 /** Kustomize keeps files inside their kustomization's folder, but follows a base anywhere. */
 function checkLocations(repository: Repository, tenant: Tenant): void {
   const failures = new Failures();
-  const folders = new Set([repository.directory]);
+  const visited = new Set<string>();
 
-  const checkDocument = (document: Value, folder: string, depth: number): void => {
-    for (const [path, value] of scalars(document)) {
-      const field = path.join('.');
-      if (typeof value !== 'string' || !LOCATION_FIELD.test(field)) continue;
-      const location = /files\.\d+$/i.test(field) ? value.slice(value.indexOf('=') + 1) : value;
-      const target = resolve(folder, location.slice(0, 1000));
-      const isPlugin = depth === 0 && PLUGIN_FIELD.test(field);
-      if (location.includes('\n')) {
-        if (isPlugin) for (const inline of parseYaml(location)) checkDocument(inline, folder, depth + 1);
-      } else if (/^(git::)?file:/i.test(location)) {
-        throw new PurserError('outside-repository', `${location} is a file URL`, 'Use a path inside the repository.');
-      } else if (REMOTE.test(location)) {
-        checkRemote(tenant.settings, location);
-      } else if (existsSync(target) && !/\bpath$/i.test(field)) {
-        const real = repository.confineFolder(target);
-        if (statSync(real).isDirectory()) folders.add(real);
-        else if (isPlugin) for (const config of readYaml(real)) checkDocument(config, folder, depth + 1);
-      }
+  /** `yieldsPlugins`: the folder's resources are the settings of generators or transformers, which name files too. */
+  const checkFolder = (folder: string, yieldsPlugins: boolean): void => {
+    if (visited.has(`${yieldsPlugins}${folder}`)) return;
+    visited.add(`${yieldsPlugins}${folder}`);
+    for (const file of KUSTOMIZATION_FILES.map((name) => join(folder, name))) {
+      failures.attempt(() => {
+        for (const [field, location] of readYaml(repository.confineFolder(file)).flatMap(locationsIn)) {
+          checkAddress(location, tenant);
+          if (!/\bpath$/i.test(field)) follow(location, folder, yieldsPlugins || PLUGIN_FIELD.test(field));
+        }
+      }, repository.show(file));
     }
   };
 
-  for (const folder of folders) {
-    for (const file of KUSTOMIZATION_FILES.map((name) => join(folder, name))) {
-      const check = (): void => {
-        for (const document of readYaml(repository.confineFolder(file))) checkDocument(document, folder, 0);
-      };
-      failures.attempt(check, repository.show(file));
-    }
-  }
+  const follow = (location: string, folder: string, isPlugin: boolean): void => {
+    const target = resolve(folder, location);
+    const real = existsSync(target) ? repository.confineFolder(target) : undefined;
+    const isFolder = real !== undefined && statSync(real).isDirectory();
+    if (isFolder) checkFolder(real, isPlugin);
+    if (!isPlugin) return;
+    const configs = [
+      ...(real && !isFolder ? readYaml(real) : []),
+      ...(/:\s|^\s*\{/.test(location) ? parseYaml(location) : []),
+    ];
+    for (const [, inner] of configs.flatMap(locationsIn)) checkAddress(inner, tenant);
+  };
+
+  checkFolder(repository.directory, false);
   failures.throwIfAny();
+}
+
+function locationsIn(document: Value): [field: string, location: string][] {
+  return [...scalars(document)].flatMap(([path, value]): [string, string][] => {
+    const field = path.join('.');
+    if (typeof value !== 'string' || !LOCATION_FIELD.test(field)) return [];
+    return [[field, /files\.\d+$/iu.test(field) ? value.slice(value.indexOf('=') + 1) : value]];
+  });
+}
+
+function checkAddress(location: string, { settings }: Tenant): void {
+  if (/^(git::)?file:/i.test(location)) {
+    throw new PurserError('outside-repository', `${location} is a file URL`, 'Use a path inside the repository.');
+  }
+  if (REMOTE.test(location)) checkRemote(settings, location);
 }
 
 function readYaml(path: string): Value[] {

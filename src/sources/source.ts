@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { PurserError } from '../errors/error.ts';
 import { type FilesSource, KUSTOMIZATION_FILES } from './files.ts';
 
 export interface HelmParameter {
@@ -36,4 +37,12 @@ export type Source =
 export function detectType(folder: string): 'helm' | 'kustomize' | 'files' {
   if (KUSTOMIZATION_FILES.some((name) => existsSync(join(folder, name)))) return 'kustomize';
   return existsSync(join(folder, 'Chart.yaml')) ? 'helm' : 'files';
+}
+
+/** The numbers alone, as Argo CD passes them: with a suffix like `-eks-abc`, a chart's `>=1.25` would not be met. */
+export function parseKubeVersion(text: string | undefined): string | undefined {
+  if (!text) return undefined;
+  const numbers = /^\s*v?([1-9]\d*(?:\.\d+)+)/.exec(text)?.[1];
+  if (numbers) return numbers.replace(/\.0+(?=\d)/g, '.');
+  throw new PurserError('input', `"${text}" is not a Kubernetes version`, 'Write it like 1.33 or v1.33.1.');
 }

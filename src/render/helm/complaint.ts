@@ -4,6 +4,7 @@ import { PurserError } from '../../errors/error.ts';
 import type { Chart } from '../../sources/helm/chart.ts';
 import type { HelmOutcome } from '../../sources/helm/template.ts';
 import { helmName, isTemplate } from '../../stable/chart.ts';
+import { conceal, type Datum } from '../exposure.ts';
 
 const PLACE = /[\w.-]+\/(?:charts\/[\w.-]+\/)*templates\/[\w./-]+(?::\d+)?/g;
 
@@ -12,38 +13,50 @@ export function helmFailed(complaint: string): PurserError {
   return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.');
 }
 
-/** The error for `complaint`, from a run that had secrets. `twin` is the outcome with stand-ins in their place. */
-export function explain(complaint: string, twin: HelmOutcome, chart: Chart, written: string): PurserError {
-  const places = placesIn(complaint, chart);
-  if (
-    'complaint' in twin &&
-    (twin.complaint === complaint || (places.length > 0 && placesIn(twin.complaint, chart)[0] === places[0]))
-  ) {
-    return helmFailed(twin.complaint);
-  }
+export function isAboutSchema(complaint: string): boolean {
+  return complaint.includes('specifications of the schema');
+}
 
-  if (/specifications of the schema/.test(complaint)) {
-    const fields = [...complaint.matchAll(/^\s*- (?:at '([\w/.-]*)'|([\w.-]+)):/gm)].map(
-      ([, pointer, dotted]) => pointer ?? dotted ?? '',
-    );
-    const known = fields.filter((field) =>
-      field.split(/[/.]/).every((step) => /^\d*$/.test(step) || written.includes(step)),
-    );
-    return withheld(
-      `the values do not meet the chart's schema at ${[...new Set(known)].join(', ') || 'some field'}`,
-      'Compare the stored values with values.schema.json.',
-    );
-  }
+/** The error for `complaint`, from a run that had secrets. `twin` is the outcome with stand-ins in their place. */
+export function explain(complaint: string, twin: HelmOutcome, chart: Chart, data: readonly Datum[]): Error {
+  const places = placesIn(complaint, chart);
+  const safe = 'complaint' in twin ? twin.complaint : '';
+  if (isAboutSchema(complaint)) return schemaFailed(complaint, safe, chart);
+  if (safe === complaint || (places.length > 0 && placesIn(safe, chart)[0] === places[0])) return helmFailed(safe);
+
   if (/YAML parse error/.test(complaint)) {
     return withheld(`the template ${places[0] ?? ''} does not give valid YAML with the real values`, QUOTE_ADVICE);
   }
   const reason = /^Error: execution error at \([^)]*\): (.+)/.exec(complaint)?.[1];
-  if (reason && chart.files.some(({ content }) => content.includes(`"${reason}"`)))
+  if (reason && conceal(reason, data) === reason && chart.files.some(({ content }) => content.includes(`"${reason}"`)))
     return helmFailed(`execution error at (${places[0]}): ${reason}`);
   return withheld(
     `Helm failed with the real values${places[0] ? ` at ${places[0]}` : ''}`,
     'Check that the stored values are what the chart expects there.',
   );
+}
+
+/** Shows the lines that are the same with stand-ins. Of the others it shows only the field, if the chart names it. */
+function schemaFailed(complaint: string, safe: string, chart: Chart): Error {
+  const safeLines = new Set(safe.split('\n'));
+  const lines = complaint.split('\n');
+  const shown = lines.filter((line) => safeLines.has(line));
+  if (shown.length === lines.length) return helmFailed(complaint);
+
+  const written = chart.files.filter(({ name }) => name.startsWith('values.'));
+  const isKnown = (step: string): boolean =>
+    /^\d{0,2}$/.test(step) || written.some(({ content }) => content.includes(step));
+  const fields = lines
+    .filter((line) => !safeLines.has(line))
+    .flatMap((line) => /^\s*- at '([\w/.-]+)':/.exec(line)?.[1] ?? /^\s*- ([\w.-]+):/.exec(line)?.[1] ?? [])
+    .filter((field) => field.split(/[/.]/).every(isKnown));
+  const hidden = withheld(
+    `the values do not meet the chart's schema at ${[...new Set(fields)].join(', ') || 'some field'}`,
+    'Compare the stored values with values.schema.json.',
+  );
+  return shown.some((line) => /^\s*- /.test(line))
+    ? new AggregateError([helmFailed(shown.join('\n')), hidden])
+    : hidden;
 }
 
 export const QUOTE_ADVICE =

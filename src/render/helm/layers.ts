@@ -1,5 +1,5 @@
 // A chart's values as a stack of layers, weakest first, and the references in them that take effect.
-import { type Failures, PurserError } from '../../errors/error.ts';
+import { Failures, PurserError } from '../../errors/error.ts';
 import { asBytes, asValue } from '../../references/content.ts';
 import { type Field, findFields } from '../../references/fields.ts';
 import { soleReference } from '../../references/fill.ts';
@@ -10,7 +10,7 @@ import type { Chart } from '../../sources/helm/chart.ts';
 import type { HelmSource } from '../../sources/source.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { decodeFile } from '../../yaml/text.ts';
-import { isMap, mergeMaps, type Path, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
 import { readFields } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
 
@@ -20,8 +20,8 @@ export interface Layer {
   text?: string;
   /** The parsed values. Undefined while no layer has needed parsing. */
   root?: ValueMap;
-  /** For a chart's own values.yaml: its path, and where its values stand among the top chart's. */
-  defaults?: { path: string; scope: Path };
+  /** For a chart's own values.yaml: its path, and where its values stand among the top chart's, once for each alias. */
+  defaults?: { path: string; scopes: Path[] };
   /** Set if the layer came from a store. Its content is data, and is not searched for references. */
   stored?: { isSecret: boolean };
 }
@@ -40,13 +40,28 @@ export async function loadLayers(
   const defaults = chart.files
     .filter(({ name }) => name === 'values.yaml')
     .sort((a, b) => b.charts.length - a.charts.length)
-    .map(({ path, content, charts }) => ({ ...written(path, content), defaults: { path, scope: charts.slice(1) } }));
+    .map(({ path, content, charts }) => ({
+      ...written(path, content),
+      defaults: { path, scopes: scopesOf(chart, charts) },
+    }));
   const files = await Promise.all(
     source.valueFiles.map((file) =>
       'reference' in file ? readStored(file.reference, resolver, failures) : [written(file.name, file.content)],
     ),
   );
   return [...defaults, ...files.flat(), ...(source.values ? [written('the inline values', source.values)] : [])];
+}
+
+function scopesOf(chart: Chart, charts: readonly string[]): Path[] {
+  if (charts.length <= 1) return [[]];
+  const [parent, name] = [charts.slice(0, -1), charts.at(-1) ?? ''];
+  const aliases = chart
+    .dependencies(parent)
+    .filter((dependency) => textAt(dependency, 'name') === name)
+    .map((dependency) => textAt(dependency, 'alias') || name);
+  return scopesOf(chart, parent).flatMap((scope) =>
+    (aliases.length > 0 ? aliases : [name]).map((alias) => [...scope, alias]),
+  );
 }
 
 async function readStored(text: string, resolver: Resolver, failures: Failures): Promise<Layer[]> {
@@ -84,6 +99,12 @@ function mergeDocuments(documents: Value[]): ValueMap {
 export function rootOf(layer: Layer): ValueMap {
   layer.root ??= mergeDocuments(parseYaml(layer.text ?? ''));
   return layer.root;
+}
+
+export function checkSyntax(layers: readonly Layer[]): void {
+  const failures = new Failures();
+  for (const layer of layers) failures.attempt(() => rootOf(layer), layer.name);
+  failures.throwIfAny();
 }
 
 export function fieldsOf(layer: Layer): Field[] {

@@ -14,11 +14,13 @@ import { checkExposure, conceal, type Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { substitute } from '../substitute.ts';
 import { childReferences, mayHaveChildren } from './children.ts';
-import { explain, helmFailed } from './complaint.ts';
+import { explain, helmFailed, isAboutSchema } from './complaint.ts';
 import { type Engine, openEngine } from './engine.ts';
-import { loadLayers } from './layers.ts';
-import { authoredFields, checkQuoting, type RenderTwin } from './provenance.ts';
-import { findSlots, normalizeParameters, readSlots, type Slot, type ValueSources } from './slots.ts';
+import { checkSyntax, loadLayers } from './layers.ts';
+import { normalizeParameters } from './parameters.ts';
+import { authoredFields, type RenderTwin } from './provenance.ts';
+import { checkNumbers, checkQuoting } from './quoting.ts';
+import { findSlots, readSlots, type Slot, type ValueSources } from './slots.ts';
 import { buildValues, type Inspector } from './values.ts';
 
 const OUTPUT = 'the output of Helm';
@@ -41,20 +43,12 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
   const outcome = await engine.run();
   data.push(...engine.lookedUp());
   if ('complaint' in outcome) {
+    // Helm would name a scratch file.
+    if (/failed to parse|cannot load values/.test(outcome.complaint)) checkSyntax(sources.layers);
     if (!engine.isRewritten && !data.some(({ isSecret }) => isSecret)) throw helmFailed(outcome.complaint);
-    const twin = await runTwin(
-      ({ isSecret }) => (isSecret ? 'TheSecretValueIsNotShown' : undefined),
-      !outcome.complaint.includes('schema'),
-    );
-    throw explain(
-      outcome.complaint,
-      twin,
-      chart,
-      chart.files
-        .filter(({ name }) => name.startsWith('values.'))
-        .map(({ content }) => content)
-        .join(),
-    );
+    const hideSecret: Inspector = ({ isSecret }) => (isSecret ? 'TheSecretValueIsNotShown' : undefined);
+    const twin = await runTwin(hideSecret, !isAboutSchema(outcome.complaint));
+    throw explain(outcome.complaint, twin, chart, data);
   }
 
   try {
@@ -79,10 +73,9 @@ async function resolveValues(
 ): Promise<{ sources: ValueSources; slots: Slot[] }> {
   const { chart, source } = helm;
   const failures = new Failures();
-  const sources = {
-    layers: await loadLayers(chart, source, resolver, failures),
-    parameters: normalizeParameters(source.parameters),
-  };
+  const { parameters, listLayers } = normalizeParameters(source);
+  const layers = [...(await loadLayers(chart, source, resolver, failures)), ...listLayers];
+  const sources = { layers, parameters, fileParameters: source.fileParameters };
   const found = tenant.options.resolve === 'after' ? [] : findSlots(sources, failures);
 
   let forChildren: Set<string> | undefined = new Set();
@@ -100,12 +93,9 @@ async function resolveValues(
 
 async function finish(manifests: Manifest[], data: Datum[], pass: Pass, renderTwin: RenderTwin): Promise<void> {
   const failures = new Failures();
-  await checkQuoting(
-    manifests,
-    data.filter(({ isLookedUp }) => !isLookedUp),
-    renderTwin,
-    failures,
-  );
+  const stored = data.filter(({ isLookedUp }) => !isLookedUp);
+  await checkQuoting(manifests, stored, renderTwin, failures);
+  checkNumbers(manifests, stored, failures);
   failures.throwIfAny();
   checkExposure(manifests, data, { ...pass, notify: (text) => pass.notify(conceal(text, data)) }, failures);
 
@@ -120,7 +110,7 @@ async function finish(manifests: Manifest[], data: Datum[], pass: Pass, renderTw
   );
   await substitute(fields, pass, failures);
 
-  if (data.every(({ isLookedUp }) => isLookedUp)) return;
+  if (stored.length === 0) return;
   for (const { manifest, secret } of secretsOf(manifests).filter(({ secret }) => !isIgnored(secret))) {
     if (secret.stringData !== undefined) manifest.markEdited();
     failures.attempt(() => normalizeSecret(secret), manifest.origin, describeObject(secret));

@@ -1,13 +1,13 @@
 // The places in a chart's values that hold references.
 import type { Failures } from '../../errors/error.ts';
-import { type Found, foundIn, keepOnly, type Part } from '../../references/reference.ts';
+import { type Found, foundIn, keepOnly } from '../../references/reference.ts';
 import { scan } from '../../references/scan.ts';
 import type { HelmParameter } from '../../sources/source.ts';
 import { formatPath, mergeMaps, type Path, type ValueMap } from '../../yaml/value.ts';
 import { type Readings, readFields, type Wanted } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
 import { fieldsOf, isOverridden, type Layer, rootOf } from './layers.ts';
-import { parseParameterName, withValueAt } from './parameter-path.ts';
+import { parseParameterName, withValueAt } from './parameters.ts';
 
 export interface Slot extends Wanted {
   owner: Layer | HelmParameter;
@@ -19,15 +19,7 @@ export interface Slot extends Wanted {
 export interface ValueSources {
   layers: readonly Layer[];
   parameters: readonly HelmParameter[];
-}
-
-/** One parameter for each name, and one for each item of a `{list}` that holds references. */
-export function normalizeParameters(parameters: readonly HelmParameter[]): HelmParameter[] {
-  const last = new Map(parameters.map((parameter) => [parameter.name, parameter]));
-  return [...last.values()].flatMap((parameter) => {
-    const items = /^\{((?!").*ref\+.*)\}$/.exec(parameter.value)?.[1]?.split(/(?<!\\),/);
-    return items?.map((value, index) => ({ ...parameter, name: `${parameter.name}[${index}]`, value })) ?? [parameter];
-  });
+  fileParameters: readonly { name: string }[];
 }
 
 export function findSlots({ layers, parameters }: ValueSources, failures: Failures): Slot[] {
@@ -40,7 +32,10 @@ export function findSlots({ layers, parameters }: ValueSources, failures: Failur
     })),
   );
   const inParameters = parameters.flatMap((parameter) => {
-    const parts: Part[] | undefined = scan(parameter.value, { avp: {} });
+    // The text around a reference is in the syntax of `--set`, where a backslash escapes.
+    const parts = scan(parameter.value, { avp: {} })?.map((part) =>
+      typeof part === 'string' ? part.replace(/\\(.)/gs, '$1') : part,
+    );
     return parts
       ? [
           {
@@ -74,23 +69,47 @@ export async function readSlots(
   return slots;
 }
 
-function overriddenSlots(slots: readonly Slot[], { layers, parameters }: ValueSources, failures: Failures): Set<Slot> {
-  const overridden = new Set<Slot>();
+function overriddenSlots(slots: readonly Slot[], sources: ValueSources, failures: Failures): Set<Slot> {
+  const { layers, parameters, fileParameters } = sources;
+  const isReplacedByFile = ({ path }: Slot): boolean =>
+    fileParameters.some(({ name }) => startsWith(path, parseParameterName(name)));
+  const overridden = new Set(slots.filter((slot) => !('defaults' in slot.owner) && isReplacedByFile(slot)));
   const owners = new Set(slots.map(({ owner }) => owner));
   const weakest = layers.findIndex((layer) => owners.has(layer));
-  // A parameter with an index changes one item of a list, and leaves the others as they are.
-  const paths = parameters
-    .map(({ name, value }) => ({ path: parseParameterName(name), value }))
-    .filter(({ path }) => path.every((step) => typeof step === 'string'));
-  let stronger = paths.reduce((root, { path, value }) => withValueAt(root, path, value) as ValueMap, {} as ValueMap);
+  const assigned = [...parameters, ...fileParameters.map(({ name }) => ({ name, value: '' }))].map(
+    ({ name, value }) => ({
+      path: parseParameterName(name),
+      value,
+    }),
+  );
+  // A parameter with an index changes one item of a value file's list, but replaces a chart's own list whole.
+  const items = assigned.filter(({ path }) => path.some((step) => typeof step === 'number'));
+  const withAll = (root: ValueMap, list: typeof assigned): ValueMap =>
+    list.reduce((result, { path, value }) => withValueAt(result, path, value) as ValueMap, root);
+  let stronger = withAll(
+    {},
+    assigned.filter((each) => !items.includes(each)),
+  );
 
   for (let index = layers.length - 1; weakest >= 0 && index >= weakest; index--) {
     const layer = layers[index] as Layer;
-    const scope = layer.defaults?.scope ?? [];
-    for (const slot of slots)
-      if (slot.owner === layer && isOverridden([...scope, ...slot.path], stronger)) overridden.add(slot);
+    const scopes = layer.defaults?.scopes ?? [[]];
+    const above = layer.defaults ? withAll(stronger, items) : stronger;
+    const isReplaced = ({ path }: Slot): boolean =>
+      scopes.every(
+        (scope) => isOverridden([...scope, ...path], above) || (path[0] === 'global' && isOverridden(path, above)),
+      ) ||
+      (!layer.defaults &&
+        items.some((item) => startsWith(path, item.path) && isOverridden(['item'], { item: item.value })));
+    for (const slot of slots) if (slot.owner === layer && isReplaced(slot)) overridden.add(slot);
+
     const root = index > weakest && failures.attempt(() => rootOf(layer), layer.name);
-    if (root) stronger = mergeMaps(withValueAt({}, scope, root) as ValueMap, stronger);
+    for (const scope of root ? scopes : [])
+      stronger = mergeMaps(withValueAt({}, scope, root || {}) as ValueMap, stronger);
   }
   return overridden;
+}
+
+function startsWith(path: Path, prefix: Path): boolean {
+  return prefix.length > 0 && prefix.every((step, index) => step === path[index]);
 }

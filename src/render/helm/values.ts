@@ -12,7 +12,7 @@ import { isMap, mapValues, mergeMaps, type Path, type Value, valueAt } from '../
 import type { Datum } from '../exposure.ts';
 import { locate, showReference } from '../read-fields.ts';
 import { type Layer, rootOf } from './layers.ts';
-import { withValueAt } from './parameter-path.ts';
+import { withValueAt } from './parameters.ts';
 import type { Slot, ValueSources } from './slots.ts';
 
 /** Sees each piece of data on its way into Helm, and may return a stand-in for it. */
@@ -88,9 +88,11 @@ function admit(content: Content, about: Omit<Datum, 'bytes'>, inspect: Inspector
   if (Array.isArray(content)) return content.map((item) => admit(item, about, inspect) as Value);
   if (isMap(content)) return mapValues<Content, Value>(content, (item) => admit(item, about, inspect) as Value);
   if (content === null || typeof content === 'boolean') return content;
+  // Helm would round it to a float.
+  if (typeof content === 'bigint') return admit(String(content), about, inspect);
   const standIn = inspect({ ...about, bytes: asBytes(content) });
   if (standIn === undefined) return content;
-  return typeof content === 'number' || typeof content === 'bigint' ? 1 : standIn;
+  return typeof content === 'number' ? 1 : standIn;
 }
 
 /** A value file replaces a list whole, so a path with an index starts from the list in the files below. */

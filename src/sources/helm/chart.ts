@@ -8,7 +8,7 @@ import type { ChartFile } from '../../stable/chart.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../../yaml/limits.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { decodeFile } from '../../yaml/text.ts';
-import { textAt } from '../../yaml/value.ts';
+import { isMap, listAt, textAt, type Value } from '../../yaml/value.ts';
 
 const SUBCHART = /^charts\/(?:[^/]+\.tgz\/)?[^/]+\//;
 const MAX_ARCHIVE_DEPTH = 8;
@@ -50,6 +50,20 @@ export class Chart {
 
   get name(): string {
     return this.files[0]?.charts[0] ?? '';
+  }
+
+  /** The dependencies that a chart declares, or has locked. `charts` leads to it, as in `ChartFile`. */
+  dependencies(charts: readonly string[] = [this.name], extension: 'yaml' | 'lock' = 'yaml'): Value[] {
+    const failures = new Failures();
+    const dependencies = this.files
+      .filter(
+        (file) =>
+          [`Chart.${extension}`, `requirements.${extension}`].includes(file.name) &&
+          file.charts.join('/') === charts.join('/'),
+      )
+      .flatMap(({ path, content }) => failures.attempt(() => dependenciesIn(decodeFile(content)), path) ?? []);
+    failures.throwIfAny();
+    return dependencies;
   }
 
   /** Makes `target` this chart with some files replaced or added. What is unchanged is linked, not copied. */
@@ -97,6 +111,15 @@ function splitPath(path: string): { folders: string[]; name: string } {
     folders.push(path.slice(0, path.length - name.length));
   }
   return { folders, name };
+}
+
+/** Helm reads field names without regard to case, so they are lowered here. */
+function dependenciesIn(text: string): Value[] {
+  const lowered = (map: Value | undefined): Value =>
+    Object.fromEntries(
+      Object.entries(isMap(map) ? map : {}).map(([key, value]) => [key.toUpperCase().toLowerCase(), value]),
+    );
+  return /dependencie|\\/i.test(text) ? listAt(lowered(parseYaml(text)[0]), 'dependencies').map(lowered) : [];
 }
 
 /** A Chart.yaml that cannot be read has no name here; Helm reports it. */

@@ -1,15 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
 import type { ChartRepository } from '../../config/schema.ts';
-import { Failures, PurserError } from '../../errors/error.ts';
+import { PurserError } from '../../errors/error.ts';
 import { type Scratch, writeWithFolders } from '../../files/private.ts';
 import { Repository, readSettingFile } from '../../files/repository.ts';
 import { walkFiles } from '../../files/walk.ts';
 import { checkRemote, isUnder } from '../../tenancy/policy.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
-import { parseYaml } from '../../yaml/parse.ts';
-import { decodeFile, encodeBase64 } from '../../yaml/text.ts';
-import { listAt, textAt, type Value } from '../../yaml/value.ts';
+import { encodeBase64 } from '../../yaml/text.ts';
+import { textAt } from '../../yaml/value.ts';
 import { Chart } from './chart.ts';
 import { runHelm } from './program.ts';
 
@@ -21,10 +20,10 @@ export async function withDependencies(
   scratch: Scratch,
 ): Promise<Chart> {
   const present = new Set(chart.files.map(({ charts }) => charts[1]));
-  const wanted = dependenciesIn(chart, /^(Chart|requirements)\.yaml$/);
+  const wanted = chart.dependencies();
   if (wanted.every((dependency) => present.has(textAt(dependency, 'name')))) return chart;
 
-  const locked = dependenciesIn(chart, /^(Chart|requirements)\.lock$/);
+  const locked = chart.dependencies([chart.name], 'lock');
   const urls = [...new Set([...wanted, ...locked].map((dependency) => textAt(dependency, 'repository') ?? ''))].filter(
     Boolean,
   );
@@ -44,32 +43,24 @@ export async function withDependencies(
   }
 
   const copy = join(mirror, chart.directory);
-  const { ok, stderr } = await runHelm(
+  const { ok, stdout, stderr } = await runHelm(
     ['dependency', 'build', ...credentialFlags(remote, scratch), copy],
     tenant,
     scratch,
   );
   if (ok) return Chart.load(new Repository(mirror, copy), copy);
-  const message = `Helm cannot build the chart's dependencies: ${stderr.trim().replaceAll(mirror, '')}`;
+  // Helm reports a repository that it cannot read on stdout, and then fails for the lack of its index.
+  const unread = stdout.toString().match(/Unable to get an update from .*\n.*/g);
+  const reason = (unread?.join('\n') ?? stderr)
+    .trim()
+    .replace(/^Error: /, '')
+    .replaceAll(mirror, '');
+  const message = `Helm cannot build the chart's dependencies: ${reason}`;
   throw new PurserError(
     'program',
     message,
     'Check Chart.yaml and Chart.lock. Credentials go under helm.repositories in the settings.',
   );
-}
-
-function dependenciesIn(chart: Chart, fileName: RegExp): Value[] {
-  const failures = new Failures();
-  const dependencies = chart.files
-    .filter(({ path, content }) => fileName.test(path) && /dependencies/i.test(decodeFile(content)))
-    .flatMap(({ path, content }) =>
-      listAt(
-        failures.attempt(() => parseYaml(decodeFile(content))[0], path),
-        'dependencies',
-      ),
-    );
-  failures.throwIfAny();
-  return dependencies;
 }
 
 /** The operator's entry for a repository. One that has none gets no credentials. */
@@ -90,6 +81,7 @@ function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[]
   const passwordOf = ({ password, passwordFile }: ChartRepository): string | undefined =>
     passwordFile ? readSettingFile(passwordFile, 'helm.repositories').toString().trim() : password;
   const registries = entries.filter(({ url }) => url.startsWith('oci://'));
+  checkOneLoginPerHost(registries);
   const repositories = entries
     .filter((entry) => !registries.includes(entry))
     .map((entry, index) => ({
@@ -101,7 +93,7 @@ function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[]
     }));
   const auths = registries
     .filter(({ username }) => username)
-    .map((entry) => [entry.url.split('/')[2], { auth: encodeBase64(`${entry.username}:${passwordOf(entry) ?? ''}`) }]);
+    .map((entry) => [hostOf(entry), { auth: encodeBase64(`${entry.username}:${passwordOf(entry) ?? ''}`) }]);
   const authorities = registries.flatMap(({ caFile }) =>
     caFile ? [readSettingFile(caFile, 'helm.repositories')] : [],
   );
@@ -112,6 +104,20 @@ function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[]
     ...(registries.some(({ plainHttp }) => plainHttp) ? ['--plain-http'] : []),
     ...(authorities.length > 0 ? [`--ca-file=${scratch.write('ca.pem', authorities.join('\n'))}`] : []),
   ];
+}
+
+function hostOf({ url }: ChartRepository): string {
+  return url.split('/')[2]?.toLowerCase() ?? '';
+}
+
+/** Helm keeps one login for a whole registry, and would use it for paths that it was not given for. */
+function checkOneLoginPerHost(registries: ChartRepository[]): void {
+  const clash = registries.find((one) =>
+    registries.some((other) => hostOf(one) === hostOf(other) && one.username !== other.username),
+  );
+  if (!clash) return;
+  const message = `the chart's dependencies on ${hostOf(clash)} need different logins, or some need none`;
+  throw new PurserError('settings', message, 'List them all under helm.repositories with one login, or vendor some.');
 }
 
 function absolutePath(path: string): PurserError {

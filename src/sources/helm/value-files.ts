@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { Failures, PurserError } from '../../errors/error.ts';
 import { type Repository, readInput } from '../../files/repository.ts';
@@ -47,9 +47,11 @@ export async function readValueFiles(
       files.push({ reference: entry });
       continue;
     }
-    const matches = isGlob(entry) ? await expand(entry, repository) : [entry];
-    if (matches.length === 0 && !ignoreMissing) failures.add(missingFile(entry));
-    for (const name of matches) {
+    const matches = isGlob(entry)
+      ? await expand(entry, repository).catch((error) => failures.add(error, entry))
+      : [entry];
+    if (matches?.length === 0 && !ignoreMissing) failures.add(missingFile(entry));
+    for (const name of matches ?? []) {
       if (seen.has(identify(name)) || (isGlob(entry) && named.has(identify(name)))) continue;
       seen.add(identify(name));
       failures.attempt(() => {
@@ -65,14 +67,15 @@ export async function readValueFiles(
 
 async function expand(entry: string, repository: Repository): Promise<string[]> {
   const { default: picomatch } = await import('picomatch');
-  const { base, glob } = picomatch.scan(entry);
-  const folder = repository.locate(base || (isAbsolute(entry) ? '/' : '.'));
-  const names = existsSync(folder)
+  const base = /^[^*?[{]*\//.exec(entry)?.[0] ?? '';
+  const glob = entry.slice(base.length);
+  const folder = repository.locate(base || '.');
+  const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory()
     ? walkFiles(repository, folder, { recurse: /\/|\*\*/.test(glob), enterLinkedFolders: true })
     : [];
-  const matches = picomatch(glob, { dot: true });
+  const matches = picomatch(glob.replace(/[()|]/g, '\\$&'), { dot: true, nonegate: true, posix: true });
   // Argo CD's library takes the files of a folder before those of its subfolders.
-  const sortKey = (name: string): string => name.replace(/[^/]*\//g, '\uffff$&');
+  const sortKey = (name: string): string => name.replace(/([^/]*)\//g, '\uffff$1\0');
   const ordered = names.filter((name) => matches(name)).sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
-  return ordered.map((name) => join(base || (isAbsolute(entry) ? '/' : '.'), name));
+  return ordered.map((name) => base + name);
 }

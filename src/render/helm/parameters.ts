@@ -1,0 +1,45 @@
+import { holdsMarker } from '../../references/markers.ts';
+import type { HelmParameter, HelmSource } from '../../sources/source.ts';
+import { formatJson } from '../../yaml/json.ts';
+import { isMap, type Path, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
+import type { Layer } from './layers.ts';
+
+/**
+ * One parameter for each name, and one for each item of a `{list}` that holds references. Items would be merged
+ * into a list from the value files, so a layer empties that first.
+ */
+export function normalizeParameters(source: HelmSource): { parameters: HelmParameter[]; listLayers: Layer[] } {
+  const last = source.parameters.filter(
+    ({ name }, index, all) => all.findLastIndex((each) => each.name === name) === index,
+  );
+  const listLayers: Layer[] = [];
+  const parameters = last.flatMap((parameter) => {
+    const { name, value } = parameter;
+    if (!/^\{(?!\s*").*\}$/s.test(value) || !holdsMarker(value)) return [parameter];
+    const path = parseParameterName(name);
+    if (path.every((step) => typeof step === 'string')) {
+      listLayers.push({ name: `the parameter ${name}`, text: formatJson(withValueAt({}, path, [])) });
+    }
+    const items = value.slice(1, -1).split(/(?<!\\),/);
+    return items.map((item, index) => ({ ...parameter, name: `${name}[${index}]`, value: item }));
+  });
+  return { parameters, listLayers };
+}
+
+/** The path that a `--set` name stands for: `a.b[0].c`, with `\.` for a dot in a key. */
+export function parseParameterName(name: string): Path {
+  return [...name.matchAll(/\[(\d{1,4})\]|((?:\\.|[^.[\\])+)/g)].map(([, index, key = '']) =>
+    index === undefined ? key.replace(/\\(.)/g, '$1') : Number(index),
+  );
+}
+
+/** `node` with `value` at `path`, as `--set` would leave it. */
+export function withValueAt(node: Value | undefined, [step, ...rest]: Path, value: Value): Value {
+  if (step === undefined) return value;
+  const child = withValueAt(valueAt(node, step), rest, value);
+  if (typeof step === 'string') return { ...(isMap(node) ? node : {}), [step]: child } satisfies ValueMap;
+  const items = Array.isArray(node) ? node : [];
+  return Array.from({ length: Math.max(items.length, step + 1) }, (_, index) =>
+    index === step ? child : (items[index] ?? null),
+  );
+}

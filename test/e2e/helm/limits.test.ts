@@ -1,0 +1,189 @@
+// What a repository can and cannot make Helm and Kustomize do, and what happens when they misbehave.
+import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { asArgoCd, chartYaml, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
+import { eventually, listen } from '../../support/servers.js';
+import { lacks } from '../../support/tools.js';
+import { Workspace } from '../../support/workspace.js';
+
+const GENERATE = ['plugin', 'generate'];
+const OUTSIDE = 'error[outside-repository]';
+const workspace = new Workspace().chart('app', { 'dump.yaml': DUMP }).chart('../outside', {
+  'values.yaml': 'private: true',
+  './kustomization.yaml': { configMapGenerator: [{ name: 'private' }] },
+});
+const outside = join(workspace.base, 'outside');
+const link = (target: string, name: string) => symlinkSync(target, join(workspace.repo, name));
+const failure = (path: string, parameters = {}, options = {}) =>
+  workspace.failure(GENERATE, asArgoCd(workspace, path, parameters, options));
+
+const requests: string[] = [];
+let remote: Awaited<ReturnType<typeof listen>>;
+beforeAll(async () => {
+  remote = await listen(
+    createServer(({ url = '' }, response) => {
+      requests.push(url);
+      response.end(manifest('ConfigMap', 'remote', 'data', 'a: b'));
+    }),
+  );
+});
+afterAll(async () => {
+  await remote.stop();
+  workspace.remove();
+});
+
+describe.skipIf(lacks('helm'))('a chart stays inside its repository', () => {
+  it('with its value files and file parameters', async () => {
+    workspace.write({ 'env/a.yaml': '{}' });
+    link(join(outside, 'values.yaml'), 'env/link.yaml');
+    const valueFiles = [
+      '../../outside/values.yaml',
+      '/../outside/Chart.yaml',
+      '/env/link.yaml',
+      '/env/*.yaml',
+      '../../outside/*.yaml',
+      `${remote.url}/v.yaml`,
+    ];
+    const message = await failure('app', { valueFiles, ignoreMissingValueFiles: true });
+    expect(message.split(OUTSIDE)).toHaveLength(valueFiles.length + 1);
+    expect(await failure('app', { fileParameters: { x: '../../outside/values.yaml' } })).toContain(OUTSIDE);
+    expect(await workspace.failure(['render', 'app', '-f', 'env/link.yaml'])).toContain(OUTSIDE);
+  });
+
+  it('with a parameter name that would add a second file', async () => {
+    const fileParameters = { [`x=${outside}/values.yaml,y`]: 'Chart.yaml' };
+    expect(await failure('app', { fileParameters })).toContain('not the name of a Helm parameter');
+  });
+
+  it('with its symbolic links, which may lead anywhere inside', async () => {
+    workspace.chart('linked', { 'dump.yaml': DUMP }).write({ 'shared.yaml': 'shared: true' });
+    link('../shared.yaml', 'linked/values.yaml');
+    expect(dumped(await workspace.objects(['render', 'linked']))).toEqual({ shared: true });
+    link(outside, 'linked/files');
+    expect(await failure('linked')).toContain(OUTSIDE);
+  });
+
+  it('with its dependencies', async () => {
+    const dependencies = [{ name: 'outside', version: '1.0.0', repository: 'file://../../outside' }];
+    workspace.chart('depends', { 'Chart.yaml': chartYaml('depends', { dependencies }) });
+    expect(await failure('depends')).toContain(OUTSIDE);
+    expect(await workspace.objects(['render', 'depends', '--repo-root', '..'])).toEqual([]);
+  });
+
+  it('with its schema, unless that is skipped', async () => {
+    const properties = {
+      a: { $ref: `${outside.slice(1)}/schema` },
+      b: { $id: `${remote.url}/`, items: { $ref: 'schema' } },
+    };
+    workspace.chart('schema', { 'values.schema.json': { properties }, 'dump.yaml': DUMP });
+    const message = await failure('schema', {}, { settings: { allowRemote: false } });
+    expect(message).toContain(`read file://${outside}/schema`);
+    expect(message).toContain(`download ${remote.url}/schema`);
+    expect(await workspace.objects(['render', 'schema', '--skip-schema-validation'])).toHaveLength(1);
+    expect(requests).toEqual([]);
+  });
+
+  it('and may refer to what its schema bundles', async () => {
+    const $id = `${remote.url}/port.json`;
+    workspace.chart('bundled', {
+      'values.schema.json': { properties: { port: { $ref: $id } }, $defs: { port: { $id, type: 'integer' } } },
+    });
+    expect(await failure('bundled', { values: 'port: x' }, { settings: { allowRemote: false } })).toContain(
+      'want integer',
+    );
+    expect(requests).toEqual([]);
+  });
+});
+
+describe.skipIf(lacks('kustomize'))('a kustomization', () => {
+  it.for([
+    ['a base', { resources: ['../../outside'] }],
+    ['a base of a base', { resources: ['../middle'] }],
+    ['a component, in any spelling', { Components: ['../../outside'] }],
+    ['a path that looks like something else', { bases: [`a\n/${'./'.repeat(600)}../../../outside`] }],
+    ['a file URL', { resources: [`file://${outside}`] }],
+  ])('cannot leave the repository through %s', async ([, kustomization]) => {
+    workspace.write({
+      'overlay/kustomization.yaml': kustomization,
+      'middle/kustomization.yaml': 'resources: [../../outside]',
+    });
+    expect(await failure('overlay')).toContain(OUTSIDE);
+  });
+
+  it('downloads only what allowRemote lists', async () => {
+    const patch = (name: string) => ({
+      apiVersion: 'builtin',
+      kind: 'PatchTransformer',
+      metadata: { name },
+      path: `${remote.url}/${name}`,
+    });
+    const resources = [`${remote.url}/map.yaml`];
+    workspace.write({
+      'remote/kustomization.yaml': { resources },
+      'patched/kustomization.yaml': { transformers: ['../plugins'] },
+      'inline/kustomization.yaml': { transformers: [JSON.stringify(patch('inline'))] },
+      'plugins/kustomization.yaml': { resources: ['patch.yaml'] },
+      'plugins/patch.yaml': patch('nested'),
+    });
+    for (const path of ['remote', 'patched', 'inline']) {
+      expect(await failure(path, {}, { settings: { allowRemote: false } })).toContain('allowRemote');
+    }
+    expect(requests).toEqual([]);
+    const env = withSettings(workspace, { allowRemote: [remote.url] });
+    expect(await workspace.objects(['render', 'remote'], { env })).toMatchObject([{ metadata: { name: 'remote' } }]);
+  });
+
+  it("fails with Kustomize's own message", async () => {
+    workspace.write({ 'broken/kustomization.yaml': 'resources: [absent.yaml]' });
+    expect(await failure('broken')).toMatch(/Kustomize failed: .*absent.yaml/);
+  });
+});
+
+describe('a Helm that misbehaves', () => {
+  const scratches = () =>
+    readdirSync(join(workspace.base, 'tmp'), { recursive: true }).filter((path) => /scratch\/./.test(String(path)));
+  const helmThat = (name: string, script: string) => {
+    const program = join(workspace.base, name);
+    workspace.write({ [`../${name}`]: `#!/bin/sh\necho $$ > ${program}.pid\n${script}\n` });
+    chmodSync(program, 0o755);
+    const pid = () => existsSync(`${program}.pid`) && Number(readFileSync(`${program}.pid`, 'utf8'));
+    return { program, pid };
+  };
+  const hasEnded = async (pid: unknown) =>
+    !/^[^Z]/.test((await workspace.run('ps', ['-o', 'stat=', '-p', String(pid)])).stdout);
+
+  it('is ended when the time is up, and leaves no file behind', async () => {
+    const { program, pid } = helmThat('hung', 'exec sleep 600');
+    const message = await failure('app', { values: 'a: b' }, { settings: { helm: { program }, timeoutSeconds: 1 } });
+    expect(message).toContain('did not finish in time');
+    await eventually(() => hasEnded(pid()), 'Helm to end');
+    expect(scratches()).toEqual([]);
+  });
+
+  it('is ended with Purser, and leaves no file behind', async () => {
+    const { program, pid } = helmThat('waiting', 'exec sleep 600');
+    const onStart = async (child: { kill(): void }) => {
+      await eventually(pid, 'Helm to start');
+      child.kill();
+    };
+    await workspace.failure(['render', 'app', '--set-file', 'a=app/Chart.yaml'], {
+      env: { PURSER_HELM: program },
+      onStart,
+    });
+    await eventually(() => hasEnded(pid()), 'Helm to end');
+    expect(scratches()).toEqual([]);
+  });
+
+  it('gives no output when it is killed half way', async () => {
+    const { program } = helmThat('killed', 'echo "kind: Secret"; kill -9 $$');
+    expect(await workspace.failure(['render', 'app'], { env: { PURSER_HELM: program } })).toContain('ended by SIGKILL');
+  });
+
+  it('is named when it is not installed', async () => {
+    expect(await workspace.failure(['render', 'app'], { env: { PURSER_HELM: 'no-helm' } })).toContain(
+      'Install no-helm',
+    );
+  });
+});
