@@ -1,9 +1,11 @@
 import { dirname, resolve } from 'node:path';
 import { Failures, PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/repository.ts';
+import { lineOfDuplicateKey } from '../yaml/duplicate-keys.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { decodeFile } from '../yaml/text.ts';
 import { isMap, mapAt, mapValues, mergeMaps, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { contradictions } from './contradictions.ts';
 import { type Settings, settingsSchema } from './schema.ts';
 import { validate } from './validate.ts';
 
@@ -15,17 +17,25 @@ const SHARED_SETTINGS = [['projects'], ['state'], ['argocd'], ['tenancy', 'mode'
 export function loadSettings(path: string): Settings {
   const failures = new Failures();
   const bytes = readSettingFile(path, '--config or PURSER_CONFIG');
-  const documents = failures.attempt(() => parseYaml(decodeFile(bytes)), path) ?? [];
-  if (documents.length > 1) failures.add(invalid('the file holds more than one document', 'Join them.'), path);
+  const text = failures.attempt(() => decodeFile(bytes), path) ?? '';
+  const documents = failures.attempt(() => parseYaml(text), path);
+  // A file that failed to be written must not pass for one that sets no limits.
+  if (documents?.length === 0) failures.add(invalid('the file is empty', 'See docs/settings.md.'), path);
+  // A second `tenancy:` would silently drop the first, and the mode with it.
+  const line = lineOfDuplicateKey(text);
+  if (line) failures.add(invalid(`the key at line ${line} is given twice`, 'Join the two.'), path);
+  if (documents && documents.length > 1)
+    failures.add(invalid('the file holds more than one document', 'Join them.'), path);
   failures.throwIfAny();
 
-  const input = anchorPaths(documents[0] ?? {}, dirname(resolve(path)));
+  const input = anchorPaths(documents?.[0] ?? {}, dirname(resolve(path)));
   const settings = validate(settingsSchema, input, { code: 'settings', where: path, manual: 'docs/settings.md' });
-  if (settings.state?.namespace && settings.state.directory) {
-    failures.add(invalid('state has both a namespace and a directory', 'Keep one.'), path);
-  }
+  for (const [problem, next] of contradictions(settings)) failures.add(invalid(problem, next), path);
   for (const project of Object.keys(settings.projects ?? {})) {
-    failures.attempt(() => withOverrides(settings, project), path);
+    const { clusters } = failures.attempt(() => withOverrides(settings, project), path) ?? {};
+    if (valueAt(input, 'projects', project, 'clusters') === undefined) continue;
+    for (const [problem, next] of contradictions({ clusters }))
+      failures.add(invalid(problem, next), path, `projects.${project}`);
   }
   failures.throwIfAny();
   return settings;

@@ -5,6 +5,10 @@ const text = z.string().check(z.minLength(1));
 const optionalText = z.optional(text);
 const optionalFlag = z.optional(z.boolean());
 const optionalTexts = z.optional(z.array(text));
+const namespacedName = z
+  .string()
+  .check(z.regex(/^([a-z0-9-]|\{project\})+\/([a-z0-9.-]|\{project\})+$/, 'expected NAMESPACE/NAME'));
+const namespace = z.optional(z.string().check(z.regex(/^[a-z0-9-]+$/, 'expected the name of a namespace')));
 const mount = { mount: optionalText };
 
 const vaultAuth = z.discriminatedUnion('method', [
@@ -76,15 +80,15 @@ export const settingsSchema = z.strictObject({
   tenancy: z.optional(
     z.strictObject({
       mode: z.optional(z.enum(['single', 'projects'])),
-      serviceAccount: z.optional(z.string().check(z.regex(/^[^/]+\/[^/]+$/))),
+      serviceAccount: z.optional(namespacedName),
       secretsIn: z.optional(z.enum(['secrets', 'warn', 'anywhere'])),
-      allowSecrets: optionalTexts,
+      allowSecrets: z.optional(z.array(namespacedName)),
       allowPublic: z.optional(z.union([z.boolean(), z.array(text)])),
     }),
   ),
   stores: z.optional(z.record(z.string().check(z.regex(/^(?!generated$)[a-z][a-z0-9-]*$/)), store)),
-  state: z.optional(z.strictObject({ namespace: optionalText, directory: optionalText })),
-  argocd: z.optional(z.strictObject({ namespace: optionalText, useClusterSecrets: optionalFlag })),
+  state: z.optional(z.strictObject({ namespace, directory: optionalText })),
+  argocd: z.optional(z.strictObject({ namespace, useClusterSecrets: optionalFlag })),
   clusters: z.optional(
     z.array(z.strictObject({ name: optionalText, server: optionalText, kubeconfig: text, context: optionalText })),
   ),

@@ -25,6 +25,9 @@ export function validate<Schema extends z.ZodMiniType>(
 
 function describe(issue: Issue): string {
   if (issue.code === 'unrecognized_keys') return `unknown name ${issue.keys.map((key) => `"${key}"`).join(', ')}`;
+  if (issue.code === 'invalid_format') return issue.message;
+  if (issue.code === 'invalid_type' && issue.expected === 'string')
+    return 'expected a value of type string; put a number, or text that starts with "{", in quotes';
   if (issue.code === 'invalid_type') return `expected a value of type ${issue.expected}`;
   if (issue.code === 'invalid_value') return `expected one of: ${issue.values.join(', ')}`;
   if ('options' in issue && Array.isArray(issue.options)) return `expected one of: ${issue.options.join(', ')}`;

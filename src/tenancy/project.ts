@@ -1,10 +1,9 @@
+import { isProjectName, PROJECT_PLACEHOLDER } from '../config/contradictions.ts';
 import { withOverrides } from '../config/load.ts';
 import type { Settings, StoreSettings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
 import { mapStrings, type Value, valueAt } from '../yaml/value.ts';
 
-const PROJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
-const PLACEHOLDER = '{project}';
 /** The settings that say who a store's caller is. One of them must differ by project. */
 const CREDENTIALS = [
   ...['token', 'tokenFile', 'secretId', 'secretIdFile', 'password', 'passwordFile'].map((key) => ['auth', key]),
@@ -15,11 +14,11 @@ const CREDENTIALS = [
 /** The settings as they apply to `project`: its overrides merged in, and `{project}` filled in. */
 export function settingsFor(settings: Settings, project: string | undefined): Settings {
   if (project === undefined) return settings;
-  if (!PROJECT_NAME.test(project) || project.includes('..')) {
+  if (!isProjectName(project)) {
     throw new PurserError('identity', 'the project name is not a valid Kubernetes name', 'Name an AppProject.');
   }
   const { projects: _others, ...own } = withOverrides(settings, project);
-  return mapStrings(own as Value, (text) => text.replaceAll(PLACEHOLDER, project)) as Settings;
+  return mapStrings(own as Value, (text) => text.replaceAll(PROJECT_PLACEHOLDER, project)) as Settings;
 }
 
 /** In `projects` mode, a credential that all projects share would be a fall-back to Purser's own identity. */
@@ -32,7 +31,10 @@ export function refuseSharedCredentials(
   const shared = CREDENTIALS.find((path) => {
     if (valueAt(store as Value, ...path) === undefined) return false;
     const own = valueAt(settings as Value, 'projects', project, 'stores', storeName, ...path);
-    return own === undefined && !String(valueAt(settings as Value, 'stores', storeName, ...path)).includes(PLACEHOLDER);
+    return (
+      own === undefined &&
+      !String(valueAt(settings as Value, 'stores', storeName, ...path)).includes(PROJECT_PLACEHOLDER)
+    );
   });
   if (!shared) return;
   throw new PurserError(
@@ -58,8 +60,8 @@ export interface ServiceAccount {
 }
 
 export function serviceAccountOf(settings: Settings, project: string): ServiceAccount {
-  const pattern = settings.tenancy?.serviceAccount ?? `${argoCdNamespace(settings)}/purser-${PLACEHOLDER}`;
-  const [namespace = '', name = ''] = pattern.replaceAll(PLACEHOLDER, project).split('/');
+  const pattern = settings.tenancy?.serviceAccount ?? `${argoCdNamespace(settings)}/purser-${PROJECT_PLACEHOLDER}`;
+  const [namespace = '', name = ''] = pattern.replaceAll(PROJECT_PLACEHOLDER, project).split('/');
   return { namespace, name };
 }
 
