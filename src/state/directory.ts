@@ -36,7 +36,10 @@ export class DirectoryState implements StateStore {
         if (!record) return [];
         const [project, application] = ['project', 'application'].map((field) => textAt(parseJson(record.text), field));
         if (project !== undefined && application !== undefined) return [{ kind, project, application }];
-        throw stateError(`the record in ${join(this.root, name)} is damaged`, 'Move it away, and restore a backup.');
+        throw stateError(
+          `the record in ${join(this.root, name)} is damaged`,
+          'Restore it with purser state import --force, or remove it with purser state delete APP --project PROJECT.',
+        );
       }),
     );
   }
@@ -90,6 +93,8 @@ function readNewest(folder: string): StoredRecord | undefined {
     if (number === 0) return undefined;
     try {
       const text = readFileSync(join(folder, `${number}.json`), 'utf8');
+      // A writer that stalled can reuse a number that has been cleared away, but only while a higher one exists.
+      if (numbersIn(folder).some((other) => other > number)) continue;
       return { text, version: `${number}-${createHash('sha256').update(text).digest('hex')}` };
     } catch (error) {
       // A writer may have cleared this number away since the folder was listed.

@@ -9,6 +9,8 @@ const PLAIN_KEY = 'record.json';
 const COMPRESSED_KEY = 'record.json.br';
 const COMPRESS_ABOVE_BYTES = 32 * 1024;
 const SECRET_LIMIT_BYTES = 1024 * 1024;
+/** Keeps a page of the largest records below the limit on an answer's size. */
+const PAGE_SIZE = '20';
 
 /** One Secret for each record, read and written as Purser's own account. */
 export class KubernetesState implements StateStore {
@@ -23,13 +25,18 @@ export class KubernetesState implements StateStore {
   }
 
   async list(kind: RecordKey['kind']): Promise<RecordKey[]> {
-    const query = new URLSearchParams({ labelSelector: `${KIND_LABEL}=${kind}` });
-    const list = await this.#guard('read', this.client.get(`${pathOf(SECRETS, this.namespace)}?${query}`));
-    return listAt(list, 'items').map((secret) => ({
-      kind,
-      project: textAt(secret, 'metadata', 'annotations', 'purser/project') ?? '',
-      application: textAt(secret, 'metadata', 'annotations', 'purser/application') ?? '',
-    }));
+    const keys: RecordKey[] = [];
+    let next = '';
+    do {
+      const query = new URLSearchParams({ labelSelector: `${KIND_LABEL}=${kind}`, limit: PAGE_SIZE, continue: next });
+      const page = await this.#guard('read', this.client.get(`${pathOf(SECRETS, this.namespace)}?${query}`));
+      for (const secret of listAt(page, 'items')) {
+        const annotation = (name: string): string => textAt(secret, 'metadata', 'annotations', name) ?? '';
+        keys.push({ kind, project: annotation('purser/project'), application: annotation('purser/application') });
+      }
+      next = textAt(page, 'metadata', 'continue') ?? '';
+    } while (next !== '');
+    return keys;
   }
 
   async compareAndSwap(key: RecordKey, version: string | undefined, text: string): Promise<boolean> {

@@ -26,8 +26,14 @@ export async function exportLedgers(
     );
   }
   const ledgers: Ledger[] = [];
-  for (const { project, application } of owners)
-    ledgers.push((await LedgerSession.load(state, { project, application })).ledger);
+  for (const { project, application } of owners) {
+    const { exists, ledger } = await LedgerSession.load(state, { project, application });
+    if (!exists) {
+      const next = 'Run it again. If it stays so, a record has been renamed or has lost its purser/ annotations.';
+      throw stateError(`the ledger of "${project}/${application}" is listed, but cannot be found`, next);
+    }
+    ledgers.push(ledger);
+  }
   return armor.encode(await encrypter.encrypt(JSON.stringify({ format: FORMAT, ledgers })));
 }
 
@@ -52,6 +58,12 @@ export async function storeLedgers(state: StateStore, ledgers: readonly Ledger[]
   for (const ledger of ledgers) {
     const key = { kind: 'ledger', project: ledger.project, application: ledger.application } as const;
     const [text, current] = [JSON.stringify(ledger), await state.get(key)];
+    // This release cannot export a newer ledger, so replacing one could not be undone.
+    if (current && Number(valueAt(parseJson(current.text), 'format')) > ledger.format) {
+      throw stateError('the ledger has a newer format than this Purser reads', 'Upgrade Purser.').at(
+        state.describe(key),
+      );
+    }
     if (current?.text !== text) writes.push({ key, text, version: current?.version });
   }
   const clashes = replaces ? [] : writes.filter(({ version }) => version !== undefined);
