@@ -1,14 +1,14 @@
 import { randomInt } from 'node:crypto';
 import { memo } from '../async/memo.ts';
-import { Failures } from '../errors/error.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { type Address, invalidReference } from '../references/reference.ts';
 import type { Found, Store } from '../stores/store.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
-import { fieldId, isBinary, type OutputField, secretFields } from './fields.ts';
+import { fieldId, fieldsOfManifest, type OutputField, secretFields } from './fields.ts';
+import { Adoption } from './generated-adoption.ts';
 import type { LedgerSession } from './ledger/session.ts';
-import { cannotAdopt, LiveCluster } from './live.ts';
-import { findValue, keepsAll, recover } from './recover.ts';
+import { LiveCluster } from './live.ts';
+import { findValue } from './recover.ts';
 
 const DIGITS = '0123456789';
 const LETTERS = 'abcdefghijklmnopqrstuvwxyz';
@@ -17,6 +17,8 @@ const CHARSETS = new Map([
   ['hex', `${DIGITS}abcdef`],
 ]);
 const MAX_LENGTH = 4096;
+
+type RenderFields = () => Promise<OutputField[]>;
 
 /** `ref+generated://NAME`: a value that is made once for an application, and kept in its ledger. */
 export class GeneratedStore implements Store {
@@ -64,33 +66,64 @@ export class GeneratedStore implements Store {
     tenant: Tenant,
     notify: (text: string) => void,
   ): Promise<Manifest[]> {
+    const namespace = tenant.application.namespace ?? 'default';
     const fieldsOf = (manifests: Manifest[]): OutputField[] =>
-      secretFields(manifests, tenant.application.namespace ?? 'default');
+      manifests.flatMap((manifest) => fieldsOfManifest(manifest, namespace));
     let manifests = first;
     if (this.#newNames.size > 0) {
-      const other = await this.session.trial(() => {
-        for (const name of this.#newNames) this.#draw(name);
-        return renderAgain();
-      });
-      const otherValues = new Map(fieldsOf(other).map((field) => [fieldId(field), field.value]));
-      const affected = fieldsOf(first).filter((field) => otherValues.get(fieldId(field)) !== field.value);
-      const atRisk = await this.#liveValues(affected, new LiveCluster(tenant, notify));
-      const adopted = this.#adopt(atRisk, notify);
-      if (adopted.size > 0) manifests = await renderAgain();
-      this.#refuseLosses(atRisk, fieldsOf(manifests), adopted);
-      this.session.ledger.rotated = this.session.ledger.rotated.filter(
-        (id) => !affected.some((field) => fieldId(field) === id),
-      );
+      const render: RenderFields = async () => fieldsOf(await renderAgain());
+      // Outside a Secret, what merely follows a value is a checksum, and is meant to change.
+      const candidates = fieldsOf(first).filter((field) => field.holder === 'Secret' || this.#showsNewValue(field));
+      const affected = await this.#following([...this.#newNames], candidates, render);
+      const landings = await this.#landingsOf(affected, render);
+      const drawn = new Map([...this.#newNames].map((name) => [name, this.#valueOf(name)]));
+      const adoption = new Adoption(drawn, await this.#liveValues(affected, new LiveCluster(tenant, notify)));
+      for (const [name, { value, field }] of adoption.adopted) {
+        this.#set(name, value);
+        notify(`adopted the live value of ${field.owner.name}/${field.key} for ref+generated://${name}`);
+      }
+      if (adoption.adopted.size > 0) manifests = await renderAgain();
+
+      const { ledger } = this.session;
+      adoption.refuseLosses(fieldsOf(manifests), ledger);
+      ledger.rotated = ledger.rotated.filter((id) => !affected.some((field) => fieldId(field) === id));
+      for (const [name, fields] of landings) this.#noteLandings(name, fields);
     }
 
-    const fields = fieldsOf(manifests);
-    for (const [name, entry] of Object.entries(this.session.ledger.generated)) {
-      const ids = this.#recipes.has(name)
-        ? fields.filter(({ value }) => findValue(value, entry.value)).map(fieldId)
-        : [];
-      entry.landings = [...new Set([...entry.landings, ...ids])];
+    const fields = secretFields(manifests, namespace);
+    for (const name of this.#recipes.keys()) {
+      this.#noteLandings(
+        name,
+        fields.filter(({ value }) => findValue(value, this.#valueOf(name))),
+      );
     }
     return manifests;
+  }
+
+  /** Those of `fields` that change when `names` are drawn anew. */
+  async #following(names: string[], fields: OutputField[], render: RenderFields): Promise<OutputField[]> {
+    const other = await this.session.trial(() => {
+      for (const name of names) this.#draw(name);
+      return render();
+    });
+    const otherValues = new Map(other.map((field) => [fieldId(field), field.value]));
+    return fields.filter((field) => otherValues.get(fieldId(field)) !== field.value);
+  }
+
+  /** Where each new value lands. A hash of it counts, so that rotating the value frees the hash as well. */
+  async #landingsOf(affected: OutputField[], render: RenderFields): Promise<Map<string, OutputField[]>> {
+    const opaque = affected.filter((field) => !this.#showsNewValue(field));
+    const landings = new Map<string, OutputField[]>();
+    for (const name of this.#newNames) {
+      const isObvious = opaque.length === 0 || this.#newNames.size === 1;
+      const hashes = isObvious ? opaque : await this.#following([name], opaque, render);
+      landings.set(name, [...affected.filter(({ value }) => findValue(value, this.#valueOf(name))), ...hashes]);
+    }
+    return landings;
+  }
+
+  #showsNewValue({ value }: OutputField): boolean {
+    return [...this.#newNames].some((name) => findValue(value, this.#valueOf(name)));
   }
 
   async #liveValues(fields: OutputField[], cluster: LiveCluster): Promise<Map<OutputField, string>> {
@@ -99,37 +132,9 @@ export class GeneratedStore implements Store {
     return new Map(guarded.flatMap((field, index) => (values[index] === undefined ? [] : [[field, values[index]]])));
   }
 
-  /** A field that is the value alone says more than one that holds it among other text, so it is asked first. */
-  #adopt(atRisk: Map<OutputField, string>, notify: (text: string) => void): Set<string> {
-    const names = new Map([...this.#newNames].map((name) => [this.#valueOf(name), name]));
-    const adopted = new Set<string>();
-    for (const [field, live] of [...atRisk].sort(([a], [b]) => a.value.length - b.value.length)) {
-      for (const [value, old] of isBinary(live) ? [] : recover(field.value, [...names.keys()], live)) {
-        const name = names.get(value) as string;
-        if (adopted.has(name)) continue;
-        adopted.add(name);
-        this.#set(name, old);
-        notify(`adopted the live value of ${field.owner.name}/${field.key} for ref+generated://${name}`);
-      }
-    }
-    return adopted;
-  }
-
-  #refuseLosses(atRisk: Map<OutputField, string>, final: OutputField[], adopted: Set<string>): void {
-    const failures = new Failures();
-    const allAdopted = adopted.size === this.#newNames.size;
-    for (const [field, live] of atRisk) {
-      const value = final.find((each) => fieldId(each) === fieldId(field))?.value ?? '';
-      const used = [...this.#newNames].filter((name) => findValue(value, this.#valueOf(name)));
-      const agrees =
-        used.length > 0 ? used.every((name) => adopted.has(name) && findValue(live, this.#valueOf(name))) : allAdopted;
-      if (agrees || keepsAll(value, live)) continue;
-      const reason = used.some((name) => adopted.has(name))
-        ? 'another key holds a different one for the same name'
-        : 'the generated value cannot be read out of it';
-      failures.add(cannotAdopt(fieldId(field), this.session.ledger.application, reason));
-    }
-    failures.throwIfAny();
+  #noteLandings(name: string, fields: OutputField[]): void {
+    const entry = this.session.ledger.generated[name];
+    if (entry) entry.landings = [...new Set([...entry.landings, ...fields.map(fieldId)])];
   }
 
   #draw(name: string): void {
