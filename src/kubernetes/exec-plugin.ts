@@ -23,7 +23,9 @@ export async function execCredentials(plugin: ExecPlugin, signal: AbortSignal): 
   };
   const request = { apiVersion: plugin.apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } };
   const env = { ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(request) };
-  const { ok, stdout } = await run(plugin.command, plugin.args, { env, signal });
+  // Under Argo CD the working directory is a tenant's repository, where a program may look for code or settings.
+  const cwd = plugin.env.ARGOCD_APP_NAME ? '/' : undefined;
+  const { ok, stdout } = await run(plugin.command, plugin.args, { env, cwd, signal });
 
   const answer = ok ? parseJson(stdout.toString()) : undefined;
   const token = textAt(answer, 'status', 'token');

@@ -7,6 +7,9 @@ import type { Tenant } from '../tenancy/tenant.ts';
 import { locate, type Readings, readFields } from './read-fields.ts';
 import { Resolver, Stores } from './resolver.ts';
 
+/** Linux starts no program with a longer one. */
+const MAX_VARIABLE_BYTES = 128 * 1024;
+
 /** The environment with the references in Argo CD's `ARGOCD_ENV_*` variables resolved. An optional one that is absent is unset. */
 export async function resolveEnvironment(
   tenant: Tenant,
@@ -29,6 +32,8 @@ export async function resolveEnvironment(
         env[field.name] = content === undefined ? undefined : asText(content);
         if (env[field.name]?.includes('\0'))
           throw new PurserError('value', 'a variable cannot hold a NUL character', 'Add ?encode=base64.');
+        if (Buffer.byteLength(`${field.name}=${env[field.name]}`) >= MAX_VARIABLE_BYTES)
+          throw new PurserError('limit', 'the value is too large for a variable', 'Keep it under 128 KiB.');
       },
       ...locate(field),
     );

@@ -19,7 +19,8 @@ export interface Cluster {
 
 /** The clusters that the operator has given Purser access to. */
 export class Clusters {
-  readonly #opened = new Map<string, Cluster>();
+  /** By the entry that describes each: names need not be unique across the settings and Argo CD's Secrets. */
+  readonly #opened = new Map<object, Cluster>();
   readonly #secrets = once(async (): Promise<ClusterSecret[]> => {
     if (!this.settings.argocd?.useClusterSecrets) return [];
     const query = new URLSearchParams({ labelSelector: 'argocd.argoproj.io/secret-type=cluster' });
@@ -36,7 +37,7 @@ export class Clusters {
   ) {}
 
   management(): Cluster {
-    return this.#open(MANAGEMENT.name, () => currentConnection(this.env));
+    return this.#open(MANAGEMENT, () => currentConnection(this.env));
   }
 
   /** A cluster by Argo CD's name or server URL for it. The text only selects: it is never used as an address. */
@@ -45,21 +46,15 @@ export class Clusters {
       name === nameOrServer || server?.replace(/\/+$/, '') === nameOrServer.replace(/\/+$/, '');
 
     const listed = this.settings.clusters?.find(matches);
-    if (listed) {
-      return this.#open(listed.name ?? listed.server ?? '', () =>
-        kubeconfigConnection([listed.kubeconfig], listed.context, this.env),
-      );
-    }
+    if (listed) return this.#open(listed, () => kubeconfigConnection([listed.kubeconfig], listed.context, this.env));
     if (matches(MANAGEMENT)) return this.management();
 
     const secrets = (await this.#secrets()).filter(
       (secret) => matches(secret) && [project, ''].includes(secret.project),
     );
-    const [secret] = secrets;
+    const secret = secrets.find((each) => each.project === project) ?? secrets[0];
     if (secret && secrets.every(({ server }) => server === secret.server)) {
-      return secret.server === MANAGEMENT.server
-        ? this.management()
-        : this.#open(secret.server, () => secret.connection);
+      return secret.server === MANAGEMENT.server ? this.management() : this.#open(secret, () => secret.connection);
     }
     throw new PurserError(
       'destination',
@@ -68,7 +63,8 @@ export class Clusters {
     );
   }
 
-  #open(name: string, connect: () => Connection): Cluster {
-    return memo(this.#opened, name, () => ({ name, client: new KubernetesClient(connect(), this.signal) }));
+  #open(entry: { name?: string; server?: string }, connect: () => Connection): Cluster {
+    const name = entry.name || entry.server || '';
+    return memo(this.#opened, entry, () => ({ name, client: new KubernetesClient(connect(), this.signal) }));
   }
 }

@@ -40,7 +40,7 @@ export async function findDestination(
   if (allowed.size === 1 && only && !/[*?[{!]/.test(only)) return clusters.find(only, project);
   throw new PurserError(
     'destination',
-    'the destination cluster is not known: the Application does not exist yet, and its project allows several',
+    `the destination cluster is not known: the project ${project} has no such Application yet, and does not name exactly one cluster`,
     'Set the option `cluster` to its name or URL, or create the Application with kubectl, which does not render it first.',
   );
 }

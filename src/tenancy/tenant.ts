@@ -23,7 +23,7 @@ export class Tenant {
   readonly settings: Settings;
   readonly options: Options;
   readonly signal: AbortSignal;
-  readonly #clients = new Map<string, Promise<KubernetesClient>>();
+  readonly #clients = new Map<Cluster, Promise<KubernetesClient>>();
   readonly #clusters = once(
     async () => new (await import('./clusters.ts')).Clusters(this.settings, this.env, this.signal),
   );
@@ -85,7 +85,7 @@ export class Tenant {
   async client(clusterName?: string): Promise<KubernetesClient> {
     const account = this.isPerProject ? this.serviceAccount : undefined;
     const cluster = await this.#cluster(clusterName);
-    return memo(this.#clients, cluster.name, async () => {
+    return memo(this.#clients, cluster, async () => {
       if (!account) return cluster.client;
       return cluster.client.withToken(await (await import('./token.ts')).requestToken(cluster, account));
     });

@@ -20,14 +20,34 @@ export async function requestToken(cluster: Cluster, account: ServiceAccount, au
   const token = textAt(json, 'status', 'token');
   if (token) return token;
 
-  const name = `${account.namespace}/${account.name}`;
-  const problem =
-    status === 403
-      ? `Purser may not request a token for the ServiceAccount ${name}`
-      : `the ServiceAccount ${name} does not exist`;
+  const what = `the ServiceAccount ${account.namespace}/${account.name}`;
+  if (status === 404) {
+    const next = `Create it:\n${serviceAccountYaml(account)}`;
+    throw new PurserError('identity', `${what} does not exist in the cluster ${cluster.name}`, next);
+  }
+  // The refusal names the caller, which is who must be given the right.
+  const caller = /User "([^"]+)"/.exec(textAt(json, 'message') ?? '')?.[1] ?? 'PURSER';
   throw new PurserError(
     'identity',
-    `${problem} in the cluster ${cluster.name}`,
-    `Create it, and let Purser create serviceaccounts/token for it (docs/security.md):\n${serviceAccountYaml(account)}`,
+    `Purser may not request a token for ${what} in the cluster ${cluster.name}`,
+    `Create the account, and let Purser use it:\n${serviceAccountYaml(account)}\n${tokenGrantYaml(account, caller)}`,
   );
+}
+
+/** The grant names one account: without that, Purser could become any in the namespace, Argo CD's own included. */
+function tokenGrantYaml({ namespace, name }: ServiceAccount, caller: string): string {
+  const head = (kind: string): string[] => [
+    '---',
+    'apiVersion: rbac.authorization.k8s.io/v1',
+    `kind: ${kind}`,
+    `metadata: { name: ${name}-token, namespace: ${namespace} }`,
+  ];
+  const lines = [
+    ...head('Role'),
+    `rules: [{ apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [${name}], verbs: [create] }]`,
+    ...head('RoleBinding'),
+    `roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: ${name}-token }`,
+    `subjects: [{ apiGroup: rbac.authorization.k8s.io, kind: User, name: ${JSON.stringify(caller)} }]`,
+  ];
+  return lines.map((line) => `    ${line}`).join('\n');
 }
