@@ -1,0 +1,46 @@
+# All that Purser's own account needs. As a sidecar it runs under the repo-server's ServiceAccount.
+# Each project adds the right to request tokens for its one account: see examples/projects/red.yaml.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: purser-state
+---
+# Generated values. Only `purser state` and `purser status` use list and delete.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: purser-state
+  namespace: purser-state
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, update, list, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: purser-state
+  namespace: purser-state
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-state }
+subjects:
+  - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }
+---
+# Finding an application's destination cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: purser-destinations
+  namespace: argocd
+rules:
+  - apiGroups: [argoproj.io]
+    resources: [applications, appprojects]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: purser-destinations
+  namespace: argocd
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-destinations }
+subjects:
+  - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }

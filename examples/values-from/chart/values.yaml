@@ -1,0 +1,3 @@
+apiToken: ""
+serviceAccount:
+  roleArn: ""
