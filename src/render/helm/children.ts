@@ -4,7 +4,7 @@ import { findFields } from '../../references/fields.ts';
 import { foundIn } from '../../references/reference.ts';
 import type { HelmTemplate, HelmValues } from '../../sources/helm/template.ts';
 import { isTemplate } from '../../stable/chart.ts';
-import type { ValueSources } from './slots.ts';
+import type { ValueSources } from './overrides.ts';
 
 const CHILD_KIND = /kind["']?: *["']?Application(Set)?\b/;
 

@@ -4,13 +4,13 @@ import { asBytes, asValue } from '../../references/content.ts';
 import { type Field, findFields } from '../../references/fields.ts';
 import { soleReference } from '../../references/fill.ts';
 import { holdsMarker } from '../../references/markers.ts';
-import { invalidReference, type Reference } from '../../references/reference.ts';
+import { invalidReference } from '../../references/reference.ts';
 import { scan } from '../../references/scan.ts';
 import type { Chart } from '../../sources/helm/chart.ts';
 import type { HelmSource } from '../../sources/source.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { decodeFile } from '../../yaml/text.ts';
-import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap } from '../../yaml/value.ts';
 import { readFields } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
 
@@ -110,28 +110,4 @@ export function checkSyntax(layers: readonly Layer[]): void {
 export function fieldsOf(layer: Layer): Field[] {
   const { text = '' } = layer;
   return holdsMarker(text) || /\\[xuU]0*(3[cC]|2[bB])/.test(text) ? findFields(rootOf(layer), { avp: {} }) : [];
-}
-
-/**
- * Whether a stronger layer replaces what stands at `path`. Such a reference is not read: the default for one
- * environment may name a secret that another may not see.
- */
-export function isOverridden(path: Path, stronger: ValueMap): boolean {
-  for (let length = 1; length <= path.length; length++) {
-    const value = valueAt(stronger, ...path.slice(0, length));
-    if (value === undefined) return false;
-    if (isMap(value)) continue;
-    const reference = typeof value === 'string' ? soleReference(scan(value, { avp: {} }) ?? [])?.reference : undefined;
-    // What a reference yields may be absent, or a map that merges with what is below it.
-    return !reference || (length === path.length && isSingleValue(reference));
-  }
-  return false;
-}
-
-function isSingleValue(reference: Reference | PurserError): boolean {
-  if (reference instanceof PurserError) return true;
-  return (
-    !reference.isOptional &&
-    (reference.key.length > 0 || /^v1(\/[^/]+){4}$/.test(reference.path) || reference.store === 'generated')
-  );
 }

@@ -17,10 +17,11 @@ import { childReferences, mayHaveChildren } from './children.ts';
 import { explain, helmFailed, isAboutSchema } from './complaint.ts';
 import { type Engine, openEngine } from './engine.ts';
 import { checkSyntax, loadLayers } from './layers.ts';
+import type { ValueSources } from './overrides.ts';
 import { normalizeParameters } from './parameters.ts';
 import { authoredFields, type RenderTwin } from './provenance.ts';
 import { checkNumbers, checkQuoting } from './quoting.ts';
-import { findSlots, readSlots, type Slot, type ValueSources } from './slots.ts';
+import { findSlots, type ReadSlot, readSlots } from './slots.ts';
 import { buildValues, type Inspector } from './values.ts';
 
 const OUTPUT = 'the output of Helm';
@@ -70,7 +71,7 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
 async function resolveValues(
   helm: HelmTemplate,
   { resolver, tenant }: Pass,
-): Promise<{ sources: ValueSources; slots: Slot[] }> {
+): Promise<{ sources: ValueSources; slots: ReadSlot[] }> {
   const { chart, source } = helm;
   const failures = new Failures();
   const { parameters, listLayers } = normalizeParameters(source);

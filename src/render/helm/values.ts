@@ -12,15 +12,16 @@ import { isMap, mapValues, mergeMaps, type Path, type Value, valueAt } from '../
 import type { Datum } from '../exposure.ts';
 import { locate, showReference } from '../read-fields.ts';
 import { type Layer, rootOf } from './layers.ts';
+import type { ValueSources } from './overrides.ts';
 import { withValueAt } from './parameters.ts';
-import type { Slot, ValueSources } from './slots.ts';
+import type { ReadSlot } from './slots.ts';
 
 /** Sees each piece of data on its way into Helm, and may return a stand-in for it. */
 export type Inspector = (datum: Datum) => string | undefined;
 
 export function buildValues(
   sources: ValueSources,
-  slots: readonly Slot[],
+  slots: readonly ReadSlot[],
   source: HelmSource,
   inspect: Inspector,
 ): HelmValues {
@@ -60,7 +61,7 @@ export function buildValues(
 }
 
 /** The layer as JSON, in which no string can be taken for another type; undefined if it can go as it was written. */
-function resolvedText(layer: Layer, slots: Slot[], inspect: Inspector, failures: Failures): string | undefined {
+function resolvedText(layer: Layer, slots: ReadSlot[], inspect: Inspector, failures: Failures): string | undefined {
   if (layer.stored) return formatJson(admit(rootOf(layer), { ...layer.stored, source: layer.name }, inspect) as Value);
   if (slots.length === 0) return undefined;
   const root = structuredClone(rootOf(layer));
@@ -76,8 +77,7 @@ function resolvedText(layer: Layer, slots: Slot[], inspect: Inspector, failures:
   return formatJson(root);
 }
 
-function fillSlot({ parts, readings }: Slot, inspect: Inspector): Content | undefined {
-  if (!readings) return '';
+function fillSlot({ parts, readings }: ReadSlot, inspect: Inspector): Content | undefined {
   return fill(parts, (found) => {
     const resolved = readings.get(found);
     return resolved && admit(resolved.content, { isSecret: resolved.isSecret, source: showReference(found) }, inspect);

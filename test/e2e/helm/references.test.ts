@@ -1,58 +1,11 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { asArgoCd, chartYaml, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
 import { lacks, ROOT } from '../../support/tools.js';
-import { startVault } from '../../support/vault.js';
-import { base64, find, parseObjects, secretValues, Workspace } from '../../support/workspace.js';
-
-const PASSWORD = 't0p\\Sec!ret,=[x]';
-const PEM = '-----BEGIN CERTIFICATE-----\nMIIBszCCAVmgAwIBAgIU\n-----END CERTIFICATE-----\n';
-const DIGITS = { a: '08120457', b: '0123', c: '0451e03', d: '0o17', y: 'Off', n: 'NO' };
-const ref = (key: string) => `ref+vault://kv/shop#/${key}`;
-const UNREADABLE = 'ref+vault://kv/nowhere#/x';
-const secret = (...lines: string[]) => manifest('Secret', 'out', 'stringData', ...lines);
-const valuesOf = (objects: object[], name = 'out') => secretValues(find(objects, 'Secret', name));
-
-let vault: Awaited<ReturnType<typeof startVault>>;
-const workspaces: Workspace[] = [];
-beforeAll(async () => {
-  if (lacks('vault')) return;
-  vault = await startVault();
-  const shop = { pw: PASSWORD, ca: PEM, workers: 4, on: true, hosts: 'mq1:5672,mq2:5672', id: 'a"b', pin: 12345678 };
-  await vault.put('shop', { ...shop, licence: 'deadbeef', blob: base64([0, 0x7f, 0xff]), file: 'zone: a\nsize: 2\n' });
-  await vault.put('digits', DIGITS);
-});
-afterAll(async () => {
-  for (const workspace of workspaces) workspace.remove();
-  await vault?.stop();
-});
-
-/** A repository with the chart `app`, and the ways to render it. */
-function app(files: object, helm = 'helm') {
-  const workspace = new Workspace({ helm, env: vault.env }).chart('app', files);
-  workspaces.push(workspace);
-  const stores = { vault: { type: 'vault', address: vault.address, auth: { method: 'token', token: vault.token } } };
-  return {
-    workspace,
-    stores,
-    render: (...flags: string[]) => workspace.objects(['render', 'app', ...flags]),
-    failure: (...flags: string[]) => workspace.failure(['render', 'app', ...flags]),
-    generate: (parameters: object) =>
-      workspace.objects(['plugin', 'generate'], asArgoCd(workspace, 'app', parameters, { settings: { stores } })),
-  };
-}
-
-let stored = 0;
-/** Stores `data` as a new secret, and returns values that refer to each of its keys. */
-async function referTo(data: Record<string, unknown>) {
-  const name = `case-${stored++}`;
-  await vault.put(name, data);
-  return Object.fromEntries(Object.keys(data).map((key) => [key, `ref+vault://kv/${name}#/${key}`]));
-}
-
-const numbered = (texts: string[]) => Object.fromEntries(texts.map((text, index) => [`k${index}`, text]));
+import { base64, find, parseObjects, secretValues } from '../../support/workspace.js';
+import { app, DIGITS, numbered, PASSWORD, PEM, ref, referTo, secret, UNREADABLE, valuesOf, vault } from './shop.ts';
 
 for (const helm of ['helm', 'helm3']) {
   describe.skipIf(lacks(helm, 'vault'))(`references in values, with ${helm}`, () => {
@@ -132,6 +85,16 @@ for (const helm of ['helm', 'helm3']) {
       expect(dumped(objects, 'sessions')).toMatchObject({ ca: PEM, old: 'new' });
     });
 
+    it('gives what Helm gives for plain values when a parent leaves a key empty', async () => {
+      const { workspace, render } = app({ 'values.yaml': 'db:\n  pw:\n  tls:\n' }, helm);
+      const withDefaults = (pw: string) =>
+        workspace.chart('app/charts/db', { 'values.yaml': { pw, tls: { key: pw } }, 'dump.yaml': DUMP });
+      withDefaults('deadbeef');
+      const native = parseObjects((await workspace.run('helm', ['template', 'app'])).stdout);
+      withDefaults(ref('licence'));
+      expect(dumped(await render())).toEqual(dumped(native));
+    });
+
     it('carries any string from Vault to a Secret byte for byte', async () => {
       const pieces = [
         ref('pw'),
@@ -172,7 +135,7 @@ for (const helm of ['helm', 'helm3']) {
       });
       await fc.assert(property, {
         seed: helm === 'helm' ? 4 : 3,
-        numRuns: Number(process.env.PROPERTY_RUNS ?? 2),
+        numRuns: 2,
         endOnFailure: true,
       });
     });
@@ -181,13 +144,13 @@ for (const helm of ['helm', 'helm3']) {
 
 describe.skipIf(lacks('helm', 'vault'))('what a chart does with a value', () => {
   it('is done to the real one: indenting, JSON, the schema, encoding and checksums', async () => {
-    const { rotated } = await referTo({ rotated: 'first' });
+    await vault.put('rotated', { pw: 'first' });
     const { render } = app({
       'values.yaml': {
         ca: ref('ca'),
         site: { id: ref('id') },
         licence: ref('licence'),
-        pw: rotated,
+        pw: 'ref+vault://kv/rotated#/pw',
         n: ref('workers'),
       },
       'values.schema.json': { properties: { licence: { pattern: '^[a-f0-9]{8}$' } } },
@@ -206,7 +169,7 @@ describe.skipIf(lacks('helm', 'vault'))('what a chart does with a value', () => 
     expect(rest).toEqual({ ca: PEM, site: '{"id":"a\\"b"}', sum: 'a7937b64', port: '4', help: 'sort <in >out' });
     expect(objects[0]).not.toHaveProperty('stringData');
 
-    await vault.put(`case-${stored - 1}`, { rotated: 'second' });
+    await vault.put('rotated', { pw: 'second' });
     expect(valuesOf(await render()).sum).toBe('16367aac');
   });
 
@@ -302,138 +265,6 @@ describe.skipIf(lacks('helm', 'vault'))('what a chart does with a value', () => 
     });
     const env = withSettings(workspace, { stores, tenancy: { mode: 'single', secretsIn: 'secrets' } });
     expect(await workspace.failure(['render', 'app'], { env })).toContain(`ConfigMap/open > data.url > ${ref('pw')}`);
-  });
-});
-
-describe.skipIf(lacks('helm', 'vault'))('a chart that does not quote', () => {
-  const MISREAD = [
-    'a #b',
-    '0123',
-    'yes',
-    '~',
-    'null',
-    '1e3',
-    '0x1F',
-    '1_000',
-    '1.50',
-    ' lead',
-    'trail ',
-    '"q"',
-    "'s'",
-    '&a b',
-    '!t x',
-    '#all',
-    'line\n',
-    'a\n   b',
-    '[a]',
-    '{a: b}',
-    '|',
-  ];
-
-  it('fails for each value that YAML would change, and names only those', async () => {
-    const plain = numbered([...MISREAD, 'p@ss w0rd!', '6432', 'true', 'a#b']);
-    const values = await referTo({ ...plain, double: 'a\\tb', fold: 'one\n  two', single: "it''s" });
-    const lines = Object.keys(plain).map((key) => `${key}: {{ .Values.${key} }}`);
-    const quoted = [
-      'double: "{{ .Values.double }}"',
-      'fine: {{ quote .Values.double }}',
-      'fold: "{{ .Values.fold }}"',
-      'single: {{ squote .Values.single }}',
-    ];
-    const message = await app({ 'values.yaml': values, 'out.yaml': secret(...lines, ...quoted) }).failure();
-    const named = [...message.matchAll(/stringData\.(\w+)/g)].map(([, key]) => key);
-    expect(named.sort()).toEqual([...Object.keys(numbered(MISREAD)), 'double', 'fold', 'single'].sort());
-    expect(message).toContain('--resolve after');
-  });
-
-  it.for([
-    ['breaks the YAML', '*hunter: b #c', ''],
-    ['adds a key', 'x\n  hunter: y', ''],
-    ['ends the document with a space', 'hunter ', ''],
-    ['starts another document', 'x\n---\nkind: hunter', ''],
-    [
-      'is checked by the chart, so that no stand-in passes',
-      'hunter #2',
-      '{{ if not (contains "#" .Values.pw) }}{{ fail "weak" }}{{ end }}',
-    ],
-  ])('fails without showing a value that %s', async ([, pw, guard]) => {
-    const message = await app({
-      'values.yaml': await referTo({ pw }),
-      'out.yaml': guard + secret('pw: {{ .Values.pw }}'),
-    }).failure();
-    expect(message).toContain('app/templates/out.yaml');
-    expect(message).toContain('--resolve after');
-    expect(message).not.toContain('hunter');
-  });
-
-  it('raises no alarm for a chart that quotes, also where it writes the same text itself', async () => {
-    const data = numbered([...MISREAD, 'a\\tb', ' ', ':', 'x\n---\ny']);
-    const objects = await app({
-      'values.yaml': await referTo(data),
-      'quoted.yaml': secret(...Object.keys(data).map((key) => `${key}: {{ quote .Values.${key} }}`)),
-      'yaml.yaml': manifest('Secret', 'yaml', 'stringData', '{{- toYaml .Values | nindent 2 }}'),
-      'block.yaml': manifest(
-        'Secret',
-        'block',
-        'stringData',
-        'json: {{ toJson .Values | quote }}',
-        'text: |-\n    {{ .Values.k11 }}',
-      ),
-      'own.yaml': manifest('Pod', 'own', 'spec', 'hostNetwork: yes # a #b', 'mode: 0123', 'x: null'),
-    }).render();
-    expect(valuesOf(objects)).toEqual(data);
-    expect(valuesOf(objects, 'yaml')).toEqual(data);
-    expect(valuesOf(objects, 'block').text).toBe('"q"');
-  });
-});
-
-describe.skipIf(lacks('helm', 'helm3', 'vault'))("Helm's errors in a render with secrets", () => {
-  const values = { pw: ref('pw'), licence: ref('licence'), replicas: 1 };
-
-  it.for([
-    ['helm', '{{ fail .Values.pw }}'],
-    ['helm3', '{{ fail (printf "bad: %s" (.Values.pw | upper | b64enc)) }}'],
-    ['helm', '{{ if contains "!" .Values.pw }}{{ fail (substr 3 12 .Values.pw) }}{{ end }}'],
-    ['helm', '{{ include .Values.pw . }}'],
-    ['helm3', 'a: *{{ .Values.licence }}'],
-  ])('never hold a value, with %s and %s', async ([helm, template]) => {
-    const message = await app({ 'values.yaml': values, 'out.yaml': template }, helm).failure();
-    expect(message).toContain('app/templates/out.yaml');
-    expect(message).not.toMatch(new RegExp(`Sec!|deadbeef|${base64(PASSWORD.toUpperCase()).slice(0, 8)}`));
-  });
-
-  it.for(['helm', 'helm3'])(
-    'show what the schema says of ordinary values, and only the field of a secret, with %s',
-    async (helm) => {
-      const schema = { properties: { pw: { pattern: '^[a-z]+$' }, replicas: { type: 'string' } } };
-      const message = await app({ 'values.yaml': values, 'values.schema.json': schema }, helm).failure();
-      expect(message).toContain("at '/replicas': got number, want string");
-      expect(message).toContain('schema at /pw');
-      expect(message).not.toContain('Sec!');
-    },
-  );
-
-  it.for([
-    ['{{ required "a host is needed" .Values.host }}', 'a host is needed'],
-    ['\n{{ .Values.ingress.host }}', /out.yaml:2[\s\S]*nil pointer evaluating interface \{\}.host/],
-    ['{{ nothing }}', 'function "nothing" not defined'],
-    ['a: b\n c: d', 'mapping values are not allowed'],
-  ] as const)('stay readable for %j', async ([template, expected]) => {
-    expect(await app({ 'values.yaml': values, 'out.yaml': template }).failure()).toMatch(expected);
-  });
-
-  it("keeps secrets and Purser's credentials off Helm's command line and out of its environment", async () => {
-    const { workspace } = app({ 'values.yaml': values, 'dump.yaml': DUMP });
-    const log = join(workspace.base, 'calls');
-    workspace.write({ '../spy': `#!/bin/sh\n{ echo "$@"; env; } >> ${log}\nexec helm "$@"\n` });
-    await workspace.run('chmod', ['+x', '../spy']);
-    const flags = ['--set', `a=${ref('pw')},b=${ref('pin')}`, '--set-string', `c=x-${ref('licence')}`];
-    const objects = await workspace.objects(['render', 'app', ...flags], {
-      env: { PURSER_HELM: join(workspace.base, 'spy') },
-    });
-    expect(dumped(objects)).toMatchObject({ a: PASSWORD, b: 12345678, c: 'x-deadbeef' });
-    expect(readFileSync(log, 'utf8')).toContain('template');
-    expect(readFileSync(log, 'utf8')).not.toMatch(new RegExp(`Sec!|deadbeef|12345678|${vault.token}`));
   });
 });
 
