@@ -51,7 +51,8 @@ export function readConfigFile(path: string): Environment {
   const failures = new Failures();
   const variables = failures.attempt(() => {
     const text = decodeFile(readSettingFile(path, '--config-path'));
-    if (!/^\.(ya?ml|json)$/i.test(extname(path))) return parseEnv(text) as Environment;
+    // Node's parser loses the setting after a line of spaces, and misreads an indented comment.
+    if (!/^\.(ya?ml|json)$/i.test(extname(path))) return parseEnv(text.replace(/^[ \t]+(?=#|$)/gm, '')) as Environment;
     const root = parseYamlUntyped(text) ?? {};
     if (isMap(root)) return mapValues(root, (value) => (typeof value === 'string' ? value : ''));
     throw new PurserError('settings', 'the file is not a map of settings', 'Write lines such as `AVP_TYPE: vault`.');

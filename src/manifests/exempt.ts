@@ -1,19 +1,21 @@
 // The parts of an object in which references are left alone.
-import { mapAt, type Path, textAt, type ValueMap } from '../yaml/value.ts';
+import { type Path, textAt, type ValueMap, valueAt } from '../yaml/value.ts';
 
 const CHILD_SETTINGS = new Set<string | number>(['source', 'sources', 'sourceHydrator', 'generators', 'templatePatch']);
 
-export function annotationsOf(object: ValueMap): ValueMap {
-  return mapAt(object, 'metadata', 'annotations');
+/** An annotation as text, also where its quotes were forgotten. */
+export function annotation(object: ValueMap, name: string): string | undefined {
+  const value = valueAt(object, 'metadata', 'annotations', name);
+  return value === undefined ? undefined : typeof value === 'object' ? '' : String(value);
 }
 
 export function isIgnored(object: ValueMap): boolean {
-  return object.kind === 'CustomResourceDefinition' || String(annotationsOf(object)['purser/ignore']) === 'true';
+  return object.kind === 'CustomResourceDefinition' || annotation(object, 'purser/ignore') === 'true';
 }
 
 /** Whether `path` is under a key that the annotation `purser/ignore-keys` lists. */
 export function isUnderIgnoredKey(object: ValueMap, path: Path): boolean {
-  const keys = textAt(annotationsOf(object), 'purser/ignore-keys');
+  const keys = annotation(object, 'purser/ignore-keys');
   return keys?.split(',').some((key) => path.includes(key.trim())) ?? false;
 }
 

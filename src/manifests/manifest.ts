@@ -1,5 +1,5 @@
 import { parseYaml } from '../yaml/parse.ts';
-import { isMap, listAt, textAt, type ValueMap } from '../yaml/value.ts';
+import { isMap, textAt, type ValueMap } from '../yaml/value.ts';
 
 /** One document. It is parsed when first needed, and printed as it was written unless it was edited. */
 export class Manifest {
@@ -43,8 +43,10 @@ export class Manifest {
 }
 
 function unpack(object: ValueMap): ValueMap[] {
-  const isList = textAt(object, 'kind')?.endsWith('List') && Array.isArray(object.items);
-  return isList ? listAt(object, 'items').filter(isMap).flatMap(unpack) : [object];
+  const { items } = object;
+  if (!textAt(object, 'kind')?.endsWith('List') || !Array.isArray(items)) return [object];
+  // A custom kind such as AllowList may have items that are no objects, and none of them may be passed over.
+  return items.every((item) => item === null || isMap(item)) ? items.filter(isMap).flatMap(unpack) : [object];
 }
 
 /** `Kind/name`, for messages. */

@@ -28,6 +28,11 @@ test('JSON may be an object, a list or several objects', () => {
   expect(kinds).toEqual(['A', 'B', 'C']);
 });
 
+test('a kind that merely ends in List is one object', () => {
+  const [manifest] = readManifests('kind: AllowList\nitems: [a]\n', '');
+  expect(manifest?.objects).toEqual([{ kind: 'AllowList', items: ['a'] }]);
+});
+
 const doubling = (link: (previous: string) => string): string =>
   `kind: A\na0: &a0 {x: 1}\n${Array.from({ length: 60 }, (_, n) => `a${n + 1}: &a${n + 1} ${link(`*a${n}`)}`).join('\n')}`;
 

@@ -18,6 +18,8 @@ test.each([
   ['jsonPath {.users[-1].name}:{.users[0:1].age}', SHOP, 'b:3'],
   ['jsonPath {.users[?(@.age==5)].name}', SHOP, 'b'],
   ['jsonPath {range .users[*]}{.name}{"\\n"}{end}', SHOP, 'a\nb\n'],
+  ["jsonPath {.users[*]['name','age']}", SHOP, 'a b 3 5'],
+  ['jsonPath {.users[] .name}', SHOP, 'a'],
   ['jsonPath {..age}', SHOP, '3 5'],
   ['jsonPath {.a\\.b} {.id}', SHOP, '1 12345678'],
   ['jsonPath {.ports}', SHOP, '{"10":null,"9":"\\u003c"}'],

@@ -1,6 +1,6 @@
 import { isTrue } from '../config/environment.ts';
 import { type Failures, PurserError } from '../errors/error.ts';
-import { annotationsOf, belongsToChild, isIgnored, isUnderIgnoredKey } from '../manifests/exempt.ts';
+import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../manifests/exempt.ts';
 import { describeObject, isCoreKind, type Manifest } from '../manifests/manifest.ts';
 import { isSecret } from '../manifests/secret.ts';
 import { findFields } from '../references/fields.ts';
@@ -35,11 +35,7 @@ function mayHoldReferences({ kind, text }: Manifest): boolean {
 }
 
 function fieldsOf(object: ValueMap, dialect: Dialect): Omit<ManifestField, 'manifest' | 'object' | 'location'>[] {
-  const annotations = annotationsOf(object);
-  const avp = (name: string): string | undefined => {
-    const value = annotations[`avp.kubernetes.io/${name}`];
-    return value === undefined ? undefined : String(value ?? '');
-  };
+  const avp = (name: string): string | undefined => annotation(object, `avp.kubernetes.io/${name}`);
   if (isIgnored(object) || isTrue(avp('ignore'))) return [];
 
   const removesMissing = isTrue(avp('remove-missing'));

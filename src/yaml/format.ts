@@ -1,4 +1,4 @@
-// js-yaml's writer is not used: for text that starts with a tab it writes a block that Go's parser refuses.
+// js-yaml's writer is not used: it leaves text such as `0X1F` and `1_0e3` unquoted, which kubectl reads as numbers.
 // This one quotes whatever it is not sure of.
 import { quote } from './json.ts';
 import { typePlainScalar } from './scalars.ts';

@@ -70,7 +70,7 @@ describe.skipIf(lacks('vault'))('purser generate', () => {
     test.each([
       ['avp.yaml', lines((name, value) => `${name}: ${value}`)],
       ['avp.json', JSON.stringify(LOGIN, null, '\t')],
-      ['avp.env', lines((name, value) => `export ${name}=${value}`)],
+      ['avp.env', lines((name, value) => `  \n  # A comment\nexport ${name}=${value}`)],
       ['avp.toml', lines((name, value) => `${name} = "${value}"`)],
     ])('come from %s', async (name, text) => {
       workspace.write({ [name]: text });

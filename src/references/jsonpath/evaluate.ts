@@ -1,7 +1,7 @@
 import { PurserError } from '../../errors/error.ts';
 import { formatJson } from '../../yaml/json.ts';
 import { isMap, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
-import type { Step, Template } from './parse.ts';
+import type { Selector, Step, Template } from './parse.ts';
 
 /** Nested ranges and `..` multiply, so the work is bounded. */
 const MAX_STEPS = 2_000_000;
@@ -16,18 +16,21 @@ export function evaluateJsonPath(template: Template, root: Value): string {
   const follow = (path: Step[], start: Value, mustExist: boolean): Value[] =>
     path.reduce<Value[]>(
       (nodes, step) => {
-        const next = nodes.flatMap((node) => {
-          const selected = select(step, node);
-          spend(selected.length + 1);
-          return selected;
-        });
+        // As in kubectl, each choice of a union goes through all nodes before the next one does.
+        const next = (step.type === 'union' ? step.choices : [step]).flatMap((choice) =>
+          nodes.flatMap((node) => {
+            const selected = select(choice, node);
+            spend(selected.length + 1);
+            return selected;
+          }),
+        );
         if (mustExist && nodes.length > 0 && next.length === 0) refuseMissing(step);
         return next;
       },
       [start],
     );
 
-  const select = (step: Step, node: Value): Value[] => {
+  const select = (step: Selector, node: Value): Value[] => {
     switch (step.type) {
       case 'root':
         return [root];
@@ -43,8 +46,6 @@ export function evaluateJsonPath(template: Template, root: Value): string {
         return present(Array.isArray(node) ? node.at(step.index) : undefined);
       case 'slice':
         return Array.isArray(node) ? node.slice(step.start, step.end).filter((_, at) => at % step.stride === 0) : [];
-      case 'union':
-        return step.choices.flatMap((choice) => select(choice, node));
       case 'filter':
         return childrenOf(node).filter((item) =>
           compare(follow(step.left, item, false)[0], step.operator, follow(step.right, item, false)[0]),

@@ -1,12 +1,13 @@
 // kubectl's JSONPath templates. No library implements this dialect, with its `range` and its quoted literals.
 import { invalidReference } from '../reference.ts';
 
-export type Step =
+export type Step = Selector | { type: 'union'; choices: Selector[] };
+
+export type Selector =
   | { type: 'root' | 'children' | 'descendants' }
   | { type: 'field'; name: string }
   | { type: 'index'; index: number }
   | { type: 'slice'; start?: number; end?: number; stride: number }
-  | { type: 'union'; choices: Step[] }
   | { type: 'literal'; value: string | number | boolean }
   | { type: 'filter'; left: Step[]; operator?: string; right: Step[] };
 
@@ -73,6 +74,7 @@ function readPath(reader: Reader, depth: number): Step[] {
 
   const steps: Step[] = reader.take(/[$@]?/y)?.[0] === '$' ? [{ type: 'root' }] : [];
   for (;;) {
+    reader.take(/ +(?=[.[])/y);
     if (reader.take(/\.(?=\.)/y)) steps.push({ type: 'descendants' });
     const name = reader.take(/\.((?:\\.|[^\s.,[\]{}$@()=!<>\\])*)/y)?.[1];
     if (name === '*') steps.push({ type: 'children' });
@@ -96,7 +98,8 @@ function readBrackets(reader: Reader, depth: number): Step {
   return { type: 'union', choices };
 }
 
-function readChoice(reader: Reader): Step {
+function readChoice(reader: Reader): Selector {
+  if (reader.take(/(?<=\[)(?=\])/y)) return { type: 'index', index: 0 };
   if (reader.take(/\*/y)) return { type: 'children' };
   const quoted = reader.take(QUOTED);
   if (quoted) return { type: 'field', name: unquote(quoted[0]) };
