@@ -1,6 +1,7 @@
 import { memo } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
 import { pathOf } from '../kubernetes/client.ts';
+import type { Owner } from '../state/store.ts';
 import { isProtectedSecret, protectedSecret } from '../tenancy/policy.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type ValueMap } from '../yaml/value.ts';
@@ -24,6 +25,14 @@ export class LiveCluster {
   /** An object, or with an empty name a list. Undefined means absent, and never a denial or an outage. */
   get(name: ObjectName): Promise<ValueMap | undefined> {
     return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, () => this.#read(name));
+  }
+
+  /** The discovery document of an API group's version. */
+  resources(apiVersion: string): Promise<ValueMap | undefined> {
+    return memo(this.#objects, apiVersion, async () => {
+      if (!/^[a-z0-9][a-z0-9.-]*\/v[a-z0-9]+$/.test(apiVersion)) return undefined;
+      return (await this.tenant.client('destination')).get(`/apis/${apiVersion}`);
+    });
   }
 
   /** What `field` holds in the cluster now, for adoption. Undefined if it holds nothing, or need not be checked. */
@@ -71,12 +80,12 @@ export class LiveCluster {
   }
 }
 
-export function cannotAdopt(id: string, application: string, reason: string): PurserError {
+export function cannotAdopt(id: string, { project, application }: Owner, reason: string): PurserError {
   const [kind, namespace, name, ...key] = id.split('/');
   return new PurserError(
     'adoption',
     `the key ${key.join('/')} of ${kind} ${namespace}/${name} holds a value that would be overwritten: ${reason}`,
     'Keep it by supplying it (as a value, or a reference), or by restoring the state (purser state import). ' +
-      `To replace it: purser rotate ${application} ${name}/${key.join('/')} --discard-live --namespace ${namespace}`,
+      `To replace it: purser rotate ${application} --project ${project} ${name}/${key.join('/')} --discard-live --namespace ${namespace}`,
   );
 }

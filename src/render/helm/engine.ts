@@ -1,6 +1,8 @@
 import type { Manifest } from '../../manifests/manifest.ts';
 import { readManifests } from '../../manifests/read.ts';
 import type { HelmOutcome, HelmTemplate, HelmValues } from '../../sources/helm/template.ts';
+import { UNORDERED_FUNCTIONS } from '../../stable/template/functions.ts';
+import { purityOf } from '../../stable/template/purity.ts';
 import type { Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import type { Inspector } from './values.ts';
@@ -16,19 +18,39 @@ export interface Engine extends AsyncDisposable {
   runTwin(values: HelmValues, standIn: Inspector, skipSchemaValidation: boolean): Promise<HelmOutcome>;
 }
 
-export async function openEngine(helm: HelmTemplate, values: HelmValues, _pass: Pass): Promise<Engine> {
-  return plainEngine(helm, values);
+export async function openEngine(helm: HelmTemplate, values: HelmValues, pass: Pass): Promise<Engine> {
+  const { application, options } = pass.tenant;
+  const purity = options.stable === false ? 'pure' : purityOf(helm.chart.files, textsOf(values));
+  if (purity === 'pure') return plainEngine(helm, values);
+  if (purity === 'ordered' || application.caller === 'upload') {
+    if (purity === 'impure')
+      pass.notify(
+        'uploaded files get no generated value and no lookup, so random values differ from the deployed ones',
+      );
+    const { RewrittenChart } = await import('../../stable/template/chart.ts');
+    return plainEngine(helm, values, new RewrittenChart(helm.chart.files, { names: UNORDERED_FUNCTIONS }).changes);
+  }
+  return new (await import('./stable-engine.ts')).StableEngine(helm, values, textsOf(values), pass);
 }
 
-function plainEngine(helm: HelmTemplate, values: HelmValues): Engine {
+function plainEngine(helm: HelmTemplate, values: HelmValues, changes?: ReadonlyMap<string, Buffer>): Engine {
   return {
-    isRewritten: false,
+    isRewritten: changes !== undefined,
     async run() {
-      const outcome = await (await helm.prepare(values))();
+      const outcome = await (await helm.prepare(values, { changes }))();
       return 'output' in outcome ? { manifests: readManifests(outcome.output, 'the output of Helm') } : outcome;
     },
     lookedUp: () => [],
     runTwin: async (twin, _standIn, skipSchemaValidation) => (await helm.prepare(twin, { skipSchemaValidation }))(),
     [Symbol.asyncDispose]: async () => undefined,
   };
+}
+
+function textsOf({ defaults, files, parameters, fileParameters }: HelmValues): (string | Buffer)[] {
+  return [
+    ...defaults.values(),
+    ...files,
+    ...parameters.map(({ value }) => value),
+    ...fileParameters.map(({ content }) => content),
+  ];
 }

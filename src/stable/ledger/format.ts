@@ -20,7 +20,17 @@ const result = z.object({
 const draw = z.object({ function: z.string(), results: z.array(result) });
 
 /** A draw's place within a field, with the clues that tell it from its neighbours there. */
-const slot = z.object({ draw: z.string(), kind: z.string(), site: z.string(), entry: z.string(), line: z.string() });
+const slot = z.object({
+  draw: z.string(),
+  /** The function, and for a random one a fingerprint of its arguments. */
+  kind: z.string(),
+  /** Fingerprints of the template text that calls it, of the loop entry, and of the text around it in the field. */
+  site: z.string(),
+  entry: z.string(),
+  line: z.string(),
+  /** The last render of the field did not use it. */
+  isDormant: z.optional(z.boolean()),
+});
 
 /** A field of the output that generated values land in. */
 const landing = z.object({
@@ -33,18 +43,26 @@ const landing = z.object({
   templates: z.string(),
 });
 
+/** For each call site, the results that its calls get in turn, as `DRAW/INPUT`. */
+const answers = z.record(z.string(), z.array(z.string()));
+
 /** How to repeat a render in one run of Helm. Losing a plan costs time, never a password. */
 const plan = z.object({
+  /** Fingerprints of the chart with its values, and of what Helm must print. */
   inputs: z.string(),
   output: z.string(),
-  /** The draw that answers each call. */
-  calls: z.record(z.string(), z.string()),
-  /** The draws and inputs that the render used, as `DRAW/INPUT`. */
+  /** The templates that need rewriting, and the functions in them. */
+  files: z.array(z.string()),
+  names: z.array(z.string()),
+  needsServer: z.boolean(),
+  answers,
+  /** Every result that the render rests on, also those that a guard then skips. */
   results: z.array(z.string()),
-  /** What the chart sees of its own Secrets. */
-  view: z.enum(['generated', 'whole', 'nothing']),
-  /** The chart's own objects, with their generated keys. */
+  /** The chart's own objects that it looks up, with their generated keys. */
   own: z.record(z.string(), z.record(z.string(), z.string())),
+  /** How much it sees of them. Their other keys are not stored, so `whole` takes a first run with `firstAnswers`. */
+  view: z.enum(['generated', 'whole', 'nothing']),
+  firstAnswers: z.optional(answers),
   /** The landings whose pinned value replaces what the chart wrote. */
   pins: z.array(z.string()),
 });

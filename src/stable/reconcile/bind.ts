@@ -1,0 +1,85 @@
+// Gives each of today's calls the draw that the ledger has for the place where it lands. A call site and a counter
+// would not do: a new list entry or a moved template shifts them, and one password would take another's value.
+import { Failures, PurserError } from '../../errors/error.ts';
+import type { Owner } from '../../state/store.ts';
+import { parseFieldId } from '../fields.ts';
+import type { Reconciliation } from './context.ts';
+import type { Influence, Target } from './influence.ts';
+import { isBare, matchSlots } from './slots.ts';
+import type { Unit } from './units.ts';
+
+export function bindUnits(units: readonly Unit[], { targets, structural }: Influence, context: Reconciliation): void {
+  const { draws, release } = context;
+  bindByLanding(targets, context);
+
+  const landed = new Set(targets.flatMap((target) => target.units));
+  const sources = [...landed].filter((unit) => !structural.has(unit));
+  const repeats = new Map<Unit, number>();
+  for (const unit of units.filter((each) => !landed.has(each))) {
+    const original =
+      structural.has(unit) || context.isFresh(unit.first) ? undefined : originalOf(unit, sources, repeats);
+    const draw = original ? draws.drawOf(original) : release.loose[context.looseKey(unit.first)];
+    if (draw) draws.bind(unit, draw);
+  }
+}
+
+function bindByLanding(
+  targets: readonly Target[],
+  { draws, release, templates, fingerprint, owner }: Reconciliation,
+): void {
+  const failures = new Failures();
+  const bound = new Set<Unit>();
+  const claimed = new Set<string>();
+  for (const target of byAuthority(targets)) {
+    const landing = release.landings[target.id];
+    if (!landing) continue;
+    const { pairs, isAmbiguous } = matchSlots(target, landing, templates, fingerprint);
+    for (const [unit, { draw }] of pairs) {
+      // Outside Secrets a place may be a mere position in a list, so it cannot take what a Secret's key has claimed.
+      if (bound.has(unit) || (claimed.has(draw) && target.field.holder !== 'Secret')) continue;
+      draws.bind(unit, draw);
+      bound.add(unit);
+      claimed.add(draw);
+    }
+    if (isAmbiguous && !target.units.every((unit) => bound.has(unit))) failures.add(ambiguous(target, owner));
+  }
+  failures.throwIfAny();
+}
+
+/** A key of a Secret that is one value alone has the first word. */
+export function byAuthority(targets: readonly Target[]): Target[] {
+  const rank = (target: Target): number =>
+    (target.field.holder === 'Secret' ? 0 : 4) + (isBare(target) ? 0 : 2) + (target.visible.size > 0 ? 0 : 1);
+  return targets.toSorted((a, b) => rank(a) - rank(b));
+}
+
+/**
+ * A checksum annotation runs the Secret's template a second time. Answering with the first run's values makes it the
+ * checksum of the real Secret, so that pods restart when, and only when, that changes.
+ */
+function originalOf(echo: Unit, sources: readonly Unit[], repeats: Map<Unit, number>): Unit | undefined {
+  const { site, chain, entry, scope, args, nature } = echo.first;
+  const alike = sources.filter(
+    ({ first, calls }) =>
+      first.site === site && calls.length === echo.calls.length && (nature !== 'text' || first.args === args),
+  );
+  const likeness = ({ first }: Unit): number => {
+    const shared = chain.toReversed().findIndex((link, depth) => link !== first.chain.at(-1 - depth));
+    return (first.scope === scope ? 1e4 : 0) + (first.entry === entry ? 1e2 : 0) + (shared < 0 ? chain.length : shared);
+  };
+  // Among equals, as in a loop over replicas, each is repeated in turn.
+  const [original] = alike.toSorted(
+    (a, b) => likeness(b) - likeness(a) || (repeats.get(a) ?? 0) - (repeats.get(b) ?? 0),
+  );
+  if (original) repeats.set(original, (repeats.get(original) ?? 0) + 1);
+  return original;
+}
+
+function ambiguous({ id }: Target, { project, application }: Owner): PurserError {
+  const { namespace, name, key } = parseFieldId(id);
+  return new PurserError(
+    'adoption',
+    `the chart has changed how it writes the key ${key} of Secret ${namespace}/${name}, and its stored passwords cannot be told apart`,
+    `Supply them as values, or replace them: purser rotate ${application} --project ${project} ${name}/${key}`,
+  );
+}

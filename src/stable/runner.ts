@@ -1,0 +1,68 @@
+import { once } from '../async/memo.ts';
+import { type Call, CallTracker, type Oracle } from './calls.ts';
+import type { ChartFile } from './chart.ts';
+import { type Destination, Lookups, type View } from './lookups.ts';
+import { Output } from './output.ts';
+import { type Backend, type Capabilities, routes } from './server/routes.ts';
+import type { LookupServer } from './server/server.ts';
+import { type Extent, RewrittenChart } from './template/chart.ts';
+
+export type HelmRun = (server?: string) => Promise<{ output: string } | { complaint: string }>;
+
+/** What stable rendering needs of Helm. The chart, its values and its flags are already chosen. */
+export interface Helm {
+  files: readonly ChartFile[];
+  namespace: string;
+  prepare(changes: ReadonlyMap<string, Buffer>): Promise<HelmRun>;
+  capabilities(): Promise<Capabilities>;
+}
+
+export interface Run {
+  output: Output;
+  calls: Call[];
+  lookups: Lookups;
+}
+
+/** Helm refused the chart. Its words may hold secrets and show the rewriting, so they are not for the user. */
+export class Complaint extends Error {
+  constructor(
+    readonly text: string,
+    readonly lookups: Lookups,
+  ) {
+    super('Helm failed');
+  }
+}
+
+/** Runs one rewriting of a chart, as often as is needed. */
+export class Runner {
+  readonly chart: RewrittenChart;
+  readonly #prepared = once(() => this.helm.prepare(this.chart.changes));
+
+  constructor(
+    readonly helm: Helm,
+    extent: Extent,
+    private readonly destination: Destination,
+    /** Undefined if the chart is known to ask nothing. */
+    private readonly server: (() => Promise<LookupServer>) | undefined,
+  ) {
+    this.chart = new RewrittenChart(helm.files, extent);
+  }
+
+  async run(oracle: Oracle, view: View): Promise<Run> {
+    const tracker = new CallTracker(this.chart, oracle);
+    const lookups = new Lookups(this.destination, view);
+    const runHelm = await this.#prepared();
+    const respond = routes({ ...backendOf(this.helm, lookups), answer: (message) => tracker.answer(message) });
+    const outcome = await (this.server ? (await this.server()).serve(respond, runHelm) : runHelm());
+    if ('complaint' in outcome) throw new Complaint(outcome.complaint, lookups);
+    return { output: new Output(outcome.output, this.helm.namespace), calls: tracker.calls, lookups };
+  }
+}
+
+export function backendOf(helm: Helm, lookups: Lookups): Omit<Backend, 'answer'> {
+  return {
+    capabilities: () => helm.capabilities(),
+    resources: (apiVersion) => lookups.resources(apiVersion),
+    lookup: (name) => lookups.lookup(name),
+  };
+}

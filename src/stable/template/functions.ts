@@ -1,0 +1,59 @@
+// Helm's template functions whose result does not follow from their arguments alone.
+
+/**
+ * `text`, `number` and `time` are drawn once, whatever their arguments become. The others follow their arguments:
+ * a `shuffle` is still a password, while a `hash` or a `certificate` can be issued anew without harm.
+ */
+export type Nature = 'text' | 'number' | 'time' | 'shuffle' | 'hash' | 'certificate';
+
+export const DRAWING_FUNCTIONS = new Map<string, { arity: number; nature: Nature }>([
+  ['randAlphaNum', { arity: 1, nature: 'text' }],
+  ['randAlpha', { arity: 1, nature: 'text' }],
+  ['randNumeric', { arity: 1, nature: 'text' }],
+  ['randAscii', { arity: 1, nature: 'text' }],
+  ['randBytes', { arity: 1, nature: 'text' }],
+  ['uuidv4', { arity: 0, nature: 'text' }],
+  ['genPrivateKey', { arity: 1, nature: 'text' }],
+  ['randInt', { arity: 2, nature: 'number' }],
+  ['now', { arity: 0, nature: 'time' }],
+  ['shuffle', { arity: 1, nature: 'shuffle' }],
+  ['htpasswd', { arity: 2, nature: 'hash' }],
+  ['bcrypt', { arity: 1, nature: 'hash' }],
+  ['encryptAES', { arity: 2, nature: 'hash' }],
+  ['ago', { arity: 1, nature: 'hash' }],
+  ['durationRound', { arity: 1, nature: 'hash' }],
+  ['genCA', { arity: 2, nature: 'certificate' }],
+  ['genCAWithKey', { arity: 3, nature: 'certificate' }],
+  ['genSelfSignedCert', { arity: 4, nature: 'certificate' }],
+  ['genSelfSignedCertWithKey', { arity: 5, nature: 'certificate' }],
+  ['genSignedCert', { arity: 5, nature: 'certificate' }],
+  ['genSignedCertWithKey', { arity: 6, nature: 'certificate' }],
+]);
+
+/** These format a date, and take the present when it is no date. The number is that argument's position. */
+export const DATE_FUNCTIONS = new Map([
+  ['date', { arity: 2, dateAt: 1 }],
+  ['dateInZone', { arity: 3, dateAt: 1 }],
+  ['date_in_zone', { arity: 3, dateAt: 1 }],
+  ['htmlDate', { arity: 1, dateAt: 0 }],
+  ['htmlDateInZone', { arity: 2, dateAt: 0 }],
+]);
+
+/** These list a map in Go's random order. */
+export const UNORDERED_FUNCTIONS = ['keys', 'values'];
+
+export const IMPURE_NAMES = [...DRAWING_FUNCTIONS.keys(), ...DATE_FUNCTIONS.keys(), ...UNORDERED_FUNCTIONS];
+
+/** Takes a function's name, or a slot's kind, which starts with one. A date function draws only the time. */
+export function natureOf(name: string): Nature {
+  return DRAWING_FUNCTIONS.get(name.split(' ')[0] as string)?.nature ?? 'time';
+}
+
+export function followsInput(nature: Nature): boolean {
+  return nature === 'shuffle' || nature === 'hash' || nature === 'certificate';
+}
+
+/** Whether a value of this nature must never change unasked. */
+export function isPassword(nature: Nature): boolean {
+  return nature === 'text' || nature === 'number' || nature === 'shuffle';
+}

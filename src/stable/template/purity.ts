@@ -1,0 +1,44 @@
+// A quick look at whether a chart needs anything but plain `helm template`. Every chart pays for it.
+import { type ChartFile, isTemplate } from '../chart.ts';
+import { IMPURE_NAMES, UNORDERED_FUNCTIONS } from './functions.ts';
+import { lexActions } from './lex.ts';
+
+const NAMES = [...IMPURE_NAMES, 'lookup'];
+/** A name where a function can stand: not as a field, a variable or a YAML key. */
+const MENTION = new RegExp(`(?<![.$/])\\b(?:${NAMES.join('|')})\\b(?![:/])`);
+/** Names that no ordinary text holds, so that even in a string they may be on their way to `tpl`. */
+const TELLING = /\b(rand(Alpha|Numeric|Ascii|Bytes|Int)|uuidv4|gen(CA|PrivateKey|SelfSignedCert|SignedCert))/;
+/** An action, roughly, in text that may still be escaped for YAML or JSON. */
+const ROUGH_ACTION = /\{\{(?:"[^"\n]{0,200}"|`[^`]{0,200}`|[^}]|\}(?!\})){0,2000}/g;
+
+/** `ordered`: only `keys` and `values` need help. `impure`: the chart may draw, read the clock or look something up. */
+export type Purity = 'pure' | 'ordered' | 'impure';
+
+export function purityOf(files: readonly ChartFile[], values: readonly (string | Buffer)[]): Purity {
+  let purity: Purity = 'pure';
+  const templates = files.filter(isTemplate);
+  for (const { content } of templates) {
+    if (!MENTION.test(content.toString('latin1'))) continue;
+    for (const { tokens } of lexActions(content.toString()) ?? []) {
+      for (const { type, text } of tokens) {
+        if (type === 'word' && UNORDERED_FUNCTIONS.includes(text)) purity = 'ordered';
+        else if (type === 'word' && NAMES.includes(text)) return 'impure';
+        else if (type === 'string' && (TELLING.test(text) || mayBeImpureTemplate(text))) return 'impure';
+      }
+    }
+  }
+
+  const readable = files.filter((file) => !isTemplate(file) && isInput(file));
+  const strings = [...values, ...readable.map(({ content }) => content)];
+  const reachesTpl = strings.some((text) => text.includes('{{') && mayBeImpureTemplate(text.toString()));
+  return reachesTpl && templates.some(({ content }) => content.includes('tpl')) ? 'impure' : purity;
+}
+
+/** Whether the file can bear on what the templates write. */
+export function isInput({ name }: ChartFile): boolean {
+  return !/^crds\/|^(README|CHANGELOG)[^/]*$|^values\.schema\.json$/.test(name);
+}
+
+function mayBeImpureTemplate(text: string): boolean {
+  return text.match(ROUGH_ACTION)?.some((action) => MENTION.test(action.replace(/\\[nrt]/g, ' '))) ?? false;
+}
