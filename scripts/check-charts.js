@@ -3,8 +3,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { chartsIn } from '../test/support/public-charts.js';
 import { startKubernetes } from '../test/support/kubernetes.js';
+import { chartsIn } from '../test/support/public-charts.js';
 import { installTools, tool } from '../test/support/tools.js';
 import { parseObjects, Workspace } from '../test/support/workspace.js';
 

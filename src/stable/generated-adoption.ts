@@ -35,7 +35,7 @@ export class Adoption {
       const reason = this.#dissenters.has(field)
         ? 'another key holds a different one for the same name'
         : 'the generated value cannot be read out of it';
-      failures.add(cannotAdopt(fieldId(field), `${application} --project ${project}`, reason));
+      failures.add(cannotAdopt(fieldId(field), { project, application }, reason));
     }
     failures.throwIfAny();
   }

@@ -1,4 +1,4 @@
-// The only module that knows js-yaml. Stay on version 4: version 5 refuses loose YAML that kubectl accepts.
+// Stay on js-yaml 4: version 5 refuses loose YAML that kubectl accepts.
 import { FAILSAFE_SCHEMA, type LoadOptions, loadAll, type Schema, Type, YAMLException } from 'js-yaml';
 import { PurserError } from '../errors/error.ts';
 import { checkExpansion, MAX_DEPTH, tooDeep, tooManyAliases } from './limits.ts';

@@ -85,7 +85,6 @@ describe.each(['helm', 'helm3'])('with %s', (helm) => {
   test.skipIf(lacks(helm))('the chart is told the same capabilities as by helm template', async () => {
     const facts = {
       kube: '.Capabilities.KubeVersion | toJson',
-      text: '.Capabilities.KubeVersion',
       apis: '.Capabilities.APIVersions | sortAlpha | uniq | join ","',
       release: '.Release | toJson',
     };

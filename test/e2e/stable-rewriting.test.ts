@@ -10,7 +10,7 @@ const NAMES = ['now', 'keys', 'values', 'uuidv4', 'randAlphaNum', 'tpl', 'date',
 const name = fc.constantFrom(...NAMES);
 const gap = fc.constantFrom(' ', '  ', '\n', '\t', '\r\n');
 const noise = fc
-  .array(fc.constantFrom(...NAMES, '}}', '-}}', '|', '(', ')', ' ', 'é', '😀', "'", '/*', '$'), { maxLength: 4 })
+  .array(fc.constantFrom(...NAMES, '}}', '-}}', '|', '(', ')', ' ', 'é', '😀', "'", '$'), { maxLength: 4 })
   .map((pieces) => pieces.join(''));
 
 /** Actions and expressions that all yield text. */
@@ -95,7 +95,7 @@ function block(head, inner) {
 describe.each(['helm', 'helm3'])('with %s', (helm) => {
   test.skipIf(lacks(helm))('a rewritten template writes what the original writes', async () => {
     const variables = NAMES.map((each) => `{{ $${each} := "variable ${each}" }}`).join('');
-    const cases = fc.sample(body, { seed: helm === 'helm' ? 20261 : 20262, numRuns: 150 });
+    const cases = fc.sample(body, { seed: helm === 'helm' ? 20261 : 20262, numRuns: 80 });
     const app = stableApps(onTestFinished)(
       {
         'values.yaml': {

@@ -24,10 +24,11 @@ const slot = z.object({
   draw: z.string(),
   /** The function, and for a random one a fingerprint of its arguments. */
   kind: z.string(),
-  /** Fingerprints of the template text that calls it, of the loop entry, and of the text around it in the field. */
+  /** Fingerprints of the template text that calls it, and of the loop entry if there is one. */
   site: z.string(),
   entry: z.string(),
-  line: z.string(),
+  /** Where its value can be read in the field: fingerprints of the text before it, after it and above it. */
+  around: z.optional(z.tuple([z.string(), z.string(), z.string()])),
   /** The last render of the field did not use it. */
   isDormant: z.optional(z.boolean()),
 });

@@ -76,7 +76,7 @@ function rotateInRelease(release: Release, isChosen: (id: string) => boolean): s
 
 /** A certificate is replaced without the CA that signed it, and a hash without the password behind it. */
 function ownDraws(slots: Release['landings'][string]['slots']): string[] {
-  const visible = slots.filter(({ line }) => line !== '');
+  const visible = slots.filter(({ around }) => around);
   return (visible.length > 0 ? visible : slots).map(({ draw }) => draw);
 }
 

@@ -21,6 +21,14 @@ export function bindUnits(units: readonly Unit[], { targets, structural }: Influ
     const draw = original ? draws.drawOf(original) : release.loose[context.looseKey(unit.first)];
     if (draw) draws.bind(unit, draw);
   }
+
+  // An earlier render may have missed where a draw lands. Its call then still leads to it.
+  const inSecrets = new Set(targets.filter(({ field }) => field.holder === 'Secret').flatMap((target) => target.units));
+  const placed = new Set(Object.values(release.landings).flatMap(({ slots }) => slots.map(({ draw }) => draw)));
+  for (const unit of sources.filter((each) => draws.isNew(each) && !inSecrets.has(each))) {
+    const draw = release.loose[context.looseKey(unit.first)];
+    if (draw && !placed.has(draw)) draws.redirect(draws.drawOf(unit), draw);
+  }
 }
 
 function bindByLanding(

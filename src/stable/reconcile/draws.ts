@@ -8,6 +8,9 @@ import type { Unit } from './units.ts';
 
 export type Fingerprint = (...parts: (string | Buffer)[]) => string;
 
+/** Only Helm can make another value of these that a chart could still use. */
+const HAS_STRUCTURE = new Set(['genPrivateKey', 'encryptAES']);
+const IS_DURATION = new Set(['ago', 'durationRound']);
 /** So far that a date changes in every part. */
 const TIME_SHIFT_MS = (((399 * 24 + 1) * 60 + 1) * 60 + 1) * 1001;
 
@@ -83,17 +86,18 @@ export class Draws implements Oracle {
   /** An oracle under which `units`, and what follows from them, come out differently. It leaves no trace here. */
   varying(units: Iterable<Unit>): Oracle {
     const varied = new Set([...units].flatMap(({ calls }) => calls.map((call) => this.refer(call).draw)));
-    const trialKey = (call: Question): string => `${call.key} ${call.args}`;
+    const isVaried = (call: Question): boolean => this.#bindings.has(call.key) && varied.has(this.refer(call).draw);
+    const trialKey = (call: Question): string => `${call.key} ${call.args} ${isVaried(call)}`;
     return {
       recall: (call) => {
         const bound = this.#bindings.has(call.key) ? this.refer(call) : undefined;
         const known = bound && this.all[bound.draw]?.results.find(({ input }) => input === bound.input)?.value;
-        if (known !== undefined && !varied.has(bound?.draw ?? '')) return known;
+        if (known !== undefined && !isVaried(call)) return known;
         if (call.nature === 'time') return new Date(this.#now.getTime() + TIME_SHIFT_MS).toISOString();
-        const isPlain = known !== undefined && call.site.name !== 'genPrivateKey' && !followsInput(call.nature);
-        return isPlain
-          ? memo(this.#trialValues, trialKey(call), () => vary(known))
-          : this.#trialValues.get(trialKey(call));
+        if (known === undefined || typeof known === 'object' || HAS_STRUCTURE.has(call.site.name)) {
+          return this.#trialValues.get(trialKey(call));
+        }
+        return memo(this.#trialValues, trialKey(call), () => vary(known, IS_DURATION.has(call.site.name)));
       },
       remember: (call, value) => void this.#trialValues.set(trialKey(call), value),
     };
@@ -106,11 +110,11 @@ export class Draws implements Oracle {
   }
 }
 
-/** A value of the same shape that differs in every letter and digit. A number stays in any range that it was in, nearly always. */
-function vary(value: Drawn): Drawn {
+/** A value of the same shape that differs in every digit, and unless `keepsLetters` in every letter. */
+function vary(value: string | number, keepsLetters: boolean): Drawn {
   if (typeof value === 'number') return value > 0 ? value - 1 : value + 1;
   const alphabets = ['0123456789', 'abcdef', 'ghijklmnopqrstuvwxyz', 'ABCDEFGHIJKLMNOPQRSTUVWXYZ'];
-  const varied = String(value).replace(/[a-z\d]/gi, (character) => {
+  const varied = String(value).replace(keepsLetters ? /\d/g : /[a-z\d]/gi, (character) => {
     const alphabet = alphabets.find((each) => each.includes(character)) as string;
     return alphabet.charAt((alphabet.indexOf(character) + randomInt(1, alphabet.length)) % alphabet.length);
   });

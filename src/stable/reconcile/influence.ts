@@ -1,8 +1,10 @@
 // Finds where each draw lands. Charts hash, shuffle and splice their draws, so a search of the output is not enough:
 // the chart is run again with some draws changed, and a field that stays the same depends on none of those.
+import { encodeBase64 } from '../../yaml/text.ts';
 import { fieldId, type OutputField } from '../fields.ts';
 import type { Output, Position } from '../output.ts';
 import { findValue, layersOf } from '../recover.ts';
+import { narrow, type Probe, type Suspects } from './search.ts';
 import { isTelling, tracesOf, type Unit } from './units.ts';
 
 /** A field that depends on draws. */
@@ -13,7 +15,14 @@ export interface Target {
   field: OutputField;
   units: Unit[];
   /** The units whose value can be read in it, each with the text around it. */
-  visible: Map<Unit, string>;
+  visible: Map<Unit, Surroundings>;
+}
+
+/** The text beside a value, up to the next value or the end of the line, and the line above if that holds none. */
+export interface Surroundings {
+  before: string;
+  after: string;
+  above: string;
 }
 
 export interface Influence {
@@ -22,73 +31,29 @@ export interface Influence {
   structural: Set<Unit>;
 }
 
-export type Probe = (varied: readonly Unit[]) => Promise<Output>;
-
-const PARALLEL_PROBES = 3;
 const CONTEXT_LENGTH = 80;
 
 export async function traceInfluence(survey: Output, units: readonly Unit[], probe: Probe): Promise<Influence> {
   const allVaried = await probe(units);
-  const suspects = new Map<Position, Set<Unit>>();
-  const visibleAt = new Map<Position, Map<Unit, string>>();
+  const fields = new Map<Position, Suspects & Pick<Target, 'field' | 'visible'>>();
   for (const position of survey.changedIn(allVaried)) {
     const field = survey.at(position) as OutputField;
     const visible = visibleIn(field.value, units);
     if (visible.size === 0 && isChecksum(field)) continue;
-    suspects.set(position, new Set(units));
-    visibleAt.set(position, visible);
+    fields.set(position, { field, visible, possible: new Set(units), certain: new Set(visible.keys()) });
   }
-
-  /** The units that some field may or may not depend on. */
-  const inDoubt = (): Unit[] =>
-    units.filter((unit) =>
-      [...suspects].some(([position, left]) => left.size > 1 && left.has(unit) && !visibleAt.get(position)?.has(unit)),
-    );
-  const test = async (pools: Unit[][]): Promise<void> => {
-    const waiting = pools.filter((pool) => pool.length > 0);
-    const work = async (): Promise<void> => {
-      for (let pool = waiting.pop(); pool; pool = waiting.pop()) {
-        const output = await probe(pool);
-        for (const [position, left] of suspects) {
-          if (output.at(position)?.value === survey.at(position)?.value) for (const unit of pool) left.delete(unit);
-        }
-      }
-    };
-    await Promise.all(Array.from({ length: PARALLEL_PROBES }, work));
-  };
-
-  // Most unseen units land only in checksums, or nowhere, and one run clears them all.
-  const unseen = units.filter((unit) => ![...visibleAt.values()].some((visible) => visible.has(unit)));
-  if (unseen.length < units.length && inDoubt().length > 0) await test([unseen]);
-  await test(halvings(inDoubt()));
-  await test(inDoubt().map((unit) => [unit]));
+  await narrow(fields, units, { survey, allVaried, probe });
 
   const structural = new Set<Unit>();
   const targets: Target[] = [];
   const taken = new Set<string>();
-  for (const [position, left] of suspects) {
-    const field = survey.at(position) as OutputField;
+  for (const [position, { field, visible, possible }] of fields) {
     const other = allVaried.at(position);
-    if (!other) for (const unit of left) structural.add(unit);
-    else if (left.size > 0)
-      targets.push({
-        position,
-        id: stableId(field, other, taken),
-        field,
-        units: [...left],
-        visible: visibleAt.get(position) as Map<Unit, string>,
-      });
+    if (!other) for (const unit of possible) structural.add(unit);
+    else if (possible.size > 0)
+      targets.push({ position, id: stableId(field, other, taken), field, units: [...possible], visible });
   }
   return { targets, structural };
-}
-
-/** Pools that tell any one unit from all others, where that takes fewer runs than trying each by itself. */
-function halvings(units: Unit[]): Unit[][] {
-  const bits = Math.ceil(Math.log2(units.length));
-  if (!(units.length > 3 * bits + 2)) return [];
-  return Array.from({ length: 2 * bits }, (_, pool) =>
-    units.filter((_unit, index) => ((index >> (pool >> 1)) & 1) === pool % 2),
-  );
 }
 
 /** An annotation or label that only tells when something else has changed. */
@@ -101,22 +66,42 @@ export function isChecksum({ path, value }: OutputField): boolean {
   );
 }
 
-function visibleIn(text: string, units: readonly Unit[]): Map<Unit, string> {
-  const isAlone = (trace: string): boolean => layersOf(text).some((layer) => layer.trim() === trace);
-  const spots = units.flatMap((unit) => {
-    const trace = tracesOf(unit).find((each) => (isTelling(each) ? findValue(text, each) : isAlone(each)));
-    return trace ? [{ unit, trace }] : [];
-  });
-  const contextOf = (trace: string): string => {
+function visibleIn(text: string, units: readonly Unit[]): Map<Unit, Surroundings> {
+  const layers = layersOf(text);
+  const isVisible = (trace: string): boolean =>
+    isTelling(trace) ? findValue(text, trace) !== undefined : layers.some((layer) => layer.trim() === trace);
+  const spots = units.flatMap((unit) =>
+    tracesOf(unit)
+      .filter(isVisible)
+      .slice(0, 1)
+      .map((trace) => ({ unit, trace })),
+  );
+  // Short values can be equal by chance, and then the one in the field cannot be told by looking.
+  const telling = spots.filter((spot) => units.every((unit) => unit === spot.unit || tracesOf(unit)[0] !== spot.trace));
+
+  const surroundingsOf = (trace: string): Surroundings => {
     const { layer, index } = findValue(text, trace) ?? { layer: '', index: 0 };
-    const end = layer.indexOf('\n', index + trace.length);
-    const line = layer.slice(layer.lastIndexOf('\n', index) + 1, end < 0 ? undefined : end);
-    const [before = '', after = ''] = spots
-      .reduce((rest, spot) => (spot.trace === trace ? rest : rest.replaceAll(spot.trace, '\0')), line)
-      .split(trace);
-    return `${before.split('\0').at(-1)?.trimStart().slice(-CONTEXT_LENGTH)}\0${after.split('\0')[0]?.trimEnd().slice(0, CONTEXT_LENGTH)}`;
+    const length = layer.startsWith(trace, index) ? trace.length : encodeBase64(trace).length;
+    const masked = (part: string): string => spots.reduce((rest, spot) => rest.replaceAll(spot.trace, '\0'), part);
+    const [before = '', above = ''] = masked(layer.slice(0, index).split('\n').slice(-2).join('\n'))
+      .split('\n')
+      .reverse();
+    const after = masked(
+      layer
+        .slice(index + length)
+        .split('\n', 1)
+        .join(),
+    );
+    return {
+      before: before
+        .slice(before.lastIndexOf('\0') + 1)
+        .trimStart()
+        .slice(-CONTEXT_LENGTH),
+      after: after.split('\0', 1).join().trimEnd().slice(0, CONTEXT_LENGTH),
+      above: above.includes('\0') ? '' : above.trim(),
+    };
   };
-  return new Map(spots.map(({ unit, trace }) => [unit, contextOf(trace)]));
+  return new Map(telling.map(({ unit, trace }) => [unit, surroundingsOf(trace)]));
 }
 
 /** The field's id, with a star for each random part of its object's name or its path. */

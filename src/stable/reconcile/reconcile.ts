@@ -6,9 +6,10 @@ import { hiddenView } from '../view.ts';
 import { bindUnits } from './bind.ts';
 import type { Reconciliation } from './context.ts';
 import { settleGuards } from './guards.ts';
-import { type Probe, traceInfluence } from './influence.ts';
+import { traceInfluence } from './influence.ts';
 import { keepValues } from './keep.ts';
 import { planOf, recordLandings, recordLoose } from './record.ts';
+import type { Probe } from './search.ts';
 import type { Survey } from './survey.ts';
 import { unitsOf } from './units.ts';
 

@@ -33,13 +33,17 @@ export function recordLandings(targets: readonly Target[], { pins }: Kept, final
   }
 }
 
-/** Notes the draws that no landing leads to. */
+/** Notes draws by their call too, except those in Secrets: a small change may show in one run and not in the next. */
 export function recordLoose(
   calls: readonly Call[],
   targets: readonly Target[],
   { release, draws, looseKey }: Reconciliation,
 ): void {
-  const landed = new Set(targets.flatMap(({ units }) => units.map((unit) => draws.drawOf(unit))));
+  const landed = new Set(
+    targets
+      .filter(({ field }) => field.holder === 'Secret')
+      .flatMap(({ units }) => units.map((unit) => draws.drawOf(unit))),
+  );
   for (const call of calls) {
     const { draw, input } = draws.refer(call);
     if (!landed.has(draw) && (input === '' || followsInput(call.nature))) release.loose[looseKey(call)] = draw;

@@ -10,13 +10,13 @@ export type Clues = Omit<Slot, 'draw' | 'isDormant'>;
 
 export function cluesOf(unit: Unit, { visible }: Target, fingerprint: Fingerprint): Clues {
   const { site, chain, entry, args, nature } = unit.first;
-  const context = visible.get(unit);
+  const text = visible.get(unit);
   const short = (...parts: string[]): string => fingerprint(...parts).slice(0, 10);
   return {
     kind: nature === 'text' || nature === 'number' ? `${site.name} ${short(args)}` : site.name,
     site: short(...[...chain, site].map(({ source }) => source)),
     entry: entry && short(entry),
-    line: context === undefined ? '' : short(context),
+    ...(text && { around: [short(text.before), short(text.after), short(text.above)] }),
   };
 }
 
@@ -63,19 +63,31 @@ export function matchSlots(target: Target, landing: Landing, templates: string, 
     }
   };
 
-  pair((now, old) => now.entry === old.entry && now.site === old.site && now.line === old.line);
-  pair((now, old) => now.entry === old.entry && now.line === old.line && now.line !== '');
-  pair((now, old) => now.entry === old.entry && now.site === old.site);
-  pair((now, old) => (now.entry === '' || old.entry === '') && now.line === old.line && now.line !== '', true);
+  const isSameText = (now: Clues, old: Slot, parts: number): boolean =>
+    now.around?.slice(0, parts).every((part, index) => part === old.around?.[index]) ?? false;
+  const isSameCall = (now: Clues, old: Slot): boolean => now.entry === old.entry && now.site === old.site;
+  const isNamedByPrefix = (now: Clues): boolean =>
+    [[...clues.values()], landing.slots].every(
+      (all) => all.filter(({ around }) => around?.[0] === now.around?.[0]).length === 1,
+    );
+
+  pair((now, old) => isSameCall(now, old) && isSameText(now, old, 3));
+  pair((now, old) => isSameCall(now, old) && isSameText(now, old, 2));
+  pair((now, old) => now.entry === old.entry && isSameText(now, old, 3));
+  pair((now, old) => now.entry === old.entry && isSameText(now, old, 2));
+  pair((now, old) => now.entry === old.entry && isSameText(now, old, 1) && isNamedByPrefix(now));
+  // In a loop without named entries, a line that stands out from lines that have stayed is a new entry.
+  const toldByText = new Set([...pairs.values()].map(({ site }) => site));
+  pair((now, old) => isSameCall(now, old) && (now.entry !== '' || !now.around || !toldByText.has(now.site)));
+  pair((now, old) => (now.entry === '' || old.entry === '') && isSameText(now, old, 2), true);
 
   // What is left may be a line that an upgrade has rewritten, or one component gone and another come.
   const isUpgrade = landing.templates !== templates;
+  const isAlike = (now: Clues, old: Slot): boolean => !old.isDormant && !now.around === !old.around;
   const mayBeRewritten = (now: Clues, old: Slot): boolean =>
-    !old.isDormant &&
-    (now.line === '') === (old.line === '') &&
-    (now.entry === old.entry || now.entry === '' || old.entry === '');
+    isAlike(now, old) && (now.entry === old.entry || now.entry === '' || old.entry === '');
   if (isUpgrade || (target.units.length === 1 && landing.slots.length === 1)) pair(mayBeRewritten, true);
-  if (isInSecret && isBare(target)) pair((now, old) => !old.isDormant && (now.line === '') === (old.line === ''));
+  if (isInSecret && isBare(target)) pair(isAlike);
 
   const isLost = (unit: Unit): boolean => isPassword(unit.nature) && candidates(unit, mayBeRewritten).length > 0;
   return { pairs, isAmbiguous: isUpgrade && isInSecret && !isBare(target) && target.units.some(isLost) };

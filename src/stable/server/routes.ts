@@ -72,14 +72,15 @@ export function routes(backend: Backend): Responder {
 }
 
 /**
- * Helm lists each version of the core group as it is spelled. Serving every entry there, with no resources, gives
- * exactly the wanted list in one request.
+ * Helm lists a kind by joining it to its group version as a path. So as kinds of `v1` that start with `../`, the
+ * entries come out exactly as given, and in one request: asked group by group, a large cluster's take seconds.
  */
 function discovery(apiVersions: readonly string[]): Value {
-  const versions = apiVersions.map((version) => ({ version, freshness: 'Current' }));
-  return {
-    apiVersion: 'apidiscovery.k8s.io/v2',
-    kind: 'APIGroupDiscoveryList',
-    items: versions.length > 0 ? [{ metadata: {}, versions }] : [],
-  };
+  const resources = apiVersions.map((entry, index) => ({
+    resource: `r${index}`,
+    responseKind: { version: 'v1', kind: `../${entry}` },
+  }));
+  const items =
+    resources.length > 0 ? [{ metadata: {}, versions: [{ version: 'v1', freshness: 'Current', resources }] }] : [];
+  return { apiVersion: 'apidiscovery.k8s.io/v2', kind: 'APIGroupDiscoveryList', items };
 }
