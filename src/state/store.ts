@@ -8,7 +8,7 @@ export interface Owner {
 }
 
 export interface RecordKey extends Owner {
-  kind: 'ledger';
+  kind: 'ledger' | 'reads' | 'key';
 }
 
 export interface StoredRecord {

@@ -8,6 +8,8 @@ export interface Found {
   isSecret: boolean;
   /** The key, where the store's paths include it. The caller selects it. */
   key?: readonly string[];
+  /** Why `watch` must leave it alone: the address names a version that cannot change, or each read makes a new value. */
+  nature?: 'pinned' | 'issued';
 }
 
 export interface Absent {
@@ -21,6 +23,15 @@ export interface Store {
   readonly hasVersions: boolean;
   /** Reads each distinct secret once. A denial throws `denied`, and an outage `unavailable`. */
   read(address: Address): Promise<Found | Absent>;
+
+  // `watch` polls any store through `read`. The rest makes that cheaper or safer.
+
+  /** Drops what `read` remembers, and keeps the login. Without it, `watch` opens the store anew for each read. */
+  forget?(): void;
+  /** Text that changes whenever the value may have, got without reading it. Undefined if there is none to be had. */
+  versionOf?(address: Address): Promise<string | undefined>;
+  /** Whether a read may make new credentials, found out without one. `watch` then never reads the address. */
+  issuesCredentials?(address: Address): Promise<boolean>;
 }
 
 export interface StoreContext {

@@ -2,14 +2,12 @@ import { memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
 import { CONFIG_MAPS, type KubernetesClient, pathOf, SECRETS } from '../../kubernetes/client.ts';
 import { secretContent } from '../../manifests/secret.ts';
-import { type Address, invalidReference } from '../../references/reference.ts';
+import type { Address } from '../../references/reference.ts';
 import { mayHaveSecrets } from '../../tenancy/application.ts';
 import { isProtectedSecret, noSecretsFor, protectedSecret } from '../../tenancy/policy.ts';
 import { mapAt, type ValueMap } from '../../yaml/value.ts';
 import type { Absent, Found, Store, StoreContext } from '../store.ts';
-
-const VALS_PATH = /^v1\/(Secret|ConfigMap)\/([^/]+)\/([^/]+)(?:\/([^/]*))?$/;
-const AVP_PATH = /^(?:([^:]+):)?([^:]+)$/;
+import { parseObjectPath } from './path.ts';
 
 /** Secrets and ConfigMaps. Their values are bytes. */
 export class KubernetesStore implements Store {
@@ -21,7 +19,7 @@ export class KubernetesStore implements Store {
 
   async read(address: Address): Promise<Found | Absent> {
     const { tenant, checkPath } = this.context;
-    const { kind, namespace, name, key } = this.#parse(address);
+    const { kind, namespace, name, key } = parseObjectPath(address, tenant.application.namespace);
     const isSecret = kind === 'Secret';
     checkPath(address.syntax === 'avp' ? address.path : `${namespace}:${name}`);
     if (isSecret && !mayHaveSecrets(tenant.application)) throw noSecretsFor(tenant.application);
@@ -49,27 +47,7 @@ export class KubernetesStore implements Store {
     return { content, isSecret, key: key ? [key] : [] };
   }
 
-  #parse({ syntax, path }: Address): { kind: string; namespace: string; name: string; key?: string } {
-    const [kind, written = 'argocd', name, key] =
-      syntax === 'avp' ? ['Secret', ...(AVP_PATH.exec(path)?.slice(1) ?? [])] : (VALS_PATH.exec(path)?.slice(1) ?? []);
-    if (!kind || !name) {
-      const form =
-        syntax === 'avp' ? 'NAMESPACE:NAME' : 'v1/Secret/NAMESPACE/NAME/KEY or v1/ConfigMap/NAMESPACE/NAME/KEY';
-      throw invalidReference('this is not the path of a Secret or a ConfigMap', `Write ${form}.`);
-    }
-    const namespace = written === '.' ? this.context.tenant.application.namespace : written;
-    if (!namespace) {
-      throw invalidReference(
-        '"." is the destination namespace, and there is none',
-        'Pass --namespace, or set spec.destination.namespace.',
-      );
-    }
-    if (!/^[a-z0-9][a-z0-9-]*$/.test(namespace) || !/^[a-z0-9][a-z0-9.-]*$/.test(name)) {
-      throw invalidReference(
-        'the namespace or the name is not a valid Kubernetes name',
-        'Use lower-case letters, digits and "-".',
-      );
-    }
-    return { kind, namespace, name, key };
+  forget(): void {
+    this.#reads.clear();
   }
 }

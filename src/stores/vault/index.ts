@@ -9,6 +9,10 @@ import { normalizePath, VaultApi } from './api.ts';
 import { Mounts } from './mounts.ts';
 import { VaultSession } from './session.ts';
 
+const KV_TYPE = /^(kv|generic)$/;
+/** Vault rotates these by itself, and a read only shows the current one. */
+const STATIC_ROLE = /\/static-creds?\/[^/]+$/;
+
 /** Vault and OpenBao: KV 1 and 2, and any other path that can be read. */
 export class VaultStore implements Store {
   readonly parameters = [];
@@ -16,6 +20,8 @@ export class VaultStore implements Store {
   readonly #session: VaultSession;
   readonly #mounts: Mounts;
   readonly #reads = new Map<string, Promise<HttpResponse>>();
+  /** The mounts whose metadata the policy keeps closed. Asking again would fill the audit log with denials. */
+  readonly #closed = new Set<string>();
 
   constructor(
     settings: VaultSettings,
@@ -60,8 +66,46 @@ export class VaultStore implements Store {
     if (kvVersion === '2' && !isVersioned) {
       throw invalidReference(`${path} is not a KV 2 secret`, 'Set the annotation avp.kubernetes.io/kv-version to "1".');
     }
-    return { content: isVersioned && kvVersion !== '1' ? mapAt(data, 'data') : data, isSecret: true };
+    const content = isVersioned && kvVersion !== '1' ? mapAt(data, 'data') : data;
+    if (isVersioned) return { content, isSecret: true, ...(Number(pinned) > 0 && { nature: 'pinned' }) };
+    return { content, isSecret: true, ...(isIssued(path, response.json) && { nature: 'issued' }) };
   }
+
+  forget(): void {
+    this.#reads.clear();
+  }
+
+  async issuesCredentials(address: Address): Promise<boolean> {
+    const path = normalizePath(address.path);
+    return !KV_TYPE.test((await this.#mounts.mountOf(path)).type) && !STATIC_ROLE.test(path);
+  }
+
+  async versionOf(address: Address): Promise<string | undefined> {
+    const path = normalizePath(address.path);
+    const mount = await this.#mounts.mountOf(path);
+    if (mount.kvVersion !== '2' || address.version !== undefined || this.#closed.has(mount.path)) return undefined;
+    const below = path.slice(mount.path.length);
+    const name = address.syntax === 'vals' ? below : below.replace(/^data\//, '');
+    try {
+      const { json } = await this.#session.get(`${mount.path}metadata/${name}`);
+      const number = String(valueAt(json, 'data', 'current_version'));
+      const current = valueAt(json, 'data', 'versions', number);
+      // With delete_version_after, the time of deletion is set in advance, and passes without a write.
+      const isDeleted = Date.parse(textAt(current, 'deletion_time') ?? '') <= Date.now();
+      return current === undefined ? undefined : JSON.stringify([number, current, isDeleted]);
+    } catch (error) {
+      if (!(error instanceof PurserError) || error.code !== 'denied') throw error;
+      this.#closed.add(mount.path);
+      return undefined;
+    }
+  }
+}
+
+/** Older servers do not name the mount's type. There, only KV 1 gives a duration without a lease. */
+function isIssued(path: string, answer: Value | undefined): boolean {
+  if (textAt(answer, 'lease_id')) return true;
+  const type = textAt(answer, 'mount_type');
+  return !STATIC_ROLE.test(path) && (type ? !KV_TYPE.test(type) : !valueAt(answer, 'lease_duration'));
 }
 
 function absent(path: string, version: string | undefined, answer: Value | undefined): Absent {

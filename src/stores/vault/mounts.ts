@@ -7,6 +7,7 @@ interface Mount {
   /** With its trailing slash. */
   path: string;
   kvVersion: '1' | '2';
+  type: string;
 }
 
 /** Finds the mount of a path as `vault kv get` does, asking about each mount once. */
@@ -19,14 +20,15 @@ export class Mounts {
 
   /** The API path of a secret. */
   async locate(path: string): Promise<{ path: string; kvVersion: string }> {
-    const mount = await this.#mountOf(`${path}/`);
+    const mount = await this.mountOf(path);
     if (mount.kvVersion === '1') return { path, kvVersion: '1' };
     const name = path.slice(mount.path.length);
     if (name === '') throw invalidReference(`${path} is a mount, not a secret`, "Add the secret's name.");
     return { path: `${mount.path}data/${name}`, kvVersion: '2' };
   }
 
-  async #mountOf(path: string): Promise<Mount> {
+  async mountOf(secret: string): Promise<Mount> {
+    const path = `${secret}/`;
     const leading = path.slice(0, path.indexOf('/'));
     const earlier = this.#firstQuestions.get(leading);
     if (earlier) {
@@ -50,7 +52,8 @@ export class Mounts {
     const kvVersion = textAt(json, 'data', 'options', 'version') === '2' ? '2' : '1';
     // The answer leaves out a namespace that was written as part of the path.
     const reported = textAt(json, 'data', 'path') ?? path;
-    const mount: Mount = { path: path.slice(0, `/${path}`.indexOf(`/${reported}`) + reported.length), kvVersion };
+    const end = `/${path}`.indexOf(`/${reported}`) + reported.length;
+    const mount: Mount = { path: path.slice(0, end), kvVersion, type: textAt(json, 'data', 'type') ?? '' };
     this.#known.push(mount);
     return mount;
   }
