@@ -17,6 +17,7 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
     'generate',
     { summary: "argocd-vault-plugin's command, with its flags and settings", load: () => import('./generate.ts') },
   ],
+  ['refs', { summary: "Kapitan's command, for a Project Syn catalog", load: () => import('./refs.ts') }],
   ['plugin', { summary: "What Argo CD's plugin server runs", load: () => import('./plugin.ts') }],
   [
     'exec',

@@ -32,6 +32,7 @@ Renders a Helm chart, a kustomization or plain files, and resolves the reference
       --cluster NAME          The destination, if it is not the current cluster
       --new-install           Generate values although the destination cannot be checked
       --repo-root DIR         The root of the repository (default: the Git checkout around PATH)
+      --refs-path DIR         Kapitan's ref files, from PATH (default: /refs, at the root of the repository)
   -o, --output yaml|json
 
 For a chart:
@@ -68,6 +69,7 @@ const FLAGS = {
   cluster: { type: 'string' },
   'new-install': { type: 'boolean' },
   'repo-root': { type: 'string' },
+  'refs-path': { type: 'string' },
   output: { type: 'string', short: 'o' },
   'release-name': { type: 'string' },
   'kube-version': { type: 'string' },
@@ -130,6 +132,7 @@ function applicationOf(flags: Flags, folderName: string | undefined): Applicatio
     fresh: flags.fresh,
     cluster: flags.cluster,
     newInstall: flags['new-install'],
+    refsPath: flags['refs-path'],
   };
   return {
     project: fromArgoCd.project ?? flags.project,

@@ -64,6 +64,7 @@ export const optionsSchema = z.strictObject({
   fresh: optionalTexts,
   cluster: optionalText,
   newInstall: optionalFlag,
+  refsPath: optionalText,
 });
 
 const chartRepository = z.strictObject({

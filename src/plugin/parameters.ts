@@ -27,6 +27,7 @@ const PARAMETERS = {
   fresh: ['any', 'array', 'Templates whose random values follow the revision'],
   cluster: ['any', 'string', 'The destination cluster, where it cannot be worked out'],
   newInstall: ['any', 'boolean', 'Generate values although the destination cannot be checked for live ones'],
+  refsPath: ['any', 'string', "The folder of Kapitan's ref files; /refs by default"],
 } as const;
 
 type Name = keyof typeof PARAMETERS;

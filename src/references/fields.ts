@@ -16,7 +16,7 @@ export function findFields(root: ValueMap, options: ScanOptions): Field[] {
   const visit = (holder: ValueMap | Value[], above: Path): void => {
     for (const [step, value] of Array.isArray(holder) ? holder.entries() : Object.entries(holder)) {
       if (typeof step === 'string' && holdsMarker(step)) {
-        const found = foundIn(scan(step, { avp: {} }) ?? []);
+        const found = foundIn(scan(step, { avp: {}, isKapitanOnly: options.isKapitanOnly }) ?? []);
         fields.push({ path: [...above, step], parts: found.map((part) => ({ ...part, reference: inKey() })) });
       }
       if (Array.isArray(value) || isMap(value)) visit(value, [...above, step]);

@@ -1,5 +1,6 @@
 // Recognises text that was meant as a reference, however it has been cut, cased or encoded.
 import { PurserError } from '../errors/error.ts';
+import { KAPITAN_TYPES } from './kapitan.ts';
 import { cut, type Part } from './reference.ts';
 
 const PLUS = String.raw`(?:\+|%(?:25)*2b|&#(?:43|x2b);|\\{1,16}u002b)`;
@@ -11,11 +12,12 @@ const MARKER = new RegExp(
   [
     String.raw`ref${PLUS}[a-z][\w-]{0,40}(?:${COLON}(?:\\*/|%(?:25)*2f|&#)|//)${TAIL}`,
     String.raw`${BRACKET} *path *${COLON} *[^\s<>/#]{0,200}(?:[/#]|%(?:25)*2[3f])${TAIL}>?`,
-    String.raw`\?\{vaultkv:${TAIL}`,
+    String.raw`\?\{vaultkv:[\w./-]{0,200}`,
+    String.raw`\?\{(?:${KAPITAN_TYPES}):(?=[\w./-])`,
   ].join('|'),
   'gi',
 );
-const QUICK_MARKER = /ref[+%&\\]|path *[:%]|\?\{vaultkv:/i;
+const QUICK_MARKER = /ref[+%&\\]|path *[:%]|\?\{\w{3,12}:/i;
 
 /** Shorter runs cannot hold a reference. Lines that were wrapped count as one run. */
 export const BASE64_RUN =
@@ -47,7 +49,11 @@ export function cutMangled(text: string): Part[] {
 
 export function mangled(text: string): PurserError {
   if (text.startsWith('?{')) {
-    return new PurserError('reference', 'Kapitan references are not supported', 'Write ref+vault://PATH#/KEY.');
+    return new PurserError(
+      'reference',
+      'this looks like a Kapitan reference that was mistyped or cut short',
+      'Write ?{vaultkv:PATH:HASH}. If it is ordinary text, list its key in the annotation purser/ignore-keys.',
+    );
   }
   return new PurserError(
     'reference',

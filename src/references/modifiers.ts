@@ -33,7 +33,7 @@ const MODIFIERS = new Map<string, Factory>([
 export function parseModifier(statement: string): Modifier {
   const [name = '', ...args] = statement.trim().split(/\s+/);
   const factory = MODIFIERS.get(name);
-  if (factory) return factory(name, args);
+  if (factory) return { ...factory(name, args), name, args };
   if (name === '') throw invalidReference('a "|" is followed by no modifier', 'Remove it.');
   throw invalidReference(
     `unknown modifier "${name}"`,

@@ -5,6 +5,9 @@ import type { Value } from '../yaml/value.ts';
 export type Content = Value | Buffer | { [key: string]: Value | Buffer };
 
 export interface Modifier {
+  /** With `args`, what was written, for translation into another template language. */
+  name?: string;
+  args?: readonly string[];
   apply: (input: Content) => Content;
   /** The result reveals nothing of the input, as with a hash. */
   hides?: boolean;
@@ -13,7 +16,7 @@ export interface Modifier {
 /** Which secret to read. */
 export interface Address {
   /** Each syntax spells paths in its own way. */
-  syntax: 'vals' | 'avp';
+  syntax: 'vals' | 'avp' | 'kapitan';
   path: string;
   version?: string;
   /** Parameters that are the store's business. */

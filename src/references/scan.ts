@@ -1,8 +1,9 @@
 import { blankEscapes, parseJson } from '../yaml/json.ts';
 import { decodeBase64Text } from '../yaml/text.ts';
 import { type AvpScope, cutAvp } from './avp.ts';
+import { cutKapitan } from './kapitan.ts';
 import { BASE64_RUN, cutMangled, holdsMarker, MAX_LAYERS, mangled } from './markers.ts';
-import { cut, foundIn, type Part } from './reference.ts';
+import { cut, foundIn, invalidReference, type Part } from './reference.ts';
 import { cutVals } from './vals.ts';
 
 export interface ScanOptions {
@@ -11,15 +12,29 @@ export interface ScanOptions {
   isSecret?: boolean;
   /** AVP puts a value into JSON text as it is, and its users have stored theirs already escaped. */
   rawInJson?: boolean;
+  /** As Kapitan reads text: its own tags, where they stand in the clear, and no other syntax. */
+  isKapitanOnly?: boolean;
 }
 
 const JSON_STRING = /"[^"\n]*"?/g;
 
 /** Cuts `text` at its references, also those inside base64 and JSON strings. Undefined if it has none. */
 export function scan(text: string, options: ScanOptions): Part[] | undefined {
-  if (options.avp.path === undefined && !holdsMarker(text)) return undefined;
-  const parts = scanLayer(text, options, MAX_LAYERS);
+  if (!options.isKapitanOnly && options.avp.path === undefined && !holdsMarker(text)) return undefined;
+  const parts = options.isKapitanOnly ? scanKapitan(text) : scanLayer(text, options, MAX_LAYERS);
   return foundIn(parts).length > 0 ? parts : undefined;
+}
+
+/** Kapitan deploys a broken or an encoded tag as it is. To resolve it now could change a password that is in use. */
+function scanKapitan(text: string): Part[] {
+  return cutKapitan(text, true).flatMap((part) => {
+    if (typeof part !== 'string') return part;
+    const missed = foundIn(scan(part, { avp: {} }) ?? []).find((found) => found.text.startsWith('?{'));
+    if (!missed) return part;
+    const next =
+      'Write it in the clear, as ?{vaultkv:PATH:HASH}, or list its key in the annotation purser/ignore-keys.';
+    return { ...missed, reference: invalidReference('this Kapitan reference is mistyped or encoded', next) };
+  });
 }
 
 function scanLayer(text: string, options: ScanOptions, layers: number): Part[] {
@@ -34,6 +49,7 @@ function scanLayer(text: string, options: ScanOptions, layers: number): Part[] {
         isJson || /\\u003c/i.test(literal) ? unwrap(literal, 'json', isJson ? options : inlineOnly, layers) : undefined,
       ),
     (rest) => cutAvp(rest, options.avp),
+    cutKapitan,
     cutVals,
     cutMangled,
     (rest) => cut(rest, BASE64_RUN, ([run]) => unwrap(run, 'base64', inlineOnly, layers) ?? refuseHidden(run)),

@@ -20,7 +20,8 @@ const MAY_HIDE_A_MARKER = /avp\.kubernetes\.io\/|\\[xuU\n]|!!binary|<path:/;
 
 /** The fields of `manifests` that hold references. A document that cannot hold one is not parsed. */
 export function collectFields(manifests: readonly Manifest[], dialect: Dialect, failures: Failures): ManifestField[] {
-  return manifests.filter(mayHoldReferences).flatMap((manifest) =>
+  const candidates = manifests.filter((manifest) => mayHoldReferences(manifest, dialect));
+  return candidates.flatMap((manifest) =>
     manifest.objects.flatMap((object) => {
       const location = [manifest.origin, describeObject(object)];
       const fields = failures.attempt(() => fieldsOf(object, dialect), ...location) ?? [];
@@ -29,12 +30,17 @@ export function collectFields(manifests: readonly Manifest[], dialect: Dialect, 
   );
 }
 
-function mayHoldReferences({ kind, text }: Manifest): boolean {
-  if (kind === 'CustomResourceDefinition') return false;
+function mayHoldReferences({ kind, text }: Manifest, { isKapitan }: Dialect): boolean {
+  if (isKapitan && text?.includes('?{')) return true;
+  if (kind === 'CustomResourceDefinition' && !isKapitan) return false;
   return text === undefined || kind === 'Secret' || MAY_HIDE_A_MARKER.test(text) || holdsMarker(text);
 }
 
 function fieldsOf(object: ValueMap, dialect: Dialect): Omit<ManifestField, 'manifest' | 'object' | 'location'>[] {
+  if (dialect.isKapitan) {
+    if (annotation(object, 'purser/ignore') === 'true') return [];
+    return findFields(object, { avp: {}, isKapitanOnly: true }).filter(({ path }) => !isUnderIgnoredKey(object, path));
+  }
   const avp = (name: string): string | undefined => annotation(object, `avp.kubernetes.io/${name}`);
   if (isIgnored(object) || isTrue(avp('ignore'))) return [];
 

@@ -33,6 +33,11 @@ export class Stores {
       return openStore(settings, this.context);
     });
   }
+
+  /** The reference that a Kapitan reference's file points to. */
+  async follow(reference: Reference): Promise<Reference> {
+    return (await import('./kapitan.ts')).followRefFile(reference, this.context);
+  }
 }
 
 /** Turns a reference into its value. */
@@ -44,6 +49,7 @@ export class Resolver {
   ) {}
 
   async resolve(reference: Reference): Promise<Resolved | Missing> {
+    if (reference.syntax === 'kapitan') return this.resolve(await this.stores.follow(reference));
     const { settings } = this.stores.context.tenant;
     if (reference.path === '') return { absent: noPathAnnotated(), isKeyOnly: true };
     const name = reference.store ?? settings.avp?.store ?? 'vault';

@@ -33,7 +33,7 @@ export async function substitute(fields: readonly ManifestField[], pass: Pass, f
     setField(field.object, field.path, value);
     field.manifest.markEdited();
   }
-  if (pass.dialect.isAvp) return;
+  if (pass.dialect.isAvp || pass.dialect.isKapitan) return;
 
   // A Secret's name may be a reference too, so messages use the name as it was written.
   const secrets = new Map(

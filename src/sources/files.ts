@@ -17,6 +17,8 @@ export interface FilesSource {
   /** Globs, as in Argo CD's `directory:` block. */
   include?: string;
   exclude?: string;
+  /** The files of the folder, where the caller has chosen them itself. */
+  only?: string[];
   /** What to do with a YAML file that holds nothing like a manifest. Argo CD passes over it; AVP fails. */
   otherFiles: 'skip' | 'refuse';
 }
@@ -53,14 +55,14 @@ export async function readFiles(
 }
 
 async function listFiles(
-  { path, recurse, include, exclude }: FilesSource,
+  { path, recurse, include, exclude, only }: FilesSource,
   repository: Repository,
 ): Promise<{ folder: string; names: string[] }> {
   const status = statSync(repository.confine(path), { throwIfNoEntry: false });
   if (!status) throw noManifests(`no YAML or JSON files were found in ${path}: it does not exist`);
   if (!status.isDirectory()) return { folder: dirname(path), names: [basename(path)] };
 
-  let names = walkFiles(repository, path, { recurse, enterLinkedFolders: false });
+  let names = only ?? walkFiles(repository, path, { recurse, enterLinkedFolders: false });
   names = names.filter((name) => MANIFEST_FILE.test(name) && !/^\.(argocd-source.*|sops)\.yaml$/.test(basename(name)));
   if (include || exclude) {
     const { default: picomatch } = await import('picomatch');

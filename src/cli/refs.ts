@@ -1,0 +1,86 @@
+import { statSync } from 'node:fs';
+import { dirname, join, relative, resolve } from 'node:path';
+import { homeOf, vaultFromEnvironment } from '../config/environment.ts';
+import type { Settings } from '../config/schema.ts';
+import { Repository } from '../files/repository.ts';
+import { printYaml } from '../manifests/print.ts';
+import type { Environment } from '../process/run.ts';
+import { render } from '../render/pipeline.ts';
+import { catalogSource } from '../sources/catalog.ts';
+import type { Source } from '../sources/source.ts';
+import { applicationFromArgoCd } from '../tenancy/application.ts';
+import { argoCdCheckout } from '../tenancy/checkout.ts';
+import { Tenant } from '../tenancy/tenant.ts';
+import { emptyInput, printNotices, readArguments, readStandardInput, settingsFile, usageError } from './command.ts';
+
+export const help = `Usage: purser refs --reveal --file PATH|- [FLAGS]
+
+A drop-in for Kapitan's command, for the manifests of a Project Syn catalog: it reveals ?{vaultkv:...} references.
+
+  -f, --file PATH       A manifest, a folder of them, or - for the standard input
+      --refs-path DIR   The folder of the ref files (default: ./refs)
+      --config FILE     The settings file (default: PURSER_CONFIG, else VAULT_ADDR and ~/.vault-token)
+      --project NAME    The Argo CD project, whose identity and settings apply
+      --repo-root DIR   The root of the repository (default: the Git checkout around PATH)
+
+Example:
+  VAULT_ADDR=https://vault.example purser refs --reveal --refs-path ../../refs/ --file ./
+`;
+
+const FLAGS = {
+  reveal: { type: 'boolean', short: 'r' },
+  file: { type: 'string', short: 'f' },
+  'refs-path': { type: 'string' },
+  config: { type: 'string' },
+  project: { type: 'string' },
+  'repo-root': { type: 'string' },
+} as const;
+
+const KAPITAN_ONLY = /^(--(write|update|update-targets|validate-targets|tag|ref-file)|-w|-rf)(?==|$)/;
+
+export async function run(args: string[]): Promise<string> {
+  const { env } = process;
+  const foreign = args.map((argument) => KAPITAN_ONLY.exec(argument)?.[0]).find(Boolean);
+  if (foreign) throw usageError(`${foreign} is not supported: Purser only reveals manifests. Use Kapitan for that`);
+  const { values: flags } = readArguments(args, FLAGS, 0);
+  if (!flags.reveal || !flags.file) throw usageError('--reveal and --file are required');
+
+  const fromArgoCd = applicationFromArgoCd(env);
+  const isUnderArgoCd = fromArgoCd.name !== undefined;
+  const repository = isUnderArgoCd ? argoCdCheckout(env, process.cwd()) : repositoryOf(flags.file, flags['repo-root']);
+  const application = {
+    ...fromArgoCd,
+    project: fromArgoCd.project ?? flags.project,
+    caller: isUnderArgoCd ? fromArgoCd.caller : ('person' as const),
+    options: { refsPath: relative(repository.directory, resolve(flags['refs-path'] ?? 'refs')) || '.' },
+  };
+
+  const { manifests, notices } = await render({
+    source: await sourceOf(flags.file, repository),
+    tenant: new Tenant((await settingsFile(flags.config)) ?? settingsWithoutFile(env), application, env),
+    repository,
+    dialect: { isAvp: false, isKapitan: true },
+  });
+  printNotices(notices);
+  return printYaml(manifests);
+}
+
+/** The token file may not be there yet, while Vault Agent starts. That matters only once a reference is read. */
+function settingsWithoutFile(env: Environment): Settings {
+  if (!env.VAULT_ADDR) return { tenancy: { mode: 'single' } };
+  const vault = vaultFromEnvironment({ ...env, VAULT_AGENT_ADDR: undefined });
+  const auth = vault.auth ?? { method: 'token', tokenFile: join(homeOf(env), '.vault-token') };
+  return { tenancy: { mode: 'single' }, stores: { vault: { ...vault, auth } } };
+}
+
+async function sourceOf(path: string, repository: Repository): Promise<Source> {
+  if (path !== '-') return catalogSource(path, repository, (text) => printNotices([text]));
+  const content = await readStandardInput();
+  if (content.length === 0) throw emptyInput();
+  return { type: 'stream', name: 'the standard input', content };
+}
+
+function repositoryOf(path: string, root: string | undefined): Repository {
+  const directory = resolve(statSync(path, { throwIfNoEntry: false })?.isDirectory() ? path : dirname(path));
+  return root === undefined ? Repository.around(directory) : new Repository(root, directory);
+}
