@@ -1,7 +1,10 @@
 // Bundles the command into dist/. Every render pays for parsing the main bundle, so libraries that few renders
 // need go into files of their own, which are loaded with the first module that imports them.
-import { chmod, mkdir, readdir, rename, rm } from 'node:fs/promises';
+import { createHash } from 'node:crypto';
+import { chmod, mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
+import { Script } from 'node:vm';
 import { build } from 'esbuild';
 
 const ALWAYS_NEEDED = /^(js-yaml|zod\/mini|fastest-levenshtein|proxy-from-env)$/;
@@ -32,19 +35,43 @@ const separateLibraries = {
   },
 };
 
+const { outputFiles } = await build({
+  ...options,
+  entryPoints: ['./src/cli/main.ts'],
+  banner: { js: '(function (require) {' },
+  footer: { js: '})' },
+  legalComments: 'inline',
+  plugins: [separateLibraries],
+  write: false,
+});
+const source = Buffer.from(outputFiles[0].contents).toString('latin1');
+const bundle = `main-${createHash('sha256').update(source).digest('hex').slice(0, 8)}`;
 await build({
   ...options,
-  entryPoints: { purser: './src/cli/main.ts' },
+  entryPoints: { purser: './src/cli/launch.ts' },
   banner: { js: '#!/usr/bin/env node' },
-  plugins: [separateLibraries],
+  define: { BUNDLE: JSON.stringify(bundle) },
 });
+await writeFile(join(staging, `${bundle}.js`), source, 'latin1');
+await writeFile(join(staging, `${bundle}.bytecode`), bytecodeOf(source));
 await build({ ...options, entryPoints: libraries, mainFields: ['main'], conditions: ['require'] });
 await chmod(join(staging, 'purser.cjs'), 0o755);
 
-// Renaming keeps a command that starts during a build from reading half a file.
-for (const file of await readdir(staging, { recursive: true })) {
-  if (!/\.(cjs|txt)$/.test(file)) continue;
+// Renaming, with the command last, keeps one that starts during a build from reading half a file.
+const files = (await readdir(staging, { recursive: true })).filter((file) => file.includes('.'));
+for (const file of files.sort()) {
   await mkdir(dirname(join('dist', file)), { recursive: true });
   await rename(join(staging, file), join('dist', file));
 }
 await rm(staging, { recursive: true });
+for (const file of await readdir('dist')) {
+  if (file.startsWith('main-') && !file.startsWith(bundle)) await rm(join('dist', file), { force: true });
+}
+
+/** V8 compiles a function when it is first called, unless told otherwise. */
+function bytecodeOf(code) {
+  setFlagsFromString('--no-lazy');
+  const script = new Script(code);
+  setFlagsFromString('--lazy');
+  return script.createCachedData();
+}

@@ -21,20 +21,20 @@ const QUICK_MARKER = /ref[+%&\\]|path *[:%]|\?\{\w{3,12}:/i;
 
 /** Shorter runs cannot hold a reference. Lines that were wrapped count as one run. */
 export const BASE64_RUN =
-  /(?:(?:[A-Za-z0-9+/]{60,76}\r?\n *(?=[A-Za-z0-9+/]+={0,2}\r?(?:\n|$))){1,50000}|[\w+/-]{14})[\w+/-]*={0,2}/g;
+  /(?<![\w+/-])(?:(?:[A-Za-z0-9+/]{60,76}\r?\n *(?=[A-Za-z0-9+/]+={0,2}\r?(?:\n|$))){1,50000}|[\w+/-]{14})[\w+/-]*={0,2}/g;
 export const MAX_LAYERS = 4;
 
 /** False only if `text` holds nothing like a reference, plain or inside base64. */
 export function holdsMarker(text: string, layers = MAX_LAYERS): boolean {
   if (QUICK_MARKER.test(text) && text.search(MARKER) >= 0) return true;
   if (layers === 0) return false;
-  const runs = text.match(BASE64_RUN)?.filter(looksEncoded) ?? [];
+  const runs = (looksEncoded(text) && text.match(BASE64_RUN)?.filter(looksEncoded)) || [];
   return runs.some((run) => [0, 1, 2, 3].some((skip) => holdsMarker(decodeLoosely(run.slice(skip)), layers - 1)));
 }
 
-/** Base64 of text has capitals; names like `kube-state-metrics` do not. */
-function looksEncoded(run: string): boolean {
-  return /[A-Z].*[A-Z].*[A-Z]/.test(run.slice(0, 200));
+/** Base64 of text mixes the cases closely, which `imagePullPolicy` and `LOG_LEVEL` do not. */
+function looksEncoded(text: string): boolean {
+  return /[A-Z](?:[a-z][A-Z\d]|[A-Z\d][a-z])/.test(text);
 }
 
 function decodeLoosely(run: string): string {

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
 import { parseJson } from '../yaml/json.ts';
@@ -20,10 +19,7 @@ const MODIFIERS = new Map<string, Factory>([
   ['base64decode', withoutArguments({ apply: (input) => decodeBase64(asText(input)) ?? refuse('padded base64') })],
   ['jsonParse', withoutArguments({ apply: readJson })],
   ['yamlParse', withoutArguments({ apply: readYaml })],
-  [
-    'sha256sum',
-    withoutArguments({ apply: (input) => createHash('sha256').update(asBytes(input)).digest('hex'), hides: true }),
-  ],
+  ['sha256sum', withoutArguments({ apply: (input) => sha256(asBytes(input)), hides: true })],
   ['indent', withMargin(indentTrimmed)],
   ['indentBlock', withMargin((text, margin) => text.replace(/\n(?=[^\r\n])/g, `\n${margin}`))],
   ['jsonPath', jsonPath],
@@ -79,6 +75,11 @@ function jsonPath(_name: string, args: string[]): Modifier {
   const template = parseJsonPath(args.join(' '));
   const isText = (input: Content): boolean => typeof input === 'string' || Buffer.isBuffer(input);
   return { apply: (input) => evaluateJsonPath(template, isText(input) ? readJson(input) : asValue(input)) };
+}
+
+/** Loading the crypto module takes a tenth of a short render, and few need it. */
+function sha256(bytes: Buffer): string {
+  return process.getBuiltinModule('node:crypto').hash('sha256', bytes);
 }
 
 function readJson(input: Content): Value {

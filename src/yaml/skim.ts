@@ -8,14 +8,15 @@ const QUOTED_LINE = String.raw`"[^"\\\n]*(?:\\["\\nt][^"\\\n]*)*"|'[^'\n]*(?:''[
 const QUOTED = QUOTED_LINE.replaceAll(String.raw`\n]`, ']');
 const FLOW_ITEM = String.raw`(?:\w[\w./-]*|"[\w ./*-]*")`;
 const FLOW = String.raw`\{\}|\[(?:${FLOW_ITEM}(?:, ?${FLOW_ITEM})*)?\]`;
-const LINE_END = String.raw`(?: *|(?<![^ \n]) *#.*| +#.*)(?:\n|$)`;
-/** Groups: indent, list dashes, key, and the value as one of: closed, block header, plain. */
-const ENTRY = new RegExp(
-  String.raw`( *)((?:- +)*)(?:([\w$][\w./$-]{0,250}|${QUOTED_LINE}):(?: +|(?=\n|$)))?` +
-    `(?:(${QUOTED}|${FLOW})|([|>][-+]?)|(${PLAIN_START}${PLAIN_REST}))?${LINE_END}`,
-  'y',
-);
-const UNUSUAL = /[^\n -~\u00a1-\u2027\u2030-\ud7ff]|\n(?:\.\.\.|---)|^(?:\.\.\.|---)/;
+const LINE_END = String.raw`(?: +#.*| *)(?:\n|$)`;
+// These are only ever tested, and where they end is read from `lastIndex`: a match object for each line doubles the time.
+const KEY = new RegExp(String.raw`(?:[\w$][\w./$-]{0,250}|${QUOTED_LINE}):(?: +|(?=\n|$))`, 'y');
+const NO_VALUE = /(?:#.*)?(?:\n|$)/y;
+const PLAIN_VALUE = new RegExp(String.raw`${PLAIN_START}${PLAIN_REST}(?:\n|$)`, 'y');
+const CLOSED_VALUE = new RegExp(`(?:${QUOTED}|${FLOW}|${PLAIN_START}${PLAIN_REST}(?= #))${LINE_END}`, 'y');
+const BLOCK_HEADER = new RegExp(`[|>][-+]?${LINE_END}`, 'y');
+const UNUSUAL = /[^\n -~\u00a1-\u2027\u2030-\ud7ff]/;
+const [NEWLINE, SPACE, DASH] = [10, 32, 45];
 
 /** The patterns above backtrack over spaces, which takes long only for a long run of them. */
 const WIDE_GAP = ' '.repeat(256);
@@ -54,6 +55,26 @@ export function skimYaml(text: string): Map<string, string | undefined> | undefi
   }
 }
 
+/** Where a sticky `pattern` ends if it matches at `position`; otherwise -1. */
+function endOf(pattern: RegExp, text: string, position: number): number {
+  pattern.lastIndex = position;
+  return pattern.test(text) ? pattern.lastIndex : -1;
+}
+
+/** Where the scalar or the flow collection at `start` ends, under a parent at `column`; -1 if it is not a simple one. */
+function endOfValue(text: string, start: number, column: number): number {
+  const plainEnd = endOf(PLAIN_VALUE, text, start);
+  if (plainEnd >= 0) {
+    const mayGoOn = text.charCodeAt(plainEnd + column) === SPACE || text.charCodeAt(plainEnd) === NEWLINE;
+    return mayGoOn ? Math.max(plainEnd, endOf(scalarTail(false, column), text, plainEnd)) : plainEnd;
+  }
+  const closedEnd = endOf(CLOSED_VALUE, text, start);
+  // A document marker ends the document even between quotes.
+  if (closedEnd >= 0) return /\n(\.\.\.|---)/.test(text.slice(start, closedEnd)) ? -1 : closedEnd;
+  const headerEnd = endOf(BLOCK_HEADER, text, start);
+  return headerEnd < 0 ? -1 : endOf(scalarTail(true, column), text, headerEnd);
+}
+
 function skimLines(text: string): Map<string, string | undefined> | undefined {
   const topLevel = new Map<string, string | undefined>();
   const open: Collection[] = [];
@@ -72,42 +93,38 @@ function skimLines(text: string): Map<string, string | undefined> | undefined {
   };
 
   for (let position = 0; position < text.length; ) {
-    ENTRY.lastIndex = position;
-    const entry = ENTRY.exec(text);
-    if (!entry) return undefined;
-    position = ENTRY.lastIndex;
-    const dashes = entry[2] as string;
-    const key = entry[3];
-    const hasValue = (entry[4] ?? entry[5] ?? entry[6]) !== undefined;
-    if (dashes === '' && key === undefined) {
-      if (hasValue) return undefined;
-      continue;
-    }
-
-    const indent = (entry[1] as string).length;
-    let column = indent;
-    for (let dash = dashes.indexOf('-'); dash >= 0; dash = dashes.indexOf('-', dash + 1)) {
-      column = indent + dash;
+    const lineStart = position;
+    while (text.charCodeAt(position) === SPACE) position++;
+    let column = -1;
+    while (text.charCodeAt(position) === DASH && text.charCodeAt(position + 1) === SPACE) {
+      column = position - lineStart;
       if (!enter(column, true)) return undefined;
+      do position++;
+      while (text.charCodeAt(position) === SPACE);
     }
-    if (key !== undefined) {
-      column = indent + dashes.length;
+    const keyEnd = endOf(KEY, text, position);
+    if (keyEnd > 0) {
+      column = position - lineStart;
       if (!enter(column, false)) return undefined;
     }
-    awaitsValue = !hasValue;
 
-    const lineEnd = position;
-    const deeperLineFollows = text[position + column] === ' ' || text[position] === '\n';
-    if (entry[5] !== undefined || (deeperLineFollows && entry[6] !== undefined && !entry[0].includes(' #'))) {
-      const tail = scalarTail(entry[5] !== undefined, column);
-      tail.lastIndex = position;
-      if (tail.test(text)) position = tail.lastIndex;
-      else if (entry[5] !== undefined) return undefined;
+    const valueStart = Math.max(position, keyEnd);
+    let end = endOf(NO_VALUE, text, valueStart);
+    if (end < 0) {
+      if (column < 0) return undefined;
+      awaitsValue = false;
+      end = endOfValue(text, valueStart, column);
+      if (end < 0) return undefined;
     }
-    if (key !== undefined && open.length === 1) {
-      if (!/^\w/.test(key)) return undefined;
-      topLevel.set(key, position === lineEnd ? entry[6]?.trimEnd() : undefined);
+    if (keyEnd > 0 && open.length === 1) {
+      const key = /^\w[^:]*/.exec(text.slice(position, keyEnd))?.[0];
+      if (key === undefined) return undefined;
+      topLevel.set(
+        key,
+        endOf(PLAIN_VALUE, text, valueStart) === end ? text.slice(valueStart, end).trimEnd() : undefined,
+      );
     }
+    position = end;
   }
   return open[0]?.isList ? undefined : topLevel;
 }
