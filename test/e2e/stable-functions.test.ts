@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { configMap, secret, stableApps, workload } from '../support/stable.js';
-import { lacks, tool } from '../support/tools.js';
+import { lacks, ROOT, tool } from '../support/tools.js';
 import { find, parseObjects } from '../support/workspace.js';
 
 const newApp = stableApps(onTestFinished);
@@ -163,6 +163,14 @@ describe.skipIf(lacks('helm'))('stable rendering', () => {
     const written = `---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: db\ndata:\n  password: "${btoa(secrets.db.password)}"\n`;
     expect(checksum('web')).toBe(createHash('sha256').update(written).digest('hex'));
     expect((await app.render({}, '--app', 'other')).secrets.db.password).not.toBe(secrets.db.password);
+  });
+
+  test("the README's example drifts under Helm and holds still under Purser", async () => {
+    const app = newApp({});
+    const twice = async (run) => new Set([(await run()).stdout, (await run()).stdout]);
+    const chart = join(ROOT, 'examples/stable-chart');
+    expect((await twice(() => app.run('helm', ['template', chart]))).size).toBe(2);
+    expect([...(await twice(() => app.purser(['render', chart])))]).toEqual([expect.stringContaining('password:')]);
   });
 
   test('--no-stable gives new values each time, and keeps no state', async () => {
