@@ -59,12 +59,19 @@ export class HttpClient {
   }
 
   async #sendOnce({ method = 'GET', url, headers, json, signal }: HttpRequest): Promise<HttpResponse> {
-    const transport = memo(this.#transports, url.origin, () => transportFor(url, this.options));
+    const transport = memo(this.#transports, url.origin, () => this.#connect(url, signal));
     const body = json === undefined ? undefined : formatJson(json);
     const all = { Accept: 'application/json', 'Content-Type': body && 'application/json', ...headers };
     const present = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
     const { request, agent, tls } = await transport;
     return exchange(request, url, { ...tls, method, headers: present, agent, signal }, body);
+  }
+
+  /** Idle connections close with the render, since the gateway's process outlives it. */
+  async #connect(url: URL, signal: AbortSignal): Promise<Transport> {
+    const transport = await transportFor(url, this.options);
+    addAbortListener(signal, () => transport.agent.destroy());
+    return transport;
   }
 
   #unavailable({ url }: HttpRequest, problem: string): PurserError {

@@ -15,11 +15,19 @@ import type { Pass } from './pass.ts';
 import { Resolver, Stores } from './resolver.ts';
 import { substitute } from './substitute.ts';
 
+/** A source that another process renders. `produce` returns it with its references resolved, and may be called again. */
+export interface ExternalSource {
+  type: 'external';
+  produce: (pass: Pass) => Promise<Manifest[]>;
+}
+
 export interface RenderRequest {
-  source: Source;
+  source: Source | ExternalSource;
   tenant: Tenant;
   repository: Repository;
   dialect?: Dialect;
+  /** For a caller that puts a cache in front of them. */
+  stores?: Stores;
 }
 
 export interface Rendered {
@@ -31,7 +39,8 @@ export interface Rendered {
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
 export async function render(request: RenderRequest): Promise<Rendered> {
   const { tenant, repository, dialect } = request;
-  const stores = new Stores({ tenant, repository, checkPath: dialect?.checkPath ?? (() => undefined) });
+  const stores =
+    request.stores ?? new Stores({ tenant, repository, checkPath: dialect?.checkPath ?? (() => undefined) });
   while (!tenant.signal.aborted) {
     const rendered = await renderAndStore(request, stores);
     if (rendered) return rendered;
@@ -64,7 +73,8 @@ async function renderAndStore(
   return !session || (await session.commit()) ? { manifests, notices: [...notices] } : undefined;
 }
 
-async function produce(source: Source, pass: Pass): Promise<Manifest[]> {
+async function produce(source: Source | ExternalSource, pass: Pass): Promise<Manifest[]> {
+  if (source.type === 'external') return source.produce(pass);
   if (source.type === 'helm') return (await import('./helm/render.ts')).renderChart(source, pass);
   const manifests = await readSource(source, pass);
   const failures = new Failures();

@@ -33,11 +33,13 @@ export class Tenant {
     readonly application: Application,
     /** Purser's own environment. */
     readonly env: Environment,
+    /** For a caller that keeps the time itself, and fires this when it is done. */
+    signal?: AbortSignal,
   ) {
     this.settings = settingsFor(operatorSettings, application.project);
     const given = Object.entries(application.options).filter(([, value]) => value !== undefined);
     this.options = { ...this.settings.options, ...Object.fromEntries(given) };
-    this.signal = deadline(this.settings.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS);
+    this.signal = signal ?? deadline(this.settings.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS);
   }
 
   get isPerProject(): boolean {
