@@ -4,7 +4,7 @@ import { cruise } from 'dependency-cruiser';
 
 const LAYERS = [
   ['cli'],
-  ['plugin', 'avp'],
+  ['plugin', 'avp', 'gateway'],
   ['render'],
   ['sources'],
   ['stable'],

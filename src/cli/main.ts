@@ -20,6 +20,13 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
   ['refs', { summary: "Kapitan's command, for a Project Syn catalog", load: () => import('./refs.ts') }],
   ['plugin', { summary: "What Argo CD's plugin server runs", load: () => import('./plugin.ts') }],
   [
+    'gateway',
+    {
+      summary: "Resolve references in native Applications, in front of Argo CD's repo-server",
+      load: () => import('./gateway.ts'),
+    },
+  ],
+  [
     'exec',
     {
       summary: "Run another plugin's command with the references in its variables resolved",

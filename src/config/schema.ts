@@ -65,6 +65,7 @@ export const optionsSchema = z.strictObject({
   cluster: optionalText,
   newInstall: optionalFlag,
   refsPath: optionalText,
+  allowUnused: optionalFlag,
 });
 
 const chartRepository = z.strictObject({
@@ -97,6 +98,9 @@ export const settingsSchema = z.strictObject({
   kustomize: z.optional(z.strictObject({ program: optionalText })),
   allowRemote: z.optional(z.union([z.boolean(), z.array(text)])),
   avp: z.optional(z.strictObject({ store: optionalText, allowEnv: optionalTexts })),
+  gateway: z.optional(
+    z.strictObject({ cacheSeconds: z.optional(z.number().check(z.gte(0), z.lte(3600))), plugin: optionalText }),
+  ),
   options: z.optional(optionsSchema),
   timeoutSeconds: z.optional(z.number().check(z.positive(), z.lte(86_400))),
   projects: z.optional(z.record(z.string(), z.record(z.string(), z.unknown()))),

@@ -5,6 +5,7 @@ import { networkInterfaces, tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { applications } from './argocd-applications.js';
 import { addProject, prepareCluster, prepareVault } from './argocd-cluster.js';
+import { makeCertificate, startGateway } from './gateway.js';
 import { startKubernetes } from './kubernetes.js';
 import { startRedis } from './redis.js';
 import { startRepositories, writeFiles } from './repositories.js';
@@ -15,7 +16,8 @@ import { PURSER } from './workspace.js';
 
 /**
  * `settings` replaces top-level keys of Purser's settings. `plugins` are the `spec`s of further plugins, by name.
- * `helm` is `helm` (version 4) or `helm3`.
+ * `helm` is `helm` (version 4) or `helm3`. `gateway` puts `purser gateway` in front of the repo-server: `true` with
+ * Argo CD's default TLS, `'mutual'` with client certificates on both sides.
  */
 export async function startArgoCd(options = {}) {
   checkMachine();
@@ -50,7 +52,7 @@ function checkMachine() {
   if (!tool('redis-server')) throw new Error('These tests need `redis-server` on PATH, or micromamba to install it.');
 }
 
-async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm' }) {
+async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm', gateway }) {
   const [kubernetes, vault] = await Promise.all([keep(startKubernetes()), keep(startVault())]);
   const [redis, repositories] = await Promise.all([keep(startRedis(folder)), keep(startRepositories(folder))]);
   const purserKubeconfig = await prepareCluster(kubernetes);
@@ -72,7 +74,7 @@ async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm' })
   configure(settings);
   const purserEnv = { PURSER_CONFIG: join(folder, 'settings.json'), KUBECONFIG: purserKubeconfig };
 
-  const { start, halt, logs, sockets } = components(folder, keep, helm);
+  const { start, add, halt, logs, sockets } = components(folder, keep, helm);
   const startPlugin = (name = 'purser') => {
     const config = plugins[name]
       ? { apiVersion: 'argoproj.io/v1alpha1', kind: 'ConfigManagementPlugin', metadata: { name }, spec: plugins[name] }
@@ -87,16 +89,25 @@ async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm' })
   const [port, metricsPort, controllerPort] = [await freePort(), await freePort(), await freePort()];
   const repoServer = `127.0.0.1:${port}`;
   const listening = { address: '127.0.0.1', port, 'metrics-address': '127.0.0.1', 'metrics-port': metricsPort };
+  const tls = gateway === 'mutual' ? mutualTls(folder) : {};
   await Promise.all([
     ...['purser', ...Object.keys(plugins)].map((name) => startPlugin(name)),
-    start('repo-server', 'argocd-repo-server', { ...listening, redis: redis.address }, {}, () => isListening(port)),
+    start('repo-server', 'argocd-repo-server', { ...listening, ...tls.repoServer, redis: redis.address }, {}, () =>
+      isListening(port),
+    ),
   ]);
+  const entrance = gateway ? `127.0.0.1:${await freePort()}` : repoServer;
+  const gatewayEnv = { ...purserEnv, TMPDIR: mkdtempSync(join(folder, 'gateway-')) };
+  const openGateway = () =>
+    add('gateway', startGateway(repoServer, gatewayEnv, [`--listen=${entrance}`, ...(tls.gateway ?? [])]));
+  if (gateway) await openGateway();
   await start(
     'controller',
     'argocd-application-controller',
     {
       redis: redis.address,
-      'repo-server': repoServer,
+      'repo-server': entrance,
+      ...tls.controller,
       'commit-server': `127.0.0.1:${await freePort()}`,
       'metrics-port': controllerPort,
     },
@@ -113,6 +124,8 @@ async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm' })
     vault,
     redis,
     repoServer,
+    /** Where the controller sends its calls: the gateway, if there is one. */
+    entrance,
     /** The environment in which a `purser` command has the plugin's settings and account. */
     purserEnv,
     commit: repositories.commit,
@@ -123,6 +136,8 @@ async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm' })
     ...applications(kubernetes),
     startPlugin,
     stopPlugin: (name = 'purser') => halt(`plugin-${name}`),
+    /** The gateway reads its settings at the start. */
+    restartGateway: () => halt('gateway').then(openGateway),
     /** What each component has logged, by its name. */
     logs,
     /** The Redis keys and the logs that hold one of `secrets`, plain or in base64. */
@@ -145,10 +160,16 @@ function components(folder, keep, helm) {
     mode: 0o755,
   });
   const started = [];
+  const add = async (name, starting) => {
+    const server = await keep(starting);
+    started.push([name, server]);
+    return server;
+  };
 
   return {
     sockets,
-    async start(name, role, flags, env, isReady) {
+    add,
+    start(name, role, flags, env, isReady) {
       const home = mkdtempSync(join(folder, 'home-'));
       const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
       const all = {
@@ -163,13 +184,30 @@ function components(folder, keep, helm) {
         ARGOCD_SSH_DATA_PATH: home,
         ...env,
       };
-      started.push([name, await keep(startServer(join(bin, 'argocd'), args, { env: all, cwd: home, isReady }))]);
+      return add(name, startServer(join(bin, 'argocd'), args, { env: all, cwd: home, isReady }));
     },
     halt: (name) => started.findLast(([each]) => each === name)[1].stop(),
     logs() {
       const logs = {};
       for (const [name, server] of started) logs[name] = (logs[name] ?? '') + server.log();
       return logs;
+    },
+  };
+}
+
+/** The flags with which the controller and the gateway verify each other, and the repo-server verifies the gateway. */
+function mutualTls(folder) {
+  const [own, client] = ['gateway', 'client'].map((name) => makeCertificate(folder, name));
+  return {
+    repoServer: { 'client-ca-path': own.certFile },
+    gateway: [
+      ...['tls', 'upstream'].flatMap((side) => [`--${side}-cert=${own.certFile}`, `--${side}-key=${own.keyFile}`]),
+      `--client-ca=${client.certFile}`,
+    ],
+    controller: {
+      'repo-server-ca-cert-path': own.certFile,
+      'repo-server-client-cert-path': client.certFile,
+      'repo-server-client-cert-key-path': client.keyFile,
     },
   };
 }

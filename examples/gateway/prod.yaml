@@ -1,0 +1,1 @@
+password: ref+vault://kv/red/shop#/password

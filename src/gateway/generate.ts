@@ -1,0 +1,107 @@
+// GenerateManifest: the pipeline, with the repo-server in the place of Helm.
+import { devNull } from 'node:os';
+import { memo } from '../async/memo.ts';
+import type { Settings } from '../config/schema.ts';
+import { Repository } from '../files/repository.ts';
+import type { Manifest } from '../manifests/manifest.ts';
+import type { Environment } from '../process/run.ts';
+import type { Pass } from '../render/pass.ts';
+import { render } from '../render/pipeline.ts';
+import type { Application } from '../tenancy/application.ts';
+import { Tenant } from '../tenancy/tenant.ts';
+import { type Attempt, renderSource } from './attempt.ts';
+import type { ReadCache } from './cache.ts';
+import { GitFiles } from './git-files.ts';
+import type { Call } from './grpc/call.ts';
+import { Message } from './grpc/message.ts';
+import { PLUGIN, REQUEST, RESPONSE, SOURCE } from './protocol.ts';
+import { takeOptions } from './request/options.ts';
+import { type ManifestFilter, writeResponse } from './response/manifests.ts';
+import { resolveManifests } from './response/resolve.ts';
+import type { SentSources } from './sent-sources.ts';
+import { StoreClock } from './store-clock.ts';
+import { GatewayStores } from './stores.ts';
+
+/** What outlives a call. */
+export interface Shared {
+  settings: Settings;
+  env: Environment;
+  cache: ReadCache;
+  sent: SentSources;
+  filter: ManifestFilter;
+}
+
+type Forward = (request: Message) => Promise<Message>;
+
+const NO_CHECKOUT = new Repository(devNull, devNull);
+/** A store that hangs holds up one of the application controller's few workers, so the wait is short. */
+const DEFAULT_STORE_SECONDS = 15;
+
+export async function generate(request: Message, forward: Forward, call: Call, shared: Shared): Promise<Message> {
+  const application = applicationOf(request, call);
+  Object.assign(call.facts, {
+    project: application.project,
+    application: application.name,
+    caller: application.caller,
+  });
+  const written = request.message(REQUEST.source) ?? Message.EMPTY;
+  // Purser's own plugin has resolved everything, and what looks like a reference in its output is data.
+  if (written.message(SOURCE.plugin)?.text(PLUGIN.name) === (shared.settings.gateway?.plugin ?? 'purser'))
+    return forward(request);
+
+  const { source, options } = takeOptions(written);
+  const clock = new StoreClock(call);
+  const tenant = new Tenant(shared.settings, { ...application, options }, shared.env, clock.signal);
+  const storeSeconds = tenant.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS;
+  const files = new GitFiles(call, request);
+  const context = { tenant, repository: NO_CHECKOUT, checkPath: () => undefined };
+  const stores = new GatewayStores(context, shared.cache, request.flag(REQUEST.noCache), files);
+
+  // The pipeline renders again when it generates a value. Stand-ins do not change, so one answer serves.
+  const responses = new Map<string, Promise<Message>>();
+  const send = (changed: Message): Promise<Message> =>
+    memo(responses, changed === written ? '' : changed.toBytes().toString('latin1'), async () => {
+      clock.stop();
+      const response = await forward(changed === written ? request : request.with(REQUEST.source, changed));
+      files.commit = response.text(RESPONSE.revision);
+      clock.start(storeSeconds);
+      return response;
+    });
+
+  const attempts = new Map<Manifest[], Attempt>();
+  const produce = async (pass: Pass): Promise<Manifest[]> => {
+    const attempt = await renderSource(source, send, shared.filter, pass);
+    const { manifests, standIns, response } = attempt;
+    await resolveManifests(manifests, standIns, response.text(RESPONSE.sourceType) === 'Helm', pass);
+    attempts.set(manifests, attempt);
+    return manifests;
+  };
+  clock.start(storeSeconds);
+  const { manifests, notices } = await render({
+    source: { type: 'external', produce },
+    tenant,
+    repository: NO_CHECKOUT,
+    stores,
+  });
+
+  // Not always the latest: that may have been a trial, with values that were never stored.
+  const { source: sent, response, selection, standIns } = attempts.get(manifests) as Attempt;
+  if (notices.length > 0) call.facts.notices = notices;
+  if (sent !== written && application.caller !== 'upload') {
+    shared.sent.remember({ ...application, isHydrator: application.caller === 'hydrator' }, written, sent);
+  }
+  return writeResponse(response, selection, standIns);
+}
+
+/** Only the hydrator renders for no cluster, and so without a Kubernetes version. */
+function applicationOf(request: Message, call: Call): Application {
+  const field = (number: number): string | undefined => request.text(number) || undefined;
+  return {
+    project: field(REQUEST.projectName),
+    name: field(REQUEST.appName),
+    namespace: field(REQUEST.namespace),
+    revision: field(REQUEST.revision),
+    caller: call.isStreaming ? 'upload' : field(REQUEST.kubeVersion) ? 'argocd' : 'hydrator',
+    options: {},
+  };
+}

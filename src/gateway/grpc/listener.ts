@@ -1,0 +1,86 @@
+import { once } from 'node:events';
+import {
+  createSecureServer,
+  createServer,
+  type Http2SecureServer,
+  type Http2Server,
+  type IncomingHttpHeaders,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from 'node:http2';
+import type { AddressInfo, Server, Socket } from 'node:net';
+import type { TlsOptions } from 'node:tls';
+import { PurserError, systemCode } from '../../errors/error.ts';
+import { ignore, SESSION_OPTIONS, widenWindow } from './http2.ts';
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+const HANDSHAKE_TIMEOUT_MS = 10_000;
+const IDLE_TIMEOUT_MS = 300_000;
+
+/** Accepts connections, and keeps track of them so that it can stop without cutting a call short. */
+export class Listener {
+  readonly server: Http2Server | Http2SecureServer;
+  readonly #sockets = new Set<Socket>();
+  readonly #sessions = new Set<ServerHttp2Session>();
+  readonly #streams = new Set<ServerHttp2Stream>();
+
+  constructor(
+    tls: TlsOptions | undefined,
+    onStream: (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => void,
+  ) {
+    this.server = tls
+      ? createSecureServer({ ...SESSION_OPTIONS, ...tls, handshakeTimeout: HANDSHAKE_TIMEOUT_MS })
+      : createServer(SESSION_OPTIONS);
+    this.server.on('connection', (socket: Socket) => track(this.#sockets, socket));
+    this.server.on('session', (session: ServerHttp2Session) => {
+      track(this.#sessions, session);
+      widenWindow(session);
+      session.on('error', ignore).setTimeout(IDLE_TIMEOUT_MS, () => session.close());
+    });
+    this.server.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
+      track(this.#streams, stream);
+      onStream(stream, headers);
+    });
+  }
+
+  /** New connections get these certificates. */
+  renew(tls: TlsOptions): void {
+    if ('setSecureContext' in this.server) this.server.setSecureContext(tls);
+  }
+
+  /** Takes no new call, and waits for the running ones until `giveUp` fires. */
+  async drain(giveUp: Promise<void>): Promise<void> {
+    const allClosed = new Promise((resolve) => this.server.close(resolve));
+    for (const session of this.#sessions) session.close();
+    const streams = [...this.#streams].map((stream) => new Promise((resolve) => stream.once('close', resolve)));
+    await Promise.race([Promise.all(streams), giveUp]);
+    // The last answers may still be on their way out. A connection that never spoke is not waited for.
+    await Promise.race([allClosed, new Promise((resolve) => setTimeout(resolve, 1000))]);
+    for (const socket of this.#sockets) socket.destroy();
+  }
+}
+
+/** Returns the port, which the system chooses if it was given as 0. */
+export async function listenOn(server: Server, { host, port }: Endpoint): Promise<number> {
+  try {
+    await once(server.listen(port, host), 'listening');
+  } catch (error) {
+    const message = `cannot listen on ${host}:${port} (${systemCode(error)})`;
+    throw new PurserError('settings', message, 'Choose a free port, at an address of this machine.');
+  }
+  // A connection that cannot be accepted, for lack of file descriptors, must not end the others.
+  server.on('error', ignore);
+  return (server.address() as AddressInfo).port;
+}
+
+function track<Item extends { once(event: 'close', listener: () => void): unknown }>(
+  items: Set<Item>,
+  item: Item,
+): void {
+  items.add(item);
+  item.once('close', () => items.delete(item));
+}

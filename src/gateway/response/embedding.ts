@@ -1,0 +1,49 @@
+// A template that writes a value into a configuration file may have quoted or indented it. It saw only a reference
+// or a stand-in, which needs neither, so where the real value would, the gateway cannot know what to write.
+import { PurserError } from '../../errors/error.ts';
+import { asBytes } from '../../references/content.ts';
+import type { Content, Part } from '../../references/reference.ts';
+import { parseYaml } from '../../yaml/parse.ts';
+import { isMap } from '../../yaml/value.ts';
+
+const AFTER_YAML_KEY = /^\s*(?:- +)*(?:[^\s:]+: +|- +)$/;
+
+/** `parts`, in which each reference refuses a value that does not fit the text around it. */
+export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
+  let line = '';
+  return parts.map((part, index) => {
+    const before = line;
+    line = typeof part === 'string' ? (line + part).slice((line + part).lastIndexOf('\n') + 1) : `${line}x`;
+    if (typeof part === 'string') return part;
+    if ('parts' in part) return { ...part, parts: withEmbeddingChecks(part.parts) };
+    if (part.reference instanceof PurserError || before === '') return part;
+
+    const next = parts[index + 1];
+    const endsLine = next === undefined || (typeof next === 'string' && /^\r?\n/.test(next));
+    const check = (content: Content): Content => {
+      if (isMap(content) || fits(asBytes(content).toString(), before, endsLine)) return content;
+      throw new PurserError(
+        'value',
+        'the value would need quoting or indenting in the text around it, and the gateway cannot tell what the template would do',
+        'Give the value a key of its own in the Secret, or use the plugin (docs/plugin.md).',
+      );
+    };
+    return { ...part, reference: { ...part.reference, modifiers: [...part.reference.modifiers, { apply: check }] } };
+  });
+}
+
+function fits(value: string, before: string, endsLine: boolean): boolean {
+  const isInQuotes = before.replace(/\\./g, '').split('"').length % 2 === 0;
+  if (isInQuotes) return !/["\\\p{Cc}]/u.test(value);
+  if (before.trim() === '') return !value.trimEnd().includes('\n');
+  return !endsLine || !AFTER_YAML_KEY.test(before) || readsBack(value);
+}
+
+function readsBack(value: string): boolean {
+  try {
+    const [document] = parseYaml(`key: ${value}`);
+    return isMap(document) && typeof document.key !== 'object' && String(document.key) === value;
+  } catch {
+    return false;
+  }
+}

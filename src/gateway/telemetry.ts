@@ -1,0 +1,48 @@
+import { createServer, type Server } from 'node:http';
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+
+/** One line of JSON on stderr, with the keys that Argo CD's own components use. */
+export function log(level: 'info' | 'warning' | 'error', msg: string, facts: object = {}): void {
+  process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, msg, ...facts })}\n`);
+}
+
+/** No label comes from a request's content, so none can hold a value or grow without bound. */
+export class Metrics {
+  readonly registry = new Registry();
+  readonly calls = new Counter({
+    name: 'purser_gateway_calls_total',
+    help: 'Finished calls',
+    labelNames: ['method', 'code'],
+    registers: [this.registry],
+  });
+  readonly seconds = new Histogram({
+    name: 'purser_gateway_call_duration_seconds',
+    help: "Duration of calls, with the repo-server's share",
+    labelNames: ['method'],
+    buckets: [0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60],
+    registers: [this.registry],
+  });
+  readonly running = new Gauge({
+    name: 'purser_gateway_running_calls',
+    help: 'Calls in progress',
+    registers: [this.registry],
+  });
+  readonly reads = new Counter({
+    name: 'purser_gateway_reads_total',
+    help: 'Reads of a secret: cached, fetched or failed',
+    labelNames: ['store', 'result'],
+    registers: [this.registry],
+  });
+}
+
+/** Serves /healthz, /readyz and /metrics. */
+export function monitoringServer({ registry }: Metrics, isReady: () => Promise<boolean>): Server {
+  collectDefaultMetrics({ register: registry });
+  return createServer(async ({ url = '' }, response) => {
+    const [path] = url.split('?');
+    if (path === '/metrics') response.setHeader('Content-Type', registry.contentType).end(await registry.metrics());
+    else if (path !== '/healthz' && path !== '/readyz') response.writeHead(404).end();
+    else if (path === '/healthz' || (await isReady())) response.end('ok\n');
+    else response.writeHead(503).end('not ready\n');
+  });
+}

@@ -1,0 +1,598 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { status } from '@grpc/grpc-js';
+import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { manifest } from '../../support/charts.js';
+import { startGateway } from '../../support/gateway.js';
+import { call, manifestRequest, startRepoServer } from '../../support/grpc.js';
+import { renderNatively, responseOf } from '../../support/native-helm.js';
+import {
+  argoObject,
+  configMapOf,
+  exampleSettings,
+  repositoryFile,
+  secretOf,
+  settingsIn,
+  startProjectCluster,
+  trustCluster,
+} from '../../support/projects.js';
+import { startRelay } from '../../support/relay.js';
+import { eventually } from '../../support/servers.js';
+import { newSopsKey } from '../../support/sops.js';
+import { lacks } from '../../support/tools.js';
+import { startVault } from '../../support/vault.js';
+import { base64, find, parseObjects, secretValues, Workspace } from '../../support/workspace.js';
+
+const PASSWORD = 'hunter2 "é" $HOME \\ #1, a+b@c/d\nhunter2 again';
+const RED = 'ref+vault://kv/red/shop#/password';
+const SIMPLE = 'ref+vault://kv/red/shop#/simple';
+const KAPITAN = '?{vaultkv:shop/password}';
+const BLUE = 'ref+vault://kv/blue/shop#/password';
+const SETTINGS = {
+  colour: 'red',
+  off: 'false',
+  shouted: 'TRUE',
+  awkward: '{a,b}\\, $HOME $$ "x"\n=\\',
+  lookalike: RED,
+  tag: '<simple>',
+};
+const setting = (key: string) => `ref+k8s://v1/ConfigMap/./settings/${key}`;
+const entries = (map: Record<string, string>) => Object.entries(map).map(([name, value]) => ({ name, value }));
+
+describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'kubectl', 'sops', 'age-keygen'))(
+  'references through the gateway',
+  () => {
+    const workspace = new Workspace();
+    let vault: Awaited<ReturnType<typeof startVault>>;
+    let kube: Awaited<ReturnType<typeof startProjectCluster>>;
+    let relay: Awaited<ReturnType<typeof startRelay>>;
+    let upstream: Awaited<ReturnType<typeof startRepoServer>>;
+    let gateway: Awaited<ReturnType<typeof startGateway>>;
+    let vaultFault: (() => unknown) | undefined;
+    /** What the repo-server was sent, and how it renders. */
+    let sent = [];
+    const natively = (request) => renderNatively(workspace, request);
+    let produce = natively;
+
+    const generate = (source: object, changes = {}, project = 'red') =>
+      call(gateway.address, 'GenerateManifest', manifestRequest(project, source, changes), { tls: false });
+    const objectsOf = async (...args) => (await generate(...args)).manifests.map((text: string) => JSON.parse(text));
+    const failureOf = (...args) =>
+      generate(...args).then(
+        () => expect.unreachable('the call succeeded'),
+        ({ details }) => details,
+      );
+    /** A source for which the repo-server prints `objects`. */
+    const plain = (...objects: object[]) => {
+      produce = () => responseOf(objects);
+      return { path: 'plain' };
+    };
+    let charts = 0;
+    /** A source whose chart makes a Secret with these lines under `stringData`. */
+    const chart = (lines: string[], helm: object, files = {}) => {
+      const path = `chart${charts++}`;
+      workspace.chart(path, { 'secret.yaml': manifest('Secret', 'out', 'stringData', ...lines), ...files });
+      produce = natively;
+      return { path, helm };
+    };
+    const secretFrom = async (...args) => secretValues(find(await objectsOf(...args), 'Secret'));
+    /** The values that Helm was given, once they have come back through the gateway. */
+    const valuesFrom = async (helm: object, files = {}) =>
+      JSON.parse((await secretFrom(chart(['values: {{ toJson .Values | quote }}'], helm, files))).values);
+
+    beforeAll(async () => {
+      [vault, kube] = await Promise.all([startVault(), startProjectCluster()]);
+      await trustCluster(vault, kube, ['red', 'blue']);
+      await vault.put('red/shop', {
+        password: PASSWORD,
+        simple: 'hunter2-simple',
+        pin: 12345678,
+        flag: false,
+        user: 'shop',
+      });
+      await vault.put('red/db', { user: 'hunter2-user', nested: { password: PASSWORD } });
+      await vault.put('blue/shop', { password: 'hunter2-blue' });
+      await kube.put(
+        'configmaps',
+        'red',
+        configMapOf({ ...SETTINGS, values: 'a: 1\nb: { c: map, d: map }\n', reset: 'b: null' }, 'settings'),
+      );
+      await kube.put('configmaps', 'blue', configMapOf({ colour: 'blue' }, 'settings'));
+      await kube.putSecret('red', 'inputs', {
+        values: 'b: { d: hunter2-d, e: [hunter2-e], f: hunter2-f }',
+        typed: 'db: { port: 31337 }',
+        binary: Buffer.from([255, 0, 254]),
+      });
+      kube.apply(repositoryFile('examples/gateway/inputs.yaml'));
+      const sops = newSopsKey();
+      sops.encrypt(workspace, 'plain/secrets.enc.yaml', 'key: hunter2-sops\n');
+      const refFile = {
+        type: 'vaultkv',
+        encoding: 'original',
+        data: base64('red/shop:password'),
+        vault_params: { mount: 'kv' },
+      };
+      workspace.write({ '../keys/red.txt': sops.key, 'refs/shop/password': refFile });
+
+      relay = await startRelay(vault.address, () => vaultFault?.());
+      const settings = exampleSettings();
+      settings.stores.vault.address = relay.url;
+      settings.tenancy.allowPublic = ['vault://kv/{project}/shop#/user', 'k8s://v1/Secret/./inputs/typed'];
+      settings.gateway = { cacheSeconds: 600 };
+      settings.projects = { blue: { gateway: { cacheSeconds: 0.2 }, timeoutSeconds: 3 } };
+      const note = (request) => sent.push(request) && request;
+      upstream = await startRepoServer({
+        GenerateManifest: (request) => produce(note(request)),
+        GenerateManifestWithFiles: ([{ request }]) => produce(note(request)),
+        GetAppDetails: (query) => note(query) && {},
+        UpdateRevisionForPaths: (request) => note(request) && {},
+        GetGitFiles: (request) => {
+          const file = join(workspace.repo, note(request).path);
+          return { map: existsSync(file) ? { [request.path]: readFileSync(file) } : {} };
+        },
+      });
+      const env = { ...workspace.env, ...settingsIn(workspace, settings), KUBECONFIG: kube.purserKubeconfig };
+      gateway = await startGateway(upstream.address, env, ['--plaintext', '--upstream-plaintext']);
+    });
+    afterEach(async () => {
+      // Every secret in this file holds this word.
+      const visible = JSON.stringify(sent) + gateway.log() + (await (await gateway.get('/metrics')).text());
+      [sent, vaultFault] = [[], undefined];
+      expect(visible).not.toMatch(/hunter2|aHVudGVy|h1bnRlcj|odW50ZXIy|example-payments-token/);
+    });
+    afterAll(async () => {
+      upstream?.stop();
+      for (const server of [gateway, relay, vault, kube]) await server?.stop();
+      workspace.remove();
+    });
+
+    describe('in the response', () => {
+      it('resolves each store and syntax, and leaves other objects and fields as they were', async () => {
+        const secret = secretOf({
+          vals: RED,
+          avp: '<path:kv/data/red/shop#password>',
+          sops: 'ref+sops://secrets.enc.yaml#/key',
+          kapitan: KAPITAN,
+        });
+        const untouched = '{"kind": "Other", "n": 1.0}';
+        const { manifests } = responseOf([secret, configMapOf({ colour: setting('colour') })]);
+        produce = () => ({ manifests: [untouched, ...manifests], revision: 'c0ffee', future: 'kept' });
+        const response = await generate({ path: 'plain' }, { revision: 'main' });
+
+        expect(response).toMatchObject({ manifests: { 0: untouched }, revision: 'c0ffee', future: 'kept' });
+        expect(secretValues(JSON.parse(response.manifests[1]))).toEqual({
+          vals: PASSWORD,
+          avp: PASSWORD,
+          kapitan: PASSWORD,
+          sops: 'hunter2-sops',
+        });
+        expect(JSON.parse(response.manifests[2]).data).toEqual({ colour: 'red' });
+        expect(sent.slice(1).map(({ revision }) => revision)).toEqual(['c0ffee', 'c0ffee']);
+      });
+
+      it("resolves a kustomization's generated Secret", async () => {
+        workspace.write({
+          'kustomize/kustomization.yaml': { secretGenerator: [{ name: 'out', literals: [`password=${RED}`] }] },
+        });
+        const { stdout } = await workspace.run('kustomize', ['build', 'kustomize']);
+
+        expect(await secretFrom(plain(...parseObjects(stdout)))).toEqual({ password: PASSWORD });
+      });
+
+      it("refuses a project another's secret, although it is cached", async () => {
+        const source = plain(secretOf({ vault: RED, k8s: 'ref+k8s://v1/Secret/red/payments/token' }));
+        await generate(source);
+
+        const { code, details } = await generate(source, {}, 'blue').catch((error) => error);
+        expect(code).toBe(status.PERMISSION_DENIED);
+        expect(details).toContain(`Secret/out > stringData.vault > ${RED}`);
+        expect(details.match(/error\[denied\]/g)).toHaveLength(2);
+        expect(await failureOf(source, { projectName: '' })).toContain('no project is known');
+      });
+
+      it.each([
+        ['a secret outside a Secret', configMapOf({ a: RED }), 'error[policy]'],
+        ['a mangled reference', secretOf({ a: encodeURIComponent(RED) }), 'error[reference]'],
+        ['a stand-in that it did not send', secretOf({ a: `ref+stand-in://${'0'.repeat(20)}+` }), 'stand-in'],
+        [
+          'a SOPS file outside the repository',
+          secretOf({ a: 'ref+sops://../../a.yaml#/key' }),
+          'error[outside-repository]',
+        ],
+        ['a SOPS file that is absent', secretOf({ a: 'ref+sops://a.yaml#/key' }), 'error[absent]'],
+      ])('refuses %s', async (_name, object, message) => {
+        expect(await failureOf(plain(object))).toContain(message);
+      });
+
+      it('keeps a long report within what a client accepts', async () => {
+        const keys = Array.from({ length: 500 }, (_, index) => [`key${index}`, `ref+vault://kv/red/shop#/é${index}`]);
+
+        expect(await failureOf(plain(secretOf(Object.fromEntries(keys))))).toMatch(
+          /^purser gateway: error\[absent\].{3000,6000} \.\.\.$/s,
+        );
+      });
+
+      it('stamps an object again when references name it', async () => {
+        const [namespace, name] = [setting('colour'), setting('off')];
+        const annotations = { 'argocd.argoproj.io/tracking-id': `shop:/ConfigMap:${namespace}/${name}` };
+        const [{ metadata }] = await objectsOf(
+          plain({ ...configMapOf({}), metadata: { name, namespace, annotations } }),
+        );
+
+        expect(metadata.annotations).toEqual({ 'argocd.argoproj.io/tracking-id': 'shop:/ConfigMap:red/false' });
+      });
+
+      it("takes the output of Purser's own plugin for data", async () => {
+        const source = {
+          ...plain(secretOf({ data: RED })),
+          plugin: { name: 'purser', parameters: [{ name: 'values', string: setting('colour') }] },
+        };
+
+        expect(await secretFrom(source)).toEqual({ data: RED });
+        expect(sent[0].source).toEqual(source);
+      });
+    });
+
+    describe('in a helm block', () => {
+      it('renders the example', async () => {
+        for (const file of ['prod.yaml', 'chart/Chart.yaml', 'chart/values.yaml', 'chart/templates/shop.yaml']) {
+          workspace.write({ [file.replace('chart/', 'shop/')]: repositoryFile(`examples/gateway/${file}`) });
+        }
+        produce = natively;
+        const objects = await objectsOf(parse(repositoryFile('examples/gateway/application.yaml')).spec.sources[0]);
+
+        expect(secretValues(find(objects, 'Secret'))).toEqual({
+          password: PASSWORD,
+          apiToken: 'example-payments-token',
+        });
+        expect(find(objects, 'ConfigMap', 'shop-south').data).toEqual({ region: 'south' });
+      });
+
+      it('carries parameters byte for byte, and public ones with a type', async () => {
+        const parameters = entries({
+          secret: RED,
+          mixed: `a\\,$$${setting('awkward')}+,${RED}+z`,
+          awkward: setting('awkward'),
+          off: setting('off'),
+          shouted: setting('shouted'),
+          list: `{a,${setting('awkward')},${RED}}`,
+          named: 'ref+vault://kv/$ARGOCD_APP_PROJECT_NAME/$ARGOCD_APP_NAME?public=true#/user',
+          whole: 'ref+vault://kv/red/db',
+          absent: 'ref+vault://kv/red/none?optional=true#/a',
+          fallback: 'ref+vault://kv/red/none?default=fallback#/a',
+          lookalike: setting('lookalike'),
+        });
+        parameters.push({ name: 'forced', value: setting('off'), forceString: true });
+
+        expect(await valuesFrom({ parameters }, { 'values.yaml': 'absent: default' })).toEqual({
+          secret: PASSWORD,
+          mixed: `a,$${SETTINGS.awkward},${PASSWORD}z`,
+          awkward: SETTINGS.awkward,
+          off: false,
+          forced: 'false',
+          shouted: 'TRUE',
+          list: ['a', SETTINGS.awkward, PASSWORD],
+          named: 'shop',
+          whole: { user: 'hunter2-user', nested: { password: PASSWORD } },
+          absent: 'default',
+          fallback: 'fallback',
+          lookalike: RED,
+        });
+      });
+
+      it.each(['values', 'valuesObject'])('merges documents, %s and parameters in order', async (field) => {
+        const inline = JSON.stringify({ b: { c: setting('awkward') }, g: RED, overridden: BLUE });
+        const helm = {
+          valueFiles: [
+            'values.yaml',
+            setting('values'),
+            'ref+k8s://v1/Secret/./inputs/values',
+            'ref+k8s://v1/Secret/./none/values?optional=true',
+          ],
+          ...(field === 'values' ? { values: inline } : { values: `ignored: ${BLUE}`, valuesObject: { raw: inline } }),
+          parameters: entries({ 'b.f': 'parameter', overridden: 'parameter' }),
+          future: 'kept',
+        };
+
+        expect(await valuesFrom(helm, { 'values.yaml': 'a: file\nz: file' })).toEqual({
+          a: 1,
+          b: { c: SETTINGS.awkward, d: 'hunter2-d', e: ['hunter2-e'], f: 'parameter' },
+          g: PASSWORD,
+          overridden: 'parameter',
+          z: 'file',
+        });
+        expect(sent[0].source.helm).toMatchObject({ valueFiles: ['values.yaml'], future: 'kept' });
+      });
+
+      it('takes a number from a secret document that is public', async () => {
+        expect(await valuesFrom({ valueFiles: ['ref+k8s://v1/Secret/./inputs/typed?public=true'] })).toEqual({
+          db: { port: 31337 },
+        });
+      });
+
+      it.each([
+        [
+          'a number in a secret document',
+          { valueFiles: ['ref+k8s://v1/Secret/./inputs/typed'] },
+          /a number or a boolean.*\n.*> db\.port/,
+        ],
+        ['a secret boolean', { parameters: entries({ a: 'ref+vault://kv/red/shop#/flag' }) }, /a number or a boolean/],
+        ['a file after a reference', { valueFiles: [setting('values'), 'values.yaml'] }, /cannot keep this order/],
+        [
+          'a map that is replaced and filled again',
+          { valueFiles: ['values.yaml', setting('reset')], values: 'b: { c: 1 }' },
+          /cannot keep this order/,
+        ],
+        ['a document that is no map', { valueFiles: [setting('colour')] }, /values must be a map/],
+        [
+          'an absent value, even if it may go unused',
+          { parameters: entries({ b: setting('color'), 'purser.allowUnused': 'true' }) },
+          /Did you mean "colour"/,
+        ],
+        ['an unknown option', { parameters: entries({ 'purser.allowUnusd': 'true' }) }, /Did you mean "allowUnused"/],
+        ["the plugin's option", { parameters: entries({ 'purser.stable': 'true' }) }, /only the plugin/],
+      ])('refuses %s', async (_name, helm, message) => {
+        const details = await failureOf(chart(['a: {{ quote .Values.a }}'], helm, { 'values.yaml': 'a: a' }));
+
+        expect(details).toMatch(message);
+        expect(details).not.toContain('31337');
+      });
+
+      it('encodes a value as the chart encoded its stand-in', async () => {
+        const lines = [
+          'twice: {{ .Values.a | b64enc | b64enc }}',
+          'json: {{ dict "inner" (toJson .Values.a) "auth" (printf "me:%s" .Values.a | b64enc) | toJson | quote }}',
+          'url: db://me:{{ urlquery .Values.kapitan }}@host/{{ urlquery .Values.simple }}',
+          'glued: secret{{ .Values.simple }}{{ .Values.simple }}@host',
+          'yaml: {{ dict "key" .Values.simple | toYaml | quote }}',
+          'pin: {{ quote .Values.pin }}',
+        ];
+        const parameters = entries({
+          a: RED,
+          simple: SIMPLE,
+          kapitan: KAPITAN,
+          pin: 'ref+vault://kv/red/shop#/pin',
+          binary: 'ref+k8s://v1/Secret/./inputs/binary',
+        });
+        const binary = manifest('Secret', 'binary', 'data', 'a: {{ b64enc .Values.binary }}');
+        const objects = await objectsOf(chart(lines, { parameters }, { 'binary.yaml': binary }));
+        const { json, ...others } = secretValues(find(objects, 'Secret', 'out'));
+
+        expect(JSON.parse(json)).toEqual({ inner: JSON.stringify(PASSWORD), auth: base64(`me:${PASSWORD}`) });
+        expect(others).toEqual({
+          twice: base64(base64(PASSWORD)),
+          url: `db://me:${encodeURIComponent(PASSWORD).replaceAll('%20', '+')}@host/hunter2-simple`,
+          glued: 'secrethunter2-simplehunter2-simple@host',
+          yaml: 'key: hunter2-simple',
+          pin: '12345678',
+        });
+        expect(find(objects, 'Secret', 'binary').data.a).toBe('/wD+');
+      });
+
+      it('refuses each change to a stand-in that it cannot repeat on the value', async () => {
+        const templates = {
+          upper: 'upper .Values.a',
+          cut: 'trunc 24 .Values.a',
+          twice: 'urlquery .Values.a | urlquery',
+          partial: 'b64enc .Values.a | trimSuffix "=" | trunc 41',
+          yaml: 'dict "key" .Values.a | toYaml',
+          quoted: 'printf "key = %q" .Values.a',
+          indented: 'printf "key: |%s" (nindent 2 .Values.a)',
+        };
+        const lines = Object.entries(templates).map(([key, template]) => `${key}: {{ ${template} | quote }}`);
+        const details = await failureOf(
+          chart([...lines, 'fine: {{ .Values.a }}'], { parameters: entries({ a: RED }) }),
+        );
+
+        expect([...details.matchAll(/stringData\.(\w+)/g)].map(([, key]) => key)).toEqual(Object.keys(templates));
+      });
+
+      it('refuses a secret that the chart hashed, unless it may go unused', async () => {
+        const source = chart(['hash: {{ sha256sum .Values.a }}'], { parameters: entries({ a: RED }) });
+        expect(await failureOf(source)).toMatch(
+          /never reaches the output.*the parameter a > ref\+vault.*use the plugin/s,
+        );
+
+        source.helm.parameters.push({ name: 'purser.allowUnused', value: 'true' });
+        await generate(source);
+        expect(sent[1].source).toEqual(sent[0].source);
+      });
+
+      it("does not take a ConfigMap's text for a placeholder", async () => {
+        const secret = {
+          ...secretOf({ a: '{{ .Values.a }}' }),
+          metadata: { name: 'out', annotations: { 'avp.kubernetes.io/path': 'kv/data/red/shop' } },
+        };
+        const source = chart(
+          [],
+          { parameters: entries({ a: setting('tag') }) },
+          { 'secret.yaml': JSON.stringify(secret, null, 1) },
+        );
+
+        expect(await failureOf(source)).toContain('a stored value looks like a placeholder');
+      });
+
+      it("leaves a child Application's references to its own project", async () => {
+        const child = {
+          password: BLUE,
+          colour: setting('colour'),
+          whole: 'ref+vault://kv/red/db',
+          url: `db://${BLUE}+@host`,
+        };
+        const template = JSON.stringify(
+          argoObject('Application', 'child', { source: { helm: { valuesObject: 0 } } }),
+        ).replace(':0', ': {{ toJson .Values.child }} ');
+        const values = JSON.stringify({ child, own: setting('shouted') });
+        const objects = await objectsOf(
+          chart(['own: {{ lower .Values.own | quote }}'], { values }, { 'child.yaml': template }),
+        );
+
+        expect(find(objects, 'Application').spec.source.helm.valuesObject).toEqual(child);
+        expect(secretValues(find(objects, 'Secret'))).toEqual({ own: 'true' });
+        const { password, colour } = child;
+        const ownChart = chart(['password: {{ .Values.password }}', 'colour: {{ .Values.colour }}'], {
+          values: JSON.stringify({ password, colour }),
+        });
+        expect(await secretFrom(ownChart, {}, 'blue')).toEqual({ password: 'hunter2-blue', colour: 'blue' });
+      });
+
+      it('generates a value once, with one render by the repo-server', async () => {
+        const source = chart(['a: {{ .Values.a }}'], {
+          parameters: entries({ a: 'ref+generated://password?length=20' }),
+        });
+        const first = await secretFrom(source);
+
+        expect(first.a).toMatch(/^\w{20}$/);
+        expect(sent).toHaveLength(1);
+        expect(await secretFrom(source, { noCache: true })).toEqual(first);
+      });
+
+      it('gives the parameter view and manifest-generate-paths a source that the repo-server knows', async () => {
+        const source = chart(
+          ['a: {{ .Values.a }}'],
+          { valueFiles: ['values.yaml', setting('values')], parameters: entries({ a: RED }) },
+          { 'values.yaml': '' },
+        );
+        await generate(source);
+        await call(
+          gateway.address,
+          'UpdateRevisionForPaths',
+          { appName: 'shop', namespace: 'red', kubeVersion: '1.34.0', source },
+          { tls: false },
+        );
+        await call(gateway.address, 'GetAppDetails', { source }, { tls: false });
+
+        expect(sent[1].source).toEqual(sent[0].source);
+        expect(sent[2].source.helm).toEqual({ ...source.helm, valueFiles: ['values.yaml'] });
+      });
+    });
+
+    describe('in variables', () => {
+      it('sends Jsonnet public values and stand-ins, and resolves those', async () => {
+        const jsonnet = {
+          extVars: entries({ a: RED, b: setting('awkward') }),
+          tlas: [{ name: 'c', value: `{ "key": "${RED}" }`, code: true }],
+        };
+        produce = ({
+          source: {
+            directory: {
+              jsonnet: { extVars, tlas },
+            },
+          },
+        }) => responseOf([secretOf({ a: extVars[0].value, c: JSON.parse(tlas[0].value).key })]);
+
+        expect(await secretFrom({ directory: { jsonnet } })).toEqual({ a: PASSWORD, c: PASSWORD });
+        expect(sent[0].source.directory.jsonnet.extVars[1].value).toBe('{a,b}\\, $$HOME $$$$ "x"\n=\\');
+        jsonnet.tlas[0].value = SIMPLE;
+        expect(await failureOf({ directory: { jsonnet } })).toContain('a secret cannot be Jsonnet code');
+      });
+
+      it('sends another plugin public values, and all other references as written', async () => {
+        const [colour, foreign] = [setting('colour'), 'ref+gcpsecrets://a/b?version=1'];
+        const pluginWith = (value: string, awkward: string) => ({
+          name: 'other',
+          env: entries({ A: RED, B: `${value} ${foreign}`, C: awkward, D: setting('lookalike') }),
+          parameters: [
+            { name: 'a', string: value },
+            { name: 'b', array: { array: [value, RED] } },
+            { name: 'c', map: { map: { a: value, b: RED } } },
+          ],
+        });
+
+        expect(
+          await secretFrom({ ...plain(secretOf({ a: RED })), plugin: pluginWith(colour, setting('awkward')) }),
+        ).toEqual({ a: PASSWORD });
+        expect(sent[0].source.plugin).toEqual(pluginWith('red', '{a,b}\\, $$HOME $$$$ "x"\n=\\'));
+      });
+    });
+
+    describe('for callers that get no secret', () => {
+      const HYDRATOR = { kubeVersion: '', noCache: true };
+      const lines = ['url: db://{{ .Values.a }}@{{ upper .Values.b }}', `own: ${RED}`];
+      const parameters = entries({ a: SIMPLE, b: setting('colour') });
+
+      it('gives the hydrator references, which resolve when its branch is rendered', async () => {
+        const before = relay.seen.length;
+        const response = await generate(chart(lines, { parameters }), HYDRATOR);
+        const hydrated = JSON.parse(response.manifests[0]);
+
+        expect(hydrated.stringData).toEqual({ url: `db://${SIMPLE}+@RED`, own: RED });
+        expect(response.commands[0]).toContain(`a=${SIMPLE}`);
+        expect(relay.seen).toHaveLength(before);
+        expect(await secretFrom(plain(hydrated))).toEqual({ url: 'db://hunter2-simple@RED', own: PASSWORD });
+      });
+
+      it('gives uploaded files references', async () => {
+        const request = manifestRequest('red', chart(lines, { parameters }));
+        const { manifests } = await call(gateway.address, 'GenerateManifestWithFiles', [{ request }, { chunk: {} }], {
+          tls: false,
+        });
+
+        expect(JSON.parse(manifests[0]).stringData).toEqual({ url: `db://${SIMPLE}+@RED`, own: RED });
+      });
+
+      it("refuses the hydrator a Secret's document, although it is cached", async () => {
+        const helm = { valueFiles: ['ref+k8s://v1/Secret/./inputs/values'] };
+        await valuesFrom(helm);
+
+        expect(await failureOf(chart([], helm), HYDRATOR)).toContain('gets no secret');
+      });
+    });
+
+    describe('with its cache', () => {
+      it('reads once for a project, and again at a hard refresh, with the same stand-in', async () => {
+        await vault.put('red/rotating', { a: 'hunter2-old' });
+        const source = chart(['a: {{ .Values.a }}'], { parameters: entries({ a: 'ref+vault://kv/red/rotating#/a' }) });
+        await generate(source);
+        await vault.put('red/rotating', { a: 'hunter2-new' });
+        const before = relay.seen.length;
+
+        expect(await secretFrom(source, { appName: 'another' })).toEqual({ a: 'hunter2-old' });
+        expect(relay.seen).toHaveLength(before);
+        expect(await secretFrom(source, { noCache: true })).toEqual({ a: 'hunter2-new' });
+        expect(await secretFrom(source)).toEqual({ a: 'hunter2-new' });
+        expect(sent[3].source).toEqual(sent[0].source);
+      });
+
+      it('forgets a value when its time is up', async () => {
+        await vault.put('blue/rotating', { a: 'hunter2-old' });
+        const source = plain(secretOf({ a: 'ref+vault://kv/blue/rotating#/a' }));
+        await generate(source, {}, 'blue');
+        await vault.put('blue/rotating', { a: 'hunter2-new' });
+
+        await expect(
+          eventually(async () => (await secretFrom(source, {}, 'blue')).a === 'hunter2-new', 'the new value', 20_000),
+        ).resolves.toBe(true);
+      });
+
+      it("does not mix up two applications' destination namespaces", async () => {
+        const source = plain(configMapOf({ a: setting('colour') }));
+        await generate(source);
+
+        expect(await failureOf(source, { namespace: 'blue' })).toContain('error[denied]');
+      });
+
+      it('fails only the applications that use a store that hangs', async () => {
+        const before = relay.seen.length;
+        vaultFault = () => new Promise(() => undefined);
+        const stuck = failureOf(plain(secretOf({ a: BLUE })), { noCache: true }, 'blue');
+        await eventually(() => relay.seen.length > before, 'the read');
+
+        expect((await objectsOf(plain(configMapOf({ a: setting('colour') })), { noCache: true }))[0].data).toEqual({
+          a: 'red',
+        });
+        expect(await stuck).toMatch(/error\[unavailable\]: Vault .* \(no answer in time\)/);
+      });
+
+      it('closes its connections to a store when the call is over', async () => {
+        relay.server.keepAliveTimeout = 0;
+        for (let count = 0; count < 3; count++) await generate(plain(secretOf({ a: RED })), { noCache: true });
+        const isIdle = async () => (await promisify(relay.server.getConnections).call(relay.server)) === 0;
+
+        await expect(eventually(isIdle, 'the connections to close', 10_000)).resolves.toBe(true);
+      });
+    });
+  },
+);

@@ -1,0 +1,43 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { eventually, startServer } from './servers.js';
+import { tool } from './tools.js';
+import { PURSER } from './workspace.js';
+
+/** A running `purser gateway`, on ports that the system chooses unless `args` has `--listen`. */
+export async function startGateway(upstream, env, args = []) {
+  const ports = ['--listen=127.0.0.1:0', '--metrics-listen=127.0.0.1:0', `--upstream=${upstream}`];
+  const server = await startServer(process.execPath, [PURSER, 'gateway', ...ports, ...args], {
+    env,
+    isReady: () => true,
+  });
+  const entries = () => (server.log().match(/^\{.*\}$/gm) ?? []).map((line) => JSON.parse(line));
+  const hasEnded = () => server.child.exitCode !== null;
+  const { port, metricsPort } = await eventually(() => entries()[0] ?? hasEnded(), 'the gateway');
+  if (!port) throw new Error(`The gateway did not start:\n${server.log()}`);
+
+  const get = (path) => fetch(`http://127.0.0.1:${metricsPort}${path}`);
+  return {
+    ...server,
+    port,
+    address: `127.0.0.1:${port}`,
+    entries,
+    get,
+    /** The value of one series, named as Prometheus prints it. */
+    async metric(series) {
+      const lines = (await (await get('/metrics')).text()).split('\n');
+      return Number(lines.find((line) => line.startsWith(`${series} `))?.slice(series.length) ?? 0);
+    },
+  };
+}
+
+/** A self-signed certificate for localhost, which is its own CA. `kind` is `ec` or `rsa`. */
+export function makeCertificate(folder, name, kind = 'ec') {
+  const [certFile, keyFile] = [join(folder, `${name}.crt`), join(folder, `${name}.key`)];
+  const key = kind === 'rsa' ? ['rsa:2048'] : ['ec', '-pkeyopt', 'ec_paramgen_curve:P-256'];
+  const subject = ['-subj', `/CN=${name}`, '-addext', 'subjectAltName=IP:127.0.0.1,DNS:localhost'];
+  const args = ['req', '-x509', '-newkey', ...key, '-nodes', '-keyout', keyFile, ...subject, '-out', certFile];
+  execFileSync(tool('openssl'), args, { stdio: 'pipe' });
+  return { certFile, keyFile, cert: readFileSync(certFile), key: readFileSync(keyFile) };
+}
