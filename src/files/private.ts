@@ -1,5 +1,16 @@
 // Places for files that may hold secrets.
-import { lstatSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  statSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { once } from '../async/memo.ts';
@@ -51,7 +62,7 @@ export class Scratch implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    rmSync(this.path, { recursive: true, force: true, maxRetries: 3 });
+    removeFolder(this.path);
     openScratches.delete(this);
   }
 }
@@ -66,6 +77,18 @@ const removeScratchesOnExit = once(() => {
     if (process.listenerCount(signal) === 0) process.on(signal, () => process.exit(1));
   }
 });
+
+/** `rmSync` asks for every file's status first. It is left the cases that need care. */
+export function removeFolder(path: string): void {
+  try {
+    for (const entry of readdirSync(path, { withFileTypes: true })) {
+      (entry.isDirectory() ? removeFolder : unlinkSync)(`${path}/${entry.name}`);
+    }
+    rmdirSync(path);
+  } catch {
+    rmSync(path, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
 
 export function writeWithFolders(path: string, content: string | Buffer): void {
   mkdirSync(dirname(path), { recursive: true });

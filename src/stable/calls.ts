@@ -46,6 +46,7 @@ const MAX_VALUE_LENGTH = 256 * 1024;
 
 export class CallTracker {
   readonly calls: Call[] = [];
+  readonly sorted = new Set<PlacedSite>();
   #frames: { site: PlacedSite; scope: string; entry: string }[] = [];
   #epoch = 0;
   #openMiss: Question | undefined;
@@ -64,6 +65,10 @@ export class CallTracker {
     const op = textAt(message, 'op');
     if (!site || (op === 'report') !== (miss?.site === site)) throw misuse();
     if (op === 'report') return this.#report(miss as Question, valueAt(message, 'value'));
+    if (op === 'sort') {
+      this.sorted.add(site);
+      return {};
+    }
 
     const [scope = '', ...entries] = (textAt(message, 'where') ?? '').split(' ');
     this.#returnTo(site);

@@ -41,6 +41,7 @@ export class Lookups {
   readonly shown = new Map<string, ValueMap>();
   isUsed = false;
   hasListed = false;
+  hasReadDestination = false;
 
   constructor(
     private readonly destination: Destination,
@@ -54,6 +55,7 @@ export class Lookups {
 
   async resources(apiVersion: string): Promise<ApiResource[]> {
     this.isUsed = true;
+    this.hasReadDestination ||= apiVersion !== 'v1';
     return apiVersion === 'v1' ? CORE_RESOURCES : this.destination.resources(apiVersion);
   }
 
@@ -62,6 +64,7 @@ export class Lookups {
     if (name.name === '') this.hasListed = true;
     else this.asked.add(id);
     if (this.view.has(id)) return this.view.get(id);
+    this.hasReadDestination = true;
     const live = await this.destination.get(name);
     if (!live || name.name !== '') return live && this.#show(live, id);
 

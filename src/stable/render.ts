@@ -7,10 +7,11 @@ import type { Plan, Release } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { LiveCluster } from './live.ts';
 import { Destination, Lookups } from './lookups.ts';
-import { replay } from './replay.ts';
+import { replay, resultOf } from './replay.ts';
 import { backendOf, type Helm, type HelmRun, type Run, Runner } from './runner.ts';
 import { routes } from './server/routes.ts';
 import type { LookupServer } from './server/server.ts';
+import type { Extent } from './template/chart.ts';
 import { isInput } from './template/purity.ts';
 import { hiddenView } from './view.ts';
 
@@ -24,6 +25,13 @@ export interface StableRequest {
   notify: (text: string) => void;
 }
 
+export interface StableResult {
+  manifests: Manifest[];
+  lookups: Lookups;
+  /** The values that the chart's calls were given. */
+  drawn: string[];
+}
+
 /** One chart's stable render. It throws a `Complaint` when Helm fails. */
 export class StableRender implements AsyncDisposable {
   readonly #live: LiveCluster;
@@ -35,7 +43,7 @@ export class StableRender implements AsyncDisposable {
     this.#destination = new Destination(this.#live, request.tenant, request.notify);
   }
 
-  async run(): Promise<{ manifests: Manifest[]; run: Run }> {
+  async run(): Promise<StableResult> {
     const { helm, releaseName } = this.request;
     // Many charts that could draw do not, and those need neither an identity nor a state. So this failure waits.
     const session = await this.request
@@ -45,19 +53,15 @@ export class StableRender implements AsyncDisposable {
 
     const release = session instanceof PurserError ? undefined : releaseIn(session, releaseName);
     const plan = release?.plans.find((each) => each.inputs === inputs);
+    const newRunner = (extent: Extent): Runner =>
+      new Runner(helm, extent, this.#destination, () => this.#startServer());
     if (release && plan) {
-      const runner = new Runner(
-        helm,
-        plan,
-        this.#destination,
-        plan.needsServer ? () => this.#startServer() : undefined,
-      );
-      const run = await replay(plan, release, runner, (text) => (session as LedgerSession).fingerprint(text));
+      const run = await replay(plan, release, newRunner, (text) => (session as LedgerSession).fingerprint(text));
       if (run) return finish(run, plan, release);
     }
 
     const { renderAnew } = await import('./reconcile/anew.ts');
-    const runner = new Runner(helm, 'traced', this.#destination, () => this.#startServer());
+    const runner = newRunner('traced');
     const anew = await renderAnew({ ...this.request, runner, live: this.#live, session, release, inputs });
     return finish(anew.run, anew.plan, anew.release);
   }
@@ -68,7 +72,7 @@ export class StableRender implements AsyncDisposable {
     earlier: Lookups | undefined,
     disguise: (object: ValueMap) => ValueMap,
   ): ReturnType<HelmRun> {
-    const lookups = new Lookups(this.#destination, hiddenView(earlier?.ownAsked ?? []), disguise);
+    const lookups = new Lookups(this.#destination, hiddenView(earlier?.view.keys() ?? []), disguise);
     return (await this.#startServer()).serve(
       routes({ ...backendOf(this.request.helm, lookups), answer: () => ({}) }),
       runHelm,
@@ -96,7 +100,10 @@ function releaseIn({ ledger: { releases } }: LedgerSession, name: string): Relea
   return Object.hasOwn(releases, name) ? releases[name] : undefined;
 }
 
-function finish(run: Run, plan: Plan | undefined, release: Release | undefined): { manifests: Manifest[]; run: Run } {
+function finish(run: Run, plan: Plan | undefined, release: Release | undefined): StableResult {
   const pins = (plan?.pins ?? []).map((id) => [id, release?.landings[id]?.value ?? ''] as const);
-  return { manifests: run.output.pinned(new Map(pins)), run };
+  const drawn = Object.values(plan?.answers ?? {})
+    .flat()
+    .map((name) => release && resultOf(release, name)?.value);
+  return { manifests: run.output.pinned(new Map(pins)), lookups: run.lookups, drawn: drawn.map(String) };
 }

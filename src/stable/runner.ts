@@ -5,7 +5,7 @@ import { type Destination, Lookups, type View } from './lookups.ts';
 import { Output } from './output.ts';
 import { type Backend, type Capabilities, routes } from './server/routes.ts';
 import type { LookupServer } from './server/server.ts';
-import { type Extent, RewrittenChart } from './template/chart.ts';
+import { type Extent, type PlacedSite, RewrittenChart } from './template/chart.ts';
 
 export type HelmRun = (server?: string) => Promise<{ output: string } | { complaint: string }>;
 
@@ -20,6 +20,8 @@ export interface Helm {
 export interface Run {
   output: Output;
   calls: Call[];
+  /** The places where a map's order had to be fixed. */
+  sorted: PlacedSite[];
   lookups: Lookups;
 }
 
@@ -33,6 +35,11 @@ export class Complaint extends Error {
   }
 }
 
+/** The run, or undefined if Helm refused it. */
+export function unlessRefused(run: Promise<Run>): Promise<Run | undefined> {
+  return run.catch((error) => (error instanceof Complaint ? undefined : Promise.reject(error)));
+}
+
 /** Runs one rewriting of a chart, as often as is needed. */
 export class Runner {
   readonly chart: RewrittenChart;
@@ -40,12 +47,15 @@ export class Runner {
 
   constructor(
     readonly helm: Helm,
-    extent: Extent,
+    private readonly extent: Extent,
     private readonly destination: Destination,
-    /** Undefined if the chart is known to ask nothing. */
-    private readonly server: (() => Promise<LookupServer>) | undefined,
+    private readonly server: () => Promise<LookupServer>,
   ) {
     this.chart = new RewrittenChart(helm.files, extent);
+  }
+
+  with(extent: Extent): Runner {
+    return new Runner(this.helm, extent, this.destination, this.server);
   }
 
   async run(oracle: Oracle, view: View): Promise<Run> {
@@ -53,9 +63,15 @@ export class Runner {
     const lookups = new Lookups(this.destination, view);
     const runHelm = await this.#prepared();
     const respond = routes({ ...backendOf(this.helm, lookups), answer: (message) => tracker.answer(message) });
-    const outcome = await (this.server ? (await this.server()).serve(respond, runHelm) : runHelm());
+    const asksNothing = this.extent !== 'traced' && this.extent.recorded;
+    const outcome = await (asksNothing ? runHelm() : (await this.server()).serve(respond, runHelm));
     if ('complaint' in outcome) throw new Complaint(outcome.complaint, lookups);
-    return { output: new Output(outcome.output, this.helm.namespace), calls: tracker.calls, lookups };
+    return {
+      output: new Output(outcome.output, this.helm.namespace),
+      calls: tracker.calls,
+      sorted: [...tracker.sorted],
+      lookups,
+    };
   }
 }
 

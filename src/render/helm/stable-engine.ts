@@ -49,9 +49,9 @@ export class StableEngine implements AsyncDisposable {
 
   async run(): Promise<{ manifests: Manifest[] } | { complaint: string }> {
     try {
-      const { manifests, run } = await this.#render.run();
-      this.#lookups = run.lookups;
-      this.#drawn = run.calls.map(({ value }) => String(value));
+      const { manifests, lookups, drawn } = await this.#render.run();
+      this.#lookups = lookups;
+      this.#drawn = drawn;
       return { manifests };
     } catch (error) {
       if (!(error instanceof Complaint)) throw error;

@@ -1,7 +1,7 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
-import type { Scratch } from '../../files/private.ts';
+import { removeFolder, type Scratch } from '../../files/private.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
 import type { HelmParameter, HelmSource } from '../source.ts';
 import type { Chart } from './chart.ts';
@@ -89,7 +89,7 @@ export class HelmTemplate {
     try {
       return 'output' in outcome ? { output: joinWritten(outcome.output, folder) } : outcome;
     } finally {
-      rmSync(folder, { recursive: true, force: true });
+      removeFolder(folder);
     }
   }
 }
@@ -110,7 +110,10 @@ function joinWritten(log: string, folder: string): string {
   const ordered = paths.map((path) =>
     memo(unread, path, () => readFileSync(path, 'utf8').split(/^(?=---\n# Source: )/m)).shift(),
   );
-  return [...ordered, ...[...unread.values()].flat()].join('');
+  const documents = [...ordered, ...[...unread.values()].flat()].map((text) => text ?? '');
+  // On standard output, Helm trims the last document before the hooks.
+  const last = documents.findLastIndex((text) => !/^[^#\n]*helm\.sh\/hook["']? *:/m.test(text));
+  return (last < 0 ? ['\n', ...documents] : documents.with(last, `${documents[last]?.trimEnd()}\n`)).join('');
 }
 
 /** An unescaped `=` or `,` in a name would start another assignment, and with `--set-file` name another file. */

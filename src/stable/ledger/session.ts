@@ -72,9 +72,19 @@ export class LedgerSession {
   /** False if the stored ledger has changed since it was read. Nothing from this session may then be printed. */
   async commit(): Promise<boolean> {
     const text = JSON.stringify(this.ledger);
-    return (
-      text === this.#unchanged ||
-      this.state.compareAndSwap({ kind: 'ledger', ...this.owner }, this.stored?.version, text)
-    );
+    if (text === this.#unchanged) return true;
+    const write = this.state.compareAndSwap({ kind: 'ledger', ...this.owner }, this.stored?.version, text);
+    // Plans alone are a cache, and a chart that generates nothing must not fail for want of one.
+    return isOnlyPlans(this.ledger) && !this.stored
+      ? write.then(
+          () => true,
+          () => true,
+        )
+      : write;
   }
+}
+
+function isOnlyPlans({ generated, releases, rotated }: Ledger): boolean {
+  const values = [generated, rotated, ...Object.values(releases).map(({ draws }) => draws)];
+  return values.every((collection) => Object.keys(collection).length === 0);
 }

@@ -24,7 +24,7 @@ export interface Anew {
   notify: (text: string) => void;
 }
 
-/** Renders without a plan, and leaves one in the ledger unless the chart turns out to need none. */
+/** Renders without a plan, and leaves one in the ledger. */
 export async function renderAnew(request: Anew): Promise<{ run: Run; plan?: Plan; release?: Release }> {
   const { runner, live, tenant, releaseName, session, inputs, notify } = request;
   const { files } = runner.helm;
@@ -36,10 +36,10 @@ export async function renderAnew(request: Anew): Promise<{ run: Run; plan?: Plan
   const known = Object.keys(release.landings).filter((id) => /^(Secret|ConfigMap)\//.test(id));
   const guess = [...known.map((id) => objectId(parseFieldId(id))), ...Object.keys(release.plans[0]?.own ?? {})];
   const surveyed = await survey(runner, () => new Draws({}, fingerprint), guess, tenant.application.name ?? '');
-  const { calls, lookups } = surveyed.run;
-  if (calls.length === 0 && (lookups.ownAsked.length === 0 || session instanceof PurserError))
+  if (session instanceof PurserError) {
+    if (surveyed.run.calls.length > 0) throw session;
     return { run: surveyed.run };
-  if (session instanceof PurserError) throw session;
+  }
 
   const isFresh = ({ file }: Question): boolean => file !== undefined && fresh.has(file);
   const looseKey = (call: Question): string =>

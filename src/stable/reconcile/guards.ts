@@ -5,7 +5,7 @@ import type { Plan } from '../ledger/format.ts';
 import type { View } from '../lookups.ts';
 import type { Output } from '../output.ts';
 import { findValue } from '../recover.ts';
-import { Complaint, type Run } from '../runner.ts';
+import { type Run, unlessRefused } from '../runner.ts';
 import { hiddenView, shownView } from '../view.ts';
 import type { Reconciliation } from './context.ts';
 import { isChecksum, type Target } from './influence.ts';
@@ -31,22 +31,23 @@ export async function settleGuards(
   const ownIn = (output: Output): Plan['own'] => generatedKeys(targets, output, kept, ownIds);
   const first = ownIn(base.output);
   const hasGuard = [...base.lookups.asked].some((id) => Object.keys(first[id] ?? {}).length > 0);
-  let final: Final = { run: base, view: 'nothing', own: first };
-  let seen: View = hiddenView(Object.keys(first));
+  const unshown: Final = { run: base, view: 'nothing', own: first };
+  const hidden = hiddenView(Object.keys(first));
+  let [final, seen] = [unshown, hidden];
 
   for (const view of hasGuard ? (['generated', 'whole'] as const) : []) {
     let own = first;
     for (let round = 0; round < MAX_ROUNDS && final.view === 'nothing'; round++) {
       const shown = shownView(own, view === 'whole' ? base.output : undefined);
-      const run = await context.runner
-        .run(context.draws, shown)
-        .catch((error) => (error instanceof Complaint ? undefined : Promise.reject(error)));
+      const run = await unlessRefused(context.runner.run(context.draws, shown));
       if (!run || !isFaithful(run.output, targets, kept, context)) break;
       const next = ownIn(run.output);
       if (JSON.stringify(next) === JSON.stringify(own)) [final, seen] = [{ run, view, own }, shown];
       own = next;
     }
   }
+  // Showing the whole object takes two runs at every render, so it is done only where it changes something.
+  if (final.view === 'whole' && final.run.output.text === base.output.text) [final, seen] = [unshown, hidden];
   joinFollowers(targets, base.output, final.run.output, context);
   await checkPins(kept, final.run, seen, context);
   return final;

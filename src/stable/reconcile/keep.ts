@@ -5,7 +5,7 @@ import { fieldId, isBinary, type OutputField } from '../fields.ts';
 import { cannotAdopt } from '../live.ts';
 import type { View } from '../lookups.ts';
 import { keepsAll, recover } from '../recover.ts';
-import { Complaint, type Run } from '../runner.ts';
+import { type Run, unlessRefused } from '../runner.ts';
 import { isPassword, natureOf } from '../template/functions.ts';
 import { byAuthority } from './bind.ts';
 import type { Reconciliation } from './context.ts';
@@ -57,9 +57,7 @@ export async function keepValues(
   let base = first;
   if (undo.size > 0) {
     // A value that is not valid YAML where the chart leaves it unquoted makes Helm fail.
-    const trial = await runner
-      .run(draws, hidden)
-      .catch((error) => (error instanceof Complaint ? undefined : Promise.reject(error)));
+    const trial = await unlessRefused(runner.run(draws, hidden));
     const failed = [...undo].filter(([claim]) => !trial || (isBare(claim.target) && !isMet(trial, claim)));
     for (const step of failed.flatMap(([, steps]) => steps)) step();
     base = trial && failed.length === 0 ? trial : await runner.run(draws, hidden);

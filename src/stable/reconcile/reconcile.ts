@@ -8,7 +8,8 @@ import type { Reconciliation } from './context.ts';
 import { settleGuards } from './guards.ts';
 import { traceInfluence } from './influence.ts';
 import { keepValues } from './keep.ts';
-import { planOf, recordLandings, recordLoose } from './record.ts';
+import { planOf } from './plan.ts';
+import { recordLandings, recordLoose } from './record.ts';
 import type { Probe } from './search.ts';
 import type { Survey } from './survey.ts';
 import { unitsOf } from './units.ts';
@@ -38,10 +39,10 @@ export async function reconcile(
   const kept = await keepValues(targets, isAsSurveyed ? survey : await runner.run(draws, hidden), hidden, context);
   const final = await settleGuards(targets, kept, own, context);
 
-  const plan = planOf(inputs, kept, final, context);
   recordLandings(targets, kept, final.run, context);
   recordLoose([...kept.base.calls, ...final.run.calls], targets, context);
   release.draws = draws.all;
+  const plan = await planOf(inputs, kept, final, context);
   release.plans = [plan, ...release.plans.filter((other) => other.inputs !== inputs)];
   prune(release);
   return { plan, run: final.run, landings: targets.map(({ id }) => id) };

@@ -1,12 +1,9 @@
 // Writes the outcome of a reconciliation into the release.
-import { memo } from '../../async/memo.ts';
 import type { Call } from '../calls.ts';
-import type { Landing, Plan } from '../ledger/format.ts';
+import type { Landing } from '../ledger/format.ts';
 import type { Run } from '../runner.ts';
-import type { PlacedSite } from '../template/chart.ts';
-import { followsInput, UNORDERED_FUNCTIONS } from '../template/functions.ts';
+import { followsInput } from '../template/functions.ts';
 import type { Reconciliation } from './context.ts';
-import type { Final } from './guards.ts';
 import type { Target } from './influence.ts';
 import type { Kept } from './keep.ts';
 import { cluesOf, isBare, matchSlots } from './slots.ts';
@@ -48,40 +45,4 @@ export function recordLoose(
     const { draw, input } = draws.refer(call);
     if (!landed.has(draw) && (input === '' || followsInput(call.nature))) release.loose[looseKey(call)] = draw;
   }
-}
-
-export function planOf(
-  inputs: string,
-  { base, pins }: Kept,
-  { run, view, own }: Final,
-  { draws, runner, fingerprint }: Reconciliation,
-): Plan {
-  const nameOf = (call: Call): string => Object.values(draws.refer(call)).join('/');
-  const answersOf = ({ calls }: Run): Plan['answers'] => {
-    const answers = new Map<string, string[]>();
-    for (const call of calls) memo(answers, call.site.id, () => []).push(nameOf(call));
-    return Object.fromEntries(answers);
-  };
-
-  const replayed = view === 'whole' ? [base, run] : [run];
-  const called = new Set(replayed.flatMap(({ calls }) => calls.map(({ site }) => site)));
-  const isNeeded = (site: PlacedSite): boolean => called.has(site) || UNORDERED_FUNCTIONS.includes(site.name);
-  const needsTpl = [...runner.chart.sites.values()].some((site) => !site.file && isNeeded(site));
-  const sites = [...runner.chart.sites.values()].filter((site) => isNeeded(site) || (needsTpl && site.name === 'tpl'));
-  const results = [...base.calls, ...run.calls].map((call) =>
-    followsInput(call.nature) ? nameOf(call) : `${draws.refer(call).draw}/`,
-  );
-  return {
-    inputs,
-    output: fingerprint(run.output.text),
-    files: [...new Set(sites.flatMap(({ file }) => file?.path ?? []))],
-    names: [...new Set(sites.map(({ name }) => name))],
-    needsServer: needsTpl || called.size > 0 || replayed.some(({ lookups }) => lookups.isUsed),
-    answers: answersOf(run),
-    results: [...new Set(results)],
-    own,
-    view,
-    ...(view === 'whole' && { firstAnswers: answersOf(base) }),
-    pins: pins.map(({ target }) => target.id),
-  };
 }

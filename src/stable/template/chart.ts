@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { memo } from '../../async/memo.ts';
 import { utf8Text } from '../../yaml/text.ts';
+import type { Value } from '../../yaml/value.ts';
 import { type ChartFile, isTemplate } from '../chart.ts';
 import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES } from './functions.ts';
 import { HELPERS_PATH, helperTemplates } from './helpers.ts';
@@ -13,12 +14,20 @@ export interface PlacedSite extends Site {
 }
 
 /** What to rewrite: everything, with each call traced; or only these functions in these files, to repeat a render. */
-export type Extent = 'traced' | { files?: readonly string[]; names: readonly string[] };
+export type Extent =
+  | 'traced'
+  | {
+      files?: readonly string[];
+      names: readonly string[];
+      /** The value for each site and the object for each lookup. The chart then asks no server. */
+      recorded?: Record<string, Value>;
+    };
 
 /** A chart's templates with their impure calls sent through Purser. */
 export class RewrittenChart {
   readonly changes = new Map<string, Buffer>();
   readonly sites = new Map<string, PlacedSite>();
+  readonly filesThatLookUp: string[];
   readonly #strings = new Map<string, Buffer>();
   readonly #options: Omit<RewriteOptions, 'prefix'>;
 
@@ -28,6 +37,8 @@ export class RewrittenChart {
       (file) => isTemplate(file) && (isTraced || (extent.files?.includes(file.path) ?? true)),
     );
     const lexed = chosen.map((file) => ({ file, ...lex(file.content) }));
+    const looksUp = ({ tokens }: Action): boolean => tokens.some(({ text }) => text === 'lookup');
+    this.filesThatLookUp = lexed.filter(({ actions }) => actions.some(looksUp)).map(({ file }) => file.path);
     const drawing = isTraced ? templatesThatDraw(lexed.map(({ actions }) => actions)) : undefined;
     this.#options = {
       names: new Set(isTraced ? [...IMPURE_NAMES, 'tpl'] : extent.names),
@@ -39,7 +50,8 @@ export class RewrittenChart {
       if (rewritten) this.changes.set(file.path, rewritten);
     }
     const used = new Set([...this.sites.values()].map(({ name }) => name));
-    if (used.size > 0) this.changes.set(HELPERS_PATH, Buffer.from(helperTemplates(used)));
+    if (used.size > 0)
+      this.changes.set(HELPERS_PATH, Buffer.from(helperTemplates(used, isTraced ? undefined : extent.recorded)));
   }
 
   /** Rewrites a string on its way into `tpl`. Values and files are never changed, since most are not templates. */

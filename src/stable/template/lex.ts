@@ -10,14 +10,24 @@ export interface Token {
 
 export interface Action {
   tokens: Token[];
-  /** The action and the text before it on its line, which identify it wherever it is moved. */
-  source: string;
+  /** The text since the last action. */
+  lead: string;
 }
 
 const OPENING = /\{\{(?:-[ \t\r\n])?/g;
 const TOKEN =
   /([ \t\r\n]-\}\}|\}\})|[ \t\r\n]|("[^"\\\n]*(?:\\.[^"\\\n]*)*"|`[^`]*`)|([\p{L}_][\p{L}\p{Nd}_]*)|(:=|[=|(),])|('[^'\\\n]*(?:\\.[^'\\\n]*)*'|[$.+\-\d][\p{L}\p{Nd}_]*)/uy;
 const LONGEST_LEAD = 100;
+
+/** The action and the text before it on its line, which identify it wherever it is moved. */
+export function sourceOf({ tokens, lead }: Action): string {
+  return (
+    lead
+      .slice(lead.lastIndexOf('\n') + 1)
+      .slice(-LONGEST_LEAD)
+      .trim() + tokens.map(({ text }) => text).join(' ')
+  );
+}
 
 /** The actions of `template`, without comments. Undefined if it is malformed, which Helm will then report. */
 export function lexActions(template: string): Action[] | undefined {
@@ -26,7 +36,7 @@ export function lexActions(template: string): Action[] | undefined {
     OPENING.lastIndex = position;
     const opening = OPENING.exec(template);
     if (!opening) return actions;
-    const lead = template.slice(Math.max(position, opening.index - LONGEST_LEAD), opening.index);
+    const lead = template.slice(position, opening.index);
     position = OPENING.lastIndex;
     if (template.startsWith('/*', position)) {
       position = template.indexOf('*/', position + 2);
@@ -44,7 +54,6 @@ export function lexActions(template: string): Action[] | undefined {
       const type = match[2] ? 'string' : match[3] ? 'word' : match[4] ? 'sign' : match[5] && 'other';
       if (type) tokens.push({ type, text: match[0], start: match.index, end: position });
     }
-    const source = lead.slice(lead.lastIndexOf('\n') + 1).trim() + tokens.map(({ text }) => text).join(' ');
-    actions.push({ tokens, source });
+    actions.push({ tokens, lead });
   }
 }

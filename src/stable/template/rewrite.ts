@@ -1,5 +1,5 @@
 // Sends the impure calls of one template through Purser's helpers. Everything else stays, byte for byte and line for line.
-import type { Action, Token } from './lex.ts';
+import { type Action, sourceOf, type Token } from './lex.ts';
 
 /** A place in a template that has been rewritten. */
 export interface Site {
@@ -50,11 +50,12 @@ export function rewriteTemplate(
   const sites: Site[] = [];
   let calls = 0;
 
-  forEachAction(actions, ({ tokens, source }, blocks) => {
+  forEachAction(actions, (action, blocks) => {
+    const { tokens } = action;
     /** Registers a site, and returns the arguments for `dict` that describe it to a helper. */
     const describe = (name: string, token: Token): string => {
       const id = `${prefix}.${token.start}`;
-      sites.push({ id, name, source: `${source} ${name}`, definition: definitionOf(blocks) });
+      sites.push({ id, name, source: `${sourceOf(action)} ${name}`, definition: definitionOf(blocks) });
       if (!leadsToDraw) return `"site" "${id}"`;
       const inScope = blocks.slice(
         Math.max(
@@ -69,7 +70,6 @@ export function rewriteTemplate(
     const isTraced = (target: Token | undefined): boolean =>
       leadsToDraw !== undefined && (target?.type !== 'string' || leadsToDraw(target.text.slice(1, -1)));
 
-    const ends = commandEnds(tokens);
     for (const [index, token] of tokens.entries()) {
       if (token.type !== 'word') continue;
       const next = tokens[index + 1];
@@ -81,7 +81,7 @@ export function rewriteTemplate(
       const suffix = handOver(token.text, describe(token.text, token), `$purser_${calls++}`);
       const hasField = next?.start === token.end && next.text.startsWith('.');
       if (startsCommand(tokens, index) && !hasField) {
-        edits.add({ ...token, text: 'list' }).add(insertion(ends[index] as number, suffix));
+        edits.add({ ...token, text: 'list' }).add(insertion(commandEnd(tokens, index), suffix));
       } else {
         edits.add({ ...token, text: `(list${suffix})` });
       }
@@ -135,17 +135,14 @@ function startsCommand(tokens: readonly Token[], index: number): boolean {
   return STARTS_COMMAND.has(before.text);
 }
 
-/** For each token, where the command that it is in ends. */
-function commandEnds(tokens: readonly Token[]): number[] {
-  const ends: number[] = [];
-  const open = [tokens.at(-1)?.end ?? 0];
-  for (let index = tokens.length - 1; index >= 0; index--) {
-    const { text } = tokens[index] as Token;
-    if (text === '|' || text === '(') open.pop();
-    if (text === '|' || text === ')') open.push(tokens[index - 1]?.end ?? 0);
-    ends[index] = open.at(-1) ?? 0;
+/** Where the command that starts at `index` ends. */
+function commandEnd(tokens: readonly Token[], index: number): number {
+  let last = index;
+  for (let depth = 0, next = tokens[last + 1]; next; next = tokens[++last + 1]) {
+    if (depth === 0 && (next.text === '|' || next.text === ')')) break;
+    depth += next.text === '(' ? 1 : next.text === ')' ? -1 : 0;
   }
-  return ends;
+  return (tokens[last] as Token).end;
 }
 
 function insertion(position: number, text: string, isLast = false): Edit {
