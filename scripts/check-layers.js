@@ -9,6 +9,7 @@ const LAYERS = [
   ['sources'],
   ['stable'],
   ['stores'],
+  ['aws'],
   ['tenancy'],
   ['state'],
   ['references'],

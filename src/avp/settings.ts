@@ -1,6 +1,11 @@
 // Turns AVP's variables into Purser's settings.
-import { settingsFromEnvironment, sopsFromEnvironment, vaultFromEnvironment } from '../config/environment.ts';
-import type { Settings, StoreSettings, VaultAuth } from '../config/schema.ts';
+import {
+  awsFromEnvironment,
+  settingsFromEnvironment,
+  sopsFromEnvironment,
+  vaultFromEnvironment,
+} from '../config/environment.ts';
+import type { AwsSettings, Settings, StoreSettings, VaultAuth } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
 import type { Environment } from '../process/run.ts';
 
@@ -9,7 +14,10 @@ const BACKENDS = new Map([
   ['vault', { name: 'vault', type: 'vault' }],
   ['sops', { name: 'sops', type: 'sops' }],
   ['kubernetessecret', { name: 'k8s', type: 'kubernetes' }],
+  ['awssecretsmanager', { name: 'awssecrets', type: 'awssecrets' }],
 ]);
+
+const AVP_DEFAULT_REGION = 'us-east-2';
 
 export interface AvpContext {
   variables: Environment;
@@ -44,15 +52,29 @@ export function avpSettings({ variables, fromApplication, file, isUnderArgoCd, c
       tokenCache: cachesTokens && store.tokenCache,
     };
   }
+  if (store?.type === 'awssecrets') store = { ...store, region: fromApplication.AWS_REGION ?? store.region };
   return { ...base, stores: { ...base.stores, ...(store && { [name]: store }) }, avp: { ...base.avp, store: name } };
 }
 
 function storeOf(type: string, variables: Environment): StoreSettings | undefined {
   if (type === 'sops') return sopsFromEnvironment(variables);
   if (type === 'kubernetes') return { type };
+  if (type === 'awssecrets') return secretsManagerOf(variables);
   if (!variables.AVP_TYPE && !variables.VAULT_ADDR && !variables.VAULT_AGENT_ADDR) return undefined;
   const store = vaultFromEnvironment(variables);
   return { ...store, auth: loginOf(variables) ?? store.auth };
+}
+
+/** The SDK sees only the real environment, so what came from AVP's config file or Secret is handed to it. */
+function secretsManagerOf(variables: Environment): AwsSettings {
+  return {
+    ...awsFromEnvironment(variables, 'awssecrets'),
+    region: variables.AWS_REGION || AVP_DEFAULT_REGION,
+    profile: variables.AWS_PROFILE || undefined,
+    accessKeyId: variables.AWS_ACCESS_KEY_ID || undefined,
+    secretAccessKey: variables.AWS_SECRET_ACCESS_KEY || undefined,
+    sessionToken: variables.AWS_SESSION_TOKEN || undefined,
+  };
 }
 
 function loginOf(variables: Environment): VaultAuth | undefined {

@@ -12,7 +12,9 @@ import { decodeFile } from '../yaml/text.ts';
 import { isMap, mapValues } from '../yaml/value.ts';
 
 const APPLICATION_PREFIX = 'ARGOCD_ENV_';
-const GUARDED = /^(AVP_|VAULT_|BAO_|SOPS_)/;
+const GUARDED = /^(AVP_|VAULT_|BAO_|SOPS_|AWS_)/;
+/** The SDK takes these only from the real environment, and without them would read as someone else. */
+const AWS_IDENTITY = /^AWS_(ROLE_ARN|WEB_IDENTITY_TOKEN_FILE|SHARED_CREDENTIALS_FILE|CONFIG_FILE|CONTAINER_\w+)$/;
 
 /** One set of variables. As in AVP, the environment outranks the file for `AVP_*`, and the reverse for the rest. */
 export function mergeVariables(stored: Environment, env: Environment, fromApplication: Environment): Environment {
@@ -27,15 +29,27 @@ export function mergeVariables(stored: Environment, env: Environment, fromApplic
   };
 }
 
-/** The settings in an Application's `plugin.env`. Any that the operator has not allowed is an error. */
-export function applicationVariables(env: Environment, settings: Settings | undefined): Environment {
+/** Refuses an AWS identity that AVP's config or the Application asks for, and that the SDK would not see. */
+export function checkAwsIdentity(variables: Environment, env: Environment): void {
+  const unseen = Object.keys(variables).filter((name) => AWS_IDENTITY.test(name) && variables[name] !== env[name]);
+  if (unseen.length === 0) return;
+  const next = "Set it in the sidecar's environment, or give the store a roleArn in the settings file.";
+  throw new PurserError('settings', `${unseen.join(', ')} cannot come from AVP's config or from plugin.env`, next);
+}
+
+/**
+ * The settings in an Application's `plugin.env`. Any that the operator has not allowed is an error. Unless the
+ * backend `isAws`, `AWS_*` variables are meant for something else.
+ */
+export function applicationVariables(env: Environment, settings: Settings | undefined, isAws: boolean): Environment {
   // In projects mode the namespace is part of the project's identity.
   const byDefault = settings?.tenancy?.mode === 'projects' ? ['AVP_KV_VERSION'] : ['VAULT_NAMESPACE', 'AVP_KV_VERSION'];
+  if (isAws) byDefault.push('AWS_REGION');
   const allowed = settings?.avp?.allowEnv ?? env.PURSER_ALLOW_ENV?.split(/[\s,]+/).filter(Boolean) ?? byDefault;
   const given = Object.entries(env)
     .filter(([name, value]) => name.startsWith(APPLICATION_PREFIX) && value)
     .map(([name, value]) => [name.slice(APPLICATION_PREFIX.length).toUpperCase(), value] as const)
-    .filter(([name]) => GUARDED.test(name));
+    .filter(([name]) => GUARDED.test(name) && (isAws || !name.startsWith('AWS_')));
 
   const refused = given.map(([name]) => name).filter((name) => !allowed.includes(name));
   if (refused.length === 0) return Object.fromEntries(given);

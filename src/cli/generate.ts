@@ -2,7 +2,13 @@ import { statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { pathValidator } from '../avp/path-validation.ts';
 import { avpSettings } from '../avp/settings.ts';
-import { applicationVariables, mergeVariables, readConfigFile, readConfigSecret } from '../avp/variables.ts';
+import {
+  applicationVariables,
+  checkAwsIdentity,
+  mergeVariables,
+  readConfigFile,
+  readConfigSecret,
+} from '../avp/variables.ts';
 import { Repository } from '../files/repository.ts';
 import { printYaml } from '../manifests/print.ts';
 import { render } from '../render/pipeline.ts';
@@ -58,11 +64,14 @@ export async function run(args: string[]): Promise<string> {
   const source = await sourceOf(path, isUnderArgoCd);
 
   const file = await settingsFile(flags.config);
-  const fromApplication = applicationVariables(env, file);
   const stored = flags['config-path']
     ? readConfigFile(flags['config-path'])
     : flags['secret-name'] && (await readConfigSecret(flags['secret-name'], new Tenant(file ?? {}, application, env)));
+  const { AVP_TYPE: backend } = mergeVariables(stored || {}, env, applicationVariables(env, file, false));
+  const isAws = backend?.trim() === 'awssecretsmanager';
+  const fromApplication = applicationVariables(env, file, isAws);
   const variables = mergeVariables(stored || {}, env, fromApplication);
+  if (isAws) checkAwsIdentity(variables, env);
   const settings = avpSettings({
     variables,
     fromApplication,

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { Environment } from '../process/run.ts';
-import type { Settings, SopsSettings, VaultSettings } from './schema.ts';
+import type { AwsSettings, Settings, SopsSettings, VaultSettings } from './schema.ts';
 
 export function settingsFromEnvironment(env: Environment): Settings {
   const hasAddress = (prefix: string): boolean => Boolean(env[`${prefix}_ADDR`] || env[`${prefix}_AGENT_ADDR`]);
@@ -14,6 +14,8 @@ export function settingsFromEnvironment(env: Environment): Settings {
       ...(hasAddress('BAO') && { openbao: vaultFromEnvironment(env, 'BAO') }),
       sops: sopsFromEnvironment(env),
       k8s: { type: 'kubernetes' },
+      awssecrets: awsFromEnvironment(env, 'awssecrets'),
+      awsssm: awsFromEnvironment(env, 'awsssm'),
     },
   };
 }
@@ -44,6 +46,19 @@ export function sopsFromEnvironment(env: Environment): SopsSettings {
     type: 'sops',
     ageKey: env.SOPS_AGE_KEY || undefined,
     ageKeyFile: env.SOPS_AGE_KEY_FILE || existing(usualFile),
+  };
+}
+
+/** Credentials are left to the SDK, which knows every place where they can be. */
+export function awsFromEnvironment(env: Environment, type: AwsSettings['type']): AwsSettings {
+  const endpoint = (service: string): string | undefined =>
+    env[`AWS_ENDPOINT_URL_${service}`] || env.AWS_ENDPOINT_URL || undefined;
+  return {
+    type,
+    region: env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined,
+    endpoint: endpoint(type === 'awsssm' ? 'SSM' : 'SECRETS_MANAGER'),
+    stsEndpoint: endpoint('STS'),
+    caFile: env.AWS_CA_BUNDLE || undefined,
   };
 }
 

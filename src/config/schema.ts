@@ -55,7 +55,21 @@ const vaultStore = z.strictObject({
 });
 const sopsStore = z.strictObject({ type: z.literal('sops'), ageKeyFile: optionalText, ageKey: optionalText });
 const kubernetesStore = z.strictObject({ type: z.literal('kubernetes') });
-const store = z.discriminatedUnion('type', [vaultStore, sopsStore, kubernetesStore]);
+const awsStore = z.strictObject({
+  type: z.enum(['awssecrets', 'awsssm']),
+  region: optionalText,
+  roleArn: optionalText,
+  audience: optionalText,
+  profile: optionalText,
+  accessKeyId: optionalText,
+  secretAccessKey: optionalText,
+  sessionToken: optionalText,
+  endpoint: optionalText,
+  stsEndpoint: optionalText,
+  caFile: optionalText,
+  proxy: optionalText,
+});
+const store = z.discriminatedUnion('type', [vaultStore, sopsStore, kubernetesStore, awsStore]);
 
 /** An application's options, which its source sets and the operator can give defaults for. */
 export const optionsSchema = z.strictObject({
@@ -111,5 +125,6 @@ export type Options = z.infer<typeof optionsSchema>;
 export type StoreSettings = z.infer<typeof store>;
 export type VaultSettings = z.infer<typeof vaultStore>;
 export type VaultAuth = z.infer<typeof vaultAuth>;
+export type AwsSettings = z.infer<typeof awsStore>;
 export type SopsSettings = z.infer<typeof sopsStore>;
 export type ChartRepository = z.infer<typeof chartRepository>;

@@ -1,8 +1,29 @@
 import { PurserError } from '../errors/error.ts';
-import { formatJson } from '../yaml/json.ts';
+import { formatJson, parseJson } from '../yaml/json.ts';
+import { checkExpansion } from '../yaml/limits.ts';
 import { utf8Text } from '../yaml/text.ts';
 import { isMap, mapValues, type Value } from '../yaml/value.ts';
 import type { Content } from './reference.ts';
+
+const storedTexts = new WeakMap<object, string>();
+
+/**
+ * For a store whose secrets are single texts. A JSON object serves as a map, and where text is wanted it is still the
+ * text that was stored, byte for byte.
+ */
+export function fromStoredText(text: string): Content {
+  const value = /^\s*\{/.test(text) ? parseJson(text) : undefined;
+  if (!isMap(value)) return text;
+  checkExpansion(value, text.length);
+  storedTexts.set(value, text);
+  return value;
+}
+
+/** The text that `content` was stored as; undefined if it was stored as a map or a typed value. */
+export function storedText(content: Content): string | Buffer | undefined {
+  if (typeof content === 'string' || Buffer.isBuffer(content)) return content;
+  return isMap(content) ? storedTexts.get(content) : undefined;
+}
 
 /** `content` with its bytes read as text. Refuses what a manifest or a values file could not carry unchanged. */
 export function asValue(content: Content): Value {
@@ -17,7 +38,7 @@ export function asValue(content: Content): Value {
 
 /** Text as it is, and anything else as JSON. */
 export function asText(content: Content): string {
-  const value = asValue(content);
+  const value = asValue(storedText(content) ?? content);
   return typeof value === 'string' ? value : formatJson(value);
 }
 

@@ -1,7 +1,7 @@
 import { quote } from '../yaml/json.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { isMap } from '../yaml/value.ts';
-import { asBytes, asText } from './content.ts';
+import { asBytes, asText, storedText } from './content.ts';
 import { type Content, type Found, invalidReference, type Part, type Reference } from './reference.ts';
 
 /** The value of each reference; undefined for an optional one that is absent. */
@@ -37,11 +37,12 @@ function join(parts: readonly Part[], lookup: Lookup): Buffer {
 }
 
 function embed(reference: Reference, content: Content): Content {
-  if (isMap(content) && reference.key.length === 0) refuseWholeSecret();
+  refuseWholeSecret(content, reference);
   return content;
 }
 
 /** A forgotten `#/KEY` must not spill every key into one field. */
-export function refuseWholeSecret(): never {
+export function refuseWholeSecret(content: Content, reference: Reference | undefined): void {
+  if (!isMap(content) || reference?.key.length !== 0 || storedText(content) !== undefined) return;
   throw invalidReference('the reference names a whole secret, and this field holds text', 'Add #/KEY to it.');
 }

@@ -2,7 +2,7 @@
 import { PurserError } from '../errors/error.ts';
 import { isCoreKind } from '../manifests/manifest.ts';
 import { isSecret } from '../manifests/secret.ts';
-import { asBytes, asText, asValue } from '../references/content.ts';
+import { asBytes, asText, asValue, storedText } from '../references/content.ts';
 import { refuseWholeSecret, soleReference } from '../references/fill.ts';
 import type { Content, Reference } from '../references/reference.ts';
 import { encodeBase64 } from '../yaml/text.ts';
@@ -30,8 +30,8 @@ export function coerce(content: Content, { object, path, parts }: ManifestField,
   }
   if (!holdsText && !(holdsBase64 && !isAvp) && !ALWAYS_TEXT.test(path.join('/'))) return asValue(content);
 
-  if (isMap(content) && reference?.key.length === 0) refuseWholeSecret();
-  if (isAvp && (isMap(content) || Array.isArray(content))) {
+  refuseWholeSecret(content, reference);
+  if (isAvp && (isMap(content) || Array.isArray(content)) && storedText(content) === undefined) {
     throw new PurserError(
       'value',
       'the value is a map or a list, and this field holds text',

@@ -9,6 +9,7 @@ const CREDENTIALS = [
   ...['token', 'tokenFile', 'secretId', 'secretIdFile', 'password', 'passwordFile'].map((key) => ['auth', key]),
   ['ageKey'],
   ['ageKeyFile'],
+  ['roleArn'],
 ];
 
 /** The settings as they apply to `project`: its overrides merged in, and `{project}` filled in. */
@@ -40,7 +41,9 @@ export function refuseSharedCredentials(
   throw new PurserError(
     'identity',
     `stores.${storeName}.${shared.join('.')} is the same for every project`,
-    `Put {project} in the file's path, set it under projects.${project}, or log in with the method kubernetes.`,
+    shared[0] === 'roleArn'
+      ? `Put {project} in it, or set it under projects.${project}.`
+      : `Put {project} in the file's path, set it under projects.${project}, or log in with the method kubernetes.`,
   );
 }
 

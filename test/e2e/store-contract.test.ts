@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { awsEnv, startAws } from '../support/aws.js';
 import { startKubernetes } from '../support/kubernetes.js';
 import { startRelay } from '../support/relay.js';
 import { newSopsKey } from '../support/sops.js';
@@ -37,8 +38,29 @@ const counting =
       .filter((path) => path.endsWith(`/${name}`) && !path.startsWith('sys/')).length;
   };
 
+const onAws = (scheme: string, write: 'putSecret' | 'putParameter') => ({
+  needs: ['moto'],
+  isTyped: true,
+  async start(): Promise<Subject> {
+    const denial = () => [400, { __type: 'AccessDeniedException' }];
+    const [aws, denying, broken] = await Promise.all([startAws(), startRelay('http://127.0.0.1', denial), outage()]);
+    return {
+      address: (name) => `ref+${scheme}://contract/${name}`,
+      put: (name, data) => aws[write](`contract/${name}`, JSON.stringify(data)),
+      env: aws.env,
+      // moto checks no permissions.
+      denied: awsEnv(denying.url),
+      unavailable: awsEnv(broken.url),
+      countReads: counting(() => aws.requests.flatMap(({ input }) => input.SecretId ?? input.Names ?? [])),
+      stop: () => Promise.all([aws.stop(), denying.stop(), broken.stop()]),
+    };
+  },
+});
+
 const STORES: Record<string, { needs: string[]; isTyped: boolean; start: (workspace: Workspace) => Promise<Subject> }> =
   {
+    awssecrets: onAws('awssecrets', 'putSecret'),
+    awsssm: onAws('awsssm', 'putParameter'),
     vault: {
       needs: ['vault'],
       isTyped: true,

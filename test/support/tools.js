@@ -17,6 +17,7 @@ const TOOLS = {
   kubectl: { package: 'kubernetes-client=1.34.3', version: [['version', '--client'], /v1\.3[3-9]\.\d+$/m] },
   'kube-apiserver': { package: 'kubernetes-server=1.34.3' },
   etcd: { package: 'etcd=3.4.16' },
+  moto: { package: 'moto=5.1.22', program: 'moto_server' },
   openssl: { package: 'openssl=3' },
   'redis-server': { package: 'redis-server=8.8.0', isOnDemand: true },
 };

@@ -1,0 +1,59 @@
+import type { Agent } from 'node:http';
+import type { AwsSettings } from '../config/schema.ts';
+import { PurserError } from '../errors/error.ts';
+import { readSettingFile } from '../files/repository.ts';
+import { transportFor } from '../http/transport.ts';
+
+const MAX_CONNECTIONS = 10;
+const ATTEMPTS = 5;
+
+export interface Credentials {
+  accessKeyId: string;
+  secretAccessKey: string;
+  sessionToken?: string;
+}
+
+/** What every client of the SDK is made with. What is undefined, the SDK looks for in its usual places. */
+export interface ClientOptions {
+  region?: string;
+  endpoint?: string;
+  profile?: string;
+  credentials?: Credentials;
+  maxAttempts: number;
+  requestHandler: { httpAgent?: Agent; httpsAgent?: Agent };
+}
+
+/** The SDK knows neither proxies nor a CA file by itself, so it is given Purser's own agent. */
+export async function clientOptions(
+  service: 'secretsmanager' | 'ssm' | 'sts',
+  settings: AwsSettings,
+  region: string | undefined,
+): Promise<ClientOptions> {
+  // Its notice about future versions of Node would end up in every render's messages.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+  const endpoint = service === 'sts' ? settings.stsEndpoint : settings.endpoint;
+  if (endpoint !== undefined && !(/^https?:\/\//.test(endpoint) && URL.canParse(endpoint))) {
+    throw new PurserError('settings', 'an AWS endpoint is not an http or https URL', 'Write it as https://HOST.');
+  }
+  // Without an endpoint, this URL only decides whether NO_PROXY applies.
+  const url = new URL(endpoint ?? `https://${service}.${region ?? 'us-east-1'}.amazonaws.com`);
+  const ca = settings.caFile === undefined ? undefined : readSettingFile(settings.caFile, "the AWS store's caFile");
+  const { agent } = await transportFor(url, { tls: { ca }, proxy: settings.proxy, maxConnections: MAX_CONNECTIONS });
+  // An agent that tunnels through a proxy takes the CA from its options for each request.
+  if (ca) Object.assign((agent as Agent & { options: object }).options, { ca });
+  return {
+    region,
+    endpoint,
+    profile: settings.profile,
+    maxAttempts: ATTEMPTS,
+    requestHandler: url.protocol === 'https:' ? { httpsAgent: agent } : { httpAgent: agent },
+  };
+}
+
+/** `client`, once it is known to have a region. */
+export async function withRegion<Client extends { config: { region: () => Promise<string> } }>(
+  client: Client,
+): Promise<Client> {
+  if (await client.config.region().catch(() => undefined)) return client;
+  throw new PurserError('settings', 'no AWS region is set', "Set AWS_REGION, or the store's region.");
+}

@@ -1,0 +1,35 @@
+import { memo } from '../async/memo.ts';
+import type { AwsSettings } from '../config/schema.ts';
+import { PurserError } from '../errors/error.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { type ClientOptions, type Credentials, clientOptions, withRegion } from './client-options.ts';
+import { credentialsFor } from './credentials.ts';
+import { isRegion } from './names.ts';
+
+/** One service's clients for one render: one for each region, and all with one identity. */
+export class RegionalClients<Client extends { config: { region: () => Promise<string> } }> {
+  readonly #clients = new Map<string | undefined, Promise<Client>>();
+  #credentials: Promise<Credentials | undefined> | undefined;
+
+  constructor(
+    private readonly service: 'secretsmanager' | 'ssm',
+    private readonly settings: AwsSettings,
+    private readonly tenant: Tenant,
+    private readonly create: (options: ClientOptions) => Client,
+  ) {
+    if (settings.region !== undefined && !isRegion(settings.region)) {
+      throw new PurserError('settings', "the store's AWS region is not valid", 'Write it like eu-west-1.');
+    }
+  }
+
+  in(region = this.settings.region): Promise<Client> {
+    return memo(this.#clients, region, async () => {
+      this.#credentials ??= credentialsFor(this.settings, this.tenant, region);
+      const [credentials, options] = await Promise.all([
+        this.#credentials,
+        clientOptions(this.service, this.settings, region),
+      ]);
+      return withRegion(this.create({ ...options, credentials }));
+    });
+  }
+}

@@ -1,0 +1,245 @@
+// What the AWS stores do beyond the contract of all stores. moto stands for AWS.
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { awsEnv, REGION, startAws } from '../support/aws.js';
+import {
+  applicationIn,
+  argoCdEnv,
+  GENERATE,
+  repositoryFile,
+  secretOf,
+  settingsIn,
+  startProjectCluster,
+} from '../support/projects.js';
+import { lacks } from '../support/tools.js';
+import { codesIn, refused, resolved, withSpec } from '../support/values.js';
+import { base64, parseObjects, secretValues, Workspace } from '../support/workspace.js';
+
+const DB = '{ "password" : "hunter2",\n  "port": 5432 }\n';
+const BYTES = Buffer.from([0, 255, 254, 10]);
+const DENIAL = [400, { __type: 'AccessDeniedException', message: 'It quotes throwaway-key' }];
+
+describe.skipIf(lacks('moto'))('AWS', () => {
+  let aws: Awaited<ReturnType<typeof startAws>>;
+  let workspace: Workspace;
+  const sent = (action: string) => aws.requests.filter((request) => request.action === action);
+  const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
+  const rendered = async (command: string, object: object, env = {}, ...flags: string[]) =>
+    (await workspace.objects([command, '-', ...flags], { input: JSON.stringify(object), env }))[0];
+
+  beforeAll(async () => {
+    aws = await startAws();
+    workspace = new Workspace({ env: aws.env });
+    await aws.putSecret('shop/db', DB);
+    await aws.putSecret('shop/licence', 'not json');
+    await aws.putSecret('shop/keystore', BYTES);
+    await aws.putParameter('shop/token', 't0ken');
+    for (const index of range(25)) await aws.putParameter(`many/p${index}`, `v${index}`);
+  });
+  beforeEach(() => {
+    aws.requests.length = 0;
+    aws.intercept = undefined;
+  });
+  afterAll(async () => {
+    await aws?.stop();
+    workspace?.remove();
+  });
+
+  test('JSON, plain and binary secrets arrive byte for byte, and nothing else is printed', async () => {
+    const stringData = {
+      port: 'ref+awssecrets://shop/db#/port',
+      json: 'ref+awssecrets://shop/db',
+      named: 'ref+awssecrets://shop/db#/SecretString',
+      plain: 'is ref+awssecrets://shop/licence',
+    };
+    const data = { bytes: 'ref+awssecrets://shop/keystore', encoded: 'ref+awssecrets://shop/db?encode=base64' };
+    const input = JSON.stringify([{ ...secretOf(stringData), data }, secretOf('ref+awssecrets://shop/db')]);
+    const { stdout, stderr } = await workspace.purser(['render', '-'], { input });
+    expect(stderr).toBe('');
+    const [listed, whole] = parseObjects(stdout);
+    expect(secretValues(listed)).toMatchObject({
+      port: '5432',
+      json: DB,
+      named: DB,
+      encoded: DB,
+      plain: 'is not json',
+    });
+    expect(listed.data.bytes).toBe(base64(BYTES));
+    expect(secretValues(whole)).toEqual({ password: 'hunter2', port: '5432' });
+  });
+
+  test('stages, versions, labels, ARNs and regions choose what is read', async () => {
+    const { VersionId } = await aws.putSecret('rotated', 'first');
+    await aws.putSecret('rotated', 'second');
+    const { ARN } = await aws.putSecret('rotated', 'far', 'ap-south-1');
+    for (const value of ['one', 'two']) await aws.putParameter('app/rotated', value);
+    await aws.call('ssm', 'LabelParameterVersion', { Name: '/app/rotated', ParameterVersion: 1, Labels: ['old'] });
+    const expected = {
+      'ref+awssecrets://rotated': 'second',
+      'ref+awssecrets://rotated?version=AWSPREVIOUS': 'first',
+      'ref+awssecrets://rotated?version_stage=AWSPREVIOUS': 'first',
+      [`ref+awssecrets://rotated?version_id=${VersionId}`]: 'first',
+      [`ref+awssecrets://rotated?version=${VersionId}`]: 'first',
+      [`ref+awssecrets://${ARN}`]: 'far',
+      'ref+awssecrets://rotated?region=ap-south-1': 'far',
+      'ref+awsssm://app/rotated': 'two',
+      'ref+awsssm:///app/rotated?version=1': 'one',
+      'ref+awsssm://app/rotated?version=old': 'one',
+      'ref+awsssm://app/rotated?version=9&default=none': 'none',
+    };
+    expect(await resolved(workspace, Object.keys(expected))).toEqual(Object.values(expected));
+  });
+
+  test('a deleted secret is absent, and a faulty reference is named', async () => {
+    await aws.putSecret('gone', 'hunter2');
+    await aws.call('secretsmanager', 'DeleteSecret', { SecretId: 'gone' });
+    const faults = {
+      'ref+awssecrets://gone': 'gone has been deleted',
+      'ref+awssecrets://shop/licence#/key': 'no key "key"',
+      'ref+awssecrets://shop/db?region=Europe': 'no valid AWS region',
+      'ref+awssecrets://shop/db?version=a&version_id=b': 'given twice',
+      'ref+awssecrets://shop/db?profile=admin': '"profile" is not allowed',
+      'ref+awssecrets://shop/db?role_arn=admin': '"role_arn" is not allowed',
+      'ref+awsssm://a%20b': 'not the name of a parameter',
+      'ref+awsssm://many/?version=1': 'a folder of parameters has no',
+      'ref+awsssm://many?mode=singleparam': 'nothing at /many',
+    };
+    const message = await refused(workspace, Object.keys(faults));
+    expect(message.split(/^(?=error\[)/m)).toEqual(Object.values(faults).map((text) => expect.stringContaining(text)));
+    expect(message).not.toMatch(/hunter2|not json/);
+  });
+
+  test('missing settings and credentials are named', async () => {
+    const spec = ['ref+awssecrets://shop/db#/password'];
+    expect(await refused(workspace, spec, { AWS_REGION: undefined })).toContain('no AWS region is set');
+    const env = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined };
+    expect(await refused(workspace, spec, env)).toContain('no usable AWS credentials');
+    expect(aws.requests).toEqual([]);
+  });
+
+  test('parameters are decrypted, and read ten at a time', async () => {
+    const spec = range(25).map((index) => `ref+awsssm://many/p${index}`);
+    expect(await resolved(workspace, spec)).toEqual(range(25).map((index) => `v${index}`));
+    expect(aws.requests.map(({ input }) => input.Names.length).sort()).toEqual([10, 10, 5]);
+  });
+
+  test('a denied parameter does not put the blame on the rest of its batch', async () => {
+    aws.intercept = ({ input }) => input.Names?.includes('/many/p1') && DENIAL;
+    const message = await refused(workspace, ['ref+awsssm://many/p0', 'ref+awsssm://many/p1?default=x']);
+    expect(codesIn(message)).toEqual(['denied']);
+    expect(message).toContain('denies reading /many/p1 (AccessDeniedException)');
+    expect(message).not.toContain('throwaway-key');
+  });
+
+  test('a folder of parameters is read page by page', async () => {
+    for (const name of ['a', 'a/b', 'c/d']) await aws.putParameter(`tree/${name}`, name, 'String');
+    const spec = ['ref+awsssm://many/', 'ref+awsssm://many#/p24', 'ref+awsssm://tree', 'ref+awsssm://tree#/a/b'];
+    const many = Object.fromEntries(range(25).map((index) => [`p${index}`, `v${index}`]));
+    expect(await resolved(workspace, spec)).toEqual([many, 'v24', { a: 'a', 'a/b': 'a/b', c: { d: 'c/d' } }, 'a/b']);
+    expect(sent('GetParametersByPath').filter(({ input }) => input.Path === '/many')).toHaveLength(3);
+
+    aws.intercept = ({ input }) => input.NextToken && DENIAL;
+    expect(codesIn(await refused(workspace, ['ref+awsssm://many/?optional=true']))).toEqual(['denied']);
+  });
+
+  test('throttling is waited out, and ends as an outage if it lasts', async () => {
+    const throttled = [400, { __type: 'ThrottlingException' }];
+    const spec = ['ref+awssecrets://shop/licence?default=x', 'ref+awsssm://shop/token?default=x'];
+    aws.intercept = ({ action }) => sent(action).length === 1 && throttled;
+    expect(await resolved(workspace, spec)).toEqual(['not json', 't0ken']);
+    expect(aws.requests).toHaveLength(4);
+
+    aws.intercept = () => throttled;
+    const store = (type: string) => ({ type, endpoint: aws.url, stsEndpoint: aws.url });
+    const stores = { awssecrets: store('awssecrets'), awsssm: store('awsssm') };
+    const message = await refused(workspace, spec, settingsIn(workspace, { stores, timeoutSeconds: 1 }));
+    expect(codesIn(message)).toEqual(['unavailable', 'unavailable']);
+  });
+
+  test("an answer that is not AWS's is no absence", async () => {
+    const spec = ['ref+awssecrets://shop/licence?default=x', 'ref+awsssm://shop/token?default=x'];
+    for (const answer of [
+      [200, {}],
+      [404, 'No such page'],
+    ]) {
+      aws.intercept = () => answer;
+      expect(codesIn(await refused(workspace, spec))).toEqual(['unavailable', 'unavailable']);
+    }
+  });
+
+  test("AVP's awssecretsmanager reads JSON, plain and binary secrets, with keys from its config file", async () => {
+    const config = { AVP_TYPE: 'awssecretsmanager', AWS_ACCESS_KEY_ID: 'from-file', AWS_SECRET_ACCESS_KEY: 'key' };
+    workspace.write({ 'avp.yaml': config });
+    const secret = secretOf({
+      a: '<password>',
+      b: '<path:shop/db#port#AWSCURRENT>',
+      c: '<path:shop/licence#SecretString>',
+      d: '<path:shop/keystore#SecretBinary | base64encode>',
+    });
+    Object.assign(secret.metadata, { annotations: { 'avp.kubernetes.io/path': 'shop/db' } });
+    const env = { AWS_REGION: 'us-west-2', ARGOCD_ENV_AWS_REGION: REGION };
+    const { stringData } = await rendered('generate', secret, env, '-c', 'avp.yaml');
+    expect(stringData).toEqual({ a: 'hunter2', b: '5432', c: 'not json', d: base64(BYTES) });
+    expect(aws.requests.map(({ keyId }) => keyId)).toEqual(Array(3).fill('from-file'));
+  });
+
+  test("AVP's default region holds, and an Application chooses no AWS identity", async () => {
+    const fails = (env: object) =>
+      workspace.failure(
+        ['generate', '-'],
+        withSpec(['<path:shop/db#port>'], { AVP_TYPE: 'awssecretsmanager', ...env }),
+      );
+    expect(codesIn(await fails({ AWS_REGION: undefined }))).toEqual(['absent']);
+    expect(aws.requests).toMatchObject([{ region: 'us-east-2' }]);
+    expect(await fails({ ARGOCD_ENV_AWS_PROFILE: 'admin' })).toContain('may not set AWS_PROFILE');
+    expect(await rendered('generate', secretOf({ a: 'b' }), { ARGOCD_ENV_AWS_PROFILE: 'other' })).toBeDefined();
+  });
+
+  test("in single mode, a store's role is assumed with the usual credentials", async () => {
+    const roleArn = 'arn:aws:iam::123456789012:role/reader';
+    const stores = { aws: { type: 'awssecrets', roleArn, endpoint: aws.url, stsEndpoint: aws.url } };
+    expect(await resolved(workspace, ['ref+aws://shop/licence'], settingsIn(workspace, { stores }))).toEqual([
+      'not json',
+    ]);
+    expect(aws.requests).toMatchObject([
+      { action: 'AssumeRole', keyId: 'throwaway-id', input: { RoleArn: roleArn } },
+      { action: 'GetSecretValue', keyId: expect.stringMatching(/^ASIA/) },
+    ]);
+  });
+
+  test.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl'))(
+    'each project assumes its own role, or reads nothing',
+    async () => {
+      const kube = await startProjectCluster();
+      onTestFinished(kube.stop);
+      const [example] = parseObjects(repositoryFile('examples/aws/settings.yaml'));
+      const as = (project: string, changes = {}) => {
+        const onMoto = (store: object) => ({ ...store, endpoint: aws.url, stsEndpoint: aws.url, ...changes });
+        const stores = { awssecrets: onMoto(example.stores.awssecrets), awsssm: onMoto(example.stores.awsssm) };
+        const settings = settingsIn(workspace, { ...example, stores });
+        const env = { ...awsEnv(aws.url), ...argoCdEnv(project), ...settings, KUBECONFIG: kube.purserKubeconfig };
+        aws.requests.length = 0;
+        return applicationIn(workspace, parseObjects(repositoryFile('examples/aws/secret.yaml')), env);
+      };
+
+      for (const project of ['red', 'blue']) {
+        const [secret] = await workspace.objects(GENERATE, as(project));
+        expect(secretValues(secret)).toEqual({ password: 'hunter2', token: 't0ken' });
+        expect(aws.requests.map(({ keyId }) => keyId)).not.toContain('throwaway-id');
+        // moto takes any token, so the cluster is asked whose it is.
+        const { RoleArn, WebIdentityToken: token } = sent('AssumeRoleWithWebIdentity')[0].input;
+        const spec = { token, audiences: ['sts.amazonaws.com'] };
+        const { status } = await kube.api('POST', '/apis/authentication.k8s.io/v1/tokenreviews', { spec });
+        expect(status.user.username).toBe(`system:serviceaccount:argocd:purser-${project}`);
+        expect(RoleArn).toBe(`arn:aws:iam::123456789012:role/purser-${project}`);
+      }
+
+      for (const roleArn of [undefined, 'arn:aws:iam::123456789012:role/shared']) {
+        expect(codesIn(await workspace.failure(GENERATE, as('red', { roleArn })))).toEqual(['identity', 'identity']);
+        expect(aws.requests).toEqual([]);
+      }
+      aws.intercept = () => [403, '<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>'];
+      expect(await workspace.failure(GENERATE, as('red'))).toContain('AWS STS denies assuming the role');
+      expect(aws.requests).toEqual(sent('AssumeRoleWithWebIdentity'));
+    },
+  );
+});
