@@ -10,7 +10,7 @@ import { PurserError } from '../errors/error.ts';
 import type { Environment } from '../process/run.ts';
 
 /** AVP's backends that Purser has, with the name and the type of the store that serves each. */
-const BACKENDS = new Map([
+export const BACKENDS = new Map([
   ['vault', { name: 'vault', type: 'vault' }],
   ['sops', { name: 'sops', type: 'sops' }],
   ['kubernetessecret', { name: 'k8s', type: 'kubernetes' }],

@@ -33,6 +33,8 @@ Renders a Helm chart, a kustomization or plain files, and resolves the reference
       --new-install           Generate values although the destination cannot be checked
       --repo-root DIR         The root of the repository (default: the Git checkout around PATH)
       --refs-path DIR         Kapitan's ref files, from PATH (default: /refs, at the root of the repository)
+      --secrets-as FORM       plain, or external-secret for ExternalSecrets in place of Secrets with references
+      --secret-store NAME     Their SecretStore; also ClusterSecretStore/NAME, or STORE=NAME,... for several
   -o, --output yaml|json
 
 For a chart:
@@ -70,6 +72,8 @@ const FLAGS = {
   'new-install': { type: 'boolean' },
   'repo-root': { type: 'string' },
   'refs-path': { type: 'string' },
+  'secrets-as': { type: 'string' },
+  'secret-store': { type: 'string', multiple: true },
   output: { type: 'string', short: 'o' },
   'release-name': { type: 'string' },
   'kube-version': { type: 'string' },
@@ -133,6 +137,8 @@ function applicationOf(flags: Flags, folderName: string | undefined): Applicatio
     cluster: flags.cluster,
     newInstall: flags['new-install'],
     refsPath: flags['refs-path'],
+    secretsAs: oneOf('--secrets-as', flags['secrets-as'], ['plain', 'external-secret']),
+    secretStore: flags['secret-store']?.join(','),
   };
   return {
     project: fromArgoCd.project ?? flags.project,

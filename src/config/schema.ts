@@ -52,6 +52,7 @@ const vaultStore = z.strictObject({
   insecureSkipVerify: optionalFlag,
   proxy: optionalText,
   tokenCache: optionalFlag,
+  secretStore: optionalText,
 });
 const sopsStore = z.strictObject({ type: z.literal('sops'), ageKeyFile: optionalText, ageKey: optionalText });
 const kubernetesStore = z.strictObject({ type: z.literal('kubernetes') });
@@ -66,10 +67,11 @@ const awsStore = z.strictObject({
   sessionToken: optionalText,
   endpoint: optionalText,
   stsEndpoint: optionalText,
+  secretStore: optionalText,
   caFile: optionalText,
   proxy: optionalText,
 });
-const store = z.discriminatedUnion('type', [vaultStore, sopsStore, kubernetesStore, awsStore]);
+export const storeSchema = z.discriminatedUnion('type', [vaultStore, sopsStore, kubernetesStore, awsStore]);
 
 /** An application's options, which its source sets and the operator can give defaults for. */
 export const optionsSchema = z.strictObject({
@@ -79,6 +81,8 @@ export const optionsSchema = z.strictObject({
   cluster: optionalText,
   newInstall: optionalFlag,
   refsPath: optionalText,
+  secretsAs: z.optional(z.enum(['plain', 'external-secret'])),
+  secretStore: optionalText,
   allowUnused: optionalFlag,
 });
 
@@ -102,7 +106,7 @@ export const settingsSchema = z.strictObject({
       allowPublic: z.optional(z.union([z.boolean(), z.array(text)])),
     }),
   ),
-  stores: z.optional(z.record(z.string().check(z.regex(/^(?!generated$)[a-z][a-z0-9-]*$/)), store)),
+  stores: z.optional(z.record(z.string().check(z.regex(/^(?!generated$)[a-z][a-z0-9-]*$/)), storeSchema)),
   state: z.optional(z.strictObject({ namespace, directory: optionalText })),
   argocd: z.optional(z.strictObject({ namespace, useClusterSecrets: optionalFlag })),
   clusters: z.optional(
@@ -122,7 +126,7 @@ export const settingsSchema = z.strictObject({
 
 export type Settings = z.infer<typeof settingsSchema>;
 export type Options = z.infer<typeof optionsSchema>;
-export type StoreSettings = z.infer<typeof store>;
+export type StoreSettings = z.infer<typeof storeSchema>;
 export type VaultSettings = z.infer<typeof vaultStore>;
 export type VaultAuth = z.infer<typeof vaultAuth>;
 export type AwsSettings = z.infer<typeof awsStore>;

@@ -9,7 +9,7 @@ export class Manifest {
   /** `origin` is the file or the template, for messages. Give `text`, `root` or both. */
   constructor(
     readonly origin: string,
-    readonly kind: string,
+    public kind: string,
     content: { text?: string; root?: ValueMap },
   ) {
     this.#text = content.text;
@@ -34,6 +34,14 @@ export class Manifest {
   /** Whether any of `objects` can be of this kind. Does not parse. */
   mayHold(kind: string): boolean {
     return this.kind === kind || this.kind.endsWith('List');
+  }
+
+  /** Makes `object`, which is one of `objects`, into `successor`. */
+  replace(object: ValueMap, successor: ValueMap): void {
+    for (const key of Object.keys(object)) delete object[key];
+    Object.assign(object, successor);
+    this.markEdited();
+    this.kind = textAt(this.root, 'kind') ?? this.kind;
   }
 
   markEdited(): void {

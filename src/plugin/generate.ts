@@ -22,10 +22,10 @@ export async function generate(settings: Settings, env: Environment, cwd: string
   const repository = argoCdCheckout(env, cwd);
   const type = detectType(cwd);
   const parameters = parseParameters(env.ARGOCD_APP_PARAMETERS, type);
-  const { stable, resolve, fresh, cluster, newInstall, refsPath, recurse = true, include, exclude } = parameters;
+  const { recurse = true, include, exclude } = parameters;
   const options = validate(
     optionsSchema,
-    { stable, resolve, fresh, cluster, newInstall, refsPath },
+    Object.fromEntries(Object.entries(parameters).filter(([name]) => name in optionsSchema.shape)),
     { code: 'input', where: 'the plugin parameters', manual: 'docs/plugin.md' },
   );
 

@@ -28,6 +28,8 @@ const PARAMETERS = {
   cluster: ['any', 'string', 'The destination cluster, where it cannot be worked out'],
   newInstall: ['any', 'boolean', 'Generate values although the destination cannot be checked for live ones'],
   refsPath: ['any', 'string', "The folder of Kapitan's ref files; /refs by default"],
+  secretsAs: ['any', 'string', '`plain`, or `external-secret` for ExternalSecrets in place of Secrets'],
+  secretStore: ['any', 'string', 'Their SecretStore: NAME or ClusterSecretStore/NAME'],
 } as const;
 
 type Name = keyof typeof PARAMETERS;

@@ -48,8 +48,13 @@ export class Resolver {
     private readonly generated: () => Promise<Store>,
   ) {}
 
+  follow(reference: Reference): Promise<Reference> {
+    return this.stores.follow(reference);
+  }
+
   async resolve(reference: Reference): Promise<Resolved | Missing> {
-    if (reference.syntax === 'kapitan') return this.resolve(await this.stores.follow(reference));
+    if (this.stores.context.tenant.options.secretsAs === 'external-secret') throw readsNoStore();
+    if (reference.syntax === 'kapitan') return this.resolve(await this.follow(reference));
     const { settings } = this.stores.context.tenant;
     if (reference.path === '') return { absent: noPathAnnotated(), isKeyOnly: true };
     const name = reference.store ?? settings.avp?.store ?? 'vault';
@@ -95,5 +100,12 @@ function noPathAnnotated(): PurserError {
     'absent',
     'the annotation avp.kubernetes.io/path is empty',
     'Give it a path, or write <path:PATH#KEY>.',
+  );
+}
+
+function readsNoStore(): PurserError {
+  return invalidReference(
+    'with ExternalSecret output Purser reads no store, and this value is needed before rendering',
+    'Keep references to single values that end up in a Secret, and resolve them after Helm.',
   );
 }

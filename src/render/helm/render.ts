@@ -57,6 +57,9 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
       const twin = await runTwin(standIn);
       return 'output' in twin ? new Failures().attempt(() => readManifests(twin.output, OUTPUT)) : undefined;
     });
+    if (engine.isRewritten && tenant.options.secretsAs === 'external-secret') {
+      await (await import('../external/chart-secrets.ts')).refuseChartSecrets(outcome.manifests, data, pass);
+    }
     return outcome.manifests;
   } catch (error) {
     const hide = (text: string): string => conceal(text, data);
@@ -77,7 +80,8 @@ async function resolveValues(
   const { parameters, listLayers } = normalizeParameters(source);
   const layers = [...(await loadLayers(chart, source, resolver, failures)), ...listLayers];
   const sources = { layers, parameters, fileParameters: source.fileParameters };
-  const found = tenant.options.resolve === 'after' ? [] : findSlots(sources, failures);
+  const { secretsAs, resolve = secretsAs === 'external-secret' ? 'after' : 'before' } = tenant.options;
+  const found = resolve === 'after' ? [] : findSlots(sources, failures);
 
   let forChildren: Set<string> | undefined = new Set();
   if (found.length > 0 && mayHaveChildren(helm, sources)) {
