@@ -105,7 +105,7 @@ export class Inputs {
 
   /** A generated value is always text, and must not be made for a reference that turns out to be a child's. */
   #isLeftToResponse(found: Found): boolean {
-    if (this.isLeftUnread(found.text)) return true;
+    if (this.isLeftUnread(found.text) || this.pass.tenant.options.secretsAs === 'external-secret') return true;
     if (found.reference instanceof PurserError || this.isPublic(found)) return false;
     return !mayHaveSecrets(this.pass.tenant.application) || found.reference.store === 'generated';
   }

@@ -23,7 +23,9 @@ export async function resolveManifests(
 ): Promise<void> {
   const { application, options } = pass.tenant;
   const failures = new Failures();
-  const fields = mayHaveSecrets(application) ? collectFields(manifests, pass.dialect, failures) : [];
+  // An ExternalSecret holds no value: there is none to check, and none to keep from any caller.
+  const isExternal = options.secretsAs === 'external-secret';
+  const fields = isExternal || mayHaveSecrets(application) ? collectFields(manifests, pass.dialect, failures) : [];
   const seen = new Set(fields.flatMap(({ parts }) => standIns.findAll(parts)));
 
   // Where references are left alone, a stand-in turns back into the reference that it stands for.
@@ -45,7 +47,7 @@ export async function resolveManifests(
     refuseData(field, standIns, failures);
     const isTemplated = isHelm || standIns.findAll(field.parts).length > 0;
     field.parts = swapStandIns(field.parts, standIns);
-    if (isTemplated) field.parts = withEmbeddingChecks(field.parts);
+    if (isTemplated && !isExternal) field.parts = withEmbeddingChecks(field.parts);
   }
   await substitute(wanted, pass, failures);
   for (const field of fields.filter(isTrackingId)) restamp(field, application.namespace ?? '');

@@ -25,7 +25,7 @@ export function swapStandIns(parts: readonly Part[], standIns: StandIns): Part[]
     const rest = QUERY_ESCAPED.exec(part.text)?.[1];
     if (rest === undefined) return [{ ...standIn.found, reference: changed() }];
     const after = swapStandIns(scan(rest, { avp: {} }) ?? [rest], standIns);
-    return [referenceFor(standIn, [{ apply: queryEscape }]), ...after.filter((each) => each !== '')];
+    return [referenceFor(standIn, [{ name: 'urlquery', apply: queryEscape }]), ...after.filter((each) => each !== '')];
   });
 }
 

@@ -34,7 +34,8 @@ export function withModifier(pipeline: string, { name, args = [] }: Modifier): s
     case 'base64encode':
       return `${pipeline} | b64enc`;
     case 'sha256sum':
-      return `${pipeline} | sha256sum`;
+    case 'urlquery':
+      return `${pipeline} | ${name}`;
     case 'indentBlock':
       return `regexReplaceAll "\\n([^\\r\\n])" (${pipeline}) "\\n${' '.repeat(Number(args[0]))}$1"`;
     // The template function would put its complaint into the Secret, in place of failing.

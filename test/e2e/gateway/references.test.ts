@@ -224,6 +224,31 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(metadata.annotations).toEqual({ 'argocd.argoproj.io/tracking-id': 'shop:/ConfigMap:red/false' });
       });
 
+      it('makes an ExternalSecret without reading a store, and stamps it as one', async () => {
+        const options = { 'purser.secretsAs': 'external-secret', 'purser.secretStore': 'team' };
+        const source = chart(
+          [],
+          { parameters: entries({ ...options, a: RED, b: KAPITAN }) },
+          {
+            'secret.yaml': JSON.stringify({
+              ...secretOf({ url: 'db://{{ urlquery .Values.a }}@host', line: 'key: {{ .Values.b }}' }),
+              metadata: { name: 'out', annotations: { 'argocd.argoproj.io/tracking-id': 'shop:/Secret:red/out' } },
+            }),
+          },
+        );
+        const before = relay.seen.length;
+        const [{ metadata, spec }] = await objectsOf(source, { noCache: true });
+
+        expect(relay.seen).toHaveLength(before);
+        expect(Object.values(metadata.annotations)).toEqual(['shop:external-secrets.io/ExternalSecret:red/out']);
+        expect(spec.target.template).not.toHaveProperty('metadata');
+        expect(spec.target.template.data).toEqual({
+          line: expect.stringMatching(/^key: \{\{ \.password(_2)? \}\}$/),
+          url: expect.stringMatching(/^db:\/\/\{\{ \.password(_2)? \| urlquery \}\}@host$/),
+        });
+        expect(spec.data.map(({ remoteRef }) => remoteRef.key).sort()).toEqual(['kv/data/red/shop', 'kv/red/shop']);
+      });
+
       it("takes the output of Purser's own plugin for data", async () => {
         const source = {
           ...plain(secretOf({ data: RED })),
