@@ -38,9 +38,13 @@ export async function clientOptions(
   // Without an endpoint, this URL only decides whether NO_PROXY applies.
   const url = new URL(endpoint ?? `https://${service}.${region ?? 'us-east-1'}.amazonaws.com`);
   const ca = settings.caFile === undefined ? undefined : readSettingFile(settings.caFile, "the AWS store's caFile");
-  const { agent } = await transportFor(url, { tls: { ca }, proxy: settings.proxy, maxConnections: MAX_CONNECTIONS });
-  // An agent that tunnels through a proxy takes the CA from its options for each request.
-  if (ca) Object.assign((agent as Agent & { options: object }).options, { ca });
+  const { agent, tls } = await transportFor(url, {
+    tls: { ca },
+    proxy: settings.proxy,
+    maxConnections: MAX_CONNECTIONS,
+  });
+  // The SDK passes no TLS options with a request, and Node adds the agent's to each.
+  Object.assign((agent as Agent & { options: object }).options, tls);
   return {
     region,
     endpoint,

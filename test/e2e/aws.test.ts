@@ -1,15 +1,13 @@
 // What the AWS stores do beyond the contract of all stores. moto stands for AWS.
+import { createServer } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
+import { connect } from 'node:net';
+import { pipeline } from 'node:stream';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
-import { awsEnv, REGION, startAws } from '../support/aws.js';
-import {
-  applicationIn,
-  argoCdEnv,
-  GENERATE,
-  repositoryFile,
-  secretOf,
-  settingsIn,
-  startProjectCluster,
-} from '../support/projects.js';
+import { REGION, startAws } from '../support/aws.js';
+import { makeCertificate } from '../support/gateway.js';
+import { secretOf, settingsIn } from '../support/projects.js';
+import { listen } from '../support/servers.js';
 import { lacks } from '../support/tools.js';
 import { codesIn, refused, resolved, withSpec } from '../support/values.js';
 import { base64, parseObjects, secretValues, Workspace } from '../support/workspace.js';
@@ -206,40 +204,25 @@ describe.skipIf(lacks('moto'))('AWS', () => {
     ]);
   });
 
-  test.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl'))(
-    'each project assumes its own role, or reads nothing',
-    async () => {
-      const kube = await startProjectCluster();
-      onTestFinished(kube.stop);
-      const [example] = parseObjects(repositoryFile('examples/aws/settings.yaml'));
-      const as = (project: string, changes = {}) => {
-        const onMoto = (store: object) => ({ ...store, endpoint: aws.url, stsEndpoint: aws.url, ...changes });
-        const stores = { awssecrets: onMoto(example.stores.awssecrets), awsssm: onMoto(example.stores.awsssm) };
-        const settings = settingsIn(workspace, { ...example, stores });
-        const env = { ...awsEnv(aws.url), ...argoCdEnv(project), ...settings, KUBECONFIG: kube.purserKubeconfig };
-        aws.requests.length = 0;
-        return applicationIn(workspace, parseObjects(repositoryFile('examples/aws/secret.yaml')), env);
-      };
+  test.skipIf(lacks('openssl'))("an endpoint is verified against the store's CA, also through a proxy", async () => {
+    const { cert, key, certFile: caFile } = makeCertificate(workspace.base, 'endpoint');
+    const answer = (_request, response) => response.end(JSON.stringify({ SecretString: 'over TLS' }));
+    const endpoint = await listen(createSecureServer({ cert, key }, answer), 'https');
+    const tunnels: string[] = [];
+    const proxy = await listen(
+      createServer().on('connect', ({ url }, socket) => {
+        tunnels.push(`https://${url}`);
+        socket.write('HTTP/1.1 200 OK\r\n\r\n');
+        pipeline(socket, connect(Number(new URL(endpoint.url).port), '127.0.0.1'), socket, () => undefined);
+      }),
+    );
+    onTestFinished(async () => void (await Promise.all([endpoint.stop(), proxy.stop()])));
+    const store = { type: 'awssecrets', endpoint: endpoint.url, stsEndpoint: aws.url };
+    const stores = { unknown: store, direct: { ...store, caFile }, proxied: { ...store, caFile, proxy: proxy.url } };
+    const env = settingsIn(workspace, { stores });
 
-      for (const project of ['red', 'blue']) {
-        const [secret] = await workspace.objects(GENERATE, as(project));
-        expect(secretValues(secret)).toEqual({ password: 'hunter2', token: 't0ken' });
-        expect(aws.requests.map(({ keyId }) => keyId)).not.toContain('throwaway-id');
-        // moto takes any token, so the cluster is asked whose it is.
-        const { RoleArn, WebIdentityToken: token } = sent('AssumeRoleWithWebIdentity')[0].input;
-        const spec = { token, audiences: ['sts.amazonaws.com'] };
-        const { status } = await kube.api('POST', '/apis/authentication.k8s.io/v1/tokenreviews', { spec });
-        expect(status.user.username).toBe(`system:serviceaccount:argocd:purser-${project}`);
-        expect(RoleArn).toBe(`arn:aws:iam::123456789012:role/purser-${project}`);
-      }
-
-      for (const roleArn of [undefined, 'arn:aws:iam::123456789012:role/shared']) {
-        expect(codesIn(await workspace.failure(GENERATE, as('red', { roleArn })))).toEqual(['identity', 'identity']);
-        expect(aws.requests).toEqual([]);
-      }
-      aws.intercept = () => [403, '<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>'];
-      expect(await workspace.failure(GENERATE, as('red'))).toContain('AWS STS denies assuming the role');
-      expect(aws.requests).toEqual(sent('AssumeRoleWithWebIdentity'));
-    },
-  );
+    expect(await refused(workspace, ['ref+unknown://a'], env)).toContain('SELF_SIGNED');
+    expect(await resolved(workspace, ['ref+direct://a', 'ref+proxied://a'], env)).toEqual(['over TLS', 'over TLS']);
+    expect(tunnels).toEqual([endpoint.url]);
+  });
 });

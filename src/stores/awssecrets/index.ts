@@ -35,6 +35,10 @@ export class SecretsManagerStore implements Store {
     return memo(this.#reads, key, async () => this.#get(await this.#clients.in(region), path, stage, id));
   }
 
+  forget(): void {
+    this.#reads.clear();
+  }
+
   async #get(client: SecretsManagerClient, name: string, stage?: string, id?: string): Promise<Found | Absent> {
     const { signal } = this.context.tenant;
     const what = (stage ?? id) ? `version ${stage ?? id} of ${name}` : name;

@@ -44,6 +44,11 @@ export class ParameterStore implements Store {
     const next = 'Create it, or correct the reference or the region.';
     return { absent: new PurserError('absent', `AWS Parameter Store has nothing at ${selector}`, next) };
   }
+
+  forget(): void {
+    this.#regions.clear();
+    this.#folders.clear();
+  }
 }
 
 async function readFolder(
