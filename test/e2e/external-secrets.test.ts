@@ -172,6 +172,7 @@ describe.skipIf(lacks('vault', 'helm'))('ExternalSecret output', () => {
       [holding('<path:kv/data/a#b | jsonPath {.a}>'), 'the modifier jsonPath'],
       [holding('<path:kv/data/a#b | sha256sum | base64decode>'), 'base64decode after'],
       [holding('a', { data: { b: `YQ${PASSWORD}` } }), 'joined from several pieces'],
+      [holding('a', { data: { a: PASSWORD } }), 'that stringData overrides'],
       [holding(PASSWORD, { data: { b: 'not base64' } }), 'the value is not base64'],
       [holding(PASSWORD, { data: 'ref+vault://kv/shop' }), 'a whole secret beside other references'],
       [holding(PASSWORD, { type: 'bootstrap.kubernetes.io/token' }), 'of the type bootstrap'],

@@ -43,7 +43,7 @@ export const SECRETS = [
         stored: ref('binary'),
         text: base64('{{ a }}'),
         bytes: base64(Buffer.from([255, 0])),
-        both: ref('binary'),
+        both: base64('loses'),
       },
       stringData: {
         both: 'wins',

@@ -30,10 +30,8 @@ export function toExternalSecret(
   const templates: Templates = { data: new Map(), labels: new Map(), annotations: new Map() };
   // What is left of the Secret without its references.
   const rest = structuredClone(secret);
-  for (const field of fields) {
-    failures.attempt(() => translate(field, fetches, templates, settings), ...locate(field));
-    setField(rest, field.path, undefined);
-  }
+  for (const field of fields) failures.attempt(() => translate(field, fetches, templates, settings), ...locate(field));
+  for (const { path } of fields.toReversed()) setField(rest, path, undefined);
   checkShape(secret);
   normalizeSecret(rest);
 
@@ -60,12 +58,11 @@ export function toExternalSecret(
     }),
     data: withTemplates(literals, 'data'),
   });
-  const hasFetches = fetches.hasValues || fetches.hasWholeSecret;
   return {
     apiVersion: `${GROUP}/v1`,
     kind: 'ExternalSecret',
     metadata: present({ name, namespace, labels, annotations: { ...annotations, ...tracking } }),
-    spec: { ...(hasFetches && fetches.toSpec()), target: present({ name, immutable: secret.immutable, template }) },
+    spec: { ...fetches.toSpec(), target: present({ name, immutable: secret.immutable, template }) },
   };
 }
 
@@ -84,10 +81,10 @@ function translate(field: ManifestField, fetches: Fetches, templates: Templates,
   } else {
     normalizeSecret({ stringData: { [key]: '' } });
     const typeOf = (store = ''): string => textAt(settings as Value, 'stores', store, 'type') ?? store;
-    if (section === 'stringData') templates.data.set(key, textTemplate(parts, fetches));
-    // As in Kubernetes, stringData wins.
-    else if (valueAt(object, 'stringData', key) === undefined)
-      templates.data.set(key, dataTemplate(parts, fetches, typeOf));
+    if (section === 'data' && valueAt(object, 'stringData', key) !== undefined) {
+      throw inexpressible('a reference under data that stringData overrides', 'Remove one of the two keys.');
+    }
+    templates.data.set(key, section === 'data' ? dataTemplate(parts, fetches, typeOf) : textTemplate(parts, fetches));
   }
 }
 
