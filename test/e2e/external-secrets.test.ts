@@ -135,7 +135,11 @@ describe.skipIf(lacks('vault', 'helm'))('ExternalSecret output', () => {
     const settings = settingsIn(workspace, { tenancy: { mode: 'projects' }, stores });
     const env = { ...settings, ...argoCdEnv('red', 'shop', [{ name: 'secretsAs', string: 'external-secret' }]) };
     const secret = secretOf({ a: writeRef(workspace, 't/mail/key', { VAULT_ADDR: vault.address }) });
-    const [{ spec }] = await workspace.objects(GENERATE, applicationIn(workspace, secret, env));
+    // The source hydrator, which gets no secret value, renders without a Kubernetes version.
+    const [{ spec }] = await workspace.objects(
+      GENERATE,
+      applicationIn(workspace, secret, { ...env, KUBE_VERSION: '' }),
+    );
     expect(spec.secretStoreRef).toEqual({ kind: 'ClusterSecretStore', name: 'red' });
     expect(spec.data).toEqual([{ secretKey: 'key', remoteRef: { key: 'clusters/kv/data/t/mail', property: 'key' } }]);
 
@@ -149,7 +153,9 @@ describe.skipIf(lacks('vault', 'helm'))('ExternalSecret output', () => {
       'secret.yaml': `apiVersion: v1\nkind: Secret\nmetadata: { name: a }\ndata:\n  ${data}`,
     });
     const render = ['render', 'chart', ...EXTERNAL, '--secret-store', 'vault', '--set', `a=${PASSWORD}`];
-    const [{ spec }] = await workspace.objects([...render, '--set', 'b=text']);
+    const { stdout, stderr } = await workspace.purser([...render, '--set', `b=text,unused=${PASSWORD}2`]);
+    expect(stderr).toMatch(/^notice: a reference does not reach the output.*the parameter unused.*\n$/);
+    const [{ spec }] = parseObjects(stdout);
     expect(spec.target.template.data).toEqual({ a: '{{ .password }}', b: 'text' });
 
     expect(await workspace.failure(render)).toContain('a value that the chart generated or looked up');

@@ -190,7 +190,9 @@ describe.skipIf(lacks('vault', 'openssl'))('Kapitan references', () => {
   test('a folder gives its YAML files, else its JSON files, and a placeholder folder nothing', async () => {
     const kinds = async (files: object) => (await workspace.objects(REVEAL, instance(files))).map(({ kind }) => kind);
     const json = { 'b.json': object({}, 'B'), 'README.md': 'Text' };
-    expect(await kinds({ ...json, 'deep/a.yml': object({}, 'A') })).toEqual(['A']);
+    expect(
+      await kinds({ ...json, 'null.yaml': 'null\n...\n', 'empty.yaml': '', 'deep/a.yml': object({}, 'A') }),
+    ).toEqual(['A']);
     expect(await kinds(json)).toEqual(['B']);
     expect(await kinds({ '.gitkeep': '' })).toEqual([]);
     expect(await workspace.failure(REVEAL, instance({ 'a.txt': 'Text' }))).toContain('no YAML or JSON');

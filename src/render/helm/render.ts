@@ -52,12 +52,14 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
     throw explain(outcome.complaint, twin, chart, data);
   }
 
+  const isExternal = tenant.options.secretsAs === 'external-secret';
+  if (isExternal) (await import('../external/unused.ts')).noteUnusedReferences(outcome.manifests, sources, pass);
   try {
     await finish(outcome.manifests, data, pass, async (standIn) => {
       const twin = await runTwin(standIn);
       return 'output' in twin ? new Failures().attempt(() => readManifests(twin.output, OUTPUT)) : undefined;
     });
-    if (engine.isRewritten && tenant.options.secretsAs === 'external-secret') {
+    if (engine.isRewritten && isExternal) {
       await (await import('../external/chart-secrets.ts')).refuseChartSecrets(outcome.manifests, data, pass);
     }
     return outcome.manifests;
