@@ -31,7 +31,8 @@ export async function renderSource(
   filter: ManifestFilter,
   pass: Pass,
 ): Promise<Attempt> {
-  const { application } = pass.tenant;
+  const { application, options } = pass.tenant;
+  const restartsAll = 'onChange' in options && options.onChange === 'restart';
   const attempt = async (isLeftUnread: (reference: string) => boolean): Promise<Attempt> => {
     const standIns = new StandIns();
     const inputs = new Inputs(pass, standIns, buildVariables(application, written), isLeftUnread);
@@ -41,7 +42,7 @@ export async function renderSource(
       if (isComplaint(error)) standIns.throwReadFailures();
       throw error;
     });
-    const selection = await filter.select(response);
+    const selection = await filter.select(response, restartsAll);
     return { source, standIns, carriesData: inputs.carriesData, response, selection, manifests: [...selection.keys()] };
   };
 

@@ -5,6 +5,9 @@ import { Message } from './message.ts';
 import { type Code, codeOf, Status } from './status.ts';
 import type { Reply, Upstream } from './upstream.ts';
 
+/** Bounds the wait for a request from a client that set no deadline. */
+const LONGEST_ARRIVAL_MS = 60_000;
+
 /** One call from a client, from its headers to its status. */
 export class Call {
   readonly path: string;
@@ -69,7 +72,10 @@ export class Call {
   /** The request. Of a streaming call it is the first message, and `forward` sends the others after it. */
   async receive(maxBytes: number, isStreaming: boolean): Promise<Message> {
     this.isStreaming = isStreaming;
-    const bytes = await (isStreaming ? readMessage : readOnlyMessage)(this.stream, maxBytes);
+    const timer = setTimeout(() => this.#expire(), LONGEST_ARRIVAL_MS);
+    const bytes = await (isStreaming ? readMessage : readOnlyMessage)(this.stream, maxBytes).finally(() =>
+      clearTimeout(timer),
+    );
     if (!bytes) throw Status.of('Internal', 'the call holds no message');
     return Message.parse(bytes);
   }
@@ -127,7 +133,7 @@ export class Call {
   #headersFor(path: string): OutgoingHttpHeaders {
     const { 'grpc-accept-encoding': _offer, 'content-length': _length, ...headers } = this.headers;
     const timeout = Number.isFinite(this.#deadline) && {
-      'grpc-timeout': `${Math.max(1, Math.floor(this.remainingMs))}m`,
+      'grpc-timeout': `${Math.max(1, Math.ceil(this.remainingMs))}m`,
     };
     return { ...headers, ...timeout, ':path': path };
   }

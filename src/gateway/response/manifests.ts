@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { annotation } from '../../manifests/exempt.ts';
 import { Manifest } from '../../manifests/manifest.ts';
 import { findFields } from '../../references/fields.ts';
 import { formatJson, parseJson } from '../../yaml/json.ts';
@@ -20,17 +21,18 @@ export type Selection = Map<Manifest, number>;
 export class ManifestFilter {
   readonly #plain = new LRUCache<string, true>({ max: REMEMBERED_OBJECTS });
 
-  /** The manifests that the gateway may have business with. */
-  async select(response: Message): Promise<Selection> {
+  /** The manifests that the gateway may have business with. A restart policy concerns all of them. */
+  async select(response: Message, wantsAll: boolean): Promise<Selection> {
     const selection: Selection = new Map();
     let searched = 0;
     for (const [position, bytes] of response.all(RESPONSE.manifests).entries()) {
       const digest = createHash('sha256').update(bytes).digest('binary');
-      if (this.#plain.get(digest)) continue;
+      if (!wantsAll && this.#plain.get(digest)) continue;
       const text = bytes.toString();
       const root = parseJson(text);
       if (!isMap(root)) throw Status.of('Internal', 'the repo-server sent a manifest that is not a JSON object');
-      if (isPlain(root)) this.#plain.set(digest, true);
+      if (!wantsAll && annotation(root, 'purser/on-change') !== undefined) return this.select(response, true);
+      if (!wantsAll && isPlain(root)) this.#plain.set(digest, true);
       else selection.set(new Manifest('', textAt(root, 'kind') ?? '', { text, root }), position);
 
       // A large application must not hold up the others.

@@ -30,7 +30,9 @@ export async function resolveManifests(
 
   // Where references are left alone, a stand-in turns back into the reference that it stands for.
   for (const { manifest, object, path, parts, location } of otherStandInFields(manifests, standIns, fields)) {
-    for (const standIn of standIns.findAll(parts)) seen.add(standIn);
+    // The hydrator would commit what the templates made of a stand-in for a value that could not be read.
+    const forgivesFailure = mayHaveSecrets(application) || belongsToChild(object, path);
+    for (const standIn of standIns.findAll(parts)) if (forgivesFailure || !standIn.failures) seen.add(standIn);
     failures.attempt(() => setField(object, path, restoreReferences(parts, standIns)), ...location);
     manifest.markEdited();
   }

@@ -549,6 +549,12 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(await secretFrom(plain(hydrated))).toEqual({ url: 'db://hunter2-simple@RED', own: PASSWORD });
       });
 
+      it('does not let the hydrator pass over a ConfigMap value that is absent', async () => {
+        const source = chart(['b: {{ .Values.b }}'], { parameters: entries({ b: setting('color') }) });
+
+        expect(await failureOf(source, HYDRATOR)).toContain('error[absent]');
+      });
+
       it('gives uploaded files references', async () => {
         const request = manifestRequest('red', chart(lines, { parameters }));
         const { manifests } = await call(gateway.address, 'GenerateManifestWithFiles', [{ request }, { chunk: {} }], {
