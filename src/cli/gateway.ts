@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import { PurserError } from '../errors/error.ts';
 import { type GatewayOptions, serve } from '../gateway/gateway.ts';
 import type { Endpoint } from '../gateway/grpc/listener.ts';
@@ -68,6 +69,8 @@ export async function run(args: string[]): Promise<number> {
   const { values: flags } = readArguments(args, FLAGS, 0);
   const options = optionsFrom(flags);
   const settings = await requiredSettings(flags.config);
+  // Left alone, V8 lets the heap grow to four times what is in use, which a sidecar's memory limit may not allow.
+  setFlagsFromString('--heap-growing-percent=50');
   await serve(options, settings, process.env, Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]));
   return 0;
 }

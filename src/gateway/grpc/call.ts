@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { readMessage, readOnlyMessage, writeMessage } from './frames.ts';
 import { GRPC_RESPONSE, ignore, respond, timeoutOf } from './http2.ts';
@@ -28,6 +29,7 @@ export class Call {
     private readonly headers: IncomingHttpHeaders,
     private readonly upstream: Upstream,
   ) {
+    setMaxListeners(0, this.signal);
     this.path = headers[':path'] ?? '';
     this.outcome = new Promise((resolve) => {
       this.#settle = resolve;
@@ -55,8 +57,10 @@ export class Call {
     const outgoing = this.upstream.open(this.headers, this.signal);
     let trailers: IncomingHttpHeaders | undefined;
     outgoing.on('response', (headers) => {
-      if ('grpc-status' in headers) this.end(headers);
-      else if (this.#isOpen) {
+      if ('grpc-status' in headers) {
+        trailers = headers;
+        outgoing.resume();
+      } else if (this.#isOpen) {
         respond(this.stream, headers, () => this.#trailers);
         outgoing.pipe(this.stream, { end: false });
       }
@@ -65,7 +69,9 @@ export class Call {
       trailers = given;
     });
     outgoing.on('end', () => this.end(trailers ?? this.upstream.failureOf(outgoing).trailers));
-    outgoing.on('close', () => this.end(this.upstream.failureOf(outgoing).trailers));
+    outgoing.on('close', () =>
+      this.end((!this.stream.headersSent && trailers) || this.upstream.failureOf(outgoing).trailers),
+    );
     this.stream.pipe(outgoing);
   }
 

@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import {
   type ClientHttp2Session,
   type ClientHttp2Stream,
@@ -36,9 +37,16 @@ export class Upstream {
   /** Starts a call, which `signal` cancels. A failure shows as a stream that closes without trailers. */
   open(headers: OutgoingHttpHeaders, signal: AbortSignal): ClientHttp2Stream {
     const routing = { ':scheme': this.tls ? 'https' : 'http', ':authority': this.address };
-    return this.#connect()
-      .request({ ...headers, ...routing }, { signal, endStream: false })
-      .on('error', ignore);
+    const cancellation = new AbortController();
+    const stream = this.#connect().request(
+      { ...headers, ...routing },
+      { signal: cancellation.signal, endStream: false },
+    );
+    // A stream that has ended in both directions is not reset: servers hang up on a client that resets many.
+    const listener = addAbortListener(signal, () => {
+      if (!stream.readableEnded || !stream.writableEnded) cancellation.abort();
+    });
+    return stream.on('error', ignore).on('close', () => listener[Symbol.dispose]());
   }
 
   /** Sends `message`, then the frames in `rest`, and reads the one answer. Any status but OK is thrown. */

@@ -4,6 +4,7 @@ import { copyFileSync } from 'node:fs';
 import * as http2 from 'node:http2';
 import { connect as connectTcp } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { Metadata, status } from '@grpc/grpc-js';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
@@ -165,6 +166,17 @@ describe.skipIf(lacks('openssl'))('the gateway as a proxy', () => {
     const { manifests } = await call(gateway.address, 'GenerateManifest', REQUEST);
 
     expect(manifests.filter((each: string) => each === manifest).length).toBe(100);
+  });
+
+  it('keeps its connection through more calls than a server allows resets', async () => {
+    const peers = new Set();
+    handlers.GenerateManifest = (_request, incoming) => peers.add(incoming.getPeer()) && RESPONSE;
+    const client = connect(gateway.address);
+    const generate = promisify(client.GenerateManifest).bind(client);
+    for (let round = 0; round < 30; round++) await Promise.all(Array.from({ length: 50 }, () => generate(REQUEST)));
+    client.close();
+
+    expect(peers.size).toBe(1);
   });
 
   it('streams an upload on, after its request', async () => {
