@@ -11,13 +11,16 @@ const TAIL = String.raw`[^\s"'<>]{0,200}`;
 const MARKER = new RegExp(
   [
     String.raw`ref${PLUS}[a-z][\w-]{0,40}(?:${COLON}(?:\\*/|%(?:25)*2f|&#)|//)${TAIL}`,
+    String.raw`ref ?\+ {0,4}[\w.-]{0,40} ?: ?//${TAIL}`,
+    // Without the two slashes, only a whole word counts: `href+path:x` is a script's.
+    String.raw`(?<![\w$.])(?:secret)?ref${PLUS}[a-z][\w-]{2,40}(?:${COLON}[\w.]|(?:: |;?/{1,2})[\w.-]{1,200}[/#][\w/])${TAIL}`,
     String.raw`${BRACKET} *path *${COLON} *[^\s<>/#]{0,200}(?:[/#]|%(?:25)*2[3f])${TAIL}>?`,
     String.raw`\?\{vaultkv:[\w./-]{0,200}`,
     String.raw`\?\{(?:${KAPITAN_TYPES}):(?=[\w./-])`,
   ].join('|'),
   'gi',
 );
-const QUICK_MARKER = /ref[+%&\\]|path *[:%]|\?\{\w{3,12}:/i;
+const QUICK_MARKER = /ref(?: ?\+|[%&\\])|path *[:%]|\?\{\w{3,12}:/i;
 
 /** Shorter runs cannot hold a reference. Lines that were wrapped count as one run. */
 export const BASE64_RUN =

@@ -24,9 +24,10 @@ export function coerce(content: Content, { object, path, parts }: ManifestField,
       holdsBase64 ? encodeBase64(asBytes(item)) : asText(item ?? ''),
     );
   }
-  // Text may be base64 already, so it is never encoded unasked. Bytes, as Kubernetes holds them, cannot be.
-  if (holdsBase64 && Buffer.isBuffer(content) && reference?.syntax === 'vals' && reference.modifiers.length === 0) {
-    return encodeBase64(content);
+  // Text may be base64 already, so it is never encoded unasked. Kubernetes' bytes and generated values cannot be.
+  const isRaw = Buffer.isBuffer(content) || reference?.store === 'generated';
+  if (holdsBase64 && isRaw && reference?.syntax === 'vals' && reference.modifiers.length === 0) {
+    return encodeBase64(asBytes(content));
   }
   if (!holdsText && !(holdsBase64 && !isAvp) && !ALWAYS_TEXT.test(path.join('/'))) return asValue(content);
 
