@@ -17,3 +17,4 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-cluster-secrets }
 subjects:
   - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }
+  - { kind: ServiceAccount, name: purser-watch, namespace: argocd }

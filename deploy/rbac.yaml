@@ -5,7 +5,7 @@ kind: Namespace
 metadata:
   name: purser-state
 ---
-# Generated values. Only `purser state` and `purser status` use list and delete.
+# Generated values and records of reads. Only `purser state` and `purser status` use list and delete.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -4,8 +4,9 @@ import { cruise } from 'dependency-cruiser';
 
 const LAYERS = [
   ['cli'],
-  ['plugin', 'avp', 'gateway'],
+  ['plugin', 'avp', 'gateway', 'watch'],
   ['render'],
+  ['reads'],
   ['sources'],
   ['stable'],
   ['stores'],

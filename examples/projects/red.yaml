@@ -26,8 +26,9 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-red-token }
 subjects:
   - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }
+  - { kind: ServiceAccount, name: purser-watch, namespace: argocd }
 ---
-# What the project may read.
+# What the project may read. With list and watch, `purser watch` sees a change at once; with get alone, it polls.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -36,7 +37,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
-    verbs: [get]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

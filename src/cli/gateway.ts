@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { PurserError } from '../errors/error.ts';
 import { type GatewayOptions, serve } from '../gateway/gateway.ts';
-import type { Endpoint } from '../gateway/grpc/listener.ts';
 import { isLoopback } from '../http/transport.ts';
 import { readArguments, requiredSettings, usageError } from './command.ts';
+import { endpoint } from './endpoint.ts';
 
 export const help = `Usage: purser gateway --listen HOST:PORT --upstream HOST:PORT [OPTIONS]
 
@@ -82,7 +82,7 @@ function optionsFrom(flags: Flags): GatewayOptions {
     if (name in flags && other in flags) throw usageError(`--${name} rules out --${other}`);
 
   const listen = endpoint('--listen', flags.listen);
-  const upstream = endpoint('--upstream', flags.upstream);
+  const upstream = endpoint('--upstream', flags.upstream, '127.0.0.1');
   if (!isLoopback(listen.host) && !flags['client-ca'] && !flags['network-is-restricted']) {
     throw new PurserError(
       'usage',
@@ -113,13 +113,6 @@ function optionsFrom(flags: Flags): GatewayOptions {
     maxMessageBytes: wholeNumber('ARGOCD_GRPC_MAX_SIZE_MB', process.env.ARGOCD_GRPC_MAX_SIZE_MB || '100') * 2 ** 20,
     shutdownSeconds: wholeNumber('--shutdown-seconds', flags['shutdown-seconds'] ?? '60'),
   };
-}
-
-/** As in Go, `:PORT` means every interface. */
-function endpoint(name: string, value = ''): Endpoint {
-  const [, bracketed, plain, port] = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(value) ?? [];
-  if (port === undefined || Number(port) > 65_535) throw usageError(`${name} must be HOST:PORT`);
-  return { host: bracketed ?? (plain || (name === '--upstream' ? '127.0.0.1' : '0.0.0.0')), port: Number(port) };
 }
 
 function wholeNumber(name: string, value: string): number {

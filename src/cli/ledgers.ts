@@ -16,10 +16,16 @@ export const STATE_FLAGS_HELP = `      --project NAME    The project, where seve
       --config FILE     The settings file, which names the state (default: PURSER_CONFIG)
       --state-dir DIR   A state directory`;
 
-export async function stateOf(flags: { config?: string; 'state-dir'?: string }): Promise<StateStore> {
+/** Purser's own account, for a person at the command line. */
+export async function operatorOf(flags: { config?: string; 'state-dir'?: string }): Promise<Tenant> {
   // Moving every ledger of a large installation takes longer than one render may.
   const settings = { ...(await personalSettings(flags)), timeoutSeconds: 600 };
-  return openState(settings, () => new Tenant(settings, { caller: 'person', options: {} }, process.env).ownClient());
+  return new Tenant(settings, { caller: 'person', options: {} }, process.env);
+}
+
+export async function stateOf(flags: { config?: string; 'state-dir'?: string }): Promise<StateStore> {
+  const operator = await operatorOf(flags);
+  return openState(operator.settings, () => operator.ownClient());
 }
 
 /** The one application of this name that has a ledger. */

@@ -33,7 +33,11 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
       load: () => import('./exec.ts'),
     },
   ],
-  ['status', { summary: 'List what has been generated for an application', load: () => import('./status.ts') }],
+  ['watch', { summary: 'Refresh and sync applications whose secrets have changed', load: () => import('./watch.ts') }],
+  [
+    'status',
+    { summary: 'List what an application reads, and what was generated for it', load: () => import('./status.ts') },
+  ],
   ['rotate', { summary: 'Have generated values replaced at the next render', load: () => import('./rotate.ts') }],
   ['state', { summary: 'Back up, restore, move or delete generated values', load: () => import('./state.ts') }],
 ]);

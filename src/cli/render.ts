@@ -29,6 +29,7 @@ Renders a Helm chart, a kustomization or plain files, and resolves the reference
       --config FILE           The settings file (default: PURSER_CONFIG, else the stores' usual variables)
       --state-dir DIR         Where generated values are kept
       --live                  Let lookup read the current cluster, and keep values that are live there
+      --on-change none|restart  Stamp pod templates, so that pods restart when their Secrets or ConfigMaps change
       --cluster NAME          The destination, if it is not the current cluster
       --new-install           Generate values although the destination cannot be checked
       --repo-root DIR         The root of the repository (default: the Git checkout around PATH)
@@ -67,6 +68,7 @@ const FLAGS = {
   project: { type: 'string' },
   config: { type: 'string' },
   'state-dir': { type: 'string' },
+  'on-change': { type: 'string' },
   live: { type: 'boolean' },
   cluster: { type: 'string' },
   'new-install': { type: 'boolean' },
@@ -133,6 +135,7 @@ function applicationOf(flags: Flags, folderName: string | undefined): Applicatio
   const options = {
     stable: flags['no-stable'] ? false : flags.stable,
     resolve: oneOf('--resolve', flags.resolve, ['before', 'after']),
+    onChange: oneOf('--on-change', flags['on-change'], ['none', 'restart']),
     fresh: flags.fresh,
     cluster: flags.cluster,
     newInstall: flags['new-install'],

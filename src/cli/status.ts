@@ -1,11 +1,21 @@
+import { PurserError } from '../errors/error.ts';
+import { suggestNearest } from '../errors/nearest.ts';
+import { type ApplicationView, applicationId, getApplication } from '../reads/application.ts';
+import { listReferences, type ReferenceStatus } from '../reads/progress.ts';
+import { loadRecord } from '../reads/records.ts';
 import { type Item, listItems } from '../stable/ledger/inventory.ts';
 import { LedgerSession } from '../stable/ledger/session.ts';
+import { openState } from '../state/open.ts';
+import type { Owner, StateStore } from '../state/store.ts';
+import { argoCdNamespace } from '../tenancy/project.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
 import { oneOf, readArguments } from './command.ts';
-import { findOwner, STATE_FLAGS, STATE_FLAGS_HELP, stateOf } from './ledgers.ts';
+import { operatorOf, STATE_FLAGS, STATE_FLAGS_HELP } from './ledgers.ts';
 
 export const help = `Usage: purser status [APP] [FLAGS]
 
-Lists the generated values of an application, or of all, by the Secret and key they land in. Never shows a value.
+For an application, or for all: what it reads, when each reference last changed and whether that is deployed; and its
+generated values, by the Secret and key they land in. Never shows a value.
 
   -o, --output table|json
 ${STATE_FLAGS_HELP}
@@ -15,6 +25,12 @@ Example:
 `;
 
 const HOUR_MS = 60 * 60 * 1000;
+const BATCH = 20;
+
+interface Status extends Owner {
+  references: ReferenceStatus[];
+  generated: Item[];
+}
 
 export async function run(args: string[]): Promise<string> {
   const {
@@ -22,31 +38,97 @@ export async function run(args: string[]): Promise<string> {
     positionals: [application],
   } = readArguments(args, { ...STATE_FLAGS, output: { type: 'string', short: 'o' } }, 1);
   const isJson = oneOf('--output', flags.output, ['table', 'json']) === 'json';
-  const state = await stateOf(flags);
-  const owners = application
-    ? [await findOwner(state, application, flags.project)]
-    : (await state.list('ledger')).filter(({ project }) => project === (flags.project ?? project));
+  const operator = await operatorOf(flags);
+  const state = await openState(operator.settings, () => operator.ownClient());
+  const owners = await ownersIn(state, application, flags.project);
 
-  const applications = [];
-  for (const { project, application } of owners) {
-    applications.push({
-      project,
-      application,
-      generated: listItems((await LedgerSession.load(state, { project, application })).ledger),
-    });
-  }
+  const applications: Status[] = [];
+  for (let at = 0; at < owners.length; at += BATCH)
+    applications.push(
+      ...(await Promise.all(owners.slice(at, at + BATCH).map((owner) => statusOf(owner, state, operator)))),
+    );
   if (isJson) return `${JSON.stringify({ applications }, null, 2)}\n`;
-  const rows = applications.flatMap(({ project, application, generated }) =>
-    generated.map((item) => [project, application, ...cells(item)]),
-  );
-  return table([['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'MADE BY', 'AGE', 'EXPIRES'], ...rows]);
+
+  const rowsOf = (cells: (status: Status) => string[][]): string[][] =>
+    applications.flatMap((status) => cells(status).map((row) => [status.project, status.application, ...row]));
+  const references = rowsOf((status) => status.references.map(referenceCells));
+  const generated = rowsOf((status) => status.generated.map(generatedCells));
+  const tables = [
+    references.length > 0 && table([['PROJECT', 'APP', 'REFERENCE', 'CHANGED', 'STATE'], ...references]),
+    (generated.length > 0 || references.length === 0) &&
+      table([['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'MADE BY', 'AGE', 'EXPIRES'], ...generated]),
+  ];
+  return tables.filter(Boolean).join('\n');
 }
 
-function cells({ namespace, kind, name, key, madeBy, createdAt, expiresAt }: Item): string[] {
-  const hours = (Date.now() - Date.parse(createdAt)) / HOUR_MS;
-  const age =
-    hours >= 48 ? `${Math.floor(hours / 24)}d` : hours >= 1 ? `${Math.floor(hours)}h` : `${Math.floor(hours * 60)}m`;
-  return [namespace || '-', kind, `${name}/${key}`, madeBy, age, expiresAt?.slice(0, 10) ?? '-'];
+async function ownersIn(
+  state: StateStore,
+  application: string | undefined,
+  project: string | undefined,
+): Promise<Owner[]> {
+  const keys = [...(await state.list('ledger')), ...(await state.list('reads'))].filter(
+    (key) => key.project === (project ?? key.project),
+  );
+  const chosen = keys.filter((key) => key.application === (application ?? key.application));
+  if (application !== undefined && chosen.length === 0) {
+    const next = `${suggestNearest(
+      application,
+      keys.map((key) => key.application),
+    )}Check --project, --config and --state-dir.`;
+    throw new PurserError(
+      'absent',
+      `nothing has been generated for the application ${application}, and it has read nothing`,
+      next,
+    );
+  }
+  const owners = new Map(
+    chosen.map(({ project, application }) => [`${project}/${application}`, { project, application }]),
+  );
+  return [...owners].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, owner]) => owner);
+}
+
+async function statusOf(owner: Owner, state: StateStore, operator: Tenant): Promise<Status> {
+  const [{ record, version }, { ledger }] = await Promise.all([
+    loadRecord(state, owner),
+    LedgerSession.load(state, owner),
+  ]);
+  const view = version === undefined ? undefined : await applicationOf(owner, operator);
+  return { ...owner, references: listReferences(record, view), generated: listItems(ledger) };
+}
+
+/** The state may be within reach of someone who cannot read Applications. */
+async function applicationOf({ project, application }: Owner, operator: Tenant): Promise<ApplicationView | undefined> {
+  try {
+    const view = await getApplication(
+      await operator.ownClient(),
+      applicationId(application, argoCdNamespace(operator.settings)),
+    );
+    return view?.project === project ? view : undefined;
+  } catch (error) {
+    if (error instanceof PurserError) return undefined;
+    throw error;
+  }
+}
+
+function referenceCells({ reference, changedAt, state, unwatched }: ReferenceStatus): string[] {
+  return [
+    reference,
+    changedAt ? `${ageOf(changedAt)} ago` : '-',
+    unwatched ? `${state} (not watched: ${unwatched})` : state,
+  ];
+}
+
+function generatedCells({ namespace, kind, name, key, madeBy, createdAt, expiresAt }: Item): string[] {
+  return [namespace || '-', kind, `${name}/${key}`, madeBy, ageOf(createdAt), expiresAt?.slice(0, 10) ?? '-'];
+}
+
+function ageOf(time: string): string {
+  const hours = Math.max(0, Date.now() - Date.parse(time)) / HOUR_MS;
+  return hours >= 48
+    ? `${Math.floor(hours / 24)}d`
+    : hours >= 1
+      ? `${Math.floor(hours)}h`
+      : `${Math.floor(hours * 60)}m`;
 }
 
 function table(rows: string[][]): string {

@@ -76,6 +76,7 @@ export const storeSchema = z.discriminatedUnion('type', [vaultStore, sopsStore, 
 /** An application's options, which its source sets and the operator can give defaults for. */
 export const optionsSchema = z.strictObject({
   stable: optionalFlag,
+  onChange: z.optional(z.enum(['none', 'restart'])),
   resolve: z.optional(z.enum(['before', 'after'])),
   fresh: optionalTexts,
   cluster: optionalText,

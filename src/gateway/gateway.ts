@@ -2,6 +2,7 @@ import { pause } from '../async/time.ts';
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
 import { report } from '../errors/report.ts';
+import { log, monitoringServer } from '../http/monitoring.ts';
 import type { Environment } from '../process/run.ts';
 import { Call } from './grpc/call.ts';
 import { type Endpoint, Listener, listenOn } from './grpc/listener.ts';
@@ -10,7 +11,7 @@ import { Status } from './grpc/status.ts';
 import { Upstream } from './grpc/upstream.ts';
 import { type Interceptor, interceptors } from './interceptors.ts';
 import { METHODS } from './protocol.ts';
-import { log, Metrics, monitoringServer } from './telemetry.ts';
+import { Metrics } from './telemetry.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';
 
 export interface GatewayOptions {

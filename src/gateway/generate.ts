@@ -15,6 +15,7 @@ import { GitFiles } from './git-files.ts';
 import type { Call } from './grpc/call.ts';
 import { Message } from './grpc/message.ts';
 import { PLUGIN, REQUEST, RESPONSE, SOURCE } from './protocol.ts';
+import type { Records } from './records.ts';
 import { takeOptions } from './request/options.ts';
 import { type ManifestFilter, writeResponse } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
@@ -27,6 +28,7 @@ export interface Shared {
   settings: Settings;
   env: Environment;
   cache: ReadCache;
+  records: Records;
   sent: SentSources;
   filter: ManifestFilter;
 }
@@ -55,7 +57,8 @@ export async function generate(request: Message, forward: Forward, call: Call, s
   const storeSeconds = tenant.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS;
   const files = new GitFiles(call, request);
   const context = { tenant, repository: NO_CHECKOUT, checkPath: () => undefined };
-  const stores = new GatewayStores(context, shared.cache, request.flag(REQUEST.noCache), files);
+  const record = shared.records.of(tenant);
+  const stores = new GatewayStores(context, shared.cache, request.flag(REQUEST.noCache), files, record);
 
   // The pipeline renders again when it generates a value. Stand-ins do not change, so one answer serves.
   const responses = new Map<string, Promise<Message>>();
@@ -82,6 +85,12 @@ export async function generate(request: Message, forward: Forward, call: Call, s
     tenant,
     repository: NO_CHECKOUT,
     stores,
+    origin: async () => ({
+      source: written.toBytes(),
+      revision: files.commit ?? '',
+      isCached: false,
+      opened: await record.open(),
+    }),
   });
 
   // Not always the latest: that may have been a trial, with values that were never stored.

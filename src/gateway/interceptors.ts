@@ -7,6 +7,7 @@ import type { Call } from './grpc/call.ts';
 import type { Message } from './grpc/message.ts';
 import { Status } from './grpc/status.ts';
 import { DETAILS, HELM, METHODS, SOURCE, UPDATE_REVISION, UPLOAD } from './protocol.ts';
+import { Records } from './records.ts';
 import { isValuesFrom } from './request/values-from.ts';
 import { ManifestFilter } from './response/manifests.ts';
 import { SentSources } from './sent-sources.ts';
@@ -20,6 +21,7 @@ export function interceptors(settings: Settings, env: Environment, metrics: Metr
     settings,
     env,
     cache: new ReadCache(metrics),
+    records: new Records(settings, env),
     sent: new SentSources(),
     filter: new ManifestFilter(),
   };

@@ -5,6 +5,7 @@ import { Stores } from '../render/resolver.ts';
 import type { Absent, Found, Store, StoreContext } from '../stores/store.ts';
 import type { ReadCache } from './cache.ts';
 import type { GitFiles } from './git-files.ts';
+import type { CallRecord } from './records.ts';
 import { readSopsFile } from './sops.ts';
 
 const DEFAULT_CACHE_SECONDS = 30;
@@ -20,6 +21,7 @@ export class GatewayStores extends Stores {
     private readonly cache: ReadCache,
     private readonly isHardRefresh: boolean,
     private readonly files: GitFiles,
+    private readonly record: CallRecord,
   ) {
     super(context);
   }
@@ -68,7 +70,11 @@ export class GatewayStores extends Stores {
     ]);
     const seconds = settings.gateway?.cacheSeconds ?? DEFAULT_CACHE_SECONDS;
     return memo(this.#reads, key, () =>
-      this.cache.read({ store: name, key, seconds, bypass: this.isHardRefresh }, () => store.read(address)),
+      this.record.guard(key, (isStale) =>
+        this.cache.read({ store: name, key, seconds, bypass: this.isHardRefresh || isStale }, () =>
+          store.read(address),
+        ),
+      ),
     );
   }
 }

@@ -1,10 +1,4 @@
-import { createServer, type Server } from 'node:http';
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
-
-/** One line of JSON on stderr, with the keys that Argo CD's own components use. */
-export function log(level: 'info' | 'warning' | 'error', msg: string, facts: object = {}): void {
-  process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, msg, ...facts })}\n`);
-}
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 
 /** No label comes from a request's content, so none can hold a value or grow without bound. */
 export class Metrics {
@@ -32,17 +26,5 @@ export class Metrics {
     help: 'Reads of a secret: cached, fetched or failed',
     labelNames: ['store', 'result'],
     registers: [this.registry],
-  });
-}
-
-/** Serves /healthz, /readyz and /metrics. */
-export function monitoringServer({ registry }: Metrics, isReady: () => Promise<boolean>): Server {
-  collectDefaultMetrics({ register: registry });
-  return createServer(async ({ url = '' }, response) => {
-    const [path] = url.split('?');
-    if (path === '/metrics') response.setHeader('Content-Type', registry.contentType).end(await registry.metrics());
-    else if (path !== '/healthz' && path !== '/readyz') response.writeHead(404).end();
-    else if (path === '/healthz' || (await isReady())) response.end('ok\n');
-    else response.writeHead(503).end('not ready\n');
   });
 }

@@ -1,6 +1,7 @@
 import { memo, once } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
 import { HttpClient, type HttpRequest, type HttpResponse } from '../http/client.ts';
+import type { StreamOptions } from '../http/lines.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { Connection } from './connection.ts';
 
@@ -27,7 +28,7 @@ export class KubernetesClient {
     const { authorization, cert, key, impersonate } = await this.connection.credentials(this.signal);
     const options = { tls: { ...this.connection.tls, cert, key }, proxy: this.connection.proxy };
     const http = new HttpClient('Kubernetes', { ...options, maxConnections: MAX_CONNECTIONS });
-    return { http, headers: { Authorization: authorization, ...impersonate } };
+    return { http, options, headers: { Authorization: authorization, ...impersonate } };
   });
 
   constructor(
@@ -63,10 +64,17 @@ export class KubernetesClient {
     path: string,
     json?: Value,
     expected: number[] = [],
+    extraHeaders: Record<string, string> = {},
   ): Promise<HttpResponse> {
     const { http, headers } = await this.#session();
-    const url = new URL(this.connection.server.replace(/\/+$/, '') + path);
-    const response = await http.send({ method, url, headers, json, signal: this.signal });
+    const url = this.#url(path);
+    const response = await http.send({
+      method,
+      url,
+      headers: { ...headers, ...extraHeaders },
+      json,
+      signal: this.signal,
+    });
     const { status } = response;
     // Only the API server's own word counts as "absent": a proxy's 404 page is an outage.
     const isOwnAnswer =
@@ -75,6 +83,18 @@ export class KubernetesClient {
       'audit-id' in response.headers;
     if ((status >= 200 && status < 300) || (expected.includes(status) && isOwnAnswer)) return response;
     throw refusal(method, path, response);
+  }
+
+  /** The lines of a watch. It follows its own signal, and may outlast this client. */
+  async stream(path: string, extraHeaders: Record<string, string>, how: StreamOptions): Promise<AsyncIterable<string>> {
+    const { options, headers } = await this.#session();
+    const { streamLines } = await import('../http/lines.ts');
+    const request = { ...how, peer: 'Kubernetes', url: this.#url(path), headers: { ...headers, ...extraHeaders } };
+    return streamLines({ ...request, refusal: (response) => refusal('GET', path, response) }, options);
+  }
+
+  #url(path: string): URL {
+    return new URL(this.connection.server.replace(/\/+$/, '') + path);
   }
 
   /** How the server serves `kind`; undefined if it does not. */

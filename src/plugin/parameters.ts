@@ -24,6 +24,7 @@ const PARAMETERS = {
   exclude: ['files', 'string', 'Leave out the files that match this glob'],
   resolve: ['any', 'string', 'Resolve references in values `before` or `after` Helm'],
   stable: ['any', 'boolean', 'Stable rendering and a working lookup; true by default'],
+  onChange: ['any', 'string', '`restart` pods when their Secrets or ConfigMaps change; `none` by default'],
   fresh: ['any', 'array', 'Templates whose random values follow the revision'],
   cluster: ['any', 'string', 'The destination cluster, where it cannot be worked out'],
   newInstall: ['any', 'boolean', 'Generate values although the destination cannot be checked for live ones'],

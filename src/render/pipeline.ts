@@ -3,12 +3,15 @@ import { Failures, PurserError } from '../errors/error.ts';
 import type { Repository } from '../files/repository.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readManifests } from '../manifests/read.ts';
+import type { Origin } from '../reads/leave.ts';
 import { readFiles } from '../sources/files.ts';
 import type { Source } from '../sources/source.ts';
 import type { GeneratedStore } from '../stable/generated.ts';
+import type { Ledger } from '../stable/ledger/format.ts';
 import type { LedgerSession } from '../stable/ledger/session.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { decodeFile } from '../yaml/text.ts';
+import { applyRestartPolicy, recordReads } from './aftermath.ts';
 import { collectFields } from './collect.ts';
 import type { Dialect } from './dialect.ts';
 import type { Pass } from './pass.ts';
@@ -24,6 +27,8 @@ export interface ExternalSource {
 export interface RenderRequest {
   source: Source | ExternalSource;
   tenant: Tenant;
+  /** For the record of reads, where the environment does not describe the source. */
+  origin?: () => Promise<Origin>;
   repository: Repository;
   dialect?: Dialect;
   /** For a caller that puts a cache in front of them. */
@@ -36,12 +41,26 @@ export interface Rendered {
   notices: string[];
 }
 
+type Stored = Rendered & { ledger: Ledger | undefined };
+
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
 export async function render(request: RenderRequest): Promise<Rendered> {
   const { tenant, repository, dialect } = request;
   const stores =
     request.stores ?? new Stores({ tenant, repository, checkPath: dialect?.checkPath ?? (() => undefined) });
-  while (!tenant.signal.aborted) {
+  const { manifests, notices, ledger } = await renderUntilStored(request, stores).catch(async (error) => {
+    // So that the application heals when what it lacks appears.
+    await recordReads(tenant, stores.log, { error }, request.origin);
+    throw error;
+  });
+  return {
+    manifests,
+    notices: [...notices, ...(await recordReads(tenant, stores.log, { manifests, ledger }, request.origin))],
+  };
+}
+
+async function renderUntilStored(request: RenderRequest, stores: Stores): Promise<Stored> {
+  while (!request.tenant.signal.aborted) {
     const rendered = await renderAndStore(request, stores);
     if (rendered) return rendered;
   }
@@ -52,7 +71,7 @@ export async function render(request: RenderRequest): Promise<Rendered> {
 async function renderAndStore(
   { source, tenant, repository, dialect = { isAvp: false } }: RenderRequest,
   stores: Stores,
-): Promise<Rendered | undefined> {
+): Promise<Stored | undefined> {
   const notices = new Set<string>();
   const notify = (text: string): void => void notices.add(text);
   let session: LedgerSession | undefined;
@@ -70,7 +89,9 @@ async function renderAndStore(
 
   let manifests = await produce(source, pass);
   if (generated) manifests = await generated.settle(manifests, () => produce(source, pass), tenant, notify);
-  return !session || (await session.commit()) ? { manifests, notices: [...notices] } : undefined;
+  await applyRestartPolicy(manifests, tenant);
+  if (session && !(await session.commit())) return undefined;
+  return { manifests, notices: [...notices], ledger: session?.ledger };
 }
 
 async function produce(source: Source | ExternalSource, pass: Pass): Promise<Manifest[]> {

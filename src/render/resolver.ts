@@ -1,9 +1,10 @@
 import { memo } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
+import type { ReadLog } from '../reads/log.ts';
 import { type Content, invalidReference, type Reference } from '../references/reference.ts';
 import { selectKey } from '../references/select.ts';
 import { openStore } from '../stores/registry.ts';
-import type { Store, StoreContext } from '../stores/store.ts';
+import type { Absent, Found, Store, StoreContext } from '../stores/store.ts';
 import { mayHaveSecrets } from '../tenancy/application.ts';
 import { checkPublic, noSecretsFor } from '../tenancy/policy.ts';
 
@@ -20,6 +21,7 @@ export interface Missing {
 
 /** The stores of one render. Each reads a secret once, however often the render is repeated. */
 export class Stores {
+  readonly log: ReadLog = { secrets: [], lookups: [] };
   readonly #opened = new Map<string, Promise<Store>>();
 
   constructor(readonly context: StoreContext) {}
@@ -66,7 +68,7 @@ export class Resolver {
         `${name}://${reference.path}${reference.key.length > 0 ? '#/' : ''}${reference.key.join('/')}`,
       );
 
-    const read = await store.read(reference);
+    const read = await (name === 'generated' ? store.read(reference) : this.#readAndNote(name, store, reference));
     const selected = 'absent' in read ? read.absent : selectKey(read.content, [...(read.key ?? []), ...reference.key]);
     const modify = (content: Content): Content =>
       reference.modifiers.reduce((input, { apply }) => apply(input), content);
@@ -79,6 +81,24 @@ export class Resolver {
     if (content === null) throw new PurserError('value', 'the modifiers end in null', 'Select a key that has a value.');
     const isExempt = reference.isPublic || reference.modifiers.some(({ hides }) => hides);
     return { content, isSecret: 'isSecret' in read && read.isSecret && !isExempt };
+  }
+
+  /** Notes what a chart has looked up, for the record of reads. */
+  noteLookups(lookups: ReadLog['lookups']): void {
+    this.stores.log.lookups.push(...lookups);
+  }
+
+  async #readAndNote(name: string, store: Store, reference: Reference): Promise<Found | Absent> {
+    const { secrets } = this.stores.log;
+    try {
+      const answer = await store.read(reference);
+      secrets.push({ store: name, reference, answer });
+      return answer;
+    } catch (error) {
+      if (error instanceof PurserError && (error.code === 'denied' || error.code === 'unavailable'))
+        secrets.push({ store: name, reference });
+      throw error;
+    }
   }
 }
 

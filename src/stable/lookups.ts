@@ -39,6 +39,8 @@ export class Lookups {
   readonly asked = new Set<string>();
   /** The live objects that it was shown, by id. */
   readonly shown = new Map<string, ValueMap>();
+  /** What the destination cluster was asked, and answered. */
+  readonly answers: { name: ObjectName; answer: ValueMap | undefined }[] = [];
   isUsed = false;
   hasListed = false;
   hasReadDestination = false;
@@ -66,6 +68,7 @@ export class Lookups {
     if (this.view.has(id)) return this.view.get(id);
     this.hasReadDestination = true;
     const live = await this.destination.get(name);
+    if (!this.destination.isEmpty) this.answers.push({ name, answer: live });
     if (!live || name.name !== '') return live && this.#show(live, id);
 
     const idOf = (item: ValueMap): string => objectId(nameOf(item, ''));
@@ -105,6 +108,10 @@ export class Destination {
     }));
   }
 
+  get isEmpty(): boolean {
+    return this.tenant.options.newInstall === true || !this.live.isInReach;
+  }
+
   get(name: ObjectName): Promise<ValueMap | undefined> {
     return this.#read(name.kind, () => this.live.get(name));
   }
@@ -112,7 +119,7 @@ export class Destination {
   async #read(what: string, read: () => Promise<ValueMap | undefined>): Promise<ValueMap | undefined> {
     if (!mayHaveSecrets(this.tenant.application))
       return void this.notify("the chart's lookup finds nothing in this kind of render");
-    if (this.tenant.options.newInstall || !this.live.isInReach) {
+    if (this.isEmpty) {
       const reason = this.tenant.options.newInstall
         ? 'newInstall is set'
         : 'pass --live to let it read the current cluster';

@@ -1,16 +1,30 @@
 import { PurserError } from '../errors/error.ts';
 import { type KubernetesClient, pathOf, SECRETS } from '../kubernetes/client.ts';
 import { encodeBase64 } from '../yaml/text.ts';
-import { listAt, textAt, type ValueMap } from '../yaml/value.ts';
-import { type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';
+import { listAt, textAt, type Value, type ValueMap } from '../yaml/value.ts';
+import { type Owner, type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';
 
 const KIND_LABEL = 'purser/record';
 const PLAIN_KEY = 'record.json';
 const COMPRESSED_KEY = 'record.json.br';
 const COMPRESS_ABOVE_BYTES = 32 * 1024;
 const SECRET_LIMIT_BYTES = 1024 * 1024;
-/** Keeps a page of the largest records below the limit on an answer's size. */
-const PAGE_SIZE = '20';
+
+/** Where the records of a kind are listed. */
+export function collectionOf(namespace: string, kind: RecordKey['kind']) {
+  // A page of the largest ledgers must stay below the limit on an answer's size.
+  const pageSize = kind === 'ledger' ? 20 : 200;
+  return { path: pathOf(SECRETS, namespace), query: { labelSelector: `${KIND_LABEL}=${kind}` }, pageSize };
+}
+
+export function ownerOf(secret: Value): Owner {
+  const annotation = (name: string): string => textAt(secret, 'metadata', 'annotations', name) ?? '';
+  return { project: annotation('purser/project'), application: annotation('purser/application') };
+}
+
+export async function recordOf(secret: ValueMap): Promise<StoredRecord> {
+  return { text: await decode(secret), version: textAt(secret, 'metadata', 'resourceVersion') ?? '' };
+}
 
 /** One Secret for each record, read and written as Purser's own account. */
 export class KubernetesState implements StateStore {
@@ -21,19 +35,17 @@ export class KubernetesState implements StateStore {
 
   async get(key: RecordKey): Promise<StoredRecord | undefined> {
     const secret = await this.#guard('read', this.client.get(this.#path(key)));
-    return secret && { text: await decode(secret), version: textAt(secret, 'metadata', 'resourceVersion') ?? '' };
+    return secret && recordOf(secret);
   }
 
   async list(kind: RecordKey['kind']): Promise<RecordKey[]> {
     const keys: RecordKey[] = [];
+    const { path, query, pageSize } = collectionOf(this.namespace, kind);
     let next = '';
     do {
-      const query = new URLSearchParams({ labelSelector: `${KIND_LABEL}=${kind}`, limit: PAGE_SIZE, continue: next });
-      const page = await this.#guard('read', this.client.get(`${pathOf(SECRETS, this.namespace)}?${query}`));
-      for (const secret of listAt(page, 'items')) {
-        const annotation = (name: string): string => textAt(secret, 'metadata', 'annotations', name) ?? '';
-        keys.push({ kind, project: annotation('purser/project'), application: annotation('purser/application') });
-      }
+      const parameters = new URLSearchParams({ ...query, limit: String(pageSize), continue: next });
+      const page = await this.#guard('read', this.client.get(`${path}?${parameters}`));
+      keys.push(...listAt(page, 'items').map((secret) => ({ kind, ...ownerOf(secret) })));
       next = textAt(page, 'metadata', 'continue') ?? '';
     } while (next !== '');
     return keys;

@@ -10,7 +10,7 @@ export async function openState({ state }: Settings, ownClient: () => Promise<Ku
     return new (await import('./kubernetes.ts')).KubernetesState(await ownClient(), state.namespace);
   throw new PurserError(
     'settings',
-    'generated values must be stored, and the settings name no place for them',
+    'generated values and the key for restarts must be stored, and the settings name no place for them',
     'Add `state: { namespace: purser-state }` to the settings file.',
   );
 }

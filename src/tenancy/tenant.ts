@@ -93,6 +93,11 @@ export class Tenant {
     });
   }
 
+  /** The name by which any application of the project finds this cluster. */
+  async clusterName(name: string): Promise<string> {
+    return (await this.#cluster(name)).name;
+  }
+
   readonly #destination = once(async (): Promise<Cluster> => {
     const { findDestination } = await import('./destination.ts');
     return findDestination(await this.#clusters(), this.application, this.options.cluster, this.settings);

@@ -343,6 +343,8 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'vault', 'helm', 'sop
       ['uploaded files', { ARGOCD_APP_REVISION: 'streamed' }],
       ['hydrator', { KUBE_VERSION: '' }],
     ])('gives no secret and writes no state for: %s', async (caller, env) => {
+      const state = async () => (await kube.api('GET', '/api/v1/namespaces/purser-state/secrets')).items;
+      const stateBefore = await state();
       const before = vault.requests().length;
       const secret = secretOf({
         a: `${fromKubernetes('red')}?default=x`,
@@ -362,9 +364,7 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'vault', 'helm', 'sop
         a: 'eu-west-1a',
       });
       expect(vault.requests()).toHaveLength(before);
-      expect(
-        (await kube.api('GET', '/api/v1/namespaces/purser-state/secrets?labelSelector=purser/record')).items,
-      ).toEqual([]);
+      expect(await state()).toEqual(stateBefore);
     });
 
     describe('exec', () => {

@@ -68,9 +68,11 @@ export async function startKubernetes(extraFlags = []) {
     // Webhooks and aggregated APIs that a chart registers have no pods here, and must never be called.
     'disable-admission-plugins': 'ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook',
   };
-  const apiServer = await startServer(tool('kube-apiserver'), [...toFlags(flags), ...extraFlags], {
-    isReady: async () => (await api('GET', '/readyz')) === 'ok' && api('GET', '/api/v1/namespaces/default'),
-  });
+  const startApiServer = () =>
+    startServer(tool('kube-apiserver'), [...toFlags(flags), ...extraFlags], {
+      isReady: async () => (await api('GET', '/readyz')) === 'ok' && api('GET', '/api/v1/namespaces/default'),
+    });
+  let apiServer = await startApiServer();
 
   let files = 0;
   /** Writes a kubeconfig for `user`, and returns its path. */
@@ -113,6 +115,11 @@ export async function startKubernetes(extraFlags = []) {
     async tokenOf(namespace, name) {
       const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
       return (await api('POST', path, { spec: { expirationSeconds: 7200 } })).status.token;
+    },
+    /** Kills the API server, and starts it again on the same data. */
+    async restart() {
+      await apiServer.stop();
+      apiServer = await startApiServer();
     },
     async stop() {
       await apiServer.stop();

@@ -47,6 +47,8 @@ export async function startVault(extraFlags = []) {
         .map((line) => JSON.parse(line));
       return entries.filter(({ type }) => type === 'request').map(({ request }) => request.path);
     },
+    seal: () => api('PUT', 'sys/seal'),
+    unseal: () => api('PUT', 'sys/unseal', { key: /Unseal Key: (\S+)/.exec(server.log())[1] }),
     async stop() {
       await server.stop();
       rmSync(folder, { recursive: true, force: true });

@@ -25,8 +25,9 @@ export class StableEngine implements AsyncDisposable {
     private readonly helm: HelmTemplate,
     values: HelmValues,
     valueTexts: readonly (string | Buffer)[],
-    { tenant, ledger, notify }: Pass,
+    private readonly pass: Pass,
   ) {
+    const { tenant, ledger, notify } = pass;
     const { releaseName, namespace, kubeVersion, apiVersions, skipCrds, skipTests } = helm.source;
     const names = [values.parameters, values.fileParameters.map(({ name }) => name)];
     this.#render = new StableRender({
@@ -57,6 +58,8 @@ export class StableEngine implements AsyncDisposable {
       if (!(error instanceof Complaint)) throw error;
       this.#lookups = error.lookups;
       return { complaint: error.text };
+    } finally {
+      this.pass.resolver.noteLookups(this.#lookups?.answers ?? []);
     }
   }
 

@@ -1,0 +1,71 @@
+import { PurserError } from '../errors/error.ts';
+import { serve } from '../watch/serve.ts';
+import { readArguments, requiredSettings, usageError } from './command.ts';
+import { endpoint } from './endpoint.ts';
+
+export const help = `Usage: purser watch [FLAGS]
+
+Refreshes each Application when something that it reads has changed, and has Argo CD sync it if its sync is automated.
+Run several replicas: one leads.
+
+  --config FILE                The settings; PURSER_CONFIG by default
+  --interval DURATION          How often each secret is polled; 30s by default
+  --poll-rate N                At most this many secrets and objects are checked a second; 100 by default
+  --refresh-rate N             At most this many Applications are refreshed a second; 10 by default
+  --lease-duration DURATION    How long a silent leader keeps its place; 15s by default
+  --metrics-listen HOST:PORT   Serve /healthz, /readyz and /metrics there
+
+Example:
+  purser watch --config settings.yaml --interval 1m --metrics-listen :8080
+`;
+
+const FLAGS = {
+  config: { type: 'string' },
+  interval: { type: 'string', default: '30s' },
+  'poll-rate': { type: 'string', default: '100' },
+  'refresh-rate': { type: 'string', default: '10' },
+  'lease-duration': { type: 'string', default: '15s' },
+  'metrics-listen': { type: 'string' },
+} as const;
+
+const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const DURATION_PART = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
+
+export async function run(args: string[]): Promise<number> {
+  const { values: flags } = readArguments(args, FLAGS, 0);
+  const options = {
+    intervalMs: duration('--interval', flags.interval, '100ms'),
+    checksPerSecond: rate('--poll-rate', flags['poll-rate']),
+    refreshesPerSecond: rate('--refresh-rate', flags['refresh-rate']),
+    leaseSeconds: Math.ceil(duration('--lease-duration', flags['lease-duration'], '2s') / 1000),
+    monitoring:
+      flags['metrics-listen'] === undefined ? undefined : endpoint('--metrics-listen', flags['metrics-listen']),
+  };
+  const settings = await requiredSettings(flags.config);
+  if (!settings.state?.namespace && !settings.state?.directory) {
+    const next = 'Add `state: { namespace: purser-state }` to the settings of both the renders and this command.';
+    throw new PurserError(
+      'settings',
+      'renders leave their records of reads in the state, and the settings name none',
+      next,
+    );
+  }
+
+  const stopping = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
+  await serve(options, settings, process.env, stopping.signal);
+  return 0;
+}
+
+function duration(flag: string, text: string, shortest: string): number {
+  const msOf = (given: string): number =>
+    [...given.matchAll(DURATION_PART)].reduce((sum, [, count, unit]) => sum + Number(count) * UNIT_MS[unit as 's'], 0);
+  const ms = msOf(text);
+  if (text.replace(DURATION_PART, '') === '' && ms >= msOf(shortest) && ms <= msOf('24h')) return ms;
+  throw usageError(`${flag} must be a duration from ${shortest} to 24h, such as 30s or 1m30s`);
+}
+
+function rate(flag: string, text: string): number {
+  if (/^\d{1,6}(\.\d{1,3})?$/.test(text) && Number(text) > 0) return Number(text);
+  throw usageError(`${flag} must be a number above 0`);
+}

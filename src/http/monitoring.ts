@@ -1,0 +1,20 @@
+// What the long-running commands show of themselves.
+import { createServer, type Server } from 'node:http';
+import { collectDefaultMetrics, type Registry } from 'prom-client';
+
+/** One line of JSON on stderr, with the keys that Argo CD's own components use. */
+export function log(level: 'info' | 'warning' | 'error', msg: string, facts: object = {}): void {
+  process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, msg, ...facts })}\n`);
+}
+
+/** Serves /healthz, /readyz and /metrics. */
+export function monitoringServer({ registry }: { registry: Registry }, isReady: () => Promise<boolean>): Server {
+  collectDefaultMetrics({ register: registry });
+  return createServer(async ({ url = '' }, response) => {
+    const [path] = url.split('?');
+    if (path === '/metrics') response.setHeader('Content-Type', registry.contentType).end(await registry.metrics());
+    else if (path !== '/healthz' && path !== '/readyz') response.writeHead(404).end();
+    else if (path === '/healthz' || (await isReady())) response.end('ok\n');
+    else response.writeHead(503).end('not ready\n');
+  });
+}

@@ -1,0 +1,44 @@
+// What follows a render for the sake of rotation. Each part loads its code only when it has work to do.
+import { PurserError } from '../errors/error.ts';
+import type { Manifest } from '../manifests/manifest.ts';
+import type { Ending, Origin } from '../reads/leave.ts';
+import type { ReadLog } from '../reads/log.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { valueAt } from '../yaml/value.ts';
+
+const MAY_BE_WORKLOAD = /^(Deployment|StatefulSet|DaemonSet|Rollout|.*List)$/;
+
+export async function applyRestartPolicy(manifests: readonly Manifest[], tenant: Tenant): Promise<void> {
+  const mayAsk = (manifest: Manifest): boolean =>
+    manifest.text?.includes('on-change') ??
+    manifest.objects.some((object) => valueAt(object, 'metadata', 'annotations', 'purser/on-change') !== undefined);
+  const isForAll = tenant.options.onChange === 'restart';
+  if (manifests.some((manifest) => MAY_BE_WORKLOAD.test(manifest.kind) && (isForAll || mayAsk(manifest))))
+    await (await import('./restart.ts')).stampWorkloads(manifests, tenant);
+}
+
+export function leavesRecord({ application, settings }: Tenant): boolean {
+  return (
+    application.caller === 'argocd' &&
+    application.name !== undefined &&
+    Boolean(settings.state?.namespace ?? settings.state?.directory)
+  );
+}
+
+/** The manifests are right with or without the record, so a failure to write it is only a notice. */
+export async function recordReads(
+  tenant: Tenant,
+  log: ReadLog,
+  ending: Ending,
+  origin?: () => Promise<Origin>,
+): Promise<string[]> {
+  const hasRead = log.secrets.length > 0 || log.lookups.length > 0 || ('ledger' in ending && ending.ledger);
+  if (!hasRead || !leavesRecord(tenant)) return [];
+  try {
+    await (await import('../reads/leave.ts')).leaveRecord(tenant, log, ending, await origin?.());
+    return [];
+  } catch (error) {
+    if (!(error instanceof PurserError)) throw error;
+    return [`no record of reads was left, so purser watch may miss changes until the next render: ${error.message}`];
+  }
+}

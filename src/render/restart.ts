@@ -1,0 +1,98 @@
+// The restart policy: a pod template carries a fingerprint of what its pods take from Secrets and ConfigMaps.
+import { PurserError } from '../errors/error.ts';
+import { isIgnored } from '../manifests/exempt.ts';
+import { describeObject, isCoreKind, type Manifest } from '../manifests/manifest.ts';
+import { secretContent } from '../manifests/secret.ts';
+import { Marks } from '../reads/marks.ts';
+import { openState } from '../state/open.ts';
+import { mayHaveSecrets } from '../tenancy/application.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { isMap, listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+
+const POLICY = 'purser/on-change';
+const STAMP = 'purser/fingerprint';
+const WORKLOAD = /^(apps\/(Deployment|StatefulSet|DaemonSet)|argoproj\.io\/Rollout)$/;
+
+interface Use {
+  kind: 'Secret' | 'ConfigMap';
+  name: string | undefined;
+  /** Empty for all of them. */
+  keys: (string | undefined)[];
+}
+
+export async function stampWorkloads(manifests: readonly Manifest[], tenant: Tenant): Promise<void> {
+  const idOf = (object: ValueMap, kind = object.kind, name = textAt(object, 'metadata', 'name')): string =>
+    `${kind}/${textAt(object, 'metadata', 'namespace') || tenant.application.namespace}/${name}`;
+  const objects = manifests.flatMap((manifest) => manifest.objects.map((object) => ({ manifest, object })));
+  const workloads = objects.filter(({ object }) =>
+    WORKLOAD.test(`${textAt(object, 'apiVersion')?.split('/')[0]}/${object.kind}`),
+  );
+  const restarting = workloads.filter(({ object }) => !isIgnored(object) && policyOf(object, tenant) === 'restart');
+  // Whoever could have a guess fingerprinted could compare the result with the live one.
+  if (restarting.length === 0 || !mayHaveSecrets(tenant.application)) return;
+
+  // A Rollout may take its template from a Deployment.
+  const chosen = new Set(
+    restarting.map(({ object }) => {
+      const lender = mapAt(object, 'spec', 'workloadRef');
+      return idOf(object, lender.kind, textAt(lender, 'name'));
+    }),
+  );
+  const contents = new Map(
+    objects.map(({ object }) => [idOf(object), contentOf(object)] as const).filter(([, content]) => content),
+  );
+  let marks: Marks | undefined;
+
+  for (const { manifest, object } of workloads) {
+    const template = valueAt(object, 'spec', 'template');
+    if (!chosen.has(idOf(object)) || !isMap(template)) continue;
+    const used = usesOf(mapAt(template, 'spec')).flatMap(({ kind, name, keys }) =>
+      Object.entries(contents.get(idOf(object, kind, name ?? '')) ?? {})
+        .filter(([key]) => keys.length === 0 || keys.includes(key))
+        .map(([key, bytes]) => [`${kind}/${name}/${key}`, bytes] as const),
+    );
+    if (used.length === 0) continue;
+
+    marks ??= await Marks.open(await openState(tenant.settings, () => tenant.ownClient()));
+    // With the project in it, one project cannot have a guess at another's secret fingerprinted.
+    const stamp = marks.of(tenant.project, idOf(object), Object.fromEntries(used));
+    // Copies, since a YAML alias may share these maps with other places.
+    const annotations = { ...mapAt(template, 'metadata', 'annotations'), [STAMP]: stamp };
+    const metadata = { ...mapAt(template, 'metadata'), annotations };
+    object.spec = { ...mapAt(object, 'spec'), template: { ...template, metadata } };
+    manifest.markEdited();
+  }
+}
+
+function policyOf(workload: ValueMap, { options }: Tenant): Value {
+  const policy = valueAt(workload, 'metadata', 'annotations', POLICY) ?? options.onChange ?? 'none';
+  if (policy === 'restart' || policy === 'none') return policy;
+  const message = `the annotation ${POLICY} is neither restart nor none`;
+  throw new PurserError('input', message, 'Correct or remove it.', [describeObject(workload)]);
+}
+
+function contentOf(object: ValueMap): Record<string, Buffer> | undefined {
+  if (isCoreKind(object, 'Secret')) return secretContent(object);
+  if (!isCoreKind(object, 'ConfigMap')) return undefined;
+  return secretContent({ data: mapAt(object, 'binaryData'), stringData: mapAt(object, 'data') });
+}
+
+function usesOf(pod: ValueMap): Use[] {
+  const containers = [...listAt(pod, 'initContainers'), ...listAt(pod, 'containers')];
+  const holders = [
+    ...containers.flatMap((container) => listAt(container, 'env').map((variable) => mapAt(variable, 'valueFrom'))),
+    ...containers.flatMap((container) => listAt(container, 'envFrom')),
+    ...listAt(pod, 'volumes').flatMap((volume) => [volume, ...listAt(volume, 'projected', 'sources')]),
+  ];
+  return holders.flatMap((holder) =>
+    Object.entries(mapAt(holder)).flatMap(([field, source]): Use[] => {
+      const [, kind] = /^(secret|configMap)(Ref|KeyRef)?$/.exec(field) ?? [];
+      if (!kind) return [];
+      const items = field.endsWith('KeyRef') ? [source] : listAt(source, 'items');
+      const name = textAt(source, 'secretName') ?? textAt(source, 'name');
+      return [
+        { kind: kind === 'secret' ? 'Secret' : 'ConfigMap', name, keys: items.map((item) => textAt(item, 'key')) },
+      ];
+    }),
+  );
+}

@@ -1,0 +1,87 @@
+import { pause } from '../async/time.ts';
+import { PurserError } from '../errors/error.ts';
+import { log } from '../http/monitoring.ts';
+import { type KubernetesClient, pathOf } from '../kubernetes/client.ts';
+import { type Follower, follow } from '../kubernetes/follow.ts';
+import { APPLICATIONS, type ApplicationView, applicationId, viewOf } from '../reads/application.ts';
+import { argoCdNamespace } from '../tenancy/project.ts';
+import type { Context } from './context.ts';
+
+const PROJECTS = { ...APPLICATIONS, plural: 'appprojects' };
+/** An Application lists every object that it manages. */
+const PAGE_SIZE = 50;
+const RETRY_ALL_NAMESPACES_MS = 60_000;
+
+/** The Applications in all namespaces, or in Argo CD's own if RBAC allows no more. They go by Argo CD's names for them. */
+export class Applications {
+  readonly #views = new Map<string, ApplicationView>();
+  readonly #home: string;
+  #isEverywhere = false;
+
+  constructor(private readonly context: Context) {
+    this.#home = argoCdNamespace(context.identities.settings);
+  }
+
+  get(application: string): ApplicationView | undefined {
+    return this.#views.get(this.idOf(application));
+  }
+
+  idOf(application: string): string {
+    return applicationId(application, this.#home);
+  }
+
+  /** Whether it would be known if it existed. */
+  isInSight(application: string): boolean {
+    return this.#isEverywhere || this.idOf(application).startsWith(`${this.#home}/`);
+  }
+
+  /** `onChange` also gets the Application as it was before. */
+  async follow(
+    onChange: (application: string, before: ApplicationView | undefined) => void,
+    onListed: () => void,
+  ): Promise<void> {
+    const { signal, telemetry } = this.context;
+    const follower: Follower = {
+      onChange: (id, object) => {
+        const before = this.#views.get(id);
+        if (object) this.#views.set(id, viewOf(object));
+        else this.#views.delete(id);
+        onChange(id.startsWith(`${this.#home}/`) ? id.slice(this.#home.length + 1) : id.replace('/', '_'), before);
+      },
+      onListed,
+      onError: (error) => telemetry.failed('cannot watch Applications', error),
+    };
+    this.#isEverywhere = await this.#mayListEverywhere();
+    const path = pathOf(APPLICATIONS, this.#isEverywhere ? undefined : this.#home);
+    const following = follow({ withClient: this.#withClient, path, pageSize: PAGE_SIZE }, follower, signal);
+    if (this.#isEverywhere) return following;
+    log('warning', `only Applications in the namespace ${this.#home} are watched, since RBAC allows no more`);
+    await Promise.all([following, this.#untilAllowedEverywhere()]);
+  }
+
+  /** Calls `onChange` with the name of each AppProject that changes. */
+  followProjects(onChange: (project: string) => void): Promise<void> {
+    const follower: Follower = {
+      onChange: (id) => onChange(id.slice(id.indexOf('/') + 1)),
+      onError: (error) => this.context.telemetry.failed('cannot watch AppProjects', error),
+    };
+    const collection = { withClient: this.#withClient, path: pathOf(PROJECTS, this.#home), isMetadataOnly: true };
+    return follow(collection, follower, this.context.signal);
+  }
+
+  readonly #withClient = <Result>(action: (client: KubernetesClient) => Promise<Result>): Promise<Result> =>
+    this.context.identities.own(action);
+
+  async #mayListEverywhere(): Promise<boolean> {
+    const path = `${pathOf(APPLICATIONS)}?limit=1`;
+    return (await this.#withClient((client) => client.send('GET', path, undefined, [403]))).status !== 403;
+  }
+
+  /** Ends the term, so that the next one sees all namespaces. */
+  async #untilAllowedEverywhere(): Promise<void> {
+    const { signal } = this.context;
+    do await pause(RETRY_ALL_NAMESPACES_MS, signal);
+    while (!signal.aborted && !(await this.#mayListEverywhere().catch(() => false)));
+    throw new PurserError('settings', 'RBAC now allows watching Applications in all namespaces', 'Nothing.');
+  }
+}

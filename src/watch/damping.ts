@@ -1,0 +1,32 @@
+// Something that never stops changing must not cause refreshes without end. Its `unrest` grows with each refresh,
+// and past a threshold each one waits twice as long as the last. The change is late then, but not lost.
+import type { Read } from '../reads/format.ts';
+
+const THRESHOLD = 6;
+const FIRST_HOLD_MS = 15_000;
+const LONGEST_HOLD_MS = 30 * 60_000;
+const CALM_AFTER_MS = 60_000;
+
+export interface Outcome {
+  /** The render saw something else again than what the refresh was for. */
+  hasMoved: boolean;
+  /** The manifests came out the same. */
+  isFruitless: boolean;
+}
+
+/** A reference that holds still for its render is a plain rotation, however often that happens. */
+export function unrestAfter({ subject, unrest = 0 }: Read, { hasMoved, isFruitless }: Outcome): number | undefined {
+  if (isFruitless) return unrest + 3;
+  if (hasMoved) return unrest + 2;
+  return subject.type === 'lookup' ? unrest + 1 : undefined;
+}
+
+/** The earliest time for the next refresh on its account. */
+export function heldUntil({ unrest = 0, changedAt = '' }: Read): number {
+  if (unrest < THRESHOLD) return 0;
+  return Date.parse(changedAt) + Math.min(FIRST_HOLD_MS * 2 ** (unrest - THRESHOLD), LONGEST_HOLD_MS) || 0;
+}
+
+export function isCalmAgain(read: Read, now: number): boolean {
+  return now > Math.max(heldUntil(read), Date.parse(read.changedAt ?? '')) + CALM_AFTER_MS;
+}
