@@ -10,8 +10,10 @@ export class Adoption {
   readonly #dissenters = new Set<OutputField>();
 
   constructor(
-    /** The new values, by name. */
+    /** The values that have landed nowhere yet, by name. */
     private readonly drawn: ReadonlyMap<string, string>,
+    /** Those that have, and so cannot give way. */
+    private readonly settled: ReadonlyMap<string, string>,
     /** The fields as rendered with the new values, and what each holds in the cluster. */
     private readonly live: ReadonlyMap<OutputField, string>,
   ) {
@@ -32,20 +34,27 @@ export class Adoption {
     for (const [field, live] of this.live) {
       const value = finalValues.get(fieldId(field)) ?? '';
       if (field.holder !== 'Secret' || keepsAll(value, live) || this.#keepsValues(field, value, live)) continue;
-      const reason = this.#dissenters.has(field)
-        ? 'another key holds a different one for the same name'
-        : 'the generated value cannot be read out of it';
-      failures.add(cannotAdopt(fieldId(field), { project, application }, reason));
+      failures.add(cannotAdopt(fieldId(field), { project, application }, this.#reasonFor(field)));
     }
     failures.throwIfAny();
   }
 
+  #reasonFor(field: OutputField): string {
+    if (this.#dissenters.has(field)) return 'another key holds a different one for the same name';
+    const [name] = [...this.settled].find(([, value]) => findValue(field.value, value)) ?? [];
+    return name
+      ? `ref+generated://${name} already has another value, made for another key`
+      : 'the generated value cannot be read out of it';
+  }
+
   /** The text around the values may change, if each stands in the new text just as it does in the live one. */
   #keepsValues(field: OutputField, final: string, live: string): boolean {
-    const shown = [...this.drawn].filter(([, value]) => findValue(field.value, value));
+    const shown = [...this.drawn, ...this.settled].filter(([, value]) => findValue(field.value, value));
     const isKept = (value?: string): boolean => Boolean(value && findValue(live, value) && findValue(final, value));
     return (
-      shown.length > 0 && !this.#dissenters.has(field) && shown.every(([name]) => isKept(this.adopted.get(name)?.value))
+      shown.length > 0 &&
+      !this.#dissenters.has(field) &&
+      shown.every(([name]) => isKept(this.settled.get(name) ?? this.adopted.get(name)?.value))
     );
   }
 }

@@ -6,6 +6,7 @@ import type { Found, Store } from '../stores/store.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { fieldId, fieldsOfManifest, type OutputField, secretFields } from './fields.ts';
 import { Adoption } from './generated-adoption.ts';
+import { Landings } from './generated-landings.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { LiveCluster } from './live.ts';
 import { findValue } from './recover.ts';
@@ -59,7 +60,10 @@ export class GeneratedStore implements Store {
     return { content: this.#valueOf(name), isSecret: true };
   }
 
-  /** Adopts what is live in place of new values, and notes where the values land. Returns the final manifests. */
+  /**
+   * Compares each place where a value lands for the first time with the cluster. A value that has landed nowhere yet
+   * gives way to the live one; any other difference stops the render. Returns the final manifests.
+   */
   async settle(
     first: Manifest[],
     renderAgain: () => Promise<Manifest[]>,
@@ -69,35 +73,56 @@ export class GeneratedStore implements Store {
     const namespace = tenant.application.namespace ?? 'default';
     const fieldsOf = (manifests: Manifest[]): OutputField[] =>
       manifests.flatMap((manifest) => fieldsOfManifest(manifest, namespace));
-    let manifests = first;
-    if (this.#newNames.size > 0) {
-      const render: RenderFields = async () => fieldsOf(await renderAgain());
-      // Outside a Secret, what merely follows a value is a checksum, and is meant to change.
-      const candidates = fieldsOf(first).filter((field) => field.holder === 'Secret' || this.#showsNewValue(field));
-      const affected = await this.#following([...this.#newNames], candidates, render);
-      const landings = await this.#landingsOf(affected, render);
-      const drawn = new Map([...this.#newNames].map((name) => [name, this.#valueOf(name)]));
-      const adoption = new Adoption(drawn, await this.#liveValues(affected, new LiveCluster(tenant, notify)));
-      for (const [name, { value, field }] of adoption.adopted) {
-        this.#set(name, value);
-        notify(`adopted the live value of ${field.owner.name}/${field.key} for ref+generated://${name}`);
-      }
-      if (adoption.adopted.size > 0) manifests = await renderAgain();
+    const cluster = new LiveCluster(tenant, notify);
+    const landings = new Landings(this.session, secretFields(first, namespace), cluster.isInReach);
+    const names = [...this.#recipes.keys()].filter((name) => landings.mayBeNew(name, () => fieldsOf(first)));
+    if (names.length === 0) return first;
 
-      const { ledger } = this.session;
-      adoption.refuseLosses(fieldsOf(manifests), ledger);
-      ledger.rotated = ledger.rotated.filter((id) => !affected.some((field) => fieldId(field) === id));
-      for (const [name, fields] of landings) this.#noteLandings(name, fields);
+    const pending = await this.#newLandings(names, fieldsOf(first), landings, async () =>
+      fieldsOf(await renderAgain()),
+    );
+    const fields = [...new Set([...pending.values()].flat())];
+    const valuesOf = (chosen: string[]): Map<string, string> =>
+      new Map(chosen.map((name) => [name, this.#valueOf(name)]));
+    const adoption = new Adoption(
+      valuesOf(names.filter((name) => !landings.hasLanded(name))),
+      valuesOf(names.filter((name) => landings.hasLanded(name))),
+      await this.#liveValues(fields, cluster),
+    );
+    const adopted = [...adoption.adopted].filter(([name, { value }]) => value !== this.#valueOf(name));
+    for (const [name, { value, field }] of adopted) {
+      landings.entryOf(name).value = value;
+      notify(`adopted the live value of ${field.owner.name}/${field.key} for ref+generated://${name}`);
     }
+    const manifests = adopted.length > 0 ? await renderAgain() : first;
 
-    const fields = secretFields(manifests, namespace);
-    for (const name of this.#recipes.keys()) {
-      this.#noteLandings(
-        name,
-        fields.filter(({ value }) => findValue(value, this.#valueOf(name))),
-      );
-    }
+    const { ledger } = this.session;
+    adoption.refuseLosses(fieldsOf(manifests), ledger);
+    for (const [name, own] of pending) landings.note(name, own);
+    ledger.rotated = ledger.rotated.filter((id) => !fields.some((field) => fieldId(field) === id));
     return manifests;
+  }
+
+  /** Where each value newly lands. A hash of it counts, so that rotating the value frees the hash as well. */
+  async #newLandings(
+    names: string[],
+    fields: OutputField[],
+    landings: Landings,
+    render: RenderFields,
+  ): Promise<Map<string, OutputField[]>> {
+    const shows = (field: OutputField, name: string): boolean => Boolean(findValue(field.value, this.#valueOf(name)));
+    const showsAny = (field: OutputField): boolean => names.some((name) => shows(field, name));
+    // Outside a Secret, what merely follows a value is a checksum, and is meant to change.
+    const candidates = fields.filter((field) => field.holder === 'Secret' || showsAny(field));
+    const affected = await this.#following(names, candidates, render);
+    const found = new Map<string, OutputField[]>();
+    for (const name of names) {
+      const unknown = affected.filter((field) => landings.isNew(name, field));
+      const opaque = unknown.filter((field) => !showsAny(field));
+      const hashes = opaque.length === 0 || names.length === 1 ? opaque : await this.#following([name], opaque, render);
+      found.set(name, [...unknown.filter((field) => shows(field, name)), ...hashes]);
+    }
+    return found;
   }
 
   /** Those of `fields` that change when `names` are drawn anew. */
@@ -110,31 +135,10 @@ export class GeneratedStore implements Store {
     return fields.filter((field) => otherValues.get(fieldId(field)) !== field.value);
   }
 
-  /** Where each new value lands. A hash of it counts, so that rotating the value frees the hash as well. */
-  async #landingsOf(affected: OutputField[], render: RenderFields): Promise<Map<string, OutputField[]>> {
-    const opaque = affected.filter((field) => !this.#showsNewValue(field));
-    const landings = new Map<string, OutputField[]>();
-    for (const name of this.#newNames) {
-      const isObvious = opaque.length === 0 || this.#newNames.size === 1;
-      const hashes = isObvious ? opaque : await this.#following([name], opaque, render);
-      landings.set(name, [...affected.filter(({ value }) => findValue(value, this.#valueOf(name))), ...hashes]);
-    }
-    return landings;
-  }
-
-  #showsNewValue({ value }: OutputField): boolean {
-    return [...this.#newNames].some((name) => findValue(value, this.#valueOf(name)));
-  }
-
   async #liveValues(fields: OutputField[], cluster: LiveCluster): Promise<Map<OutputField, string>> {
     const guarded = fields.filter((field) => !this.session.ledger.rotated.includes(fieldId(field)));
     const values = await Promise.all(guarded.map((field) => cluster.valueOf(field)));
     return new Map(guarded.flatMap((field, index) => (values[index] === undefined ? [] : [[field, values[index]]])));
-  }
-
-  #noteLandings(name: string, fields: OutputField[]): void {
-    const entry = this.session.ledger.generated[name];
-    if (entry) entry.landings = [...new Set([...entry.landings, ...fields.map(fieldId)])];
   }
 
   #draw(name: string): void {
@@ -142,11 +146,7 @@ export class GeneratedStore implements Store {
     const before = Object.hasOwn(this.session.ledger.generated, name) ? this.#valueOf(name) : undefined;
     let value = before;
     while (value === before) value = Array.from({ length }, () => alphabet[randomInt(alphabet.length)]).join('');
-    this.#set(name, value as string);
-  }
-
-  #set(name: string, value: string): void {
-    this.session.ledger.generated[name] = { value, createdAt: new Date().toISOString(), landings: [] };
+    this.session.ledger.generated[name] = { value: value as string, createdAt: new Date().toISOString(), landings: [] };
   }
 
   #valueOf(name: string): string {

@@ -217,13 +217,13 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
     await workspace.purser(['state', 'import', '-i', KEY, '--state-dir', restored], {
       input: readFileSync(join(SAMPLES, 'backup.age')),
     });
+    expect(statSync(join(restored, nameOf('shop'), '1.json')).mode & 0o777).toBe(0o600);
     for (const directory of [copied, restored]) {
       const args = ['render', '--project', 'red', '--app', 'shop', '-n', 'red', '--state-dir', directory];
       expect(await values(applicationIn(workspace, secretOf({ a: PASSWORD })), args)).toEqual({
         a: 'orMcazcZLa4C4j9FqmNCBkuFibRpvgGP',
       });
     }
-    expect(statSync(join(restored, nameOf('shop'), '1.json')).mode & 0o777).toBe(0o600);
   });
 
   describe('that has been lost', () => {
@@ -262,6 +262,50 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
       expect(secretValues(parseObjects(stdout)[0])).toEqual(live);
       await kube.api('DELETE', `/api/v1/namespaces/red/secrets/${name}`);
       expect(await values(app(name, data))).toEqual(live);
+    });
+
+    it('adopts into data, where a generated value is encoded', async () => {
+      const options = (name) =>
+        applicationIn(workspace, { ...secretOf(undefined, name), data: { a: PASSWORD } }, argoCdEnv('red', name));
+      expect((await values(options('encoded'))).a).toMatch(/^[a-z\d]{32}$/i);
+      await kube.putSecret('red', 'encoded-live', { a: 'hunter2' });
+      expect(await values(options('encoded-live'))).toEqual({ a: 'hunter2' });
+    });
+
+    it('checks the cluster when a value first lands, and not only when it is drawn', async () => {
+      const preview = (name) => values(chart(name, { unrelated: 'x' }));
+      await kube.putSecret('red', 'late', { a: 'hunter2' });
+      await preview('late');
+      expect(await values(chart('late', { a: '{{ .Values.p }}' }))).toEqual({ a: 'hunter2' });
+
+      await kube.putSecret('red', 'late-hash', { a: sha256('hunter2') });
+      await preview('late-hash');
+      expect(errorCodes(await workspace.failure(GENERATE, chart('late-hash', { a: hashed })))).toEqual(['adoption']);
+    });
+
+    it('stops when a value that has landed elsewhere meets another live one', async () => {
+      const revision = (name) => applicationIn(workspace, secretOf({ a: PASSWORD }, name), argoCdEnv('red', 'moved'));
+      await kube.putSecret('red', 'moved', { a: 'hunter2' });
+      const old = await values(revision('moved-old'));
+      await kube.putSecret('red', 'moved-same', old);
+      expect(await values(revision('moved-same'))).toEqual(old);
+      const stderr = await workspace.failure(GENERATE, revision('moved'));
+      expect(stderr).toContain('already has another value');
+      expect(stderr).not.toContain('hunter2');
+      await workspace.purser(['rotate', 'moved', 'moved-old']);
+      expect(await values(revision('moved'))).toEqual({ a: 'hunter2' });
+    });
+
+    it('checks a value that was drawn without --live, unless it was rotated', async () => {
+      const blind = ['render', '--project', 'red', '--app', 'blind', '-n', 'red'];
+      const byHand = () => values(applicationIn(workspace, secretOf({ a: PASSWORD }, 'blind')), blind);
+      await kube.putSecret('red', 'blind', { a: 'hunter2' });
+      expect((await byHand()).a).toHaveLength(32);
+      expect(await values(app('blind', { a: PASSWORD }))).toEqual({ a: 'hunter2' });
+      await workspace.purser(['rotate', 'blind']);
+      const rotated = await byHand();
+      expect(rotated.a).toHaveLength(32);
+      expect(await values(app('blind', { a: PASSWORD }))).toEqual(rotated);
     });
 
     it('adopts a value that is live outside a Secret, and lets it be rotated', async () => {
