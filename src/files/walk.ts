@@ -11,7 +11,10 @@ export interface WalkOptions {
   enterLinkedFolders: boolean;
 }
 
-/** The files below `folder`, relative to it, in lexical order. A symbolic link that leaves the repository is refused. */
+/**
+ * The files below `folder`, relative to it, in lexical order, without its own `.git`. A symbolic link that leaves the
+ * repository is refused.
+ */
 export function walkFiles(repository: Repository, folder: string, options: WalkOptions): string[] {
   const files: string[] = [];
   let entries = 0;
@@ -19,7 +22,8 @@ export function walkFiles(repository: Repository, folder: string, options: WalkO
   const visit = (prefix: string): void => {
     const listing = readdirSync(join(folder, prefix), { withFileTypes: true });
     for (const entry of listing.sort((a, b) => (a.name < b.name ? -1 : 1))) {
-      if (entry.name === '.git') continue;
+      // Helm reads a `.git` like any other entry, so its links are confined too.
+      if (entry.name === '.git' && !options.enterLinkedFolders) continue;
       if (++entries > MAX_ENTRIES) throw tooManyFiles();
       const name = prefix + entry.name;
       const target = entry.isSymbolicLink() ? followLink(repository, join(folder, name)) : entry;
@@ -30,7 +34,7 @@ export function walkFiles(repository: Repository, folder: string, options: WalkO
     }
   };
   visit('');
-  return files;
+  return files.filter((name) => !/^\.git(\/|$)/.test(name));
 }
 
 function followLink(repository: Repository, path: string): { isFile(): boolean; isDirectory(): boolean } | undefined {

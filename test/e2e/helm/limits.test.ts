@@ -1,7 +1,7 @@
 // What a repository can and cannot make Helm and Kustomize do, and what happens when they misbehave.
 import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { asArgoCd, chartYaml, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
 import { eventually, listen } from '../../support/servers.js';
@@ -63,6 +63,13 @@ describe.skipIf(lacks('helm'))('a chart stays inside its repository', () => {
     expect(dumped(await workspace.objects(['render', 'linked']))).toEqual({ shared: true });
     link(outside, 'linked/files');
     expect(await failure('linked')).toContain(OUTSIDE);
+  });
+
+  it.for(['.git', 'files/.git', 'files/.git/deeper', '.git/deeper'])('with a link at %s', async (path) => {
+    const name = `hidden-${path.replace(/\W/g, '-')}x`;
+    workspace.chart(name, { 'dump.yaml': DUMP, [join(dirname(path), 'kept/file')]: 'x' });
+    link(outside, join(name, path));
+    expect(await failure(name)).toContain(OUTSIDE);
   });
 
   it('with its dependencies', async () => {
