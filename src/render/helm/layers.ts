@@ -4,14 +4,14 @@ import { asBytes, asValue } from '../../references/content.ts';
 import { type Field, findFields } from '../../references/fields.ts';
 import { soleReference } from '../../references/fill.ts';
 import { holdsMarker } from '../../references/markers.ts';
-import { invalidReference } from '../../references/reference.ts';
+import { type Found, invalidReference, type Part } from '../../references/reference.ts';
 import { scan } from '../../references/scan.ts';
 import type { Chart } from '../../sources/helm/chart.ts';
 import type { HelmSource } from '../../sources/source.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { decodeFile } from '../../yaml/text.ts';
 import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap } from '../../yaml/value.ts';
-import { readFields } from '../read-fields.ts';
+import { readFields, showReference } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
 
 export interface Layer {
@@ -66,14 +66,8 @@ function scopesOf(chart: Chart, charts: readonly string[]): Path[] {
 
 async function readStored(text: string, resolver: Resolver, failures: Failures): Promise<Layer[]> {
   const parts = scan(text, { avp: {} }) ?? [];
-  const found = soleReference(parts);
-  if (!found) {
-    failures.add(
-      invalidReference('a value file must be a path or one whole reference', 'Remove the text around it.'),
-      'valueFiles',
-    );
-    return [];
-  }
+  const found = failures.attempt(() => valueFileReference(parts), 'valueFiles');
+  if (!found) return [];
   const [readings] = await readFields([{ parts, location: ['valueFiles'] }], resolver, failures);
   const resolved = typeof readings === 'object' ? readings.get(found) : undefined;
   if (!resolved) return [];
@@ -88,6 +82,18 @@ async function readStored(text: string, resolver: Resolver, failures: Failures):
     text,
   );
   return root ? [{ name: text, root, stored: { isSecret: resolved.isSecret } }] : [];
+}
+
+/** The reference that an entry of `valueFiles` is. */
+export function valueFileReference(parts: readonly Part[]): Found {
+  const found = soleReference(parts);
+  if (!found)
+    throw invalidReference('a value file must be a path or one whole reference', 'Write ref+STORE://PATH#/KEY alone.');
+  const { reference } = found;
+  if (reference instanceof PurserError || reference.key.length > 0) return found;
+  if (!/^v1\/(Secret|ConfigMap)(\/[^/]+){2}\/?$/.test(reference.path)) return found;
+  const message = 'the reference names a whole Secret or ConfigMap, and a value file is one of its keys';
+  throw invalidReference(message, 'Add /KEY to it.').at(showReference(found));
 }
 
 function mergeDocuments(documents: Value[]): ValueMap {

@@ -1,5 +1,6 @@
 // Which references in Helm's output are the chart's own? Only a second run, with stand-ins for the data, can tell.
 // It is made only when the first gives cause.
+import { hash } from 'node:crypto';
 import { PurserError } from '../../errors/error.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { foundIn, keepOnly, type Part } from '../../references/reference.ts';
@@ -11,6 +12,11 @@ import type { Datum } from '../exposure.ts';
 /** Renders again with a stand-in for each of the chosen data. Undefined if the chart refuses them. */
 export type RenderTwin = (standIn: (datum: Datum) => string | undefined) => Promise<Manifest[] | undefined>;
 
+/** Whether `text` could be a reference in the output, or the start of one. */
+export function mayPassForReference(text: string): boolean {
+  return /<|ref ?\+/.test(text) || scan(text, { avp: { path: '' }, isSecret: true }) !== undefined;
+}
+
 /** Keeps the references that the chart and its values wrote, and drops text that merely came back from a store. */
 export async function authoredFields(
   fields: ManifestField[],
@@ -19,10 +25,7 @@ export async function authoredFields(
   renderTwin: RenderTwin,
   collect: (twin: Manifest[]) => ManifestField[],
 ): Promise<ManifestField[]> {
-  const isSuspect = ({ bytes }: Datum): boolean =>
-    scan(bytes.toString(), { avp: { path: '' }, isSecret: true }) !== undefined ||
-    bytes.includes('<') ||
-    bytes.includes('ref+');
+  const isSuspect = ({ bytes }: Datum): boolean => mayPassForReference(bytes.toString());
   if (fields.length === 0 || !data.some(isSuspect)) return fields;
 
   const twin = await renderTwin((datum) => (isSuspect(datum) ? defuse(datum.bytes.toString()) : undefined));
@@ -32,6 +35,10 @@ export async function authoredFields(
   const authored = new Map(
     collect(twin).map((field) => [placeOf(field, twin), foundIn(field.parts).map(({ text }) => text)]),
   );
+
+  // Under a key that is data, the chart's own reference stands at another place in the twin.
+  const places = new Set(fields.map((field) => placeOf(field, manifests)));
+  if ([...authored.keys()].some((place) => !places.has(place))) throw cannotTell();
 
   return fields.flatMap((field) => {
     const texts = authored.get(placeOf(field, manifests)) ?? [];
@@ -47,8 +54,9 @@ function defuse(text: string): string {
   const write = (parts: Part[]): string =>
     parts
       .map((part) => {
-        if (typeof part === 'string') return part.replaceAll('<', '(').replaceAll('ref+', 'ref-');
-        if ('reference' in part) return 'data';
+        if (typeof part === 'string') return part.replaceAll('<', '(').replace(/(?<=ref ?)\+/g, '-');
+        // Keys that differ must still differ.
+        if ('reference' in part) return `data${hash('sha256', part.text).slice(0, 8)}`;
         return part.encoding === 'base64' ? encodeBase64(write(part.parts)) : JSON.stringify(write(part.parts));
       })
       .join('');

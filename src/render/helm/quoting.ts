@@ -47,13 +47,11 @@ export async function checkQuoting(
   }
 }
 
-/** Helm holds numbers as floats, and prints those of seven digits or more like `1.2345678e+07`. */
+/** Helm holds numbers as floats, and prints those from a million up or below 0.0001 like `1.2345678e+07`. */
 export function checkNumbers(manifests: readonly Manifest[], data: readonly Datum[], failures: Failures): void {
   for (const { bytes, source } of data) {
-    if (bytes.length > 21 || !/^-?[1-9]\d{6,}$/.test(bytes.toString())) continue;
-    const printed = Number(bytes.toString())
-      .toExponential()
-      .replace(/\+(\d)$/, '+0$1');
+    const printed = bytes.length < 32 && withExponent(bytes.toString());
+    if (!printed) continue;
     const isPrinted = (manifest: Manifest): boolean =>
       secretsOf([manifest]).some(({ secret }) =>
         Object.values(secretContent(secret)).some((each) => each.includes(printed)),
@@ -69,6 +67,16 @@ export function checkNumbers(manifests: readonly Manifest[], data: readonly Datu
       );
     }
   }
+}
+
+/** How Go prints the number that `text` spells, if that is not `text`. */
+function withExponent(text: string): string | undefined {
+  const size = Math.abs(Number(text));
+  if (String(Number(text)) !== text || !(size >= 1e6 || (size > 0 && size < 1e-4))) return undefined;
+  const printed = Number(text)
+    .toExponential()
+    .replace(/(?<=e[+-])\d$/, '0$&');
+  return printed === text ? undefined : printed;
 }
 
 function isFragile(text: string): boolean {

@@ -10,19 +10,18 @@ import { checkSchemas } from '../../sources/helm/schemas.ts';
 import { HelmTemplate } from '../../sources/helm/template.ts';
 import type { HelmSource } from '../../sources/source.ts';
 import { collectFields } from '../collect.ts';
-import { checkExposure, conceal, type Datum } from '../exposure.ts';
+import { checkExposure, conceal } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { substitute } from '../substitute.ts';
-import { childReferences, mayHaveChildren } from './children.ts';
+import { checkCharacters } from './characters.ts';
+import { ChartValues } from './chart-values.ts';
+import { refuseSecretsInChildren } from './children.ts';
 import { explain, helmFailed, isAboutSchema } from './complaint.ts';
 import { type Engine, openEngine } from './engine.ts';
-import { checkSyntax, loadLayers } from './layers.ts';
-import type { ValueSources } from './overrides.ts';
-import { normalizeParameters } from './parameters.ts';
+import { checkSyntax } from './layers.ts';
 import { authoredFields, type RenderTwin } from './provenance.ts';
 import { checkNumbers, checkQuoting } from './quoting.ts';
-import { findSlots, type ReadSlot, readSlots } from './slots.ts';
-import { buildValues, type Inspector } from './values.ts';
+import { buildValues, type Inspector, type ValueDatum } from './values.ts';
 
 const OUTPUT = 'the output of Helm';
 
@@ -33,9 +32,14 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
   const chart = await withDependencies(await Chart.load(repository, repository.directory), repository, tenant, scratch);
   if (!source.skipSchemaValidation) checkSchemas(chart, tenant.settings);
   const helm = new HelmTemplate(chart, source, tenant, scratch);
-  const { sources, slots } = await resolveValues(helm, pass);
+  return await renderWith(await ChartValues.load(helm, pass), helm, pass);
+}
 
-  const data: Datum[] = [];
+async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pass): Promise<Manifest[]> {
+  const { chart, source, tenant } = helm;
+  const { sources } = chartValues;
+  const slots = await chartValues.read();
+  const data: ValueDatum[] = [];
   const values = buildValues(sources, slots, source, (datum) => void data.push(datum));
   await using engine = await openEngine(helm, values, pass);
   const runTwin = (standIn: Inspector, skipSchemaValidation = true): ReturnType<Engine['runTwin']> =>
@@ -54,7 +58,10 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
 
   const isExternal = tenant.options.secretsAs === 'external-secret';
   if (isExternal) (await import('../external/unused.ts')).noteUnusedReferences(outcome.manifests, sources, pass);
+  if (chartValues.discoversChildren(outcome.manifests)) return await renderWith(chartValues, helm, pass);
   try {
+    if (chartValues.hasChildren && slots.length > 0)
+      refuseSecretsInChildren(outcome.manifests, (await chartValues.unresolved()) ?? [], data.filter(isStored));
     await finish(outcome.manifests, data, pass, async (standIn) => {
       const twin = await runTwin(standIn);
       return 'output' in twin ? new Failures().attempt(() => readManifests(twin.output, OUTPUT)) : undefined;
@@ -73,36 +80,18 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
   }
 }
 
-async function resolveValues(
-  helm: HelmTemplate,
-  { resolver, tenant }: Pass,
-): Promise<{ sources: ValueSources; slots: ReadSlot[] }> {
-  const { chart, source } = helm;
-  const failures = new Failures();
-  const { parameters, listLayers } = normalizeParameters(source);
-  const layers = [...(await loadLayers(chart, source, resolver, failures)), ...listLayers];
-  const sources = { layers, parameters, fileParameters: source.fileParameters };
-  const { secretsAs, resolve = secretsAs === 'external-secret' ? 'after' : 'before' } = tenant.options;
-  const found = resolve === 'after' ? [] : findSlots(sources, failures);
-
-  let forChildren: Set<string> | undefined = new Set();
-  if (found.length > 0 && mayHaveChildren(helm, sources)) {
-    failures.throwIfAny();
-    forChildren = await childReferences(
-      helm,
-      buildValues(sources, [], source, () => undefined),
-    );
-  }
-  // Where it is not known which references are the children's, all are resolved after Helm, where that is plain.
-  const slots = await readSlots(found, sources, ({ text }) => forChildren?.has(text) === false, resolver, failures);
-  return { sources, slots };
+/** Whether a store gave the value, and it must arrive as it is. */
+function isStored({ isLookedUp, mayBeYaml }: ValueDatum): boolean {
+  return !isLookedUp && !mayBeYaml;
 }
 
-async function finish(manifests: Manifest[], data: Datum[], pass: Pass, renderTwin: RenderTwin): Promise<void> {
+async function finish(manifests: Manifest[], data: ValueDatum[], pass: Pass, renderTwin: RenderTwin): Promise<void> {
   const failures = new Failures();
-  const stored = data.filter(({ isLookedUp }) => !isLookedUp);
+  const stored = data.filter(isStored);
   await checkQuoting(manifests, stored, renderTwin, failures);
   checkNumbers(manifests, stored, failures);
+  failures.throwIfAny();
+  await checkCharacters(manifests, stored, renderTwin, failures);
   failures.throwIfAny();
   checkExposure(manifests, data, { ...pass, notify: (text) => pass.notify(conceal(text, data)) }, failures);
 

@@ -8,16 +8,22 @@ import type { HelmValues } from '../../sources/helm/template.ts';
 import type { HelmSource } from '../../sources/source.ts';
 import { formatJson } from '../../yaml/json.ts';
 import { parseYaml } from '../../yaml/parse.ts';
-import { isMap, mapValues, mergeMaps, type Path, type Value, valueAt } from '../../yaml/value.ts';
+import { isMap, mergeMaps, type Path, type Value, valueAt } from '../../yaml/value.ts';
 import type { Datum } from '../exposure.ts';
 import { locate, showReference } from '../read-fields.ts';
 import { type Layer, rootOf } from './layers.ts';
 import type { ValueSources } from './overrides.ts';
 import { withValueAt } from './parameters.ts';
+import { mayPassForReference } from './provenance.ts';
 import type { ReadSlot } from './slots.ts';
 
+export interface ValueDatum extends Datum {
+  /** A key, or part of a value file that is no secret: the chart may paste it as YAML, like values from Git. */
+  mayBeYaml?: boolean;
+}
+
 /** Sees each piece of data on its way into Helm, and may return a stand-in for it. */
-export type Inspector = (datum: Datum) => string | undefined;
+export type Inspector = (datum: ValueDatum) => string | undefined;
 
 export function buildValues(
   sources: ValueSources,
@@ -62,7 +68,10 @@ export function buildValues(
 
 /** The layer as JSON, in which no string can be taken for another type; undefined if it can go as it was written. */
 function resolvedText(layer: Layer, slots: ReadSlot[], inspect: Inspector, failures: Failures): string | undefined {
-  if (layer.stored) return formatJson(admit(rootOf(layer), { ...layer.stored, source: layer.name }, inspect) as Value);
+  if (layer.stored) {
+    const { isSecret } = layer.stored;
+    return formatJson(admit(rootOf(layer), { isSecret, source: layer.name, mayBeYaml: !isSecret }, inspect) as Value);
+  }
   if (slots.length === 0) return undefined;
   const root = structuredClone(rootOf(layer));
   for (const slot of slots.reverse()) {
@@ -84,9 +93,16 @@ function fillSlot({ parts, readings }: ReadSlot, inspect: Inspector): Content | 
   });
 }
 
-function admit(content: Content, about: Omit<Datum, 'bytes'>, inspect: Inspector): Content {
+function admit(content: Content, about: Omit<ValueDatum, 'bytes'>, inspect: Inspector): Content {
   if (Array.isArray(content)) return content.map((item) => admit(item, about, inspect) as Value);
-  if (isMap(content)) return mapValues<Content, Value>(content, (item) => admit(item, about, inspect) as Value);
+  if (isMap(content)) {
+    const admitKey = (key: string): string =>
+      (mayPassForReference(key) && inspect({ ...about, isSecret: false, mayBeYaml: true, bytes: Buffer.from(key) })) ||
+      key;
+    return Object.fromEntries(
+      Object.entries(content).map(([key, item]) => [admitKey(key), admit(item, about, inspect) as Value]),
+    );
+  }
   if (content === null || typeof content === 'boolean') return content;
   // Helm would round it to a float.
   if (typeof content === 'bigint') return admit(String(content), about, inspect);

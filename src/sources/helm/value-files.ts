@@ -3,10 +3,12 @@ import { isAbsolute, join } from 'node:path';
 import { Failures, PurserError } from '../../errors/error.ts';
 import { type Repository, readInput } from '../../files/repository.ts';
 import { walkFiles } from '../../files/walk.ts';
+import { holdsMarker } from '../../references/markers.ts';
 import type { ValueFile } from '../source.ts';
 
+/** Also true of a mistyped reference, which must not pass for a missing file. */
 export function isReference(entry: string): boolean {
-  return /^((secret)?ref\+[^:]+:|<path:)/.test(entry);
+  return /^\s*((secret)?ref ?\+.*[:/]|<path:)/i.test(entry) || holdsMarker(entry, 0);
 }
 
 export function missingFile(name: string): PurserError {
