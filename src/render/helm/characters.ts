@@ -5,10 +5,13 @@ import { type Failures, PurserError } from '../../errors/error.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { bytesOf, fieldsOfManifest } from '../../stable/fields.ts';
 import { encodeBase64 } from '../../yaml/text.ts';
+import { scalars } from '../../yaml/value.ts';
 import type { Datum } from '../exposure.ts';
+import { QUOTE_ADVICE } from './complaint.ts';
 import type { RenderTwin } from './provenance.ts';
 
-const DELICATE = /[^\P{Cc}\t\n]|[\u2028\u2029\ufeff\ufffe\uffff]/gu;
+/** A line separator that has gained indentation no longer matches, and so counts as lost. */
+const DELICATE = /[^\P{Cc}\t\n]|[\u2028\u2029](?! )|[\ufeff\ufffe\uffff]/gu;
 /** YAML carries this space in every style, and a chart that trims a line break trims it too. */
 const STURDY = '\u2003';
 const WRITTEN = new RegExp(String.raw`${DELICATE.source}|${STURDY}|\\(?:[0abefrvLNP]|[xu][\da-fA-F]{2})`, 'gu');
@@ -45,6 +48,22 @@ export async function checkCharacters(
         ? isShort && !actual.includes(suspect.bytes) && showsLineOf(expected, standInFor(suspect) ?? '')
         : expected.includes(standInFor(suspect) ?? '') && !actual.includes(suspect.bytes);
     for (const { source } of suspects.filter(isLost)) failures.add(changed(), origin, source);
+  }
+}
+
+/** Helm trims each document, and with it the empty lines of a `|+` block, as `toYaml` writes one, at its end. */
+export function checkEmptyLines(manifests: readonly Manifest[], data: readonly Datum[], failures: Failures): void {
+  for (const { bytes, source } of data) {
+    const text = bytes.toString();
+    if (text !== '\n' && !text.endsWith('\n\n')) continue;
+    for (const { origin, root } of manifests.filter((manifest) => /: \|\d?\+$/m.test(manifest.text ?? ''))) {
+      const alike = [...scalars(root)].filter(
+        ([, each]) => typeof each === 'string' && each.trimEnd() === text.trimEnd(),
+      );
+      if (alike.length === 0 || alike.some(([, each]) => each === text)) continue;
+      const message = 'the value ends in empty lines, and Helm drops them at the end of a document';
+      failures.add(new PurserError('value', message, QUOTE_ADVICE), origin, source);
+    }
   }
 }
 

@@ -13,7 +13,7 @@ import { collectFields } from '../collect.ts';
 import { checkExposure, conceal } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { substitute } from '../substitute.ts';
-import { checkCharacters } from './characters.ts';
+import { checkCharacters, checkEmptyLines } from './characters.ts';
 import { ChartValues } from './chart-values.ts';
 import { refuseSecretsInChildren } from './children.ts';
 import { explain, helmFailed, isAboutSchema } from './complaint.ts';
@@ -90,6 +90,7 @@ async function finish(manifests: Manifest[], data: ValueDatum[], pass: Pass, ren
   const stored = data.filter(isStored);
   await checkQuoting(manifests, stored, renderTwin, failures);
   checkNumbers(manifests, stored, failures);
+  checkEmptyLines(manifests, stored, failures);
   failures.throwIfAny();
   await checkCharacters(manifests, stored, renderTwin, failures);
   failures.throwIfAny();

@@ -6,9 +6,16 @@ import { app, ref, referTo, secret, UNREADABLE, valuesOf } from './shop.ts';
 
 describe.skipIf(lacks('helm', 'vault'))('a value that Helm would change', () => {
   it('fails the render, without being shown', async () => {
-    const data = { nel: 'hunter\x85a', del: 'hunter\x7f', crlf: 'hunter\r\nb\r\n', last: 'hunter2\r\n' };
+    const data = {
+      separator: 'hunter\u2028a',
+      nel: 'hunter\x85a',
+      del: 'hunter\x7f',
+      crlf: 'hunter\r\nb\r\n',
+      last: 'hunter2\r\n',
+    };
     const { failure } = app({
       'values.yaml': await referTo(data),
+      'separator.yaml': secret('{{- toYaml (pick .Values "separator") | nindent 2 }}'),
       'nel.yaml': secret('{{- toYaml (pick .Values "nel") | nindent 2 }}'),
       'del.yaml': secret('{{- toYaml (pick .Values "del") | nindent 2 }}'),
       'crlf.yaml': secret('a: |{{ .Values.crlf | nindent 4 }}', 'b: b'),
@@ -18,6 +25,14 @@ describe.skipIf(lacks('helm', 'vault'))('a value that Helm would change', () => 
     const message = await failure('--set', `blob=${ref('blob')}?decode=base64`);
     for (const key of [...Object.keys(data), 'blob']) expect(message).toMatch(new RegExp(`${key}.yaml > .*#/${key}`));
     expect(message).not.toContain('hunter');
+  });
+
+  it('fails when the end of a document takes its empty lines', async () => {
+    const { failure } = app({
+      'values.yaml': await referTo({ pw: 'hunter\n\n' }),
+      'out.yaml': secret('{{- toYaml .Values | nindent 2 }}'),
+    });
+    expect(await failure()).toContain('ends in empty lines');
   });
 
   it('passes where the chart quotes, escapes or trims it', async () => {

@@ -13,7 +13,7 @@ for (const helm of ['helm', 'helm3']) {
       const { workspace, generate } = app(
         {
           'values.yaml': `own: ${ref('pw')}\ndigits: ref+vault://kv/digits\nnote: pool of <path:kv/data/shop#workers>\n`,
-          'dump.yaml': DUMP,
+          'dump.yaml': DUMP.replace('.Values', '(omit .Values "blob")'),
           'blob.yaml': manifest('Secret', 'blob', 'data', 'blob: {{ .Values.blob | b64enc }}'),
         },
         helm,
@@ -54,7 +54,6 @@ for (const helm of ['helm', 'helm3']) {
         ],
         tags: ['x', 'mq1:5672,mq2:5672', 4],
         url: 'a,b,a"b/c',
-        blob: expect.any(String),
         spare: 'none',
         pin: '12345678',
       });
