@@ -39,7 +39,7 @@ async function compare(workspace, vault, secrets) {
     purser(REVEAL, { cwd }),
     ...(KAPITAN ? [{ program: KAPITAN, args: REVEAL, options: { cwd } }] : []),
   ];
-  const [own, theirs] = await medians(workspace, commands, 9);
+  const [own, theirs] = await medians(workspace, commands, 5);
   if (!KAPITAN) return { name, figure: 'not run', target, detail: `${ms(own)}; kapitan is not on PATH` };
 
   const byName = async (command) =>
