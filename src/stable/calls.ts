@@ -1,7 +1,7 @@
 // Follows one run of a rewritten chart, and answers its questions.
 import { PurserError } from '../errors/error.ts';
 import { encodeBase64 } from '../yaml/text.ts';
-import { textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { ChartFile } from './chart.ts';
 import type { Result } from './ledger/format.ts';
 import type { PlacedSite, RewrittenChart } from './template/chart.ts';
@@ -15,6 +15,8 @@ export interface Call {
   nature: Nature;
   /** A hash of the arguments. */
   args: string;
+  /** For `randInt`, its arguments. */
+  bounds: string[];
   /** The includes that led here, outermost first. */
   chain: PlacedSite[];
   /** The template file that it all started from. */
@@ -23,6 +25,8 @@ export interface Call {
   scope: string;
   /** Names the entries of the loops around the call. */
   entry: string;
+  /** All that those entries hold, for when their names do not tell them apart. */
+  entryContent: string;
   /** The same for this call in every run of this chart, also when a guard has skipped others. */
   key: string;
   /** Like `key`, but it also outlasts changes to other parts of the chart. */
@@ -47,7 +51,7 @@ const MAX_VALUE_LENGTH = 256 * 1024;
 export class CallTracker {
   readonly calls: Call[] = [];
   readonly sorted = new Set<PlacedSite>();
-  #frames: { site: PlacedSite; scope: string; entry: string }[] = [];
+  #frames: { site: PlacedSite; scope: string; entries: string[] }[] = [];
   #epoch = 0;
   #openMiss: Question | undefined;
   readonly #counts = new Map<string, number>();
@@ -72,8 +76,8 @@ export class CallTracker {
 
     const [scope = '', ...entries] = (textAt(message, 'where') ?? '').split(' ');
     this.#returnTo(site);
-    this.#frames.push({ site, scope, entry: entries.join('') });
-    if (op === 'draw') return this.#draw(site, textAt(message, 'args') ?? '');
+    this.#frames.push({ site, scope, entries });
+    if (op === 'draw') return this.#draw(site, message);
     this.#epoch++;
     if (op !== 'rewrite') return {};
 
@@ -92,7 +96,7 @@ export class CallTracker {
     if (depth >= 0) this.#frames.length = depth;
   }
 
-  #draw(site: PlacedSite, args: string): ValueMap {
+  #draw(site: PlacedSite, message: Value | undefined): ValueMap {
     if (this.calls.length >= MAX_CALLS) {
       throw new PurserError(
         'limit',
@@ -103,7 +107,8 @@ export class CallTracker {
     const frames = [...this.#frames];
     this.#frames.pop();
     const scope = frames.find((frame) => frame.scope)?.scope ?? '';
-    const entry = frames.map((frame) => frame.entry).join('');
+    const entries = frames.flatMap((frame) => frame.entries).map((both) => both.split(':'));
+    const [entry = '', entryContent = ''] = [0, 1].map((part) => entries.map((each) => each[part]).join(''));
     const sites = frames.map((frame) => frame.site);
     const file = sites[0]?.file;
     const key = this.#numbered(scope, entry, ...sites.map(({ id }) => id));
@@ -112,7 +117,11 @@ export class CallTracker {
     const call = {
       site,
       nature: natureOf(site.name),
-      args,
+      args: textAt(message, 'args') ?? '',
+      bounds: listAt(message, 'bounds')
+        .map(String)
+        .filter((bound) => /^-?\d+$/.test(bound)),
+      entryContent,
       chain: sites.slice(0, -1),
       file,
       scope,
@@ -138,8 +147,8 @@ export class CallTracker {
   #report(call: Question, value: Value | undefined): ValueMap {
     const [Cert, Key] = [textAt(value, 'Cert'), textAt(value, 'Key')];
     const drawn = call.nature === 'certificate' ? Cert && Key && { Cert, Key } : value;
-    const expected = { certificate: 'object', number: 'number' }[call.nature as string] ?? 'string';
-    if (typeof drawn !== expected) throw misuse();
+    const isValid = call.nature === 'certificate' ? Boolean(drawn) : typeof drawn === 'string';
+    if (!isValid || (call.nature === 'number' && !/^-?\d+$/.test(String(drawn)))) throw misuse();
     if (JSON.stringify(drawn).length > MAX_VALUE_LENGTH) {
       throw new PurserError(
         'limit',

@@ -96,8 +96,10 @@ export function isBinary(value: string): boolean {
 
 /** An item keeps its identity when another is put before it, if it has a name that no other item has. */
 function itemName(list: Value[], index: number): string | number {
-  const name = textAt(list[index], 'name');
-  return name !== undefined && list.every((item, at) => at === index || textAt(item, 'name') !== name)
-    ? `name=${name}`
-    : index;
+  for (const key of ['name', 'username', 'user']) {
+    const name = textAt(list[index], key);
+    if (name !== undefined && list.every((item, at) => at === index || textAt(item, key) !== name))
+      return `${key}=${name}`;
+  }
+  return index;
 }

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
 import { matchesPattern } from '../tenancy/policy.ts';
@@ -10,10 +11,8 @@ export function freshTemplates(files: readonly ChartFile[], patterns: readonly s
     patterns.flatMap((pattern) => {
       const matches = templates.filter((file) => matchesPattern(`*/${pattern}`, `/${helmName(file)}`));
       if (matches.length > 0) return matches;
-      const next = `${suggestNearest(
-        pattern,
-        templates.map(({ name }) => name),
-      )}Name it as templates/job.yaml, or use a star.`;
+      const names = templates.map(({ name }) => (pattern.includes('/') ? name : basename(name)));
+      const next = `${suggestNearest(pattern, names)}Name a file under templates/.`;
       throw new PurserError('input', `the option fresh names ${pattern}, and the chart has no such template`, next);
     }),
   );

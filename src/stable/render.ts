@@ -3,6 +3,7 @@ import { PurserError } from '../errors/error.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import type { ValueMap } from '../yaml/value.ts';
+import { parseFieldId } from './fields.ts';
 import type { Plan, Release } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { LiveCluster } from './live.ts';
@@ -12,7 +13,7 @@ import { backendOf, type Helm, type HelmRun, type Run, Runner } from './runner.t
 import { routes } from './server/routes.ts';
 import type { LookupServer } from './server/server.ts';
 import type { Extent } from './template/chart.ts';
-import { isInput } from './template/purity.ts';
+import { inputsAmong } from './template/purity.ts';
 import { hiddenView } from './view.ts';
 
 export interface StableRequest {
@@ -55,14 +56,22 @@ export class StableRender implements AsyncDisposable {
     const plan = release?.plans.find((each) => each.inputs === inputs);
     const newRunner = (extent: Extent): Runner =>
       new Runner(helm, extent, this.#destination, () => this.#startServer());
-    if (release && plan) {
+    if (release && plan && !(await this.#isOutranked(plan, release))) {
       const run = await replay(plan, release, newRunner, (text) => (session as LedgerSession).fingerprint(text));
       if (run) return finish(run, plan, release);
     }
 
     const { renderAnew } = await import('./reconcile/anew.ts');
     const runner = newRunner('traced');
-    const anew = await renderAnew({ ...this.request, runner, live: this.#live, session, release, inputs });
+    const anew = await renderAnew({
+      ...this.request,
+      runner,
+      live: this.#live,
+      session,
+      release,
+      inputs,
+      supplied: this.request.inputs,
+    });
     return finish(anew.run, anew.plan, anew.release);
   }
 
@@ -83,11 +92,29 @@ export class StableRender implements AsyncDisposable {
     (await this.#server)?.[Symbol.dispose]();
   }
 
+  /** Whether a key that the plan generates is live with a value that was once supplied for it. */
+  async #isOutranked({ results }: Plan, { landings }: Release): Promise<boolean> {
+    for (const [id, { wasSupplied, value, slots }] of this.#live.isInReach ? Object.entries(landings) : []) {
+      if (!wasSupplied || !slots.every(({ draw }) => results.some((name) => name.startsWith(`${draw}/`)))) continue;
+      const { key, ...owner } = parseFieldId(id);
+      const live = await this.#live.valueOf({ owner: { ...owner, apiVersion: 'v1' }, key, holder: 'Secret' });
+      if ((live ?? value) !== value) return true;
+    }
+    return false;
+  }
+
   #fingerprintInputs(session: LedgerSession): string {
     const { helm, inputs, tenant } = this.request;
     const { fresh = [] } = tenant.options;
-    const chart = helm.files.filter(isInput).flatMap(({ path, content }) => [path, content]);
-    return session.fingerprint(...chart, ...inputs, ...fresh, (fresh.length > 0 && tenant.application.revision) || '');
+    const chart = inputsAmong(helm.files).flatMap(({ path, content }) => [path, content]);
+    // A plan made without a look at the cluster must not spare a later render that look.
+    return session.fingerprint(
+      String(this.#live.isInReach),
+      ...chart,
+      ...inputs,
+      ...fresh,
+      (fresh.length > 0 && tenant.application.revision) || '',
+    );
   }
 
   #startServer(): Promise<LookupServer> {

@@ -190,6 +190,60 @@ ${secret('db', {
     expect((await app.render()).secrets.db.config).toMatch(/^mode: fast/);
   });
 
+  test('a key is not called adopted while one of its passwords would change', async () => {
+    const lines = (second) => ({
+      'a.yaml': secret('db', {
+        config: `printf "# made %s\\na=%s\\nb=%s" (now | date "2006") (randAlphaNum 16 | lower) (${second})`,
+      }),
+    });
+    const app = await liveApp(lines('randAlphaNum 6'));
+    const live = await app.installNatively();
+    expect((await app.render()).secrets).toEqual(live);
+    app.loseState();
+    app.upgrade(lines('randAlphaNum 6 | sha256sum'));
+    await app.installNatively();
+    expect(await app.failure(app.args())).toContain('error[adoption]');
+  });
+
+  test('a preview without --live does not defeat adoption', async () => {
+    const app = await liveApp({ 'a.yaml': secret('db', { password: 'randAlphaNum 16' }) });
+    const live = await app.installNatively();
+    app.flags.pop();
+    expect((await app.render()).secrets).not.toEqual(live);
+    expect((await app.render({}, '--live')).secrets).toEqual(live);
+    expect((await app.render()).secrets).toEqual(live);
+  });
+
+  test('a supplied password that went live stays when it is no longer supplied', async () => {
+    const app = await liveApp({ 'a.yaml': secret('db', { password: '.Values.password | default (randAlphaNum 16)' }) });
+    const generated = await app.render();
+    app.apply(generated.text);
+    const supplied = await app.render({ password: 'supplied' });
+    expect((await app.render()).text).toBe(generated.text);
+    app.apply(supplied.text);
+    expect((await app.render()).secrets.db.password).toBe('supplied');
+  });
+
+  test("a guard's fixed default does not overwrite a live password", async () => {
+    const kept = `(${lookup('Secret', 'db')}).data | default dict | dig "password" "" | b64dec`;
+    const app = await liveApp({
+      'a.yaml': secret('db', { password: `.Values.password | default (${kept}) | default "changeme"` }),
+    });
+    app.putSecret('db', { password: 'the-real-one' });
+    expect(await app.failure(app.args())).toMatch(/error\[adoption\].*fixed default/);
+    expect((await app.render({ password: 'supplied' })).secrets.db.password).toBe('supplied');
+  });
+
+  test('a value that a guard keeps in a ConfigMap is adopted, and can be rotated', async () => {
+    const app = await liveApp({
+      'a.yaml': configMap('c', { id: `(${lookup('ConfigMap', 'c')}).data | default dict | dig "id" uuidv4` }),
+    });
+    app.apply([{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'c' }, data: { id: 'the-live-id' } }]);
+    expect((await app.render()).data('c').id).toBe('the-live-id');
+    await app.command('rotate', 'shop');
+    expect((await app.render()).data('c').id).toMatch(/^[\da-f-]{36}$/);
+  });
+
   test('two live keys that disagree about one value stop the render', async () => {
     const app = await liveApp({
       'a.yaml': `{{ $t := randAlphaNum 20 }}${secret('hub', { token: '$t' })}${secret('proxy', { token: '$t' })}`,

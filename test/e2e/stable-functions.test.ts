@@ -173,6 +173,34 @@ describe.skipIf(lacks('helm'))('stable rendering', () => {
     expect([...(await twice(() => app.purser(['render', chart])))]).toEqual([expect.stringContaining('password:')]);
   });
 
+  test('randInt stays in its range, however small or large that is', async () => {
+    const app = newApp({
+      'a.yaml': configMap('c', {
+        zone: 'index (list "a") (randInt 0 1)',
+        large: 'randInt 9007199254740993 9007199254740995',
+      }),
+    });
+    const first = await app.render();
+    expect(first.data('c')).toEqual({ zone: 'a', large: expect.stringMatching(/^900719925474099[34]$/) });
+    expect((await app.render({ more: 1 })).text).toBe(first.text);
+  });
+
+  test('a password that a fresh template merely shares stays', async () => {
+    const shared =
+      '{{ define "pw" }}{{ $_ := set .Values "pw" (.Values.pw | default (randAlphaNum 16)) }}{{ .Values.pw }}{{ end }}';
+    const app = newApp(
+      {
+        '_a.tpl': shared,
+        'secret.yaml': secret('s', { pw: 'include "pw" .' }),
+        'web.yaml': configMap('w', { roll: 'uuidv4', sum: 'include "pw" . | sha256sum' }),
+      },
+      { flags: ['--fresh', 'web.yaml'] },
+    );
+    const [first, second] = [await app.render({}, '--revision', 'a'), await app.render({}, '--revision', 'b')];
+    expect(second.secrets).toEqual(first.secrets);
+    expect(second.data('w').roll).not.toBe(first.data('w').roll);
+  });
+
   test('--no-stable gives new values each time, and keeps no state', async () => {
     const app = newApp(PASSWORD);
     expect((await app.render({}, '--no-stable')).text).not.toBe((await app.render({}, '--no-stable')).text);
@@ -237,9 +265,7 @@ describe.skipIf(lacks('helm'))('stable rendering', () => {
     expect(second[0]).not.toBe(first[0]);
     expect(second.slice(1)).toEqual(first.slice(1));
     expect(await at('a')).toEqual(first);
-    expect(await app.failure(app.args({}, '--fresh', 'migrat.yaml'))).toContain(
-      'Did you mean "templates/migrate.yaml"?',
-    );
+    expect(await app.failure(app.args({}, '--fresh', 'migrat.yaml'))).toContain('Did you mean "migrate.yaml"?');
   });
 
   test("Helm's errors name the user's file and line, with no trace of the rewriting or of a generated value", async () => {

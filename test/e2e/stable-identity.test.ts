@@ -1,5 +1,6 @@
 // No stored password changes, swaps places or is shared, whatever happens to the chart around it.
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
 import { configMap, GUARDED_PASSWORD, SPLICED_KEY, secret, stableApps, workload } from '../support/stable.js';
 import { lacks } from '../support/tools.js';
 
@@ -57,6 +58,71 @@ ${secret('s', { lines: 'join "\\n" $lines', joined: 'join "," $joined', byIndex:
     expect(everyone).toMatchObject(second);
     expect(distinct(Object.values(everyone))).toBe(true);
     expect(await render(['ann', 'bob'], { role: 'reader' })).toEqual(first);
+  });
+
+  test('keeps its owner whatever names the entries of a list, in a Secret or outside one', async () => {
+    const blocks = (owner) =>
+      `{{- range .Values.users }}\n    - user: {{ ${owner} }}\n      db: {{ .name }}\n      password: {{ randAlphaNum 16 }}\n{{- end }}`;
+    const app = newApp({
+      'a.yaml': `apiVersion: v1\nkind: Secret\nmetadata: { name: s }\nstringData:\n  nested: |\n${blocks('.auth.user')}
+  byIndex: |\n{{- range $i := until (len .Values.users) }}\n    - user: {{ (index $.Values.users $i).auth.user }}\n      password: {{ randAlphaNum 16 | lower }}\n{{- end }}
+---\napiVersion: example.com/v1\nkind: Database\nmetadata: { name: d }\nspec:\n  users:\n${blocks('.auth.user')}
+  args:\n{{- range .Values.users }}\n    - --user={{ .auth.user }}\n{{- end }}\n    - --password={{ randAlphaNum 16 }}\n`,
+    });
+    const render = async (names, size = '1Gi') => {
+      const { secrets, objects } = await app.render({
+        users: names.map((user) => ({ name: 'shop', size, auth: { user } })),
+      });
+      const { users, args } = objects.at(-1).spec;
+      const lists = { users, nested: parse(secrets.s.nested), byIndex: parse(secrets.s.byIndex) };
+      const entries = Object.entries(lists).flatMap(([key, list]) =>
+        list.map(({ user, password }) => [`${key} ${user}`, password]),
+      );
+      return { ...Object.fromEntries(entries), argument: args.at(-1) };
+    };
+    const first = await render(['ann', 'bob']);
+    const second = await render(['zoe', 'ann', 'bob']);
+    expect(second).toMatchObject(first);
+    expect(distinct(Object.values(second))).toBe(true);
+    expect(await render(['ann', 'bob'], '2Gi')).toEqual(first);
+  });
+
+  test("stays with its user when another key copies the list's first entry", async () => {
+    const app = newApp({
+      'a.yaml': `{{ $all := list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 10) }}{{ end }}${secret('s', { all: 'join "," $all', first: 'first $all' })}`,
+    });
+    const render = async (...users) => (await app.render({ users })).secrets.s;
+    const [ann, bob] = (await render('ann', 'bob')).all.split(',');
+    expect(await render('bob')).toEqual({ all: bob, first: bob });
+    const { all, first } = await render('zoe', 'ann', 'bob');
+    expect(all).toBe([first, ann, bob].join());
+    expect([ann, bob]).not.toContain(first);
+
+    app.loseState();
+    const alone = await render('ann');
+    const grown = await render('zoe', 'ann');
+    expect(grown.all).toBe(`${grown.first},${alone.all}`);
+    expect(grown.first).not.toBe(alone.first);
+  });
+
+  test('stays when a loop of short values grows', async () => {
+    const app = newApp({
+      'a.yaml': `{{ range until (int .Values.count) }}${secret('pin-{{ . }}', { pin: 'randAlphaNum 6' })}{{ end }}`,
+    });
+    const seven = (await app.render({ count: 7 })).secrets;
+    expect((await app.render({ count: 9 })).secrets).toMatchObject(seven);
+  });
+
+  test('that is mixed with a supplied value follows that, unless the chart changes at the same time', async () => {
+    const files = (comment) => ({
+      'a.yaml': `# ${comment}\n{{ $salt := randAlphaNum 12 }}${secret('s', { hash: 'print $salt .Values.password | sha256sum' })}`,
+    });
+    const app = newApp(files('old'));
+    const first = (await app.render({ password: 'one' })).secrets;
+    app.upgrade(files('new'));
+    expect(await app.failure(app.args({ password: 'two' }))).toContain('one after the other');
+    expect((await app.render({ password: 'one' })).secrets).toEqual(first);
+    expect((await app.render({ password: 'two' })).secrets).not.toEqual(first);
   });
 
   test('outlasts an upgrade that moves, renames and rewrites its template, and a preview of the older chart', async () => {

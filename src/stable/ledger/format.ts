@@ -11,7 +11,7 @@ const FORMAT = 1;
 const result = z.object({
   /** A fingerprint of the arguments that the value follows from; empty for a plain random value. */
   input: z.string(),
-  value: z.union([z.string(), z.number(), z.object({ Cert: z.string(), Key: z.string() })]),
+  value: z.union([z.string(), z.object({ Cert: z.string(), Key: z.string() })]),
   createdAt: z.string(),
   expiresAt: z.optional(z.string()),
 });
@@ -24,11 +24,12 @@ const slot = z.object({
   draw: z.string(),
   /** The function, and for a random one a fingerprint of its arguments. */
   kind: z.string(),
-  /** Fingerprints of the template text that calls it, and of the loop entry if there is one. */
+  /** Fingerprints of the template text that calls it, and of the name and the content of its loop entry, if any. */
   site: z.string(),
   entry: z.string(),
-  /** Where its value can be read in the field: fingerprints of the text before it, after it and above it. */
-  around: z.optional(z.tuple([z.string(), z.string(), z.string()])),
+  entryContent: z.string(),
+  /** If its value can be read in the field: fingerprints of the text before it, after it, and in each line above it. */
+  around: z.array(z.string()),
   /** The last render of the field did not use it. */
   isDormant: z.optional(z.boolean()),
 });
@@ -40,8 +41,15 @@ const landing = z.object({
   value: z.optional(z.string()),
   /** `value` did not come from the draws: it was live, or an earlier chart made it. */
   isPinned: z.optional(z.boolean()),
-  /** A fingerprint of the templates that last produced it. */
+  /** With `value`: a fingerprint of what the draws alone gave. */
+  fromDraws: z.optional(z.string()),
+  /** It was generated without a look at the cluster, so a live value still outranks it. */
+  isUnchecked: z.optional(z.boolean()),
+  /** Some render has had a supplied value here. If that one went live, it must not give way to the generated one. */
+  wasSupplied: z.optional(z.boolean()),
+  /** Fingerprints of the templates and the values that last produced it. */
   templates: z.string(),
+  values: z.string(),
 });
 
 /** For each call site, the results that its calls get in turn, as `DRAW/INPUT`. */

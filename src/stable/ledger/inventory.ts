@@ -1,6 +1,7 @@
 // What a ledger holds, as people see it, and how they replace parts of it.
 import { parseFieldId } from '../fields.ts';
-import type { Ledger, Release, Result } from './format.ts';
+import { followsInput, natureOf } from '../template/functions.ts';
+import type { Ledger, Release, Result, Slot } from './format.ts';
 
 /** A generated value at one of the places where it lands. It never holds the value. */
 export interface Item {
@@ -65,7 +66,7 @@ function rotateInRelease(release: Release, isChosen: (id: string) => boolean): s
   const changed = landings.filter(([, { slots }]) => slots.some(({ draw }) => doomed.has(draw)));
   for (const [id, landing] of changed) {
     const slots = landing.slots.filter(({ draw }) => !doomed.has(draw));
-    if (slots.length > 0) release.landings[id] = { slots, templates: landing.templates };
+    if (slots.length > 0) release.landings[id] = { slots, templates: landing.templates, values: landing.values };
     else delete release.landings[id];
   }
   for (const draw of doomed) delete release.draws[draw];
@@ -75,9 +76,10 @@ function rotateInRelease(release: Release, isChosen: (id: string) => boolean): s
 }
 
 /** A certificate is replaced without the CA that signed it, and a hash without the password behind it. */
-function ownDraws(slots: Release['landings'][string]['slots']): string[] {
-  const visible = slots.filter(({ around }) => around);
-  return (visible.length > 0 ? visible : slots).map(({ draw }) => draw);
+function ownDraws(slots: Slot[]): string[] {
+  const isVisible = ({ around }: Slot): boolean => around.length > 0;
+  const hasCover = slots.some((slot) => isVisible(slot) && followsInput(natureOf(slot.kind)));
+  return slots.filter((slot) => isVisible(slot) || !hasCover).map(({ draw }) => draw);
 }
 
 function unlanded(name: string): string {

@@ -21,12 +21,14 @@ export interface Anew {
   session: LedgerSession | PurserError;
   release: Release | undefined;
   inputs: string;
+  /** The values and flags that `inputs` covers. */
+  supplied: readonly (string | Buffer)[];
   notify: (text: string) => void;
 }
 
 /** Renders without a plan, and leaves one in the ledger. */
 export async function renderAnew(request: Anew): Promise<{ run: Run; plan?: Plan; release?: Release }> {
-  const { runner, live, tenant, releaseName, session, inputs, notify } = request;
+  const { runner, live, tenant, releaseName, session, inputs, supplied, notify } = request;
   const { files } = runner.helm;
   const fresh = freshTemplates(files, tenant.options.fresh ?? []);
   const release = request.release ?? { draws: {}, landings: {}, loose: {}, plans: [] };
@@ -53,7 +55,10 @@ export async function renderAnew(request: Anew): Promise<{ run: Run; plan?: Plan
     live,
     rotated: ledger.rotated,
     templates: fingerprint(...files.filter(isTemplate).map(({ content }) => content)),
+    values: fingerprint(...supplied),
+    isSupplied: (text) => supplied.some((each) => each.includes(text) || each.includes(JSON.stringify(text))),
     fingerprint,
+    fresh,
     isFresh,
     looseKey,
     notify,

@@ -5,7 +5,7 @@ import type { Owner } from '../../state/store.ts';
 import { parseFieldId } from '../fields.ts';
 import type { Reconciliation } from './context.ts';
 import type { Influence, Target } from './influence.ts';
-import { isBare, matchSlots } from './slots.ts';
+import { cluesOf, isList, matchSlots } from './slots.ts';
 import type { Unit } from './units.ts';
 
 export function bindUnits(units: readonly Unit[], { targets, structural }: Influence, context: Reconciliation): void {
@@ -22,23 +22,21 @@ export function bindUnits(units: readonly Unit[], { targets, structural }: Influ
     if (draw) draws.bind(unit, draw);
   }
 
-  // An earlier render may have missed where a draw lands. Its call then still leads to it.
+  // Outside Secrets a field may be a position in a list, which shifts. The call then still leads to its draw.
   const inSecrets = new Set(targets.filter(({ field }) => field.holder === 'Secret').flatMap((target) => target.units));
-  const placed = new Set(Object.values(release.landings).flatMap(({ slots }) => slots.map(({ draw }) => draw)));
+  const placed = new Set(sources.map((unit) => draws.drawOf(unit)));
   for (const unit of sources.filter((each) => draws.isNew(each) && !inSecrets.has(each))) {
     const draw = release.loose[context.looseKey(unit.first)];
     if (draw && !placed.has(draw)) draws.redirect(draws.drawOf(unit), draw);
   }
 }
 
-function bindByLanding(
-  targets: readonly Target[],
-  { draws, release, templates, fingerprint, owner }: Reconciliation,
-): void {
+function bindByLanding(targets: readonly Target[], context: Reconciliation): void {
+  const { draws, release, templates, fingerprint, owner } = context;
   const failures = new Failures();
   const bound = new Set<Unit>();
   const claimed = new Set<string>();
-  for (const target of byAuthority(targets)) {
+  for (const target of byAuthority(targets, context)) {
     const landing = release.landings[target.id];
     if (!landing) continue;
     const { pairs, isAmbiguous } = matchSlots(target, landing, templates, fingerprint);
@@ -54,11 +52,31 @@ function bindByLanding(
   failures.throwIfAny();
 }
 
-/** A key of a Secret that is one value alone has the first word. */
-export function byAuthority(targets: readonly Target[]): Target[] {
+/** A key of a Secret that is one value alone has the first word. A mere copy has none. */
+export function byAuthority(targets: readonly Target[], context: Reconciliation): Target[] {
   const rank = (target: Target): number =>
-    (target.field.holder === 'Secret' ? 0 : 4) + (isBare(target) ? 0 : 2) + (target.visible.size > 0 ? 0 : 1);
-  return targets.toSorted((a, b) => rank(a) - rank(b));
+    (target.field.holder === 'Secret' ? 0 : 4) + (target.isBare ? 0 : 2) + (target.visible.size > 0 ? 0 : 1);
+  return targets.filter((target) => !isCopyOfAnotherEntry(target, targets, context)).sort((a, b) => rank(a) - rank(b));
+}
+
+/** A key that repeats one entry of a list in another key, such as its first, goes with the list when that changes. */
+function isCopyOfAnotherEntry(
+  target: Target,
+  targets: readonly Target[],
+  { release, fingerprint }: Reconciliation,
+): boolean {
+  const landing = release.landings[target.id];
+  const slot = landing?.slots[0];
+  if (!target.isBare || !slot?.entry || isList(landing)) return false;
+  if (target.units.some((unit) => ['', slot.entry].includes(cluesOf(unit, target, fingerprint).entry))) return false;
+  return targets.some((other) => {
+    const stored = release.landings[other.id];
+    return (
+      other.field.holder === 'Secret' &&
+      stored?.slots.some(({ draw }) => draw === slot.draw) &&
+      (!other.isBare || isList(stored))
+    );
+  });
 }
 
 /**

@@ -1,5 +1,6 @@
 import type { Owner } from '../../state/store.ts';
 import type { Question } from '../calls.ts';
+import type { ChartFile } from '../chart.ts';
 import type { Release } from '../ledger/format.ts';
 import type { LiveCluster } from '../live.ts';
 import type { Runner } from '../runner.ts';
@@ -17,8 +18,12 @@ export interface Reconciliation {
   rotated: readonly string[];
   /** A fingerprint of the chart's templates. */
   templates: string;
+  /** A fingerprint of the values that it is given. */
+  values: string;
+  isSupplied: (text: string) => boolean;
   fingerprint: Fingerprint;
-  /** Whether the call's value follows the revision. */
+  /** The templates whose values follow the revision. */
+  fresh: ReadonlySet<ChartFile>;
   isFresh: (call: Question) => boolean;
   /** The name in the ledger of a call that has no field to be known by. */
   looseKey: (call: Question) => string;

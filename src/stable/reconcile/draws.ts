@@ -61,6 +61,11 @@ export class Draws implements Oracle {
     return this.#newIds.has(this.drawOf(unit));
   }
 
+  /** Lets a live value replace the unit's draw, as if that had only just been made. */
+  markNew(unit: Unit): void {
+    this.#newIds.add(this.drawOf(unit));
+  }
+
   /** Gives `unit` the values of `draw`. Without one, its own values are gathered into one new draw. */
   bind(unit: Unit, draw?: string): void {
     const id = draw ?? this.#newId();
@@ -97,7 +102,9 @@ export class Draws implements Oracle {
         if (known === undefined || typeof known === 'object' || HAS_STRUCTURE.has(call.site.name)) {
           return this.#trialValues.get(trialKey(call));
         }
-        return memo(this.#trialValues, trialKey(call), () => vary(known, IS_DURATION.has(call.site.name)));
+        return memo(this.#trialValues, trialKey(call), () =>
+          call.nature === 'number' ? nextInRange(known, call.bounds) : vary(known, IS_DURATION.has(call.site.name)),
+        );
       },
       remember: (call, value) => void this.#trialValues.set(trialKey(call), value),
     };
@@ -110,11 +117,16 @@ export class Draws implements Oracle {
   }
 }
 
+/** A chart may use the number as an index, so it must stay below the upper bound. */
+function nextInRange(value: string, bounds: readonly string[]): string {
+  const [low = 0n, high = 0n] = bounds.map(BigInt);
+  return String(BigInt(value) + 1n < high ? BigInt(value) + 1n : low);
+}
+
 /** A value of the same shape that differs in every digit, and unless `keepsLetters` in every letter. */
-function vary(value: string | number, keepsLetters: boolean): Drawn {
-  if (typeof value === 'number') return value > 0 ? value - 1 : value + 1;
+function vary(value: string, keepsLetters: boolean): Drawn {
   const alphabets = ['0123456789', 'abcdef', 'ghijklmnopqrstuvwxyz', 'ABCDEFGHIJKLMNOPQRSTUVWXYZ'];
-  const varied = String(value).replace(keepsLetters ? /\d/g : /[a-z\d]/gi, (character) => {
+  const varied = value.replace(keepsLetters ? /\d/g : /[a-z\d]/gi, (character) => {
     const alphabet = alphabets.find((each) => each.includes(character)) as string;
     return alphabet.charAt((alphabet.indexOf(character) + randomInt(1, alphabet.length)) % alphabet.length);
   });

@@ -7,10 +7,10 @@ import type { Output } from '../output.ts';
 import { findValue } from '../recover.ts';
 import { type Run, unlessRefused } from '../runner.ts';
 import { hiddenView, shownView } from '../view.ts';
+import { describe } from './claims.ts';
 import type { Reconciliation } from './context.ts';
 import { isChecksum, type Target } from './influence.ts';
-import { describe, type Kept, refusal } from './keep.ts';
-import { isBare } from './slots.ts';
+import { type Kept, refusal } from './keep.ts';
 
 const MAX_ROUNDS = 4;
 
@@ -96,7 +96,7 @@ function joinFollowers(targets: readonly Target[], base: Output, final: Output, 
   for (const follower of targets.filter((target) => !isUnchanged(target))) {
     const text = final.at(follower.position)?.value ?? '';
     const leaders = targets.filter(
-      (target) => isUnchanged(target) && isBare(target) && findValue(text, final.at(target.position)?.value ?? '\0'),
+      (target) => isUnchanged(target) && target.isBare && findValue(text, final.at(target.position)?.value ?? '\0'),
     );
     for (const unit of follower.units) {
       const [original, ...others] = leaders

@@ -1,11 +1,13 @@
 // Finds where each draw lands. Charts hash, shuffle and splice their draws, so a search of the output is not enough:
 // the chart is run again with some draws changed, and a field that stays the same depends on none of those.
-import { encodeBase64 } from '../../yaml/text.ts';
 import { fieldId, type OutputField } from '../fields.ts';
 import type { Output, Position } from '../output.ts';
-import { findValue, layersOf } from '../recover.ts';
-import { narrow, type Probe, type Suspects } from './search.ts';
-import { isTelling, tracesOf, type Unit } from './units.ts';
+import { layersOf } from '../recover.ts';
+import type { Run } from '../runner.ts';
+import { followsInput, isPassword } from '../template/functions.ts';
+import { narrow, type Suspects } from './search.ts';
+import { type Sighting, sightingsIn } from './sightings.ts';
+import type { Unit } from './units.ts';
 
 /** A field that depends on draws. */
 export interface Target {
@@ -15,14 +17,9 @@ export interface Target {
   field: OutputField;
   units: Unit[];
   /** The units whose value can be read in it, each with the text around it. */
-  visible: Map<Unit, Surroundings>;
-}
-
-/** The text beside a value, up to the next value or the end of the line, and the line above if that holds none. */
-export interface Surroundings {
-  before: string;
-  after: string;
-  above: string;
+  visible: Map<Unit, Sighting>;
+  /** The field is one generated value and nothing else. */
+  isBare: boolean;
 }
 
 export interface Influence {
@@ -31,18 +28,21 @@ export interface Influence {
   structural: Set<Unit>;
 }
 
-const CONTEXT_LENGTH = 80;
-
-export async function traceInfluence(survey: Output, units: readonly Unit[], probe: Probe): Promise<Influence> {
-  const allVaried = await probe(units);
+export async function traceInfluence(
+  survey: Output,
+  units: readonly Unit[],
+  probe: (varied: readonly Unit[]) => Promise<Run>,
+): Promise<Influence> {
+  const { output: allVaried, calls } = await probe(units);
+  const variedCalls = new Map(calls.map((call) => [call.key, call]));
   const fields = new Map<Position, Suspects & Pick<Target, 'field' | 'visible'>>();
   for (const position of survey.changedIn(allVaried)) {
     const field = survey.at(position) as OutputField;
-    const visible = visibleIn(field.value, units);
+    const visible = sightingsIn(field.value, units, { text: allVaried.at(position)?.value ?? '', calls: variedCalls });
     if (visible.size === 0 && isChecksum(field)) continue;
     fields.set(position, { field, visible, possible: new Set(units), certain: new Set(visible.keys()) });
   }
-  await narrow(fields, units, { survey, allVaried, probe });
+  await narrow(fields, units, { survey, allVaried, probe: async (pool) => (await probe(pool)).output });
 
   const structural = new Set<Unit>();
   const targets: Target[] = [];
@@ -50,10 +50,18 @@ export async function traceInfluence(survey: Output, units: readonly Unit[], pro
   for (const [position, { field, visible, possible }] of fields) {
     const other = allVaried.at(position);
     if (!other) for (const unit of possible) structural.add(unit);
-    else if (possible.size > 0)
-      targets.push({ position, id: stableId(field, other, taken), field, units: [...possible], visible });
+    if (!other || possible.size === 0) continue;
+    const isBare =
+      visible.size > 0 ? isOneValue(field.value, visible) : isOneToken(field.value, other.value, [...possible]);
+    targets.push({ position, id: stableId(field, other, taken), field, units: [...possible], visible, isBare });
   }
   return { targets, structural };
+}
+
+/** The passwords that the field must go on holding. Behind a hash, a certificate or a shuffle there is no other to keep. */
+export function passwordsIn({ units, visible }: Target): Unit[] {
+  const hasCover = units.some((unit) => followsInput(unit.nature) && (visible.has(unit) || !isPassword(unit.nature)));
+  return units.filter((unit) => isPassword(unit.nature) && (visible.has(unit) || !hasCover));
 }
 
 /** An annotation or label that only tells when something else has changed. */
@@ -66,42 +74,30 @@ export function isChecksum({ path, value }: OutputField): boolean {
   );
 }
 
-function visibleIn(text: string, units: readonly Unit[]): Map<Unit, Surroundings> {
-  const layers = layersOf(text);
-  const isVisible = (trace: string): boolean =>
-    isTelling(trace) ? findValue(text, trace) !== undefined : layers.some((layer) => layer.trim() === trace);
-  const spots = units.flatMap((unit) =>
-    tracesOf(unit)
-      .filter(isVisible)
-      .slice(0, 1)
-      .map((trace) => ({ unit, trace })),
-  );
-  // Short values can be equal by chance, and then the one in the field cannot be told by looking.
-  const telling = spots.filter((spot) => units.every((unit) => unit === spot.unit || tracesOf(unit)[0] !== spot.trace));
+function isOneValue(text: string, visible: Target['visible']): boolean {
+  const layers = layersOf(text).map((layer) => layer.trim());
+  return [...visible].some(([{ nature }, { trace }]) => isPassword(nature) && layers.includes(trace.trim()));
+}
 
-  const surroundingsOf = (trace: string): Surroundings => {
-    const { layer, index } = findValue(text, trace) ?? { layer: '', index: 0 };
-    const length = layer.startsWith(trace, index) ? trace.length : encodeBase64(trace).length;
-    const masked = (part: string): string => spots.reduce((rest, spot) => rest.replaceAll(spot.trace, '\0'), part);
-    const [before = '', above = ''] = masked(layer.slice(0, index).split('\n').slice(-2).join('\n'))
-      .split('\n')
-      .reverse();
-    const after = masked(
-      layer
-        .slice(index + length)
-        .split('\n', 1)
-        .join(),
-    );
-    return {
-      before: before
-        .slice(before.lastIndexOf('\0') + 1)
-        .trimStart()
-        .slice(-CONTEXT_LENGTH),
-      after: after.split('\0', 1).join().trimEnd().slice(0, CONTEXT_LENGTH),
-      above: above.includes('\0') ? '' : above.trim(),
-    };
-  };
-  return new Map(telling.map(({ unit, trace }) => [unit, surroundingsOf(trace)]));
+/** Whether a value that was hashed or spliced from passwords is all of the field, but for a label such as `sha256:`. */
+function isOneToken(text: string, varied: string, units: readonly Unit[]): boolean {
+  const label = text.slice(
+    0,
+    Math.max(
+      0,
+      [...text].findIndex((character, index) => character !== varied[index]),
+    ),
+  );
+  const natures = units.map(({ nature }) => nature).filter((nature) => nature !== 'time');
+  const hasFixedEnd = text.length > 8 && varied.endsWith(text.replace(/=+$/, '').slice(-4));
+  return (
+    natures.length > 0 &&
+    natures.every(isPassword) &&
+    !/\s/.test(text) &&
+    /^[\w{}$:+/-]{0,16}$/.test(label) &&
+    !label.includes('//') &&
+    !hasFixedEnd
+  );
 }
 
 /** The field's id, with a star for each random part of its object's name or its path. */

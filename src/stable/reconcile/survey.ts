@@ -1,3 +1,4 @@
+import { encodeBase64 } from '../../yaml/text.ts';
 import { textAt, type ValueMap } from '../../yaml/value.ts';
 import type { Oracle } from '../calls.ts';
 import { Complaint, type Run, type Runner } from '../runner.ts';
@@ -31,11 +32,14 @@ export async function survey(
     });
     const written =
       run instanceof Complaint || !run.lookups.isUsed ? new Map() : run.output.holders('Secret', 'ConfigMap');
-    const wronglyHidden = run.lookups.ownAsked.filter((id) => !written.has(id));
+    // A ConfigMap of the chart's may be how it remembers things, so it is hidden only if that makes the chart draw for it.
+    const isOwn = (id: string): boolean =>
+      written.has(id) && (id.startsWith('Secret/') || holdsDraw(written.get(id), run));
+    const wronglyHidden = run.lookups.ownAsked.filter((id) => !isOwn(id));
     // A chart that writes a Secret only while there is none does not write it once it is live, so Argo CD's mark counts too.
     const wronglyShown = [...run.lookups.shown].filter(
       ([id, live]) =>
-        id.startsWith('Secret/') && !foreign.has(id) && (written.has(id) || isTrackedBy(live, application)),
+        !foreign.has(id) && (written.has(id) || (id.startsWith('Secret/') && isTrackedBy(live, application))),
     );
     if (!(run instanceof Complaint) && (wronglyHidden.length + wronglyShown.length === 0 || round >= MAX_ROUNDS)) {
       const secrets = [...written.keys()].filter((id) => id.startsWith('Secret/') && !foreign.has(id));
@@ -44,6 +48,13 @@ export async function survey(
     for (const id of wronglyHidden) foreign.add(id);
     own = new Set([...own, ...wronglyShown.map(([id]) => id)].filter((id) => !foreign.has(id)));
   }
+}
+
+function holdsDraw(configMap: ValueMap, run: Run | Complaint): boolean {
+  const text = JSON.stringify(configMap.data ?? {}).toLowerCase();
+  const isThere = (value: string): boolean =>
+    value.length >= 4 && [value, encodeBase64(value)].some((form) => text.includes(form.toLowerCase()));
+  return !(run instanceof Complaint) && run.calls.some(({ value }) => typeof value === 'string' && isThere(value));
 }
 
 function isTrackedBy(object: ValueMap, application: string): boolean {

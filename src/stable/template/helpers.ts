@@ -7,9 +7,9 @@ import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES, type Nature } from './
 export const HELPERS_PATH = 'templates/_purser.tpl';
 export const CHANNEL = 'purser/v1';
 
-const NAMING_KEYS = ['name', 'username', 'user', 'userName', 'login', 'id', 'key', 'host', 'email'];
+const NAMING_KEYS = ['name', 'username', 'user', 'userName', 'login', 'id', 'key', 'email'];
 const RESTORE_TYPE: Partial<Record<Nature, string>> = {
-  number: 'int $value',
+  number: 'atoi $value',
   time: 'toDate "2006-01-02T15:04:05.999999999Z07:00" $value',
   certificate: 'buildCustomCert (b64enc $value.Cert) (b64enc $value.Key)',
 };
@@ -31,8 +31,10 @@ const recordedAt = (key: string): string => `get (include "purser.recorded" . | 
 
 function drawing(name: string, arity: number, nature: Nature, isRecorded: boolean): string {
   const real = [name, ...allArguments(arity)].join(' ');
-  const asked = `$answer := ${ask('draw', `${WHERE} "args" (toJson .args | sha256sum)`)}
-    if not (hasKey $answer "value"); $answer = ${ask('report', `"value" (${real})`)}; end
+  // Numbers travel as text, since JSON would round large ones.
+  const [bounds, made] = nature === 'number' ? ['"bounds" (toStrings .args)', `toString (${real})`] : ['', real];
+  const asked = `$answer := ${ask('draw', `${WHERE} "args" (toJson .args | sha256sum) ${bounds}`)}
+    if not (hasKey $answer "value"); $answer = ${ask('report', `"value" (${made})`)}; end
     $value := $answer.value`;
   const drawn = `${isRecorded ? `$value := ${recordedAt('.site')}` : asked}; ${give(RESTORE_TYPE[nature] ?? '$value')}`;
   // durationRound reads the clock only when it is given a time.
@@ -59,14 +61,20 @@ const REPORT_SORTING = `if and (hasKey . "root") (gt (len $all) 1); $_ := ${ask(
 const FIXED: Record<string, string> = {
   // The chart that is running, and a name for the entry of each `range` around the call. A mere position has none.
   where: `if kindIs "map" .root; if kindIs "map" .root.Template; .root.Template.BasePath; end; end
-    range .entries; with include "purser.entry" .; " "; sha256sum .; end; end`,
+    range $entry := .entries; with include "purser.entry" .
+      " "; sha256sum .; ":"; print . (include "purser.content" (index $entry 1)) | sha256sum
+    end; end`,
   entry: `$key := index . 0; $item := index . 1
     if kindIs "string" $key; $key
     else if has (kindOf $item) (list "string" "float64" "int64"); $item
     else if typeIs "map[string]interface {}" $item
       with coalesce ${NAMING_KEYS.map((key) => `$item.${key}`).join(' ')}; toJson .
-      else; range $item; if kindIs "string" .; quote .; end; end; end
+      else; include "purser.content" $item; end
     end`,
+  // An entry's text, two levels deep. It may hold the whole context, which is too large to write out.
+  content: `if typeIs "map[string]interface {}" .; range .
+      if kindIs "string" .; quote .; else if typeIs "map[string]interface {}" .; range .; if kindIs "string" .; quote .; end; end; end
+    end; end`,
   mark: `$_ := ${ask('mark', WHERE)}`,
   include: `${checkArity(2)}; include "purser.mark" .; include ${argument(0)} ${argument(1)}`,
   tpl: `${checkArity(2)}; $text := ${argument(0)}

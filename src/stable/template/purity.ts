@@ -28,15 +28,19 @@ export function purityOf(files: readonly ChartFile[], values: readonly (string |
     }
   }
 
-  const readable = files.filter((file) => !isTemplate(file) && isInput(file));
+  const readable = inputsAmong(files).filter((file) => !isTemplate(file));
   const strings = [...values, ...readable.map(({ content }) => content)];
   const reachesTpl = strings.some((text) => text.includes('{{') && mayBeImpureTemplate(text.toString()));
   return reachesTpl && templates.some(({ content }) => content.includes('tpl')) ? 'impure' : purity;
 }
 
-/** Whether the file can bear on what the templates write. */
-export function isInput({ name }: ChartFile): boolean {
-  return !/^crds\/|^(README|CHANGELOG)[^/]*$|^values\.schema\.json$/.test(name);
+/** The files that can bear on what the templates write. CRDs and manuals are large, and count only where a template names them. */
+export function inputsAmong(files: readonly ChartFile[]): ChartFile[] {
+  const readers = files.filter((file) => isTemplate(file) && file.content.includes('.Files'));
+  const unread = ['crds/', 'README', 'CHANGELOG', 'values.schema'].filter(
+    (start) => !readers.some(({ content }) => content.includes(`"${start}`)),
+  );
+  return files.filter(({ name }) => !unread.some((start) => name.startsWith(start)));
 }
 
 function mayBeImpureTemplate(text: string): boolean {
