@@ -6,7 +6,8 @@ import type { Content, Part } from '../../references/reference.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { isMap } from '../../yaml/value.ts';
 
-const AFTER_YAML_KEY = /^\s*(?:- +)*(?:[^\s:]+: +|- +)$/;
+const AFTER_YAML_KEY = /^\s*(?:- +)*(?:[^\s:]+: +|- +)(.*)$/;
+const IN_SINGLE_QUOTES = /(?:^|[\s=:,([])'[^']*$/;
 
 /** `parts`, in which each reference refuses a value that does not fit the text around it. */
 export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
@@ -19,9 +20,9 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
     if (part.reference instanceof PurserError || before === '') return part;
 
     const next = parts[index + 1];
-    const endsLine = next === undefined || (typeof next === 'string' && /^\r?\n/.test(next));
+    const after = typeof next === 'object' ? 'x' : (next?.split(/\r?\n| #/, 1)[0] ?? '');
     const check = (content: Content): Content => {
-      if (isMap(content) || fits(asBytes(content).toString(), before, endsLine)) return content;
+      if (isMap(content) || fits(asBytes(content).toString(), before, after)) return content;
       throw new PurserError(
         'value',
         'the value would need quoting or indenting in the text around it, and the gateway cannot tell what the template would do',
@@ -32,11 +33,14 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
   });
 }
 
-function fits(value: string, before: string, endsLine: boolean): boolean {
+function fits(value: string, before: string, after: string): boolean {
+  if (IN_SINGLE_QUOTES.test(before) && value.includes("'")) return false;
   const isInQuotes = before.replace(/\\./g, '').split('"').length % 2 === 0;
   if (isInQuotes) return !/["\\\p{Cc}]/u.test(value);
   if (before.trim() === '') return !value.trimEnd().includes('\n');
-  return !endsLine || !AFTER_YAML_KEY.test(before) || readsBack(value);
+  // Where the line is YAML with a harmless value, it must still be with this one.
+  const start = AFTER_YAML_KEY.exec(before)?.[1];
+  return start === undefined || !readsBack(`${start}x${after}`) || readsBack(start + value + after);
 }
 
 function readsBack(value: string): boolean {
