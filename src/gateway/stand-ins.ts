@@ -15,6 +15,8 @@ export interface StandIn {
   value?: { content: Content; isSecret: boolean };
   /** Why the read failed. That is forgiven if the reference turns out to be a child Application's. */
   failures?: PurserError[];
+  /** Whether the read that failed would have sent its value, and no stand-in. */
+  isPublic?: boolean;
 }
 
 const ID_LENGTH = 20;

@@ -99,7 +99,7 @@ export class Inputs {
       return value;
     } catch (error) {
       const failures = failuresOf(error).map((failure) => failure.at(showReference(found)));
-      return this.standIns.issue({ found, path: [], failures });
+      return this.standIns.issue({ found, path: [], failures, isPublic: this.isPublic(found) });
     }
   }
 

@@ -30,9 +30,11 @@ export async function resolveManifests(
 
   // Where references are left alone, a stand-in turns back into the reference that it stands for.
   for (const { manifest, object, path, parts, location } of otherStandInFields(manifests, standIns, fields)) {
-    // The hydrator would commit what the templates made of a stand-in for a value that could not be read.
-    const forgivesFailure = mayHaveSecrets(application) || belongsToChild(object, path);
-    for (const standIn of standIns.findAll(parts)) if (forgivesFailure || !standIn.failures) seen.add(standIn);
+    for (const standIn of standIns.findAll(parts)) {
+      // A failed read must not change the output: it is forgiven only where the reference would have stayed anyway.
+      const wouldStay = belongsToChild(object, path) || (mayHaveSecrets(application) && !standIn.isPublic);
+      if (wouldStay || !standIn.failures) seen.add(standIn);
+    }
     failures.attempt(() => setField(object, path, restoreReferences(parts, standIns)), ...location);
     manifest.markEdited();
   }
