@@ -53,4 +53,10 @@ describe('a source with references', () => {
     expect(await failureOf({ reference: SETTING, stored, chart })).toBe('the store is down');
     expect(await rendered({ reference: SECRET, stored, chart })).toEqual(chart(SECRET));
   });
+
+  it('refuses a secret that ends up in a CRD, where nothing would resolve it', async () => {
+    const chart = (a: unknown) => ({ kind: 'CustomResourceDefinition', spec: { caBundle: btoa(String(a)) } });
+
+    expect(await failureOf({ reference: SECRET, stored: 'hunter2', chart })).toContain('ends up in a CRD');
+  });
 });

@@ -1,5 +1,5 @@
 import { Failures, PurserError } from '../../errors/error.ts';
-import { belongsToChild } from '../../manifests/exempt.ts';
+import { annotation, belongsToChild, isUnderIgnoredKey } from '../../manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../manifests/manifest.ts';
 import { findFields, setField } from '../../references/fields.ts';
 import { foundIn } from '../../references/reference.ts';
@@ -8,7 +8,7 @@ import type { Pass } from '../../render/pass.ts';
 import { showReference } from '../../render/read-fields.ts';
 import { substitute } from '../../render/substitute.ts';
 import { mayHaveSecrets } from '../../tenancy/application.ts';
-import { formatPath } from '../../yaml/value.ts';
+import { formatPath, type Path, type ValueMap } from '../../yaml/value.ts';
 import type { StandIn, StandIns } from '../stand-ins.ts';
 import { withEmbeddingChecks } from './embedding.ts';
 import { restoreReferences, swapStandIns } from './swap.ts';
@@ -34,6 +34,7 @@ export async function resolveManifests(
       // A failed read must not change the output: it is forgiven only where the reference would have stayed anyway.
       const wouldStay = belongsToChild(object, path) || (mayHaveSecrets(application) && !standIn.isPublic);
       if (wouldStay || !standIn.failures) seen.add(standIn);
+      if (isStrandedInCrd(standIn, object, path)) failures.add(stranded(standIn), ...location);
     }
     failures.attempt(() => setField(object, path, restoreReferences(parts, standIns)), ...location);
     manifest.markEdited();
@@ -85,6 +86,21 @@ function refuseData({ parts, location }: ManifestField, { sentData }: StandIns, 
   if (!suspects.some(({ text }) => [...sentData].some((data) => data.includes(text)))) return;
   const message = 'a stored value looks like a placeholder, and cannot be told apart from one';
   failures.add(new PurserError('reference', message, 'Remove the annotation avp.kubernetes.io/path.'), ...location);
+}
+
+/** Nobody asked for a reference to stay in a CRD, and nothing resolves it there. */
+function isStrandedInCrd({ value }: StandIn, object: ValueMap, path: Path): boolean {
+  const isAskedFor = annotation(object, 'purser/ignore') === 'true' || isUnderIgnoredKey(object, path);
+  return object.kind === 'CustomResourceDefinition' && value?.isSecret === true && !isAskedFor;
+}
+
+function stranded({ found }: StandIn): PurserError {
+  return new PurserError(
+    'policy',
+    'this secret ends up in a CRD, where references are not resolved',
+    'Keep the value in a ConfigMap, or add ?public=true to the reference.',
+    [showReference(found)],
+  );
 }
 
 function unused({ found }: StandIn): PurserError {
