@@ -59,4 +59,12 @@ describe('a source with references', () => {
 
     expect(await failureOf({ reference: SECRET, stored: 'hunter2', chart })).toContain('ends up in a CRD');
   });
+
+  it('does not let the hydrator commit stored text that would be taken for a reference', async () => {
+    const given = { reference: SETTING, stored: { note: SECRET }, caller: 'hydrator' };
+    const ignored = (spec: unknown) => ({ kind: 'Job', metadata: IGNORED, spec });
+
+    expect(await failureOf({ ...given, chart: (spec) => ({ kind: 'Job', spec }) })).toContain('looks like a reference');
+    expect(await rendered({ ...given, chart: ignored })).toEqual(ignored({ note: SECRET }));
+  });
 });

@@ -1,5 +1,5 @@
 import { Failures, PurserError } from '../../errors/error.ts';
-import { annotation, belongsToChild, isUnderIgnoredKey } from '../../manifests/exempt.ts';
+import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../../manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../manifests/manifest.ts';
 import { findFields, setField } from '../../references/fields.ts';
 import { foundIn } from '../../references/reference.ts';
@@ -35,6 +35,8 @@ export async function resolveManifests(
       const wouldStay = belongsToChild(object, path) || (mayHaveSecrets(application) && !standIn.isPublic);
       if (wouldStay || !standIn.failures) seen.add(standIn);
       if (isStrandedInCrd(standIn, object, path)) failures.add(stranded(standIn), ...location);
+      if (application.caller === 'hydrator' && becomesReference(standIn, object, path))
+        failures.add(lookalike(standIn), ...location);
     }
     failures.attempt(() => setField(object, path, restoreReferences(parts, standIns)), ...location);
     manifest.markEdited();
@@ -100,6 +102,21 @@ function stranded({ found }: StandIn): PurserError {
     'this secret ends up in a CRD, where references are not resolved',
     'Keep the value in a ConfigMap, or add ?public=true to the reference.',
     [showReference(found)],
+  );
+}
+
+/** Text from a stored document has no reference of its own, and a hydrated branch is searched for references again. */
+function becomesReference(standIn: StandIn, object: ValueMap, path: Path): boolean {
+  const isLeftAlone = isIgnored(object) || isUnderIgnoredKey(object, path) || belongsToChild(object, path);
+  return standIn.path.length > 0 && standIn.value?.isSecret === false && !isLeftAlone;
+}
+
+function lookalike({ found, path }: StandIn): PurserError {
+  return new PurserError(
+    'value',
+    'stored text looks like a reference, and would be taken for one in the hydrated branch',
+    'Give that value a reference of its own, or list its key in the annotation purser/ignore-keys.',
+    [showReference(found), formatPath(path)],
   );
 }
 
