@@ -67,4 +67,10 @@ describe('a source with references', () => {
     expect(await failureOf({ ...given, chart: (spec) => ({ kind: 'Job', spec }) })).toContain('looks like a reference');
     expect(await rendered({ ...given, chart: ignored })).toEqual(ignored({ note: SECRET }));
   });
+
+  it('shows the templates that a secret is empty', async () => {
+    const chart = (a: unknown) => ({ kind: 'Job', spec: a ? { a } : { isUnset: true } });
+
+    expect(await rendered({ reference: SECRET, stored: '', chart })).toEqual(chart(''));
+  });
 });

@@ -80,6 +80,8 @@ export class Inputs {
     if (content === null) return null;
 
     const leaf = Buffer.isBuffer(content) ? (utf8Text(content) ?? content) : (content as Value);
+    // A stand-in would get past `required`, `default` and `if`, and the empty text would then be deployed.
+    if (leaf === '') return leaf;
     const isText = typeof leaf === 'string';
     if (!isSecret && !Buffer.isBuffer(leaf) && !(isText && holdsMarker(leaf))) {
       if (isText) this.standIns.sentData.add(leaf);
