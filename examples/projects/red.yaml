@@ -28,6 +28,11 @@ subjects:
   - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }
   - { kind: ServiceAccount, name: purser-watch, namespace: argocd }
 ---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: red
+---
 # What the project may read. With list and watch, `purser watch` sees a change at once; with get alone, it polls.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -25,7 +25,7 @@ export function exampleSettings() {
 /** `purserKubeconfig` is Purser's own account. The projects are `red` and `blue`, each with a namespace of its name. */
 export async function startProjectCluster(flags = []) {
   const kube = await startKubernetes(flags);
-  for (const name of ['argocd', 'red', 'blue']) await kube.createNamespace(name);
+  await kube.createNamespace('argocd');
   await kube.api('POST', '/api/v1/namespaces/argocd/serviceaccounts', { metadata: { name: 'argocd-repo-server' } });
   for (const kind of ['Application', 'AppProject']) {
     await kube.api('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', minimalCrd(kind));
@@ -56,11 +56,12 @@ export async function startProjectCluster(flags = []) {
 
 /** Lets each project log in to Vault with its ServiceAccount, and read `kv/PROJECT/*`. */
 export async function trustCluster(vault, kube, projects) {
+  kube.apply(repositoryFile('examples/projects/vault-reviewer.yaml'));
   await vault.api('POST', 'sys/auth/kubernetes', { type: 'kubernetes' });
   await vault.api('POST', 'auth/kubernetes/config', {
     kubernetes_host: kube.server,
     kubernetes_ca_cert: readFileSync(kube.caFile, 'utf8'),
-    token_reviewer_jwt: kube.adminToken,
+    token_reviewer_jwt: await kube.tokenOf('purser-vault', 'vault-reviewer'),
     disable_local_ca_jwt: true,
   });
   for (const project of projects) {
