@@ -5,8 +5,9 @@ import { checkExpansion } from '../yaml/limits.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { typePlainScalar } from '../yaml/scalars.ts';
 import { skimYaml } from '../yaml/skim.ts';
-import { isMap, scalars, textAt, type Value, valueAt } from '../yaml/value.ts';
-import { Manifest } from './manifest.ts';
+import { isMap, scalars, type Value, valueAt } from '../yaml/value.ts';
+import { holdsCiphertext, isSopsEncrypted, mayCarryCiphertext } from './ciphertext.ts';
+import { describeObject, Manifest } from './manifest.ts';
 
 /** A document without a kind. */
 export interface Stray {
@@ -39,12 +40,20 @@ export function requireManifests(documents: (Manifest | Stray)[], origin: string
   if (strays.length === 0) return documents as Manifest[];
   const next = 'Give it a kind, or move it out of what is rendered.';
   throw new AggregateError(
-    strays.map(({ line }) => new PurserError('input', `the document at line ${line} has no kind`, next, [origin])),
+    strays.map(({ root, line }) =>
+      isMap(root) && isSopsEncrypted(root)
+        ? encryptedManifest().at(origin, holdsCiphertext(describeObject(root)) ? `line ${line}` : describeObject(root))
+        : new PurserError('input', `the document at line ${line} has no kind`, next, [origin]),
+    ),
   );
 }
 
-export function isSopsEncrypted(root: Value): boolean {
-  return textAt(root, 'sops', 'mac')?.startsWith('ENC[') ?? false;
+export function encryptedManifest(file = 'FILE'): PurserError {
+  return new PurserError(
+    'input',
+    'this manifest is encrypted by SOPS, and would be deployed that way',
+    `Keep only the values in it, and refer to them from a plain Secret: ref+sops://${file}#/KEY`,
+  );
 }
 
 function splitYaml(text: string): { body: string; line: () => number }[] {
@@ -93,7 +102,7 @@ function readJson(roots: Value[], sourceLength: number, origin: string): (Manife
 
 function toDocument(root: Value, line: () => number, origin: string, text?: string): Manifest | Stray {
   const kind = valueAt(root, 'kind');
-  if (!isMap(root) || typeof kind !== 'string' || kind === '' || isSopsEncrypted(root)) {
+  if (!isMap(root) || typeof kind !== 'string' || kind === '' || (isSopsEncrypted(root) && !mayCarryCiphertext(root))) {
     return {
       root,
       get line() {

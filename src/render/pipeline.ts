@@ -1,6 +1,7 @@
 import { once } from '../async/memo.ts';
 import { Failures, PurserError } from '../errors/error.ts';
 import type { Repository } from '../files/repository.ts';
+import { checkCiphertext } from '../manifests/ciphertext.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readManifests } from '../manifests/read.ts';
 import type { Origin } from '../reads/leave.ts';
@@ -99,6 +100,7 @@ async function produce(source: Source | ExternalSource, pass: Pass): Promise<Man
   if (source.type === 'helm') return (await import('./helm/render.ts')).renderChart(source, pass);
   const manifests = await readSource(source, pass);
   const failures = new Failures();
+  checkCiphertext(manifests, failures);
   await substitute(collectFields(manifests, pass.dialect, failures), pass, failures);
   return manifests;
 }

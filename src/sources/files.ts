@@ -3,8 +3,9 @@ import { basename, dirname, join } from 'node:path';
 import { Failures, PurserError } from '../errors/error.ts';
 import { type Repository, readInput } from '../files/repository.ts';
 import { walkFiles } from '../files/walk.ts';
+import { isSopsEncrypted } from '../manifests/ciphertext.ts';
 import { Manifest } from '../manifests/manifest.ts';
-import { isSopsEncrypted, readDocuments, requireManifests, type Stray } from '../manifests/read.ts';
+import { encryptedManifest, readDocuments, requireManifests, type Stray } from '../manifests/read.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 import { decodeFile } from '../yaml/text.ts';
 import { isMap, valueAt } from '../yaml/value.ts';
@@ -92,8 +93,7 @@ function readFile(name: string, text: string, otherFiles: FilesSource['otherFile
   const strays = documents.filter((document): document is Stray => !(document instanceof Manifest));
   if (strays.length > 0 && strays.every(({ root }) => isSopsEncrypted(root))) {
     if (!strays.some(({ root }) => valueAt(root, 'kind') && valueAt(root, 'apiVersion'))) return [];
-    const next = `Keep only the values in it, and refer to them from a plain Secret: ref+sops://${name}#/KEY`;
-    throw new PurserError('input', 'this manifest is encrypted by SOPS, and would be deployed that way', next, [name]);
+    throw encryptedManifest(name).at(name);
   }
   const isMeantAsManifest = ({ root }: Stray): boolean =>
     isMap(root) &&

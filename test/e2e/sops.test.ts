@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { newSopsKey } from '../support/sops.js';
 import { lacks } from '../support/tools.js';
 import { codesIn, refused, resolved } from '../support/values.js';
-import { base64, Workspace } from '../support/workspace.js';
+import { base64, secretValues, Workspace } from '../support/workspace.js';
 
 const BODY = `# A comment
 list:
@@ -130,6 +130,48 @@ describe.skipIf(lacks('sops', 'age-keygen'))('files that sops wrote', () => {
     expect(message).not.toContain('hunter2');
     encrypt('keyless.yaml', 'a: b\n');
     expect(await refused(workspace, wholeFiles(['keyless.yaml']), { SOPS_AGE_KEY: '' })).toContain('no age key');
+  });
+
+  const SECRET = 'apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  pw: hunter2\n';
+
+  test.skipIf(lacks('helm'))('an encrypted value file is refused, and works as a reference', async () => {
+    workspace.chart('chart', { 'secret.yaml': SECRET.replace('hunter2', '{{ .Values.pw | quote }}') });
+    const text = encrypt('chart/secrets.yaml', 'pw: hunter2\n');
+    const options = { cwd: 'chart' };
+    expect(await workspace.failure(['render', '-f', 'secrets.yaml'], options)).toContain('ref+sops://secrets.yaml');
+    const [secret] = await workspace.objects(['render', '-f', 'ref+sops://secrets.yaml'], options);
+    expect(secretValues(secret)).toEqual({ pw: 'hunter2' });
+    workspace.write({ 'chart/values.yaml': text });
+    expect(await workspace.failure(['render'], options)).toContain('Secret/db > stringData.pw');
+  });
+
+  test.skipIf(lacks('kustomize'))('ciphertext from a kustomization is refused, and a reference works', async () => {
+    const render = (kustomization: object): string[] => {
+      workspace.write({ 'overlay/kustomization.yaml': kustomization });
+      return ['render', 'overlay'];
+    };
+    encrypt('overlay/db.env', 'PW=hunter2\n');
+    encrypt('overlay/secret.yaml', SECRET, '--encrypted-regex', '^stringData$');
+    for (const kustomization of [
+      { secretGenerator: [{ name: 'db', envs: ['db.env'] }] },
+      { secretGenerator: [{ name: 'db', files: ['db.env'] }] },
+      { resources: ['secret.yaml'] },
+    ]) {
+      expect(await workspace.failure(render(kustomization))).toMatch(/encrypted by SOPS.*Secret\/db.*ref\+sops:/s);
+    }
+    const literals = ['PW=ref+sops://db.env#/PW'];
+    const [secret] = await workspace.objects(render({ secretGenerator: [{ name: 'db', literals }] }));
+    expect(secretValues(secret)).toEqual({ PW: 'hunter2' });
+  });
+
+  test('objects that are meant to carry ciphertext keep it', async () => {
+    const custom = 'apiVersion: isindir.github.com/v1alpha3\nkind: SopsSecret\nspec: {secretTemplates: [{name: a}]}\n';
+    const file = encrypt('meant/a.yaml', custom, '--encrypted-suffix', 'Templates');
+    const ignored = SECRET.replace('name: db', 'name: db, annotations: {purser/ignore: "true"}');
+    encrypt('meant/b.yaml', ignored, '--encrypted-regex', '^stringData$');
+    workspace.write({ 'meant/c.json': { apiVersion: 'v1', kind: 'ConfigMap', data: { file } } });
+    const objects = await workspace.objects(['render', 'meant']);
+    expect(objects.map((object) => JSON.stringify(object).includes('ENC[AES256_GCM'))).toEqual([true, true, true]);
   });
 
   test('no path or link leads out of the repository', async () => {

@@ -1,5 +1,6 @@
 // A chart's values as a stack of layers, weakest first, and the references in them that take effect.
 import { Failures, PurserError } from '../../errors/error.ts';
+import { holdsCiphertext, isSopsEncrypted } from '../../manifests/ciphertext.ts';
 import { asBytes, asValue } from '../../references/content.ts';
 import { type Field, findFields } from '../../references/fields.ts';
 import { soleReference } from '../../references/fill.ts';
@@ -49,7 +50,18 @@ export async function loadLayers(
       'reference' in file ? readStored(file.reference, resolver, failures) : [written(file.name, file.content)],
     ),
   );
+  for (const layer of files.flat()) failures.attempt(() => refuseEncrypted(layer), layer.name);
   return [...defaults, ...files.flat(), ...(source.values ? [written('the inline values', source.values)] : [])];
+}
+
+/** A template may hash or cut the ciphertext, so the output alone would not always show it. */
+function refuseEncrypted(layer: Layer): void {
+  if (!holdsCiphertext(layer.text ?? '') || !isSopsEncrypted(rootOf(layer))) return;
+  throw new PurserError(
+    'input',
+    'this value file is encrypted by SOPS, and Helm would take the ciphertext for the values',
+    `Give it as a reference, after -f or in valueFiles: ref+sops://${layer.name} (the path starts at the chart's folder).`,
+  );
 }
 
 function scopesOf(chart: Chart, charts: readonly string[]): Path[] {

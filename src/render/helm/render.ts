@@ -1,5 +1,6 @@
 import { Failures, failuresOf, PurserError } from '../../errors/error.ts';
 import { Scratch } from '../../files/private.ts';
+import { checkCiphertext, holdsCiphertext } from '../../manifests/ciphertext.ts';
 import { isIgnored } from '../../manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../manifests/manifest.ts';
 import { readManifests } from '../../manifests/read.ts';
@@ -90,6 +91,8 @@ async function finish(manifests: Manifest[], data: ValueDatum[], pass: Pass, ren
   const stored = data.filter(isStored);
   await checkQuoting(manifests, stored, renderTwin, failures);
   checkNumbers(manifests, stored, failures);
+  // Ciphertext that came from a store or a lookup is data.
+  if (!data.some(({ bytes }) => holdsCiphertext(bytes.toString()))) checkCiphertext(manifests, failures);
   checkEmptyLines(manifests, stored, failures);
   failures.throwIfAny();
   await checkCharacters(manifests, stored, renderTwin, failures);
