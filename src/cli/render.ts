@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { basename, dirname, resolve } from 'node:path';
+import { basename, dirname, relative, resolve } from 'node:path';
 import { Failures } from '../errors/error.ts';
 import { isInside, Repository, readInput } from '../files/repository.ts';
 import { printJson, printYaml } from '../manifests/print.ts';
@@ -24,7 +24,8 @@ export const help = `Usage: purser render [PATH|-] [FLAGS]
 Renders a Helm chart, a kustomization or plain files, and resolves the references in them.
 
   -n, --namespace NAME        The destination namespace
-      --app NAME              Whose generated values to use (default: the release name, else the folder's)
+      --app NAME              Whose generated values to use (default: the release name, else the folder's path
+                              in the repository)
       --project NAME          The Argo CD project, whose identity and settings apply
       --config FILE           The settings file (default: PURSER_CONFIG, else the stores' usual variables)
       --state-dir DIR         Where generated values are kept
@@ -108,8 +109,8 @@ export async function run(args: string[]): Promise<string> {
 
   const isFolder = path !== '-' && statSync(path, { throwIfNoEntry: false })?.isDirectory();
   const directory = resolve(isFolder ? path : dirname(path));
-  const application = applicationOf(flags, path === '-' ? undefined : basename(directory));
   const repository = repositoryOf(flags, directory);
+  const application = applicationOf(flags, path === '-' ? undefined : folderNameIn(repository));
   const type = isFolder ? detectType(directory) : 'files';
   const misplaced = Object.keys(CHART_FLAGS).find((flag) => flag in flags);
   if (type !== 'helm' && misplaced)
@@ -127,6 +128,11 @@ export async function run(args: string[]): Promise<string> {
   const { manifests, notices } = await render({ source, tenant, repository });
   printNotices(notices);
   return print(manifests);
+}
+
+/** The whole path, so that `a/prod` and `b/prod` do not share their generated values. */
+function folderNameIn({ root, directory }: Repository): string {
+  return relative(root, directory) || basename(directory);
 }
 
 /** Inside a plugin of the operator's own making, what Argo CD says cannot be overridden by a flag. */

@@ -95,3 +95,15 @@ test('a file past the size limit is refused', async () => {
   truncateSync(join(workspace.write({ 'a.yaml': MAP }).repo, 'a.yaml'), 129 * 2 ** 20);
   expect(await workspace.failure(['render'])).toContain('a.yaml is larger than 128 MiB');
 });
+
+test('folders of one name have their own generated values, from any working directory', async () => {
+  const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'a' }, stringData: { a: 'ref+generated://a' } };
+  workspace.write({ 'a/prod/s.json': secret, 'b/prod/s.json': secret, 'prod/s.json': secret });
+  const first = await workspace.objects(['render', 'a/prod']);
+  expect(await workspace.objects(['render', 'b/prod'])).not.toEqual(first);
+  expect(await workspace.objects(['render'], { cwd: 'a/prod' })).toEqual(first);
+  expect(await workspace.objects(['render', 'prod', '--app', 'a/prod'])).toEqual(first);
+  expect(await workspace.objects(['render', 'prod'])).toEqual(
+    await workspace.objects(['render', 'b/prod', '--app', 'prod']),
+  );
+});
