@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { Failures, PurserError } from '../errors/error.ts';
 import { type Repository, readInput } from '../files/repository.ts';
 import { walkFiles } from '../files/walk.ts';
@@ -56,7 +56,7 @@ export async function readFiles(
 }
 
 async function listFiles(
-  { path, recurse, include, exclude, only }: FilesSource,
+  { path, recurse, include, exclude, only, otherFiles }: FilesSource,
   repository: Repository,
 ): Promise<{ folder: string; names: string[] }> {
   const status = statSync(repository.confine(path), { throwIfNoEntry: false });
@@ -73,7 +73,7 @@ async function listFiles(
     names = names.filter((name) => (!include || matches(include, name)) && !matches(exclude, name));
   }
   if (names.length === 0) throw noManifests(`no YAML or JSON files were found in ${path}`);
-  refuseOtherSources(names);
+  refuseOtherSources(path, names, otherFiles);
   return { folder: path, names };
 }
 
@@ -105,11 +105,22 @@ function readFile(name: string, text: string, otherFiles: FilesSource['otherFile
 }
 
 /** Read as plain files, a chart or a kustomization would give the wrong objects. */
-function refuseOtherSources(names: string[]): void {
-  const name = names.find((each) => [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(each)));
+function refuseOtherSources(folder: string, names: string[], otherFiles: FilesSource['otherFiles']): void {
+  // To AVP, any file with a kind is a manifest.
+  const isManifest = (name: string): boolean =>
+    otherFiles === 'refuse' &&
+    readDocuments(decodeFile(readInput(join(folder, name), name) ?? Buffer.alloc(0)), name).every(
+      (document) => document instanceof Manifest,
+    );
+  const name = names.find((each) => [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(each)) && !isManifest(each));
   if (!name) return;
   const what = basename(name) === 'Chart.yaml' ? 'a Helm chart' : 'a kustomization';
-  const next = `Render that folder by itself: purser render ${dirname(name)}`;
+  const inner = relative('.', join(folder, dirname(name))) || '.';
+  const build = basename(name) === 'Chart.yaml' ? 'helm template' : 'kustomize build';
+  const next =
+    otherFiles === 'refuse'
+      ? `The file has no kind. Move it out of the folder, or pipe in the output of \`${build} ${inner}\`, with - as the path.`
+      : `Render that folder by itself: purser render ${inner}`;
   throw new PurserError('input', `this is ${what}, not plain manifests`, next, [name]);
 }
 

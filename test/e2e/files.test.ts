@@ -107,3 +107,15 @@ test('folders of one name have their own generated values, from any working dire
     await workspace.objects(['render', 'b/prod', '--app', 'prod']),
   );
 });
+
+test('generate takes a kustomization with a kind for a manifest, as AVP does, and hints name usable paths', async () => {
+  const kustomization = { apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization', resources: ['a.yaml'] };
+  const options = { env: { AVP_TYPE: 'sops' } };
+  workspace.write({ 'app/base/a.yaml': MAP, 'app/base/kustomization.yaml': kustomization });
+  expect(await workspace.objects(['generate', 'app'], options)).toEqual([...parseObjects(MAP), kustomization]);
+  expect(await workspace.failure(['render', 'app'])).toContain('purser render app/base');
+  workspace.write({ 'app/base/kustomization.yaml': 'resources: [a.yaml]\n' });
+  expect(await workspace.failure(['generate', 'app'], options)).toMatch(
+    /base\/kustomization.yaml\n.*kustomize build app\/base`/,
+  );
+});
