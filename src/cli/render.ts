@@ -163,7 +163,7 @@ function applicationOf(flags: Flags, folderName: string | undefined): Applicatio
 function repositoryOf(flags: Flags, directory: string): Repository {
   if (process.env.ARGOCD_APP_NAME) {
     const checkout = argoCdCheckout(process.env, process.cwd());
-    return new Repository(checkout.root, checkout.confine(directory));
+    return new Repository(checkout.root, checkout.confine(directory), false, checkout.rootHint);
   }
   return flags['repo-root'] === undefined
     ? Repository.around(directory)

@@ -8,11 +8,15 @@ export class Repository {
   readonly root: string;
   readonly directory: string;
 
-  /** `isGuess`: no checkout was found, so `root` is merely the folder that is being rendered. */
+  /**
+   * `isGuess`: no checkout was found, so `root` is merely the folder that is being rendered.
+   * `rootHint`: how the user names another root.
+   */
   constructor(
     root: string,
     directory: string,
     readonly isGuess = false,
+    readonly rootHint = 'For purser render and purser refs, --repo-root names a wider root.',
   ) {
     this.root = realPath(root);
     this.directory = realPath(directory);
@@ -40,7 +44,7 @@ export class Repository {
     throw new PurserError(
       'outside-repository',
       `${shownAs} leads outside the repository`,
-      'Move the file into the repository. On the command line, --repo-root names a wider root.',
+      `Move the file into the repository. ${this.rootHint}`,
     );
   }
 

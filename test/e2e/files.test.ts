@@ -2,7 +2,7 @@
 import { readFileSync, symlinkSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { ROOT } from '../support/tools.js';
+import { lacks, ROOT } from '../support/tools.js';
 import { codesIn } from '../support/values.js';
 import { execute, find, parseObjects, secretValues, Workspace } from '../support/workspace.js';
 
@@ -118,4 +118,16 @@ test('generate takes a kustomization with a kind for a manifest, as AVP does, an
   expect(await workspace.failure(['generate', 'app'], options)).toMatch(
     /base\/kustomization.yaml\n.*kustomize build app\/base`/,
   );
+});
+
+test.skipIf(lacks('kustomize'))('the plugin, run by hand in an overlay, asks for the source path', async () => {
+  workspace.write({
+    'base/a.yaml': MAP,
+    'base/kustomization.yaml': { resources: ['a.yaml'] },
+    'prod/kustomization.yaml': { resources: ['../base'] },
+    'settings.yaml': { tenancy: { mode: 'single' } },
+  });
+  const args = ['plugin', 'generate', '--config', '../settings.yaml'];
+  expect(await workspace.failure(args, { cwd: 'prod' })).toContain('set ARGOCD_APP_SOURCE_PATH');
+  expect(await workspace.objects(args, { cwd: 'prod', env: { ARGOCD_APP_SOURCE_PATH: 'prod' } })).toHaveLength(1);
 });
