@@ -1,10 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { ageIdentities } from '../config/age.ts';
 import { sopsFromEnvironment } from '../config/environment.ts';
+import { failuresOf, PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/repository.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../stable/ledger/backup.ts';
 import { type StateStore, stateError } from '../state/store.ts';
-import { printNotices, readArguments, readStandardInput, usageError } from './command.ts';
+import { Tenant } from '../tenancy/tenant.ts';
+import { personalSettings, printNotices, readArguments, readStandardInput, usageError } from './command.ts';
 import { findOwner, STATE_FLAGS, STATE_FLAGS_HELP, stateOf } from './ledgers.ts';
 
 export const help = `Usage:
@@ -15,7 +17,7 @@ export const help = `Usage:
 
   -r, --recipient KEY   Who can open the backup; repeatable
   -i, --identity FILE   The age key that opens it (default: SOPS_AGE_KEY_FILE)
-      --force           Replace a ledger that is already there
+      --force           Replace a ledger that is already there; move to a project that does not exist yet
 ${STATE_FLAGS_HELP}
 
 Example:
@@ -80,8 +82,20 @@ async function moveState(state: StateStore, flags: Flags, [application, newName]
   const to = { project: flags['to-project'] || from.project, application: newName || application };
   if (to.project === from.project && to.application === application)
     throw usageError('give a new name, or --to-project');
+  if (to.project !== from.project && !flags.force) await checkProject(to.project, flags);
   await moveLedger(state, from, to, flags.force);
   return `moved ${from.project}/${application} to ${to.project}/${to.application}\n`;
+}
+
+/** Under a mistyped project, no render would find the ledger. Purser's own account may only ask for a token. */
+async function checkProject(project: string, flags: Flags): Promise<void> {
+  const tenant = new Tenant(await personalSettings(flags), { project, caller: 'person', options: {} }, process.env);
+  if (!tenant.isPerProject) return;
+  await tenant.client().catch((error) => {
+    const reason = failuresOf(error).map(({ message }) => message).join('; ');
+    const next = 'Correct --to-project, or set the project up first. --force moves the ledger anyway, over any that is there.';
+    throw new PurserError('identity', `the project ${project} cannot be confirmed: ${reason}`, next);
+  });
 }
 
 async function deleteState(state: StateStore, flags: Flags, [application]: string[]): Promise<string> {

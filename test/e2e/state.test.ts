@@ -138,6 +138,14 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
       expect(await workspace.failure(['state', 'delete', 'old'], { env })).toContain('nothing has been generated');
     });
 
+    it('move refuses a project that does not exist, unless forced', async () => {
+      await values(app('astray'));
+      const args = ['move', 'astray', '--to-project', 'bleu'];
+      expect(await workspace.failure(['state', ...args], { env })).toMatch(/purser-bleu.*--force/s);
+      await command(...args, '--force');
+      await command('delete', 'astray', '--project', 'bleu');
+    });
+
     it('a damaged, foreign or newer ledger stops the render, and is left as it is', async () => {
       const { a } = await values(app('hurt'));
       const good = await read('hurt');
