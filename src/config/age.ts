@@ -10,6 +10,6 @@ export function ageIdentities({ ageKey = '', ageKeyFile }: { ageKey?: string; ag
   throw new PurserError(
     'settings',
     'no age key is configured',
-    'Set SOPS_AGE_KEY_FILE, or ageKeyFile in the settings.',
+    'Set ageKeyFile in the settings file, or without such a file SOPS_AGE_KEY_FILE.',
   );
 }

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from '../async/memo.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
+import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -70,7 +71,7 @@ export function run(program: string, args: readonly string[], { env, cwd, signal
 }
 
 function outOfTime(program: string): PurserError {
-  return new PurserError('unavailable', `${program} did not finish in time`, 'Try again, or raise timeoutSeconds.');
+  return new PurserError('unavailable', `${program} did not finish in time`, `Try again. ${HOW_TO_WAIT_LONGER}`);
 }
 
 function killed(program: string, signal: string): PurserError {

@@ -2,6 +2,7 @@
 import { isAbsolute, join } from 'node:path';
 import type { Settings } from '../config/schema.ts';
 import { failuresOf, PurserError } from '../errors/error.ts';
+import { HOW_TO_ADD_VAULT } from '../errors/hints.ts';
 import { Repository, readInput } from '../files/repository.ts';
 import { parseRefFile, type RefFile } from '../references/ref-file.ts';
 import { invalidReference, type Reference } from '../references/reference.ts';
@@ -50,7 +51,7 @@ function storeFor({ address, namespace }: RefFile, { stores = {} }: Settings): s
   if (chosen) return chosen.name;
 
   if (address === undefined && vaults.length === 0) {
-    throw new PurserError('settings', 'no Vault is configured', 'Set VAULT_ADDR, or add a store to the settings file.');
+    throw new PurserError('settings', 'no Vault is configured', HOW_TO_ADD_VAULT);
   }
   const [what, variable] =
     atAddress.length > 0

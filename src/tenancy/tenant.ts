@@ -2,6 +2,7 @@ import { memo, once } from '../async/memo.ts';
 import { deadline } from '../async/time.ts';
 import type { Options, Settings, StoreSettings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
+import { HOW_TO_ADD_VAULT } from '../errors/hints.ts';
 import { suggestNearest } from '../errors/nearest.ts';
 import type { KubernetesClient } from '../kubernetes/client.ts';
 import type { Environment } from '../process/run.ts';
@@ -61,15 +62,11 @@ export class Tenant {
     const store = Object.hasOwn(stores, name) ? stores[name] : undefined;
     if (store && this.isPerProject) refuseSharedCredentials(this.operatorSettings, this.project, name, store);
     if (store) return store;
-    const hint =
+    const next =
       name === 'vault'
-        ? 'Set VAULT_ADDR, or add'
-        : `${suggestNearest(name, [...Object.keys(stores), 'generated'])}Otherwise add`;
-    throw new PurserError(
-      'settings',
-      `no store named "${name}" is configured`,
-      `${hint} it under \`stores\` in the settings file.`,
-    );
+        ? HOW_TO_ADD_VAULT
+        : `${suggestNearest(name, [...Object.keys(stores), 'generated'])}Otherwise add it under \`stores\` in the settings file.`;
+    throw new PurserError('settings', `no store named "${name}" is configured`, next);
   }
 
   /** Purser's own account in the management cluster: for the state and for Argo CD's objects, never for a reference. */

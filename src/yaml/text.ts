@@ -1,6 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { PurserError } from '../errors/error.ts';
 
+/** The first bytes of gzip, zip, xz and zstd files, in hexadecimal. */
+const ARCHIVE = /^(1f8b|504b0304|fd377a58|28b52ffd)/;
+
 /** The text of a file as people save it: UTF-8 or UTF-16, with or without a byte order mark, any line ending. */
 export function decodeFile(bytes: Buffer): string {
   const text = decodeCharacters(bytes).replace(/^\ufeff+/, '');
@@ -11,6 +14,10 @@ export function decodeFile(bytes: Buffer): string {
 
 function decodeCharacters(bytes: Buffer): string {
   const [first, second] = bytes;
+  if (ARCHIVE.test(bytes.toString('hex', 0, 4))) {
+    const next = 'Unpack it, and name what it holds. For a packed chart: tar -xzf FILE, then render the folder.';
+    throw new PurserError('input', 'this is a compressed archive', next);
+  }
   if (bytes.length % 2 === 0) {
     if ((first === 0xff && second === 0xfe) || (first && second === 0)) return bytes.toString('utf16le');
     if ((first === 0xfe && second === 0xff) || (first === 0 && second)) {

@@ -1,6 +1,7 @@
 // Plain files as input.
 import { readFileSync, symlinkSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { lacks, ROOT } from '../support/tools.js';
 import { codesIn } from '../support/values.js';
@@ -130,4 +131,9 @@ test.skipIf(lacks('kustomize'))('the plugin, run by hand in an overlay, asks for
   const args = ['plugin', 'generate', '--config', '../settings.yaml'];
   expect(await workspace.failure(args, { cwd: 'prod' })).toContain('set ARGOCD_APP_SOURCE_PATH');
   expect(await workspace.objects(args, { cwd: 'prod', env: { ARGOCD_APP_SOURCE_PATH: 'prod' } })).toHaveLength(1);
+});
+
+test('a packed chart is named as an archive', async () => {
+  workspace.write({ 'shop-0.1.0.tgz': gzipSync(MAP) });
+  expect(await workspace.failure(['render', 'shop-0.1.0.tgz'])).toContain('tar -xzf');
 });

@@ -82,6 +82,10 @@ describe.skipIf(lacks('vault'))('Vault', () => {
       VAULT_TOKEN: auth.client_token,
     });
     expect(message.match(/^error.*/gm)).toEqual(['error[denied]: Vault denies reading kv/data/other']);
+    const misspelled = ['ref+vault://kv/data/shop#/pw', '<path:kv/shop#pw>'];
+    expect(await refused(workspace, misspelled, { VAULT_TOKEN: auth.client_token })).toMatch(
+      /denied.*leave out \/data\/.*denied.*write \/data\//s,
+    );
   });
 
   test('60 references to 3 paths cost 3 reads, after a 429 and a 502', async () => {

@@ -52,7 +52,8 @@ export class VaultStore implements Store {
     }
 
     const pinned = kvVersion === '1' ? undefined : version;
-    const response = await memo(this.#reads, `${path}?${pinned ?? ''}`, () => this.#session.get(path, pinned));
+    const hint = spellingHint(syntax, path, kvVersion);
+    const response = await memo(this.#reads, `${path}?${pinned ?? ''}`, () => this.#session.get(path, pinned, path, hint));
     if (response.status === 404) return absent(path, pinned, response.json);
 
     const data = valueAt(response.json, 'data');
@@ -106,6 +107,13 @@ function isIssued(path: string, answer: Value | undefined): boolean {
   if (textAt(answer, 'lease_id')) return true;
   const type = textAt(answer, 'mount_type');
   return !STATIC_ROLE.test(path) && (type ? !KV_TYPE.test(type) : !valueAt(answer, 'lease_duration'));
+}
+
+/** Under a narrow policy, a path in the other syntax's spelling is denied before Vault can say that it is wrong. */
+function spellingHint(syntax: Address['syntax'], path: string, kvVersion: string | undefined): string {
+  if (syntax === 'vals') return path.includes('/data/data/') ? 'In ref+vault://, leave out /data/. ' : '';
+  const lacksData = syntax === 'avp' && kvVersion !== '1' && !/\/(meta)?data\//.test(path);
+  return lacksData ? 'On a KV 2 mount, write /data/ after the mount. ' : '';
 }
 
 function absent(path: string, version: string | undefined, answer: Value | undefined): Absent {

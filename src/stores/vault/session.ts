@@ -21,8 +21,8 @@ export class VaultSession {
     this.#obtain = tokenSource(api, tenant);
   }
 
-  /** Returns a success or a 404. */
-  async get(path: string, version?: string, shownAs = path): Promise<HttpResponse> {
+  /** Returns a success or a 404. `hint` leads the next step after a denial. */
+  async get(path: string, version?: string, shownAs = path, hint = ''): Promise<HttpResponse> {
     for (let replacements = 0; ; replacements++) {
       this.#token ??= this.#obtain();
       const token = await this.#token;
@@ -43,7 +43,7 @@ export class VaultSession {
         this.#token = memo(this.#successors, token, () => this.#obtain(token));
         if ((await this.#token) !== token) continue;
       }
-      throw token === undefined || isDead ? notLoggedIn(token) : denied(shownAs);
+      throw token === undefined || isDead ? notLoggedIn(token) : denied(shownAs, hint);
     }
   }
 
@@ -62,13 +62,13 @@ function notLoggedIn(token: string | undefined): PurserError {
     token === undefined
       ? 'Vault denies access without a token'
       : 'Vault denies the token: it is wrong, expired or revoked';
-  return new PurserError('denied', message, "Set a valid VAULT_TOKEN, or the store's `auth` in the settings.");
+  return new PurserError('denied', message, "Set the store's `auth` in the settings file, or without such a file a valid VAULT_TOKEN.");
 }
 
-function denied(path: string): PurserError {
+function denied(path: string, hint: string): PurserError {
   return new PurserError(
     'denied',
     `Vault denies reading ${path}`,
-    "Check that the mount exists, and that the role's policy grants read on the path.",
+    `${hint}Check that the mount exists, and that the role's policy grants read on the path.`,
   );
 }
