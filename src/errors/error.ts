@@ -36,6 +36,16 @@ export class PurserError extends Error {
   }
 }
 
+/** Failures, with the notices that came before them and may explain them. */
+export class FailuresWithNotices extends AggregateError {
+  constructor(
+    failures: readonly PurserError[],
+    readonly notices: readonly string[],
+  ) {
+    super(failures);
+  }
+}
+
 /** The failures that `error` stands for. Anything else is a bug, and is thrown on. */
 export function failuresOf(error: unknown): PurserError[] {
   if (error instanceof PurserError) return [error];

@@ -1,16 +1,30 @@
-import { PurserError, systemCode } from './error.ts';
+import { FailuresWithNotices, PurserError, systemCode } from './error.ts';
 
-/** The text that a user sees for anything thrown. */
+/** The text that a user sees for anything thrown. Equal failures appear once, with all their places. */
 export function report(error: unknown): string {
-  if (error instanceof AggregateError && error.errors.length > 0) {
-    return [...new Set(error.errors.map(report))].join('');
+  const groups = new Map<string, { failure: PurserError; places: Set<string> }>();
+  const unexpected = new Set<string>();
+  for (const each of flatten(error)) {
+    if (each instanceof PurserError) {
+      const key = JSON.stringify([each.code, each.message, each.next]);
+      const group = groups.get(key) ?? { failure: each, places: new Set() };
+      if (each.location.length > 0) group.places.add(each.location.join(' > '));
+      groups.set(key, group);
+    } else unexpected.add(reportUnexpected(each));
   }
-  if (error instanceof PurserError) {
-    const lines = [`error[${error.code}]: ${error.message}`];
-    if (error.location.length > 0) lines.push(`  at: ${error.location.join(' > ')}`);
-    return `${lines.join('\n')}\n  next: ${error.next}\n`;
-  }
-  return reportUnexpected(error);
+  return [
+    ...(error instanceof FailuresWithNotices ? error.notices : []).map((notice) => `notice: ${notice}\n`),
+    ...[...groups.values()].map(({ failure, places }) => reportFailure(failure, [...places])),
+    ...unexpected,
+  ].join('');
+}
+
+function flatten(error: unknown): unknown[] {
+  return error instanceof AggregateError && error.errors.length > 0 ? error.errors.flatMap(flatten) : [error];
+}
+
+function reportFailure({ code, message, next }: PurserError, places: string[]): string {
+  return `error[${code}]: ${message}\n${places.map((place) => `  at: ${place}\n`).join('')}  next: ${next}\n`;
 }
 
 /** A library's message may quote the data it failed on, so only the kind and the stack frames are shown. */

@@ -1,5 +1,5 @@
 import { once } from '../async/memo.ts';
-import { Failures, PurserError } from '../errors/error.ts';
+import { Failures, FailuresWithNotices, failuresOf, PurserError } from '../errors/error.ts';
 import type { Repository } from '../files/repository.ts';
 import { checkCiphertext } from '../manifests/ciphertext.ts';
 import type { Manifest } from '../manifests/manifest.ts';
@@ -62,7 +62,10 @@ export async function render(request: RenderRequest): Promise<Rendered> {
 
 async function renderUntilStored(request: RenderRequest, stores: Stores): Promise<Stored> {
   while (!request.tenant.signal.aborted) {
-    const rendered = await renderAndStore(request, stores);
+    const notices = new Set<string>();
+    const rendered = await renderAndStore(request, stores, notices).catch((error) => {
+      throw notices.size > 0 ? new FailuresWithNotices(failuresOf(error), [...notices]) : error;
+    });
     if (rendered) return rendered;
   }
   throw new PurserError('state', 'other renders kept changing the ledger until the time was up', 'Render again.');
@@ -72,8 +75,8 @@ async function renderUntilStored(request: RenderRequest, stores: Stores): Promis
 async function renderAndStore(
   { source, tenant, repository, dialect = { isAvp: false } }: RenderRequest,
   stores: Stores,
+  notices: Set<string>,
 ): Promise<Stored | undefined> {
-  const notices = new Set<string>();
   const notify = (text: string): void => void notices.add(text);
   let session: LedgerSession | undefined;
   let generated: GeneratedStore | undefined;

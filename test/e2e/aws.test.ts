@@ -9,7 +9,7 @@ import { makeCertificate } from '../support/gateway.js';
 import { secretOf, settingsIn } from '../support/projects.js';
 import { listen } from '../support/servers.js';
 import { lacks } from '../support/tools.js';
-import { codesIn, refused, resolved, withSpec } from '../support/values.js';
+import { failuresIn, codesIn, refused, resolved, withSpec } from '../support/values.js';
 import { base64, parseObjects, secretValues, Workspace } from '../support/workspace.js';
 
 const DB = '{ "password" : "hunter2",\n  "port": 5432 }\n';
@@ -102,7 +102,7 @@ describe.skipIf(lacks('moto'))('AWS', () => {
       'ref+awsssm://many?mode=singleparam': 'nothing at /many',
     };
     const message = await refused(workspace, Object.keys(faults));
-    expect(message.split(/^(?=error\[)/m)).toEqual(Object.values(faults).map((text) => expect.stringContaining(text)));
+    expect(failuresIn(message)).toEqual(Object.values(faults).map((text) => expect.stringContaining(text)));
     expect(message).not.toMatch(/hunter2|not json/);
   });
 

@@ -12,7 +12,7 @@ import {
   settingsIn,
 } from '../support/projects.js';
 import { lacks, ROOT } from '../support/tools.js';
-import { codesIn } from '../support/values.js';
+import { failuresIn, codesIn } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { base64, parseObjects, Workspace } from '../support/workspace.js';
 
@@ -187,6 +187,6 @@ describe.skipIf(lacks('vault', 'helm'))('ExternalSecret output', () => {
     ];
     const objects = faults.map(([object]) => object);
     const message = await workspace.failure([...RENDER, '--secret-store', 'vault'], given(objects));
-    expect(message.split(/^(?=error\[)/m)).toEqual(faults.map(([, words]) => expect.stringContaining(words)));
+    expect(failuresIn(message)).toEqual(faults.map(([, words]) => expect.stringContaining(words)));
   });
 });

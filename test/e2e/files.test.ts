@@ -137,3 +137,8 @@ test('a packed chart is named as an archive', async () => {
   workspace.write({ 'shop-0.1.0.tgz': gzipSync(MAP) });
   expect(await workspace.failure(['render', 'shop-0.1.0.tgz'])).toContain('tar -xzf');
 });
+
+test.skipIf(lacks('helm'))('a failed render still prints the notice that explains it', async () => {
+  workspace.chart('shop', { 'a.yaml': '{{ required "no zone" (lookup "v1" "ConfigMap" "a" "cloud").data }}' });
+  expect(await workspace.failure(['render', 'shop'])).toMatch(/^notice: .*pass --live.*no zone/s);
+});

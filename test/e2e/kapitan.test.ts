@@ -6,7 +6,7 @@ import { compileCatalog, KAPITAN, MOUNT, REVEAL, sourceTag, writeRef } from '../
 import { startRelay } from '../support/relay.js';
 import { freePort } from '../support/servers.js';
 import { lacks, ROOT, tool } from '../support/tools.js';
-import { codesIn } from '../support/values.js';
+import { failuresIn, codesIn } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { base64, parseObjects, secretValues, Workspace } from '../support/workspace.js';
 
@@ -138,7 +138,7 @@ describe.skipIf(lacks('vault', 'openssl'))('Kapitan references', () => {
       [base64('?{vaultkv:t/app/plain}')]: 'mistyped or encoded',
     };
     const message = await refused(Object.keys(faults));
-    const reports = message.split(/^(?=error\[)/m);
+    const reports = failuresIn(message);
     expect(reports).toEqual(Object.values(faults).map((words) => expect.stringContaining(words)));
     expect(message).not.toMatch(/hunter2|aHVudGVyMg/);
   });

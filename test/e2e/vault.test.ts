@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startRelay } from '../support/relay.js';
 import { lacks } from '../support/tools.js';
-import { codesIn, refused, resolved } from '../support/values.js';
+import { failuresIn, codesIn, refused, resolved } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { Workspace } from '../support/workspace.js';
 
@@ -71,7 +71,7 @@ describe.skipIf(lacks('vault'))('Vault', () => {
       '<path:auth/token/lookup-self#id>': "Purser's own login",
       '<path:auth/token/lookup/#id>': "Purser's own login",
     };
-    const errors = (await refused(workspace, Object.keys(expected))).split(/^(?=error)/m);
+    const errors = failuresIn(await refused(workspace, Object.keys(expected)));
     expect(errors).toEqual(Object.values(expected).map((text) => expect.stringContaining(text)));
   });
 

@@ -100,10 +100,7 @@ export function argoObject(kind, name, spec) {
   return { apiVersion: 'argoproj.io/v1alpha1', kind, metadata: { name }, spec };
 }
 
-/** The code of each error in a message. */
-export function errorCodes(stderr) {
-  return [...stderr.matchAll(/^error\[(.+?)\]/gm)].map(([, code]) => code);
-}
+export { codesIn as errorCodes } from './values.js';
 
 let folders = 0;
 

@@ -20,7 +20,16 @@ export function refused(workspace, spec, env) {
   return workspace.failure(['render', '-'], withSpec(spec, env));
 }
 
-/** The code of each error in a message. */
+/** The errors in a message, one for each place. */
+export function failuresIn(message) {
+  const reports = message.split(/^(?=error\[)/m).filter((text) => text.startsWith('error['));
+  return reports.flatMap((text) => {
+    const places = text.match(/^ {2}at: .*\n/gm) ?? [''];
+    return places.map((place) => text.replace(/(^ {2}at: .*\n)+/m, () => place));
+  });
+}
+
+/** The code of each error in a message, once for each place. */
 export function codesIn(message) {
-  return [...message.matchAll(/^error\[([\w-]+)\]/gm)].map(([, code]) => code);
+  return failuresIn(message).map((text) => /[\w-]+(?=\])/.exec(text)[0]);
 }

@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { asArgoCd, chartYaml, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
 import { eventually, listen } from '../../support/servers.js';
 import { lacks } from '../../support/tools.js';
+import { failuresIn } from '../../support/values.js';
 import { Workspace } from '../../support/workspace.js';
 
 const GENERATE = ['plugin', 'generate'];
@@ -47,7 +48,7 @@ describe.skipIf(lacks('helm'))('a chart stays inside its repository', () => {
       `${remote.url}/v.yaml`,
     ];
     const message = await failure('app', { valueFiles, ignoreMissingValueFiles: true });
-    expect(message.split(OUTSIDE)).toHaveLength(valueFiles.length + 1);
+    expect(failuresIn(message).join('').split(OUTSIDE)).toHaveLength(valueFiles.length + 1);
     expect(await failure('app', { fileParameters: { x: '../../outside/values.yaml' } })).toContain(OUTSIDE);
     expect(await workspace.failure(['render', 'app', '-f', 'env/link.yaml'])).toContain(OUTSIDE);
   });
