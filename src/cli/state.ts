@@ -92,8 +92,11 @@ async function checkProject(project: string, flags: Flags): Promise<void> {
   const tenant = new Tenant(await personalSettings(flags), { project, caller: 'person', options: {} }, process.env);
   if (!tenant.isPerProject) return;
   await tenant.client().catch((error) => {
-    const reason = failuresOf(error).map(({ message }) => message).join('; ');
-    const next = 'Correct --to-project, or set the project up first. --force moves the ledger anyway, over any that is there.';
+    const reason = failuresOf(error)
+      .map(({ message }) => message)
+      .join('; ');
+    const next =
+      'Correct --to-project, or set the project up first. --force moves the ledger anyway, over any that is there.';
     throw new PurserError('identity', `the project ${project} cannot be confirmed: ${reason}`, next);
   });
 }

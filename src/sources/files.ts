@@ -112,7 +112,9 @@ function refuseOtherSources(folder: string, names: string[], otherFiles: FilesSo
     readDocuments(decodeFile(readInput(join(folder, name), name) ?? Buffer.alloc(0)), name).every(
       (document) => document instanceof Manifest,
     );
-  const name = names.find((each) => [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(each)) && !isManifest(each));
+  const name = names.find(
+    (each) => [...KUSTOMIZATION_FILES, 'Chart.yaml'].includes(basename(each)) && !isManifest(each),
+  );
   if (!name) return;
   const what = basename(name) === 'Chart.yaml' ? 'a Helm chart' : 'a kustomization';
   const inner = relative('.', join(folder, dirname(name))) || '.';

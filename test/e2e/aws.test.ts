@@ -9,7 +9,7 @@ import { makeCertificate } from '../support/gateway.js';
 import { secretOf, settingsIn } from '../support/projects.js';
 import { listen } from '../support/servers.js';
 import { lacks } from '../support/tools.js';
-import { failuresIn, codesIn, refused, resolved, withSpec } from '../support/values.js';
+import { codesIn, failuresIn, refused, resolved, withSpec } from '../support/values.js';
 import { base64, parseObjects, secretValues, Workspace } from '../support/workspace.js';
 
 const DB = '{ "password" : "hunter2",\n  "port": 5432 }\n';

@@ -12,7 +12,7 @@ import {
   settingsIn,
 } from '../support/projects.js';
 import { lacks, ROOT } from '../support/tools.js';
-import { failuresIn, codesIn } from '../support/values.js';
+import { codesIn, failuresIn } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { base64, parseObjects, Workspace } from '../support/workspace.js';
 

@@ -6,7 +6,7 @@ import { compileCatalog, KAPITAN, MOUNT, REVEAL, sourceTag, writeRef } from '../
 import { startRelay } from '../support/relay.js';
 import { freePort } from '../support/servers.js';
 import { lacks, ROOT, tool } from '../support/tools.js';
-import { failuresIn, codesIn } from '../support/values.js';
+import { codesIn, failuresIn } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { base64, parseObjects, secretValues, Workspace } from '../support/workspace.js';
 

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { lacks } from '../support/tools.js';
-import { failuresIn, codesIn, refused, resolved } from '../support/values.js';
+import { codesIn, failuresIn, refused, resolved } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { base64, secretValues, Workspace } from '../support/workspace.js';
 
@@ -89,9 +89,11 @@ describe.skipIf(lacks('vault'))('references in manifests', () => {
 
   test('a Secret that would be invalid is refused without its values', async () => {
     const message = await failure(object('Secret', { data: { a: ref('pw'), b: ref('port') } }));
-    expect(failuresIn(message).join('').match(/not base64\n.*/g)).toEqual(
-      ['a', 'b'].map((key) => expect.stringContaining(`Secret/shop > data.${key}`)),
-    );
+    expect(
+      failuresIn(message)
+        .join('')
+        .match(/not base64\n.*/g),
+    ).toEqual(['a', 'b'].map((key) => expect.stringContaining(`Secret/shop > data.${key}`)));
     expect(message).not.toMatch(/hunter2|6432/);
   });
 
@@ -104,7 +106,11 @@ describe.skipIf(lacks('vault'))('references in manifests', () => {
     );
     expect([secretValues(first), secretValues(second), map.data]).toEqual(Array(3).fill({ A: 'one', B: '2' }));
     const message = await failure(object('ConfigMap', { data: { a: whole, b: `all: ${whole}` } }));
-    expect(failuresIn(message).join('').match(/names a whole secret/g)).toHaveLength(2);
+    expect(
+      failuresIn(message)
+        .join('')
+        .match(/names a whole secret/g),
+    ).toHaveLength(2);
   });
 
   test('indent and indentBlock keep YAML inside a string valid', async () => {

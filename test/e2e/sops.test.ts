@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { newSopsKey } from '../support/sops.js';
 import { lacks } from '../support/tools.js';
-import { failuresIn, codesIn, refused, resolved } from '../support/values.js';
+import { codesIn, failuresIn, refused, resolved } from '../support/values.js';
 import { base64, secretValues, Workspace } from '../support/workspace.js';
 
 const BODY = `# A comment
@@ -120,13 +120,21 @@ describe.skipIf(lacks('sops', 'age-keygen'))('files that sops wrote', () => {
     };
     workspace.write(changed);
     const message = await refused(workspace, wholeFiles(Object.keys(changed).map((name) => `${name}?default=x#/a`)));
-    expect(failuresIn(message).join('').match(/fails its integrity check/g)).toHaveLength(8);
+    expect(
+      failuresIn(message)
+        .join('')
+        .match(/fails its integrity check/g),
+    ).toHaveLength(8);
   });
 
   test('a plain file, or a missing key, is named as the cause', async () => {
     workspace.write({ 'plain.yaml': 'a: hunter2\n', 'plain.env': 'A=hunter2\n' });
     const message = await refused(workspace, wholeFiles(['plain.yaml#/a', 'plain.env#/A']));
-    expect(failuresIn(message).join('').match(/encrypted by SOPS/g)).toHaveLength(2);
+    expect(
+      failuresIn(message)
+        .join('')
+        .match(/encrypted by SOPS/g),
+    ).toHaveLength(2);
     expect(message).not.toContain('hunter2');
     encrypt('keyless.yaml', 'a: b\n');
     expect(await refused(workspace, wholeFiles(['keyless.yaml']), { SOPS_AGE_KEY: '' })).toContain('no age key');

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startRelay } from '../support/relay.js';
 import { lacks } from '../support/tools.js';
-import { failuresIn, codesIn, refused, resolved } from '../support/values.js';
+import { codesIn, failuresIn, refused, resolved } from '../support/values.js';
 import { startVault } from '../support/vault.js';
 import { Workspace } from '../support/workspace.js';
 

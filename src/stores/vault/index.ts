@@ -53,7 +53,9 @@ export class VaultStore implements Store {
 
     const pinned = kvVersion === '1' ? undefined : version;
     const hint = spellingHint(syntax, path, kvVersion);
-    const response = await memo(this.#reads, `${path}?${pinned ?? ''}`, () => this.#session.get(path, pinned, path, hint));
+    const response = await memo(this.#reads, `${path}?${pinned ?? ''}`, () =>
+      this.#session.get(path, pinned, path, hint),
+    );
     if (response.status === 404) return absent(path, pinned, response.json);
 
     const data = valueAt(response.json, 'data');

@@ -62,7 +62,11 @@ function notLoggedIn(token: string | undefined): PurserError {
     token === undefined
       ? 'Vault denies access without a token'
       : 'Vault denies the token: it is wrong, expired or revoked';
-  return new PurserError('denied', message, "Set the store's `auth` in the settings file, or without such a file a valid VAULT_TOKEN.");
+  return new PurserError(
+    'denied',
+    message,
+    "Set the store's `auth` in the settings file, or without such a file a valid VAULT_TOKEN.",
+  );
 }
 
 function denied(path: string, hint: string): PurserError {
