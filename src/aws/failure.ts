@@ -1,4 +1,5 @@
 import { PurserError, systemCode } from '../errors/error.ts';
+import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 
 const DENIED = /AccessDenied|Unauthori[sz]ed|Unrecognized|Token|Signature|IDPRejected|Decryption|KMS|InvalidKeyId/;
 const TRANSIENT = /Throttl|TooMany|LimitExceeded|Timeout|IDPCommunication/;
@@ -28,9 +29,10 @@ export function explain(error: unknown, service: string, action: string, signal:
   if (isRefusal && exception) {
     return new PurserError('reference', `${service} refuses ${action} (${problem})`, 'Check the name and the version.');
   }
+  const next = "Check the store's region and endpoint, and the account's request quota, then render again.";
   return new PurserError(
     'unavailable',
     `${service} is unavailable (${signal.aborted ? 'no answer in time' : problem})`,
-    "Check the store's region and endpoint, and the account's request quota, then render again.",
+    signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next,
   );
 }

@@ -3,6 +3,7 @@ import type { Agent, ClientRequest, IncomingHttpHeaders, IncomingMessage, Reques
 import { memo } from '../async/memo.ts';
 import { pause } from '../async/time.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
+import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 import { formatJson, parseJson } from '../yaml/json.ts';
 import { MAX_INPUT_BYTES } from '../yaml/limits.ts';
 import type { Value } from '../yaml/value.ts';
@@ -74,13 +75,14 @@ export class HttpClient {
     return transport;
   }
 
-  #unavailable({ url }: HttpRequest, problem: string): PurserError {
+  #unavailable({ url, signal }: HttpRequest, problem: string): PurserError {
     const next = /CERT|SSL|TLS|VERIFY|EPROTO/.test(problem)
       ? 'Check the address, the CA and the client certificate in the settings.'
       : problem === 'ERR_INVALID_CHAR'
         ? 'A token or a namespace holds a character that cannot go into a header. Remove it.'
         : 'Check that it is up, unsealed and reachable from here, then render again.';
-    return new PurserError('unavailable', `${this.peer} at ${url.origin} is unavailable (${problem})`, next);
+    const message = `${this.peer} at ${url.origin} is unavailable (${problem})`;
+    return new PurserError('unavailable', message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next);
   }
 }
 
