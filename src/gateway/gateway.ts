@@ -1,3 +1,4 @@
+import { unescape as percentDecode } from 'node:querystring';
 import { pause } from '../async/time.ts';
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
@@ -53,6 +54,12 @@ export async function serve(
     void observe(call, metrics, interceptor !== undefined);
     handle(call, interceptor, maxMessageBytes).catch((error) => call.end(statusFor(error, call).trailers));
   });
+  listener.onRefusal((reason) => {
+    log('warning', 'refused a connection', {
+      reason,
+      next: "Compare the client's TLS settings with --plaintext and --client-ca.",
+    });
+  });
 
   const port = await listenOn(listener.server, options.listen);
   const isReady = async (): Promise<boolean> => listener.server.listening && isServing(upstream);
@@ -107,6 +114,16 @@ async function isServing(upstream: Upstream): Promise<boolean> {
   const headers = { ':method': 'POST', ':path': METHODS.health, 'content-type': 'application/grpc', te: 'trailers' };
   return upstream.exchange(headers, Message.EMPTY.toBytes(), AbortSignal.timeout(HEALTH_TIMEOUT_MS)).then(
     ({ message }) => message.equals(SERVING),
-    () => false,
+    (error) => {
+      const reason =
+        error instanceof Status
+          ? percentDecode(String(error.trailers['grpc-message'] ?? error.message))
+          : report(error);
+      log('warning', 'the repo-server is not ready', {
+        reason,
+        next: 'Check the --upstream flags against its TLS settings.',
+      });
+      return false;
+    },
   );
 }

@@ -3,12 +3,7 @@ import type { Ledger } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { findValue } from './recover.ts';
 
-type Entry = Ledger['generated'][string] & {
-  /** The landings that were noted without a look at the cluster. */
-  unchecked?: string[];
-  /** Fingerprints of the sets of Secret keys that have been searched for the value, newest first. */
-  searched?: string[];
-};
+type Entry = Ledger['generated'][string];
 
 const SEARCHES_KEPT = 16;
 

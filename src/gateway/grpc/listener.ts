@@ -9,7 +9,7 @@ import {
   type ServerHttp2Stream,
 } from 'node:http2';
 import type { AddressInfo, Server, Socket } from 'node:net';
-import type { TlsOptions } from 'node:tls';
+import type { TLSSocket, TlsOptions } from 'node:tls';
 import { PurserError, systemCode } from '../../errors/error.ts';
 import { ignore, SESSION_OPTIONS, widenWindow } from './http2.ts';
 
@@ -44,6 +44,14 @@ export class Listener {
     this.server.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
       track(this.#streams, stream);
       onStream(stream, headers);
+    });
+  }
+
+  /** A client that fails the handshake makes no call, so this is the only sign of it. */
+  onRefusal(report: (reason: string) => void): void {
+    this.server.on('sessionError', (error) => report(systemCode(error) ?? 'protocol error'));
+    this.server.on('tlsClientError', (error, socket: TLSSocket) => {
+      report(String(socket.authorizationError ?? systemCode(error)));
     });
   }
 

@@ -1,10 +1,9 @@
 // References among `valueFiles`. The repo-server reads only files, so their documents join the inline values.
 import { PurserError } from '../../errors/error.ts';
 import { asBytes } from '../../references/content.ts';
-import { soleReference } from '../../references/fill.ts';
 import { holdsMarker } from '../../references/markers.ts';
-import { type Content, invalidReference } from '../../references/reference.ts';
-import { rootOf } from '../../render/helm/layers.ts';
+import type { Content } from '../../references/reference.ts';
+import { rootOf, valueFileReference } from '../../render/helm/layers.ts';
 import { showReference } from '../../render/read-fields.ts';
 import { decodeFile } from '../../yaml/text.ts';
 import { formatPath, isMap, mergeMaps, type Path, type ValueMap, valueAt } from '../../yaml/value.ts';
@@ -29,17 +28,16 @@ export async function readValuesFrom(entries: readonly string[], inputs: Inputs)
 }
 
 async function readDocument(entry: string, inputs: Inputs): Promise<ValueMap | undefined> {
-  const found = soleReference(inputs.scanExpanded(entry) ?? []);
+  const found = inputs.failures.attempt(() => valueFileReference(inputs.scanExpanded(entry) ?? []), 'valueFiles');
+  if (!found) return undefined;
   try {
-    if (!found)
-      throw invalidReference('a value file must be a path or one whole reference', 'Remove the text around it.');
     const resolved = await inputs.read(found);
     if (!resolved) return undefined;
     const { content, isSecret } = resolved;
     const document: Content = isMap(content) ? content : rootOf({ name: entry, text: decodeFile(asBytes(content)) });
     return inputs.disguise(found, { content: document, isSecret }) as ValueMap;
   } catch (error) {
-    inputs.failures.add(error, 'valueFiles', found ? showReference(found) : '');
+    inputs.failures.add(error, 'valueFiles', showReference(found));
     return undefined;
   }
 }

@@ -85,6 +85,16 @@ const release = z.object({
   plans: z.array(plan),
 });
 
+const generated = z.object({
+  value: z.string(),
+  createdAt: z.string(),
+  landings: z.array(z.string()),
+  /** The landings that were noted without a look at the cluster. */
+  unchecked: z.optional(z.array(z.string())),
+  /** Fingerprints of the sets of Secret keys that have been searched for the value, newest first. */
+  searched: z.optional(z.array(z.string())),
+});
+
 const ledger = z.object({
   format: z.literal(FORMAT),
   project: z.string(),
@@ -92,10 +102,7 @@ const ledger = z.object({
   /** The key for fingerprints. */
   salt: z.string(),
   /** The values of `ref+generated://`, by name. */
-  generated: z.record(
-    z.string(),
-    z.object({ value: z.string(), createdAt: z.string(), landings: z.array(z.string()) }),
-  ),
+  generated: z.record(z.string(), generated),
   releases: z.record(z.string(), release),
   /** Landings that `purser rotate` has freed: their live value is not adopted. */
   rotated: z.array(z.string()),

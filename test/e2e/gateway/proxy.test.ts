@@ -313,6 +313,7 @@ describe.skipIf(lacks('openssl'))('the gateway as a proxy', () => {
     expect(await callAs(client)).toEqual(CHUNK);
     for (const identity of [{}, other]) await expect(callAs(identity)).rejects.toThrow('UNAVAILABLE');
     await expect(callAs(client, misled)).rejects.toThrow(/no answer from the repo-server.*CERT/);
+    await eventually(() => own.log().includes('refused a connection'), 'a log line for the refusal');
     copyFileSync(renewed.certFile, front.certFile);
     copyFileSync(renewed.keyFile, front.keyFile);
     own.child.kill('SIGHUP');
