@@ -93,8 +93,22 @@ describe('deciding on a refresh', () => {
     world.run(HOUR, () => undefined);
     expect(world.record.reads).toHaveProperty('a');
     world.application.hasComparisonError = false;
-    world.run(2, () => undefined);
+    world.run(HOUR, () => undefined);
     expect(world.record.reads).toEqual({});
+  });
+
+  it.each([
+    ['no source', (): void => undefined],
+    ['only another source', (world: World): void => world.render({ sightings: new Map(), source: 'other' })],
+  ])('delivers a change after a Git outage in which %s was rendered', (_, duringOutage) => {
+    const world = new World();
+    world.stored = 'new';
+    world.application.hasComparisonError = true;
+    world.run(HOUR, () => duringOutage(world));
+    // Argo CD's next comparison is answered from its cache.
+    world.application.hasComparisonError = false;
+    world.run(HOUR);
+    expect(world.record.reads.a?.mark).toBe('new');
   });
 
   it.each([

@@ -14,7 +14,9 @@ export function settle(before: ReadsRecord, refresh: Refresh, application: Appli
   const isRendered = refresh.revisions.some((revision) => application.revisions.includes(revision));
   // A render that reads nothing at all leaves no trace.
   const isSilent = isLastAttempt && application.reconciledAt !== refresh.reconciledAt;
-  const isRestUnused = !application.hasComparisonError && !refresh.failure && (isRendered || isSilent);
+  // Argo CD may fail before any render, as when Git is down. That is kept, since its cache will clear the error.
+  const failure = refresh.failure ?? (application.hasComparisonError ? 'failed' : undefined);
+  const isRestUnused = !failure && (isRendered || isSilent);
 
   const record = structuredClone(before);
   const open: Refresh['wanted'] = {};
@@ -28,8 +30,8 @@ export function settle(before: ReadsRecord, refresh: Refresh, application: Appli
     else delete record.reads[name];
   }
   const left = Object.keys(open).length;
-  if (left > 0 && left === Object.keys(refresh.wanted).length) return undefined;
-  return { ...record, refresh: left > 0 ? { ...refresh, wanted: open, seen: {} } : undefined };
+  if (left > 0 && left === Object.keys(refresh.wanted).length && failure === refresh.failure) return undefined;
+  return { ...record, refresh: left > 0 ? { ...refresh, wanted: open, seen: {}, failure } : undefined };
 }
 
 function delivered(read: Read, wanted: string, seen: Refresh['seen'][string], isFruitless: boolean): Read {
