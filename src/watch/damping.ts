@@ -5,7 +5,9 @@ import type { Read } from '../reads/format.ts';
 const THRESHOLD = 6;
 const FIRST_HOLD_MS = 15_000;
 const LONGEST_HOLD_MS = 30 * 60_000;
-const CALM_AFTER_MS = 60_000;
+/** Enough for the longest hold. */
+const MOST_UNREST = 13;
+const CALMING_STEP_MS = 60_000;
 
 export interface Outcome {
   /** The render saw something else again than what the refresh was for. */
@@ -27,6 +29,9 @@ export function heldUntil({ unrest = 0, changedAt = '' }: Read): number {
   return Date.parse(changedAt) + Math.min(FIRST_HOLD_MS * 2 ** (unrest - THRESHOLD), LONGEST_HOLD_MS) || 0;
 }
 
-export function isCalmAgain(read: Read, now: number): boolean {
-  return now > Math.max(heldUntil(read), Date.parse(read.changedAt ?? '')) + CALM_AFTER_MS;
+/** Unrest fades step by step. If one pause ended it, so would a slow refresh or a long queue, each time round. */
+export function unrestAt(read: Read, now: number): number | undefined {
+  const quietMs = now - Math.max(heldUntil(read), Date.parse(read.changedAt ?? ''));
+  const left = Math.min(read.unrest ?? 0, MOST_UNREST) - Math.max(0, Math.floor(quietMs / CALMING_STEP_MS));
+  return left > 0 ? left : undefined;
 }

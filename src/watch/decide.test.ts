@@ -123,6 +123,31 @@ describe('deciding on a refresh', () => {
     expect(world.record.reads.a?.mark).toBe(world.stored);
   });
 
+  it('slows down for an object that changes all the time, also when each refresh takes over a minute', () => {
+    const world = new World(LOOKUP);
+    const start = (): void => void Object.assign(world.application, { refresh: 'hard' });
+    const tick = (): void => {
+      world.stored = String(world.now);
+      if (!world.application.refresh || world.now % 90_000 !== 0) return;
+      world.render({ output: 'same' });
+      world.application.refresh = undefined;
+    };
+    world.run(HOUR, start, tick);
+    expect(world.refreshes).toBeLessThan(15);
+  });
+
+  it('follows an object at once again after it has been quiet', () => {
+    const world = new World(LOOKUP);
+    const render = (): void => world.render({ output: world.stored });
+    world.run(24 * HOUR, render, () => Object.assign(world, { stored: String(world.now) }));
+    world.run(2 * HOUR, render);
+    for (const value of ['one', 'two', 'three']) {
+      world.stored = value;
+      world.run(3, render);
+      expect(world.record.reads.a?.mark).toBe(value);
+    }
+  });
+
   it('slows down when renders and polls never agree', () => {
     const world = new World();
     world.stored = 'seen by watch alone';

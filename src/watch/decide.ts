@@ -2,7 +2,7 @@
 import type { ApplicationView } from '../reads/application.ts';
 import type { Read, ReadsRecord, Refresh } from '../reads/format.ts';
 import { canChange, isDormant } from '../reads/subject.ts';
-import { heldUntil, isCalmAgain } from './damping.ts';
+import { heldUntil, unrestAt } from './damping.ts';
 import { settle } from './settle.ts';
 
 const FIRST_RETRY_MS = 2000;
@@ -79,7 +79,7 @@ function refreshFor(changes: Change[], { record: before, application, isRequeste
   const news = changes.filter(({ name, mark }) => wanted[name] !== mark);
   for (const { name, read, mark } of news) {
     wanted[name] = mark;
-    record.reads[name] = { ...read, changedAt: requestedAt, unrest: isCalmAgain(read, now) ? undefined : read.unrest };
+    record.reads[name] = { ...read, changedAt: requestedAt, unrest: unrestAt(read, now) };
   }
   const attempt = news.length > 0 ? 1 : (before.refresh?.attempt ?? 0) + (isRequested ? 1 : 0);
   record.epoch = requestedAt;
