@@ -19,9 +19,12 @@ function quote(text: string): string {
   return text.replace(/[%?#&\s\p{Cc}]/gu, encodeURIComponent);
 }
 
-/** Whether the application does without the read at the revisions that Argo CD compares it with. */
+/**
+ * Whether the application does without the read at the revisions that Argo CD compares it with. With several
+ * sources it is not known which revision is whose, so that must hold for all.
+ */
 export function isDormant({ omitted }: Read, revisions: readonly string[]): boolean {
-  return omitted?.revisions.some((revision) => revisions.includes(revision)) ?? false;
+  return revisions.length > 0 && revisions.every((revision) => omitted?.revisions.includes(revision));
 }
 
 /** A pinned version matters only until it exists. */

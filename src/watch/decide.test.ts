@@ -155,6 +155,15 @@ describe('deciding on a refresh', () => {
     expect(world.refreshes).toBeLessThan(10);
   });
 
+  it("follows a read that a preview dropped at the revision of the application's other source", () => {
+    const world = new World();
+    world.application.revisions = ['r1', 'r2'];
+    world.render({ sightings: new Map(), revision: 'r2' });
+    world.stored = 'new';
+    world.run(3);
+    expect(world.record.reads.a?.mark).toBe('new');
+  });
+
   it('keeps a dropped read for as long as Argo CD may go back to its cached render', () => {
     const world = new World();
     world.render({ sightings: new Map(), revision: 'r2' });
