@@ -41,7 +41,7 @@ const read = z.object({
   nature: z.optional(z.enum(['pinned', 'issued', 'repository'])),
   /** A plugin read it. Argo CD caches a plugin's output, so the refresh must be hard. */
   isCached: optionalFlag,
-  /** A digest of the one source, with its parameters, that reads it; absent if several do. */
+  /** A fingerprint of the one source, with its parameters, that reads it; absent if several do. */
   source: optionalText,
   /** Revisions of that source that do without it. */
   omitted: z.optional(z.object({ revisions: z.array(text), at: text })),

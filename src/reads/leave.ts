@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { PurserError } from '../errors/error.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import type { Ledger } from '../stable/ledger/format.ts';
@@ -44,7 +43,8 @@ export async function leaveRecord(
   const isRendered = 'manifests' in ending;
   const report: Report = {
     sightings: await sightingsOf(log, isRendered ? ending.ledger : undefined, tenant, marks),
-    source: createHash('sha256').update(origin.source).digest('base64url').slice(0, 12),
+    // Keyed, since a parameter or a variable may hold a secret, as under `purser exec`.
+    source: marks.of(origin.source).slice(0, 12),
     revision: origin.revision,
     isCached: origin.isCached,
     outcome: isRendered ? 'rendered' : outcomeOf(ending.error),
