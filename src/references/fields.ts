@@ -17,7 +17,8 @@ export function findFields(root: ValueMap, options: ScanOptions): Field[] {
     for (const [step, value] of Array.isArray(holder) ? holder.entries() : Object.entries(holder)) {
       if (typeof step === 'string' && holdsMarker(step)) {
         const found = foundIn(scan(step, { avp: {}, isKapitanOnly: options.isKapitanOnly }) ?? []);
-        fields.push({ path: [...above, step], parts: found.map((part) => ({ ...part, reference: inKey() })) });
+        const parts = found.map((part) => ({ ...part, reference: inKey() }));
+        if (parts.length > 0) fields.push({ path: [...above, step], parts });
       }
       if (Array.isArray(value) || isMap(value)) visit(value, [...above, step]);
       const parts = typeof value === 'string' && scan(value, options);

@@ -112,7 +112,7 @@ describe.skipIf(lacks('vault', 'openssl'))('Kapitan references', () => {
   });
 
   test('other syntaxes stay text, and a catalog without references needs no Vault', async () => {
-    const spec = ['ref+vault://kv/a#/b', '<path:kv/data/a#b>', 'a?{b: c}'];
+    const spec = ['ref+vault://kv/a#/b', '<path:kv/data/a#b>', 'a?{b: c}', { 'ref+vault://kv/a#/b': { kept: 1 } }];
     expect(await revealed(spec, { VAULT_ADDR: '', HOME: workspace.base })).toEqual(spec);
   });
 
