@@ -16,10 +16,14 @@ interface Provider {
 const vault: Provider = {
   parameters: [],
   holdsText: false,
-  locate({ path, key, version, parameters }) {
+  locate({ syntax, path, key, version, parameters }) {
     const steps = path.split('/').filter((step) => step !== '' && step !== '.');
     if (steps.length === 0 || steps.includes('..')) {
       throw invalidReference('the Vault path is empty or holds ".."', 'Write the full path, from the mount on.');
+    }
+    // Here `data` is a folder's name. The provider would drop it as part of KV 2's API, and read another secret.
+    if (syntax === 'vals' && steps[1] === 'data' && steps.length > 2) {
+      throw inexpressible('a folder named "data" below the mount', 'Leave out /data/, or write <path:API_PATH#KEY>.');
     }
     if (version !== undefined && !/^\d+$/.test(version)) {
       throw invalidReference('a version must be a number', 'Correct or remove the version.');
@@ -73,6 +77,10 @@ export function remoteRefOf(reference: Reference, provider: Provider): RemoteRef
       'the annotation avp.kubernetes.io/path is empty',
       'Give it a path, or write <path:PATH#KEY>.',
     );
+  }
+  // To the operator, an empty property means the whole secret.
+  if (reference.key.includes('')) {
+    throw inexpressible('an empty key', 'Name the key. For ordinary text, use the annotation purser/ignore-keys.');
   }
   if (reference.fallback !== undefined || reference.isOptional) {
     throw inexpressible(reference.isOptional ? 'optional=true' : 'a default', 'Remove it, and store the value.');

@@ -37,6 +37,10 @@ export function toExternalSecret(
 
   const literals = mapValues(secretContent(rest), literal);
   if (fetches.hasWholeSecret) checkBesideWholeSecret(secret, fetches, literals);
+  if (Object.keys(literals).length === 0 && fields.every(({ path }) => path[0] === 'metadata')) {
+    // With no template for the data, the operator copies all that it fetched into the Secret.
+    throw inexpressible('references in the labels or annotations of a Secret without keys', 'Give it a key.');
+  }
   const { name, namespace, finalizers } = mapAt(secret, 'metadata');
   const labels = textsOf(rest, 'labels');
   const { [TRACKING_ID]: trackingId, ...annotations } = textsOf(rest, 'annotations');
