@@ -6,6 +6,11 @@ export function isRegion(text: string): boolean {
   return /^[a-z]{2,4}(-[a-z]{1,12}){1,3}-\d{1,2}$/.test(text);
 }
 
+/** China, GovCloud and the like are run apart, under other domains. Empty for the commercial regions. */
+export function partitionOf(region = ''): string {
+  return /^(cn|eusc|[a-z]+-(gov|iso[a-z]*))-/.exec(region)?.[1] ?? '';
+}
+
 /** The region that a reference asks for, by its ARN or its parameter. */
 export function regionOf({ path, parameters }: Address): string | undefined {
   const region = path.startsWith('arn:') ? (path.split(':')[3] ?? '') : parameters.region;

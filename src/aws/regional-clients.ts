@@ -4,7 +4,7 @@ import { PurserError } from '../errors/error.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { type ClientOptions, type Credentials, clientOptions, withRegion } from './client-options.ts';
 import { credentialsFor } from './credentials.ts';
-import { isRegion } from './names.ts';
+import { isRegion, partitionOf } from './names.ts';
 
 /** One service's clients for one render: one for each region, and all with one identity. */
 export class RegionalClients<Client extends { config: { region: () => Promise<string> } }> {
@@ -24,6 +24,7 @@ export class RegionalClients<Client extends { config: { region: () => Promise<st
 
   in(region = this.settings.region): Promise<Client> {
     return memo(this.#clients, region, async () => {
+      this.#checkPartition(region);
       this.#credentials ??= credentialsFor(this.settings, this.tenant, region);
       const [credentials, options] = await Promise.all([
         this.#credentials,
@@ -31,5 +32,13 @@ export class RegionalClients<Client extends { config: { region: () => Promise<st
       ]);
       return withRegion(this.create({ ...options, credentials }));
     });
+  }
+
+  /** An identity holds in one partition. A reference must not have its tokens sent to another. */
+  #checkPartition(region: string | undefined): void {
+    if (region === undefined) return;
+    if (partitionOf(region) === partitionOf(this.settings.region ?? this.tenant.env.AWS_REGION)) return;
+    const next = 'Use a store whose region, or else AWS_REGION, is in that partition.';
+    throw new PurserError('policy', `the region ${region} is outside the store's AWS partition`, next);
   }
 }

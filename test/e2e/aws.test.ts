@@ -94,6 +94,8 @@ describe.skipIf(lacks('moto'))('AWS', () => {
       'ref+awssecrets://gone': 'gone has been deleted',
       'ref+awssecrets://shop/licence#/key': 'no key "key"',
       'ref+awssecrets://shop/db?region=Europe': 'no valid AWS region',
+      'ref+awssecrets://shop/db?region=cn-north-1&default=x': "outside the store's AWS partition",
+      'ref+awsssm://arn:aws-us-gov:ssm:us-gov-west-1:1:parameter/a': "outside the store's AWS partition",
       'ref+awssecrets://shop/db?version=a&version_id=b': 'given twice',
       'ref+awssecrets://shop/db?profile=admin': '"profile" is not allowed',
       'ref+awssecrets://shop/db?role_arn=admin': '"role_arn" is not allowed',
