@@ -37,6 +37,7 @@ Renders a Helm chart, a kustomization or plain files, and resolves the reference
       --refs-path DIR         Kapitan's ref files, from PATH (default: /refs, at the root of the repository)
       --secrets-as FORM       plain, or external-secret for ExternalSecrets in place of Secrets with references
       --secret-store NAME     Their SecretStore; also ClusterSecretStore/NAME, or STORE=NAME,... for several
+      --allow-unused          With ExternalSecrets, a reference in the values may stay out of the output
   -o, --output yaml|json
 
 For a chart:
@@ -77,6 +78,7 @@ const FLAGS = {
   'refs-path': { type: 'string' },
   'secrets-as': { type: 'string' },
   'secret-store': { type: 'string', multiple: true },
+  'allow-unused': { type: 'boolean' },
   output: { type: 'string', short: 'o' },
   'release-name': { type: 'string' },
   'kube-version': { type: 'string' },
@@ -148,6 +150,7 @@ function applicationOf(flags: Flags, folderName: string | undefined): Applicatio
     refsPath: flags['refs-path'],
     secretsAs: oneOf('--secrets-as', flags['secrets-as'], ['plain', 'external-secret']),
     secretStore: flags['secret-store']?.join(','),
+    allowUnused: flags['allow-unused'],
   };
   return {
     project: fromArgoCd.project ?? flags.project,

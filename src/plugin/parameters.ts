@@ -31,6 +31,7 @@ const PARAMETERS = {
   refsPath: ['any', 'string', "The folder of Kapitan's ref files; /refs by default"],
   secretsAs: ['any', 'string', '`plain`, or `external-secret` for ExternalSecrets in place of Secrets'],
   secretStore: ['any', 'string', 'Their SecretStore: NAME or ClusterSecretStore/NAME'],
+  allowUnused: ['any', 'boolean', 'With ExternalSecrets, a reference in the values may stay out of the output'],
 } as const;
 
 type Name = keyof typeof PARAMETERS;

@@ -153,9 +153,9 @@ describe.skipIf(lacks('vault', 'helm'))('ExternalSecret output', () => {
       'secret.yaml': `apiVersion: v1\nkind: Secret\nmetadata: { name: a }\ndata:\n  ${data}`,
     });
     const render = ['render', 'chart', ...EXTERNAL, '--secret-store', 'vault', '--set', `a=${PASSWORD}`];
-    const { stdout, stderr } = await workspace.purser([...render, '--set', `b=text,unused=${PASSWORD}2`]);
-    expect(stderr).toMatch(/^notice: a reference does not reach the output.*the parameter unused.*\n$/);
-    const [{ spec }] = parseObjects(stdout);
+    const withUnused = [...render, '--set', `b=text,unused=${PASSWORD}2`];
+    expect(await workspace.failure(withUnused)).toMatch(/never reaches the output.*the parameter unused/s);
+    const [{ spec }] = await workspace.objects([...withUnused, '--allow-unused']);
     expect(spec.target.template.data).toEqual({ a: '{{ .password }}', b: 'text' });
 
     expect(await workspace.failure(render)).toContain('a value that the chart generated or looked up');

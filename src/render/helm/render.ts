@@ -58,7 +58,9 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
   }
 
   const isExternal = tenant.options.secretsAs === 'external-secret';
-  if (isExternal) (await import('../external/unused.ts')).noteUnusedReferences(outcome.manifests, sources, pass);
+  if (isExternal && !tenant.options.allowUnused) {
+    (await import('../external/unused.ts')).refuseUnusedReferences(outcome.manifests, sources);
+  }
   if (chartValues.discoversChildren(outcome.manifests)) return await renderWith(chartValues, helm, pass);
   try {
     if (chartValues.hasChildren && slots.length > 0)
