@@ -116,6 +116,8 @@ export class Source {
     const version = await store.versionOf?.(address);
     if (version !== undefined && version === this.#version && this.marks.size === this.#subjects.size) return undefined;
 
+    // A read that is under way for another spelling of the path may be older than the version.
+    store.forget?.();
     const answer = await store.read(address).finally(() => store.forget?.());
     if ('content' in answer) this.#isIssued = answer.nature === 'issued';
     this.#version = version;

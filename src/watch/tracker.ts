@@ -113,7 +113,9 @@ export class Tracker {
   #reviewAt(time: number | undefined): void {
     clearTimeout(this.#timer);
     this.#timer =
-      time === undefined ? undefined : setTimeout(this.review, Math.min(time - Date.now(), LONGEST_PAUSE_MS));
+      time === undefined
+        ? undefined
+        : setTimeout(this.review, Math.max(0, Math.min(time - Date.now(), LONGEST_PAUSE_MS)));
   }
 
   async #act(isPaced: boolean): Promise<void> {
