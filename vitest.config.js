@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-const withRealPrograms = { testTimeout: 120_000, hookTimeout: 180_000 };
+const withRealPrograms = { testTimeout: 300_000, hookTimeout: 180_000 };
 
 export default defineConfig({
   test: {

@@ -4,17 +4,17 @@ import type { Manifest } from '../manifests/manifest.ts';
 import type { Ending, Origin } from '../reads/leave.ts';
 import type { ReadLog } from '../reads/log.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
-import { valueAt } from '../yaml/value.ts';
+import { formatJson } from '../yaml/json.ts';
 
 const MAY_BE_WORKLOAD = /^(Deployment|StatefulSet|DaemonSet|Rollout|.*List)$/;
 
 export async function applyRestartPolicy(manifests: readonly Manifest[], tenant: Tenant): Promise<void> {
   const mayAsk = (manifest: Manifest): boolean =>
-    manifest.text?.includes('on-change') ??
-    manifest.objects.some((object) => valueAt(object, 'metadata', 'annotations', 'purser/on-change') !== undefined);
+    /purser\/on.?change/i.test(manifest.text ?? formatJson(manifest.root));
   const isForAll = tenant.options.onChange === 'restart';
-  if (manifests.some((manifest) => MAY_BE_WORKLOAD.test(manifest.kind) && (isForAll || mayAsk(manifest))))
+  if (manifests.some((manifest) => MAY_BE_WORKLOAD.test(manifest.kind) && (isForAll || mayAsk(manifest)))) {
     await (await import('./restart.ts')).stampWorkloads(manifests, tenant);
+  }
 }
 
 export function leavesRecord({ application, settings }: Tenant): boolean {

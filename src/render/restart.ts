@@ -27,6 +27,7 @@ export async function stampWorkloads(manifests: readonly Manifest[], tenant: Ten
   const workloads = objects.filter(({ object }) =>
     WORKLOAD.test(`${textAt(object, 'apiVersion')?.split('/')[0]}/${object.kind}`),
   );
+  for (const { object } of workloads) if (!isIgnored(object)) refuseStrayPolicy(object);
   const restarting = workloads.filter(({ object }) => !isIgnored(object) && policyOf(object, tenant) === 'restart');
   // Whoever could have a guess fingerprinted could compare the result with the live one.
   if (restarting.length === 0 || !mayHaveSecrets(tenant.application)) return;
@@ -62,6 +63,15 @@ export async function stampWorkloads(manifests: readonly Manifest[], tenant: Ten
     object.spec = { ...mapAt(object, 'spec'), template: { ...template, metadata } };
     manifest.markEdited();
   }
+}
+
+/** An annotation that is misspelt or in the wrong place would leave the pods with the old secret, and nobody told. */
+function refuseStrayPolicy(object: ValueMap): void {
+  const namesAt = (...path: string[]): string[] => Object.keys(mapAt(object, ...path, 'metadata', 'annotations'));
+  const stray = [...namesAt(), ...namesAt('spec', 'template')].find((name) => /^purser\/on.?change$/i.test(name));
+  if (stray === undefined || namesAt().includes(POLICY)) return;
+  const next = `Write ${POLICY} in the metadata of the Deployment, StatefulSet, DaemonSet or Rollout itself.`;
+  throw new PurserError('input', `the annotation ${stray} has no effect here`, next, [describeObject(object)]);
 }
 
 function policyOf(workload: ValueMap, { options }: Tenant): Value {

@@ -75,6 +75,10 @@ export class Orphans {
     }
     if (Object.values(record.reads).some(({ isCached }) => isCached)) this.#removed.set(owner.application, Date.now());
     if (await identities.state((state) => state.delete(key, stored.version)))
-      log('info', 'record of reads removed', owner);
+      log('warning', 'record of reads removed: its Application was not found', {
+        ...owner,
+        lookedFor: this.applications.idOf(owner.application),
+        next: 'If it exists, correct argocd.namespace in the settings, and refresh it hard.',
+      });
   }
 }

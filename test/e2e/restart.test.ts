@@ -89,6 +89,16 @@ describe('the restart policy', () => {
     expect(await render({ ARGOCD_APP_REVISION: 'streamed' })).toEqual({});
   });
 
+  it('refuses an annotation that is misspelt, or only on the pod template', async () => {
+    const misspelt = workload('typo', ALL_OF_IT, { annotations: { 'purser/onChange': 'restart' } });
+    const template = { metadata: { annotations: { 'purser/on-change': 'restart' } } };
+    for (const object of [misspelt, { ...misspelt, metadata: { name: 'low' }, spec: { template } }]) {
+      expect(await workspace.failure(['render', '-'], { input: JSON.stringify(object) })).toContain(
+        'has no effect here',
+      );
+    }
+  });
+
   it('refuses an annotation that it does not know', async () => {
     const input = JSON.stringify(workload('typo', ALL_OF_IT, { annotations: { 'purser/on-change': 'Restart' } }));
     expect(await workspace.failure(['render', '-'], { input })).toMatch(
