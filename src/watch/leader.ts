@@ -89,6 +89,7 @@ export class Leader {
     const { intervalMs, identities, signal } = this.context;
     for (await pause(intervalMs, signal); !signal.aborted; await pause(intervalMs, signal)) {
       this.#reviewAll();
+      this.#orphans.recallAll();
       const current = await identities.state(Marks.open).catch(() => marks);
       if (current.of('') !== marks.of('')) throw stateError('the key for fingerprints has been replaced', 'Nothing.');
     }

@@ -15,6 +15,7 @@ export class Orphans {
   readonly #removeAt = new WeakMap<Tracker, number>();
   /** When the record of each plugin application was removed, oldest first. */
   readonly #removed = new Map<string, number>();
+  readonly #recalling = new Set<string>();
 
   constructor(
     private readonly applications: Applications,
@@ -47,18 +48,24 @@ export class Orphans {
   async recall(application: string): Promise<void> {
     const { identities, telemetry } = this.context;
     const view = this.#removed.has(application) ? this.applications.get(application) : undefined;
-    if (!view?.reconciledAt || view.refresh !== undefined) return;
-    this.#removed.delete(application);
+    if (!view?.reconciledAt || view.refresh !== undefined || this.#recalling.has(application)) return;
+    this.#recalling.add(application);
     await this.pacer.turn();
     try {
       const stored = await identities.state((state) =>
         state.get({ kind: 'reads', project: view.project, application }),
       );
-      if (!stored) await identities.own((client) => requestRefresh(client, view, 'hard'));
+      if (stored || (await identities.own((client) => requestRefresh(client, view, 'hard'))))
+        this.#removed.delete(application);
     } catch (error) {
-      this.#removed.set(application, Date.now());
       telemetry.failed('cannot refresh', error, { application });
     }
+    this.#recalling.delete(application);
+  }
+
+  /** Makes up for a request that failed. */
+  recallAll(): void {
+    for (const application of this.#removed.keys()) void this.recall(application);
   }
 
   async #remove({ owner, record }: Tracker): Promise<void> {
