@@ -5,6 +5,7 @@ import { cruise } from 'dependency-cruiser';
 const LAYERS = [
   ['cli'],
   ['plugin', 'avp', 'gateway', 'watch'],
+  ['handover'],
   ['render'],
   ['reads'],
   ['sources'],

@@ -1,0 +1,34 @@
+// The installation's sealing key. Only Argo CD's cache depends on it, so it can be replaced at any time.
+import { PurserError } from '../errors/error.ts';
+import { stateKey } from '../state/keys.ts';
+import { openState } from '../state/open.ts';
+import type { StateStore } from '../state/store.ts';
+import type { Tenant } from '../tenancy/tenant.ts';
+import { SealingKey } from './seal.ts';
+
+const PURPOSE = 'sealing';
+
+export async function currentKey(tenant: Tenant): Promise<SealingKey> {
+  const { settings } = tenant;
+  if (!settings.state?.namespace && !settings.state?.directory) {
+    throw new PurserError(
+      'settings',
+      'the plugin and the gateway share a key for sealing, and the settings name no place for it',
+      'Add `state: { namespace: purser-state }` to the settings file.',
+    );
+  }
+  return keyIn(await openState(settings, () => tenant.ownClient()));
+}
+
+export async function keyIn(state: StateStore): Promise<SealingKey> {
+  return new SealingKey(await stateKey(state, PURPOSE));
+}
+
+/** Removes the key, so that the next render makes a new one. False if there was none. */
+export async function retireKey(state: StateStore): Promise<boolean> {
+  const name = { kind: 'key', project: 'purser', application: PURPOSE } as const;
+  const stored = await state.get(name);
+  // If it has changed in between, someone else has just replaced it.
+  if (stored) await state.delete(name, stored.version);
+  return stored !== undefined;
+}
