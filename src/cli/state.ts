@@ -3,6 +3,7 @@ import { ageIdentities } from '../config/age.ts';
 import { sopsFromEnvironment } from '../config/environment.ts';
 import { failuresOf, PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/repository.ts';
+import { retireKey } from '../handover/key.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../stable/ledger/backup.ts';
 import { type StateStore, stateError } from '../state/store.ts';
 import { Tenant } from '../tenancy/tenant.ts';
@@ -14,6 +15,7 @@ export const help = `Usage:
   purser state import [FILE|-] --identity AGE_KEY_FILE [--force]   Restore a backup
   purser state move APP [NEW_APP] [--to-project NAME] [--force]    Carry a ledger over a rename or a change of project
   purser state delete APP                                          Forget an application's generated values
+  purser state rotate-key                                          Replace the key with which the plugin seals Secrets
 
   -r, --recipient KEY   Who can open the backup; repeatable
   -i, --identity FILE   The age key that opens it (default: SOPS_AGE_KEY_FILE)
@@ -41,12 +43,17 @@ const ACTIONS = new Map<string, Action>([
   ['import', importState],
   ['move', moveState],
   ['delete', deleteState],
+  ['rotate-key', rotateSealingKey],
 ]);
 
 export async function run([name = '', ...args]: string[]): Promise<string> {
   const action = ACTIONS.get(name);
-  if (!action) throw usageError('state takes export, import, move or delete');
-  const { values: flags, positionals } = readArguments(args, FLAGS, name === 'move' ? 2 : 1);
+  if (!action) throw usageError('state takes export, import, move, delete or rotate-key');
+  const { values: flags, positionals } = readArguments(
+    args,
+    FLAGS,
+    name === 'move' ? 2 : name === 'rotate-key' ? 0 : 1,
+  );
   return action(await stateOf(flags), flags, positionals);
 }
 
@@ -106,4 +113,9 @@ async function deleteState(state: StateStore, flags: Flags, [application]: strin
   const owner = await findOwner(state, application, flags.project);
   await deleteLedger(state, owner);
   return `deleted ${owner.project}/${application}\n`;
+}
+
+async function rotateSealingKey(state: StateStore): Promise<string> {
+  if (await retireKey(state)) return 'removed the sealing key; the next render makes a new one\n';
+  throw stateError('there is no sealing key to rotate', 'Check --config and --state-dir.');
 }

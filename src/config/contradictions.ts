@@ -13,6 +13,9 @@ export function* contradictions(settings: Settings): Generator<[problem: string,
   if (state?.directory?.includes(PROJECT_PLACEHOLDER)) {
     yield ['state cannot differ by project', 'Remove {project}: each project has its own records anyway.'];
   }
+  if (settings.gateway?.seal && !state?.namespace && !state?.directory) {
+    yield ['gateway.seal needs a place for its key', 'Add `state: { namespace: purser-state }`.'];
+  }
 
   if (tenancy?.serviceAccount && !tenancy.mode) {
     yield ['tenancy.serviceAccount has no effect without tenancy.mode', 'Add `mode: projects`.'];

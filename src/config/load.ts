@@ -11,7 +11,14 @@ import { validate } from './validate.ts';
 
 const PATH_SETTING = /(File|Directory)$|^(directory|kubeconfig)$/;
 /** What all projects share, so that no override moves one project's protections. */
-const SHARED_SETTINGS = [['projects'], ['state'], ['argocd'], ['gateway', 'plugin'], ['tenancy', 'mode']];
+const SHARED_SETTINGS = [
+  ['projects'],
+  ['state'],
+  ['argocd'],
+  ['gateway', 'plugin'],
+  ['gateway', 'seal'],
+  ['tenancy', 'mode'],
+];
 
 /** Reads and checks a settings file, with every project's overrides. Relative paths start at the file's folder. */
 export function loadSettings(path: string): Settings {

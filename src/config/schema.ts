@@ -118,7 +118,11 @@ export const settingsSchema = z.strictObject({
   allowRemote: z.optional(z.union([z.boolean(), z.array(text)])),
   avp: z.optional(z.strictObject({ store: optionalText, allowEnv: optionalTexts })),
   gateway: z.optional(
-    z.strictObject({ cacheSeconds: z.optional(z.number().check(z.gte(0), z.lte(3600))), plugin: optionalText }),
+    z.strictObject({
+      cacheSeconds: z.optional(z.number().check(z.gte(0), z.lte(3600))),
+      plugin: optionalText,
+      seal: optionalFlag,
+    }),
   ),
   options: z.optional(optionsSchema),
   timeoutSeconds: z.optional(z.number().check(z.positive(), z.lte(86_400))),

@@ -14,8 +14,12 @@ import type { ReadCache } from './cache.ts';
 import { GitFiles } from './git-files.ts';
 import type { Call } from './grpc/call.ts';
 import { Message } from './grpc/message.ts';
-import { PLUGIN, REQUEST, RESPONSE, SOURCE } from './protocol.ts';
+import type { Exchange } from './handover/exchange.ts';
+import type { Opener } from './handover/opener.ts';
+import { renderWithPlugin } from './handover/plugin.ts';
+import { REQUEST, RESPONSE } from './protocol.ts';
 import type { Records } from './records.ts';
+
 import { takeOptions } from './request/options.ts';
 import { type ManifestFilter, writeResponse } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
@@ -31,6 +35,7 @@ export interface Shared {
   records: Records;
   sent: SentSources;
   filter: ManifestFilter;
+  opener: Opener;
 }
 
 type Forward = (request: Message) => Promise<Message>;
@@ -47,14 +52,14 @@ export async function generate(request: Message, forward: Forward, call: Call, s
     caller: application.caller,
   });
   const written = request.message(REQUEST.source) ?? Message.EMPTY;
-  // Purser's own plugin has resolved everything, and what looks like a reference in its output is data.
-  if (written.message(SOURCE.plugin)?.text(PLUGIN.name) === (shared.settings.gateway?.plugin ?? 'purser'))
-    return forward(request);
-
   const { source, options } = takeOptions(written);
   const clock = new StoreClock(call);
   const tenant = new Tenant(shared.settings, { ...application, options }, shared.env, clock.signal);
   const storeSeconds = tenant.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS;
+  const exchange: Exchange = { call, request, tenant, forward, withState: (action) => clock.run(storeSeconds, action) };
+  const fromPlugin = await renderWithPlugin(source, exchange, shared);
+  if (fromPlugin) return fromPlugin;
+
   const files = new GitFiles(call, request);
   const context = { tenant, repository: NO_CHECKOUT, checkPath: () => undefined };
   const record = shared.records.of(tenant);
@@ -96,10 +101,11 @@ export async function generate(request: Message, forward: Forward, call: Call, s
   // Not always the latest: that may have been a trial, with values that were never stored.
   const { source: sent, response, selection, standIns } = attempts.get(manifests) as Attempt;
   if (notices.length > 0) call.facts.notices = notices;
-  if (sent !== written && application.caller !== 'upload') {
-    shared.sent.remember({ ...application, isHydrator: application.caller === 'hydrator' }, written, sent);
-  }
-  return writeResponse(response, selection, standIns);
+  if (sent !== written) shared.sent.remember(application, written, sent);
+  const resolved = writeResponse(response, selection, standIns);
+  // A file in the repository, `.argocd-source.yaml`, may have chosen the plugin.
+  clock.stop();
+  return shared.opener.open(resolved, request.with(REQUEST.source, sent), exchange);
 }
 
 /** Only the hydrator renders for no cluster, and so without a Kubernetes version. */

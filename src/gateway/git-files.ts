@@ -24,21 +24,61 @@ export class GitFiles {
   async #fetch(written: string): Promise<Buffer | undefined> {
     const { request } = this;
     const source = request.message(REQUEST.source) ?? Message.EMPTY;
-    if (source.text(SOURCE.chart) || source.text(SOURCE.repoUrl).startsWith('oci://')) {
+    if (!isInGit(source)) {
       const message = `the gateway cannot read ${written}, since this source is not a Git repository`;
       throw new PurserError('reference', message, 'Keep the secret in another store, or the chart in Git.');
     }
-    const path = posix.join('.', written.startsWith('/') ? '' : source.text(SOURCE.path), written);
-    if (/^\.\.(\/|$)/.test(path)) {
-      throw new PurserError('outside-repository', `${written} leads outside the repository`, 'Move the file into it.');
-    }
-    const query = Message.EMPTY.with(GIT_FILES.repo, request.all(REQUEST.repo))
-      .with(GIT_FILES.revision, this.commit || request.text(REQUEST.revision) || source.text(SOURCE.targetRevision))
-      .with(GIT_FILES.path, path)
-      .with(GIT_FILES.noRevisionCache, request.flag(REQUEST.noRevisionCache));
-    const files = (await this.call.ask(METHODS.gitFiles, query)).messages(GIT_FILES_RESPONSE.files);
-    // The repo-server takes the path for a pattern.
-    const file = files.find((entry) => entry.text(ENTRY.name) === path);
-    return file && (file.all(ENTRY.value).at(-1) ?? Buffer.alloc(0));
+    const path = pathInRepository(
+      posix.join('.', written.startsWith('/') ? '' : source.text(SOURCE.path), written),
+      written,
+    );
+    const files = await fetchFiles(this.call, {
+      repo: request.all(REQUEST.repo),
+      revision: this.commit || request.text(REQUEST.revision) || source.text(SOURCE.targetRevision),
+      pattern: literalPattern(path),
+      noRevisionCache: request.flag(REQUEST.noRevisionCache),
+    });
+    return files.get(path);
   }
+}
+
+export function isInGit(source: Message): boolean {
+  return !source.text(SOURCE.chart) && !source.text(SOURCE.repoUrl).startsWith('oci://');
+}
+
+/** `path` in its plainest form, from the repository's root. `written` is for the message. */
+export function pathInRepository(path: string, written: string): string {
+  const plain = posix.join('.', path);
+  if (!/^\.\.(\/|$)/.test(plain)) return plain;
+  throw new PurserError('outside-repository', `${written} leads outside the repository`, 'Move the file into it.');
+}
+
+/** The glob that matches only `path`. */
+export function literalPattern(path: string): string {
+  return path.replace(/[*?[\]{}\\]/g, '\\$&');
+}
+
+interface FileQuery {
+  /** With its credentials. */
+  repo: Buffer[];
+  revision: string;
+  pattern: string;
+  noRevisionCache?: boolean;
+}
+
+/** The files that match a glob, by their paths. */
+export async function fetchFiles(
+  call: Call,
+  { repo, revision, pattern, noRevisionCache = false }: FileQuery,
+): Promise<Map<string, Buffer>> {
+  const query = Message.EMPTY.with(GIT_FILES.repo, repo)
+    // The repo-server's own setting, which it does not apply to this call.
+    .with(GIT_FILES.submodules, process.env.ARGOCD_GIT_MODULES_ENABLED !== 'false')
+    .with(GIT_FILES.revision, revision)
+    .with(GIT_FILES.path, pattern)
+    // The older way follows a symbolic link out of the repository.
+    .with(GIT_FILES.newGlobbing, true)
+    .with(GIT_FILES.noRevisionCache, noRevisionCache);
+  const files = (await call.ask(METHODS.gitFiles, query)).messages(GIT_FILES_RESPONSE.files);
+  return new Map(files.map((file) => [file.text(ENTRY.name), file.all(ENTRY.value).at(-1) ?? Buffer.alloc(0)]));
 }

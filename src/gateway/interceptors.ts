@@ -6,6 +6,7 @@ import { generate, type Shared } from './generate.ts';
 import type { Call } from './grpc/call.ts';
 import type { Message } from './grpc/message.ts';
 import { Status } from './grpc/status.ts';
+import { Opener } from './handover/opener.ts';
 import { DETAILS, HELM, METHODS, SOURCE, UPDATE_REVISION, UPLOAD } from './protocol.ts';
 import { Records } from './records.ts';
 import { isValuesFrom } from './request/values-from.ts';
@@ -23,6 +24,7 @@ export function interceptors(settings: Settings, env: Environment, metrics: Metr
     cache: new ReadCache(metrics),
     records: new Records(settings, env),
     sent: new SentSources(),
+    opener: new Opener(),
     filter: new ManifestFilter(),
   };
   return new Map<string, Interceptor>([

@@ -7,6 +7,7 @@ export const METHODS = {
   details: `${SERVICE}/GetAppDetails`,
   updateRevision: `${SERVICE}/UpdateRevisionForPaths`,
   gitFiles: `${SERVICE}/GetGitFiles`,
+  resolveRevision: `${SERVICE}/ResolveRevision`,
   health: '/grpc.health.v1.Health/Check',
 } as const;
 
@@ -17,27 +18,64 @@ export const REQUEST = {
   appName: 5,
   namespace: 8,
   source: 10,
+  repos: 11,
+  kustomizeOptions: 13,
   kubeVersion: 14,
   noRevisionCache: 18,
+  enabledSourceTypes: 20,
+  hasMultipleSources: 22,
+  refSources: 23,
   projectName: 25,
 } as const;
 export const RESPONSE = { manifests: 1, revision: 4, sourceType: 6, commands: 8 } as const;
 export const UPLOAD = { request: 1 } as const;
-export const DETAILS = { source: 2 } as const;
+export const DETAILS = {
+  repo: 1,
+  source: 2,
+  repos: 3,
+  kustomizeOptions: 4,
+  appName: 5,
+  noCache: 6,
+  enabledSourceTypes: 9,
+} as const;
+export const DETAILS_RESPONSE = { type: 1 } as const;
+/** `commit` is the response's field. */
+export const RESOLVE = { repo: 1, application: 2, revision: 3, noRevisionCache: 5, commit: 1 } as const;
 export const UPDATE_REVISION = { appName: 3, namespace: 4, source: 5, kubeVersion: 8 } as const;
-export const GIT_FILES = { repo: 1, revision: 3, path: 4, noRevisionCache: 6 } as const;
+export const GIT_FILES = { repo: 1, submodules: 2, revision: 3, path: 4, newGlobbing: 5, noRevisionCache: 6 } as const;
 export const GIT_FILES_RESPONSE = { files: 1 } as const;
 
+export const REPOSITORY = { url: 1 } as const;
+export const REF_TARGET = { repo: 1, targetRevision: 2, chart: 3 } as const;
+/** `source` is a field of the `spec`. */
+export const APPLICATION = { spec: 2, source: 1 } as const;
 export const SOURCE = {
   repoUrl: 1,
   path: 2,
   targetRevision: 4,
   helm: 7,
+  kustomize: 8,
   directory: 10,
   plugin: 11,
   chart: 12,
 } as const;
-export const HELM = { valueFiles: 1, parameters: 2, values: 4, fileParameters: 5, valuesObject: 10 } as const;
+export const HELM = {
+  valueFiles: 1,
+  parameters: 2,
+  releaseName: 3,
+  values: 4,
+  fileParameters: 5,
+  version: 6,
+  passCredentials: 7,
+  ignoreMissingValueFiles: 8,
+  skipCrds: 9,
+  valuesObject: 10,
+  namespace: 11,
+  kubeVersion: 12,
+  apiVersions: 13,
+  skipTests: 14,
+  skipSchemaValidation: 15,
+} as const;
 export const DIRECTORY = { jsonnet: 2 } as const;
 export const JSONNET = { extVars: 1, tlas: 2 } as const;
 export const PLUGIN = { name: 1, env: 2, parameters: 3 } as const;

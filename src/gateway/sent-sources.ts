@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import type { Application } from '../tenancy/application.ts';
 import type { Message } from './grpc/message.ts';
 
 const MAX_BYTES = 16 << 20;
@@ -21,11 +22,12 @@ export class SentSources {
     sizeCalculation: ({ length }) => length + OVERHEAD_BYTES,
   });
 
-  remember(owner: Owner, written: Message, sent: Message): void {
+  remember({ name, namespace, caller }: Application, written: Message, sent: Message): void {
+    if (caller === 'upload') return;
     // A small buffer is a slice of a shared one, all of which it would keep alive.
     const copy = Buffer.allocUnsafeSlow(sent.toBytes().length);
     sent.toBytes().copy(copy);
-    this.#sources.set(keyOf(owner, written), copy);
+    this.#sources.set(keyOf({ name, namespace, isHydrator: caller === 'hydrator' }, written), copy);
   }
 
   recall(owner: Owner, written: Message): Buffer | undefined {

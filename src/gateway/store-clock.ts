@@ -28,6 +28,12 @@ export class StoreClock {
     this.#timer = setTimeout(() => this.#expire(), ms);
   }
 
+  /** Runs the clock for the length of `action`. */
+  run<Result>(seconds: number, action: () => Promise<Result>): Promise<Result> {
+    this.start(seconds);
+    return action().finally(() => this.stop());
+  }
+
   stop(): void {
     clearTimeout(this.#timer);
   }

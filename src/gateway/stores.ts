@@ -8,7 +8,7 @@ import type { GitFiles } from './git-files.ts';
 import type { CallRecord } from './records.ts';
 import { readSopsFile } from './sops.ts';
 
-const DEFAULT_CACHE_SECONDS = 30;
+export const DEFAULT_CACHE_SECONDS = 30;
 const KUBERNETES_KEY = /^(v1(?:\/[^/]+){3})\/([^/]+)$/;
 
 /** The stores of one call: behind the gateway's cache, and with SOPS and ref files fetched through the repo-server. */

@@ -2,14 +2,15 @@ import { optionsSchema, type Settings } from '../config/schema.ts';
 import { validate } from '../config/validate.ts';
 import { PurserError } from '../errors/error.ts';
 import type { Repository } from '../files/repository.ts';
+import type { Parcel, ParcelFile } from '../handover/parcel.ts';
 import type { Environment } from '../process/run.ts';
 import { type Rendered, render } from '../render/pipeline.ts';
 import { missingFile, readRepositoryFile, readValueFiles } from '../sources/helm/value-files.ts';
 import { detectType, type HelmSource, parseKubeVersion, type Source } from '../sources/source.ts';
-import { applicationFromArgoCd, splitName } from '../tenancy/application.ts';
+import { applicationFromArgoCd, mayHaveSecrets, splitName } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
-import { type Parameters, parseParameters } from './parameters.ts';
+import { handoverFormat, type Parameters, parseParameters } from './parameters.ts';
 
 /** What Argo CD expands in a native source's parameters and value files. */
 const BUILD_VARIABLE =
@@ -17,11 +18,19 @@ const BUILD_VARIABLE =
 /** What Go's `os.Expand` takes for a variable. */
 const VARIABLE = /\$(?:\{([^}]*)\}|\{|([*#$@!?\d-]|\w+))/g;
 
+/** From the gateway, a file may come with its content. */
+type Given = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
+  Partial<Pick<Parcel['helm'], 'valueFiles' | 'fileParameters'>>;
+
 /** Renders the application that Argo CD's plugin server describes in `env`. */
 export async function generate(settings: Settings, env: Environment, cwd: string): Promise<Rendered> {
   const repository = argoCdCheckout(env, cwd);
-  const type = detectType(cwd);
-  const parameters = parseParameters(env.ARGOCD_APP_PARAMETERS, type);
+  const format = handoverFormat(env.ARGOCD_APP_PARAMETERS);
+  const parcel = format === undefined ? undefined : (await import('../handover/parcel.ts')).unpack(format, env);
+  const type = parcel ? 'helm' : detectType(cwd);
+  const parameters: Given = parcel
+    ? { ...parcel.helm, ...parcel.options }
+    : parseParameters(env.ARGOCD_APP_PARAMETERS, type);
   const { recurse = true, include, exclude } = parameters;
   const options = validate(
     optionsSchema,
@@ -42,6 +51,9 @@ export async function generate(settings: Settings, env: Environment, cwd: string
         ? { type, path: cwd, recurse, include, exclude, otherFiles: 'skip' }
         : { type };
   const rendered = await render({ source, tenant, repository });
+  // Uploads and the hydrator get no secret, and nothing that would have to be opened.
+  if ((parcel || settings.gateway?.seal) && mayHaveSecrets(application))
+    await (await import('./seal.ts')).sealManifests(rendered.manifests, tenant);
 
   const ignored = Object.keys(env).filter((name) => /^ARGOCD_ENV_(AVP_|VAULT_|HELM_)/.test(name));
   if (ignored.length > 0)
@@ -51,7 +63,7 @@ export async function generate(settings: Settings, env: Environment, cwd: string
   return rendered;
 }
 
-async function helmSource(parameters: Parameters, env: Environment, repository: Repository): Promise<HelmSource> {
+async function helmSource(parameters: Given, env: Environment, repository: Repository): Promise<HelmSource> {
   const expand = (text: string): string =>
     text.replace(VARIABLE, (_match, braced?: string, bare?: string) => {
       const name = braced ?? bare ?? '';
@@ -61,11 +73,16 @@ async function helmSource(parameters: Parameters, env: Environment, repository: 
     const [, name] = /^\$(\w+)\//.exec(entry) ?? [];
     if (name === undefined || BUILD_VARIABLE.test(name)) return expand(entry);
     const message = `${entry} is in another source, and Argo CD does not hand those to a plugin`;
-    throw new PurserError('input', message, 'Keep the file beside the chart, or use a reference or inline values.');
+    throw new PurserError(
+      'input',
+      message,
+      'Keep the file beside the chart, or use a native source with purser.stable: see docs/gateway.md.',
+    );
   };
   const assignments = (map: Record<string, string> = {}, forceString: boolean): HelmSource['parameters'] =>
     Object.entries(map).map(([name, value]) => ({ name, value: expand(value), forceString }));
-  const readParameter = ([name, path]: [string, string]): { name: string; content: Buffer } => {
+  const readParameter = ([name, path]: [string, ParcelFile]): { name: string; content: Buffer } => {
+    if (typeof path !== 'string') return { ...unpacked(path), name };
     const content = readRepositoryFile(repository, toPath(path));
     if (!content) throw missingFile(path);
     return { name, content };
@@ -80,7 +97,7 @@ async function helmSource(parameters: Parameters, env: Environment, repository: 
       ? parameters.apiVersions
       : (env.KUBE_API_VERSIONS ?? '').split(',').filter(Boolean),
     valueFiles: await readValueFiles(
-      (parameters.valueFiles ?? []).map(toPath),
+      (parameters.valueFiles ?? []).map((entry) => (typeof entry === 'string' ? toPath(entry) : unpacked(entry))),
       repository,
       parameters.ignoreMissingValueFiles ?? false,
     ),
@@ -91,4 +108,8 @@ async function helmSource(parameters: Parameters, env: Environment, repository: 
     skipTests: parameters.skipTests ?? false,
     skipSchemaValidation: parameters.skipSchemaValidation ?? false,
   };
+}
+
+function unpacked({ name, content }: Exclude<ParcelFile, string>): { name: string; content: Buffer } {
+  return { name, content: Buffer.from(content, 'base64') };
 }

@@ -1,6 +1,7 @@
 // The plugin's parameters. Those for Helm carry the names of Argo CD's `helm:` block.
 import { Failures, PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
+import { HANDOVER_PARAMETER } from '../handover/variables.ts';
 import { parseJson } from '../yaml/json.ts';
 import { isMap, textAt, type Value, valueAt } from '../yaml/value.ts';
 
@@ -71,6 +72,13 @@ export function parseParameters(json: string | undefined, sourceType: string): P
   }
   failures.throwIfAny();
   return parameters;
+}
+
+/** The format of the parcel, if the gateway has handed this source over. It then sends no other parameter. */
+export function handoverFormat(json: string | undefined): string | undefined {
+  const entries = parseJson(json || 'null');
+  const [entry, ...others] = Array.isArray(entries) ? entries : [];
+  return others.length === 0 && textAt(entry, 'name') === HANDOVER_PARAMETER ? textAt(entry, 'string') : undefined;
 }
 
 /** What Argo CD's user interface offers for this kind of source. */

@@ -1,10 +1,17 @@
 // Git and chart repositories on loopback, for Argo CD to fetch from.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { basename, dirname, join } from 'node:path';
 import { freePort, isListening, listen, startServer } from './servers.js';
 import { tool } from './tools.js';
+
+/** As a file's content, makes it a symbolic link. */
+export class Link {
+  constructor(target) {
+    this.target = target;
+  }
+}
 
 /** Writes files below `folder`. Anything but text and bytes is written as JSON, and `null` removes a file. */
 export function writeFiles(folder, files) {
@@ -12,6 +19,7 @@ export function writeFiles(folder, files) {
     const path = join(folder, name);
     mkdirSync(dirname(path), { recursive: true });
     if (content === null) rmSync(path, { recursive: true });
+    else if (content instanceof Link) symlinkSync(content.target, path);
     else
       writeFileSync(path, typeof content === 'string' || Buffer.isBuffer(content) ? content : JSON.stringify(content));
   }

@@ -63,6 +63,12 @@ export class Message {
     return this.all(number).map(Message.parse);
   }
 
+  /** Whether any other field is set. Argo CD also sends the fields that are empty. */
+  holdsMoreThan(known: readonly number[]): boolean {
+    const isEmpty = (value: Field['value']): boolean => value === 0n || (Buffer.isBuffer(value) && value.length === 0);
+    return this.fields.some(({ number, value }) => !known.includes(number) && !isEmpty(value));
+  }
+
   /** A copy in which `values` replace the field. Without values, the field is removed. */
   with(number: number, values: FieldValue | readonly FieldValue[]): Message {
     const added = [values].flat().map((value) => toField(number, value));

@@ -124,7 +124,7 @@ function unused({ found }: StandIn): PurserError {
   return new PurserError(
     'value',
     'this secret never reaches the output, so it was ignored, or its stand-in was hashed or cut in its place',
-    'If a template must compute with the real value, use the plugin (docs/plugin.md). If the value is not needed, ' +
+    'If a template must compute with the real value, use the plugin (purser.stable in docs/gateway.md). If the value is not needed, ' +
       'remove it, or set the parameter purser.allowUnused to "true".',
     [showReference(found)],
   );

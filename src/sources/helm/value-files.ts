@@ -31,22 +31,27 @@ export function readRepositoryFile(repository: Repository, entry: string): Buffe
   return readInput(repository.locate(entry), entry);
 }
 
-/** Reads `valueFiles` as Argo CD does: globs in lexical order, and no file twice. */
+/** Reads `valueFiles` as Argo CD does: globs in lexical order, and no file twice. A file that is given is kept. */
 export async function readValueFiles(
-  entries: readonly string[],
+  entries: readonly (string | ValueFile)[],
   repository: Repository,
   ignoreMissing: boolean,
 ): Promise<ValueFile[]> {
   const isGlob = (entry: string): boolean => !isReference(entry) && /[*?[]/.test(entry) && !entry.includes('://');
   const identify = (entry: string): string => join(isAbsolute(entry) ? repository.root : repository.directory, entry);
-  const named = new Set(entries.filter((entry) => !isGlob(entry)).map(identify));
+  const named = new Set(
+    entries
+      .filter((entry) => typeof entry === 'string')
+      .filter((entry) => !isGlob(entry))
+      .map(identify),
+  );
   const seen = new Set<string>();
   const failures = new Failures();
   const files: ValueFile[] = [];
 
   for (const entry of entries) {
-    if (isReference(entry)) {
-      files.push({ reference: entry });
+    if (typeof entry !== 'string' || isReference(entry)) {
+      files.push(typeof entry === 'string' ? { reference: entry } : entry);
       continue;
     }
     const matches = isGlob(entry)
@@ -76,8 +81,11 @@ async function expand(entry: string, repository: Repository): Promise<string[]> 
     ? walkFiles(repository, folder, { recurse: /\/|\*\*/.test(glob), enterLinkedFolders: true })
     : [];
   const matches = picomatch(glob.replace(/[()|]/g, '\\$&'), { dot: true, nonegate: true, posix: true });
-  // Argo CD's library takes the files of a folder before those of its subfolders.
+  return inGlobOrder(names.filter((name) => matches(name))).map((name) => base + name);
+}
+
+/** Argo CD's library takes the files of a folder before those of its subfolders. */
+export function inGlobOrder(names: readonly string[]): string[] {
   const sortKey = (name: string): string => name.replace(/([^/]*)\//g, '\uffff$1\0');
-  const ordered = names.filter((name) => matches(name)).sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
-  return ordered.map((name) => base + name);
+  return names.toSorted((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
 }

@@ -357,7 +357,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           /Did you mean "colour"/,
         ],
         ['an unknown option', { parameters: entries({ 'purser.allowUnusd': 'true' }) }, /Did you mean "allowUnused"/],
-        ["the plugin's option", { parameters: entries({ 'purser.stable': 'true' }) }, /only the plugin/],
+        ["the plugin's option", { parameters: entries({ 'purser.resolve': 'before' }) }, /only the plugin/],
       ])('refuses %s', async (_name, helm, message) => {
         const details = await failureOf(chart(['a: {{ quote .Values.a }}'], helm, { 'values.yaml': 'a: a' }));
 

@@ -1,0 +1,70 @@
+// Renders with Purser's own plugin. That resolves everything, so what looks like a reference in its output is data.
+import { PurserError } from '../../errors/error.ts';
+import { PARCEL_FORMAT, pack } from '../../handover/parcel.ts';
+import { HANDOVER_PARAMETER, PROJECT_VARIABLE } from '../../handover/variables.ts';
+import type { Tenant } from '../../tenancy/tenant.ts';
+import { Message } from '../grpc/message.ts';
+import { ENTRY, PLUGIN, PLUGIN_PARAMETER, REQUEST, RESPONSE, SOURCE } from '../protocol.ts';
+import type { SentSources } from '../sent-sources.ts';
+import { isForPlugin } from './choice.ts';
+import type { Exchange } from './exchange.ts';
+import { readHelmBlock } from './helm-block.ts';
+import type { Opener } from './opener.ts';
+import { RefFiles } from './ref-files.ts';
+
+/** The answer for a source that names the plugin or is handed to it; undefined for any other. */
+export async function renderWithPlugin(
+  source: Message,
+  exchange: Exchange,
+  shared: { opener: Opener; sent: SentSources },
+): Promise<Message | undefined> {
+  const { call, request, tenant, forward } = exchange;
+  const send = async (changed: Message): Promise<Message> => {
+    const sent = request.with(REQUEST.source, changed);
+    return shared.opener.open(await forward(sent), sent, exchange);
+  };
+  const remember = (changed: Message): void =>
+    shared.sent.remember(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY, changed);
+
+  const name = tenant.settings.gateway?.plugin ?? 'purser';
+  const named = source.message(SOURCE.plugin);
+  if (named?.text(PLUGIN.name) === name) {
+    if (!tenant.settings.gateway?.seal) return send(source);
+    const changed = source.with(SOURCE.plugin, withProject(named, tenant));
+    remember(changed);
+    return send(changed);
+  }
+  if (!(await isForPlugin(source, exchange))) return undefined;
+
+  call.facts.handedTo = name;
+  const files = new RefFiles(exchange);
+  const helm = await readHelmBlock(source.message(SOURCE.helm) ?? Message.EMPTY, files);
+  const variables = await pack({ helm, options: { ...tenant.application.options, stable: true } });
+  const format = Message.EMPTY.with(PLUGIN_PARAMETER.name, HANDOVER_PARAMETER).with(
+    PLUGIN_PARAMETER.string,
+    PARCEL_FORMAT,
+  );
+  const plugin = Message.EMPTY.with(PLUGIN.name, name)
+    .with(PLUGIN.env, variables.map(toEntry))
+    .with(PLUGIN.parameters, format);
+  const changed = source.with(SOURCE.helm, []).with(SOURCE.plugin, withProject(plugin, tenant));
+  // For `manifest-generate-paths`, the repo-server looks for changes in other sources only if it sees the `helm:` block.
+  if (!files.hasFetched) remember(changed);
+
+  const response = await send(changed);
+  if (response.text(RESPONSE.sourceType) === 'Plugin') return response.with(RESPONSE.sourceType, 'Helm');
+  throw new PurserError(
+    'input',
+    'the repo-server did not render this source with the plugin, so it would not be stable',
+    "Remove `plugin` from the chart's .argocd-source.yaml.",
+  );
+}
+
+function withProject(plugin: Message, { application }: Tenant): Message {
+  const others = plugin.messages(PLUGIN.env).filter((entry) => entry.text(ENTRY.name) !== PROJECT_VARIABLE);
+  return plugin.with(PLUGIN.env, [...others, toEntry([PROJECT_VARIABLE, application.project ?? ''])]);
+}
+
+function toEntry([name, value]: [string, string]): Message {
+  return Message.EMPTY.with(ENTRY.name, name).with(ENTRY.value, value);
+}
