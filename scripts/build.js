@@ -1,11 +1,11 @@
-// Bundles the command into dist/. Every render pays for parsing the main bundle, so libraries that few renders
-// need go into files of their own, which are loaded with the first module that imports them.
+// Bundles the command into dist/. Every render pays for what it loads, so the program is split into chunks, and
+// libraries that few renders need go into files of their own.
 import { createHash } from 'node:crypto';
 import { chmod, mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
-import { build } from 'esbuild';
+import { build, transform } from 'esbuild';
 
 const ALWAYS_NEEDED = /^(js-yaml|zod\/mini|fastest-levenshtein|proxy-from-env)$/;
 const staging = `dist/.staging-${process.pid}`;
@@ -35,25 +35,42 @@ const separateLibraries = {
   },
 };
 
+// esbuild splits only ES modules, which load more slowly, so each chunk is then turned into a CommonJS function.
 const { outputFiles } = await build({
   ...options,
   entryPoints: ['./src/cli/main.ts'],
-  banner: { js: '(function (require) {' },
-  footer: { js: '})' },
+  format: 'esm',
+  splitting: true,
+  supported: {},
+  outExtension: {},
   legalComments: 'inline',
   plugins: [separateLibraries],
   write: false,
 });
-const source = Buffer.from(outputFiles[0].contents).toString('latin1');
-const bundle = `main-${createHash('sha256').update(source).digest('hex').slice(0, 8)}`;
+const { minify, platform, target, format, supported } = options;
+const asFunction = {
+  minify,
+  platform,
+  target,
+  format,
+  supported,
+  banner: '(function (require, module) {',
+  footer: '})',
+};
+const hash = createHash('sha256').update(outputFiles.map(({ text }) => text).join());
+const chunks = `chunks-${hash.digest('hex').slice(0, 8)}`;
+await mkdir(join(staging, chunks), { recursive: true });
+for (const { path, text } of outputFiles) {
+  const { code } = await transform(text, asFunction);
+  await writeFile(join(staging, chunks, basename(path)), code);
+  await writeFile(join(staging, chunks, `${basename(path)}.bytecode`), bytecodeOf(code));
+}
 await build({
   ...options,
   entryPoints: { purser: './src/cli/launch.ts' },
   banner: { js: '#!/usr/bin/env node' },
-  define: { BUNDLE: JSON.stringify(bundle) },
+  define: { CHUNKS: JSON.stringify(chunks) },
 });
-await writeFile(join(staging, `${bundle}.js`), source, 'latin1');
-await writeFile(join(staging, `${bundle}.bytecode`), bytecodeOf(source));
 await build({ ...options, entryPoints: libraries, mainFields: ['main'], conditions: ['require'] });
 await chmod(join(staging, 'purser.cjs'), 0o755);
 
@@ -65,7 +82,7 @@ for (const file of files.sort()) {
 }
 await rm(staging, { recursive: true });
 for (const file of await readdir('dist')) {
-  if (file.startsWith('main-') && !file.startsWith(bundle)) await rm(join('dist', file), { force: true });
+  if (file.startsWith('chunks-') && file !== chunks) await rm(join('dist', file), { recursive: true, force: true });
 }
 
 /** V8 compiles a function when it is first called, unless told otherwise. */

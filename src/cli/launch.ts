@@ -1,12 +1,24 @@
-// The installed command. Compiling the bundle would take a fifth of a short render, so the build stores V8's bytecode
-// beside it. Another version of Node refuses that, and compiles as usual.
+// The installed command. Compiling would take a fifth of a short render, so the build stores V8's bytecode beside each
+// chunk of the program, and a run loads only the chunks that it needs. Another version of Node refuses the bytecode,
+// and compiles as usual.
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Script } from 'node:vm';
 
-/** The bundle's name. It holds a hash of the content, because V8 checks only that the length fits the bytecode. */
-declare const BUNDLE: string;
+/** The folder of chunks. Its name is a hash of them, because V8 checks only that a source's length fits its bytecode. */
+declare const CHUNKS: string;
 
-const filename = join(__dirname, `${BUNDLE}.js`);
-const cachedData = readFileSync(join(__dirname, `${BUNDLE}.bytecode`));
-new Script(readFileSync(filename, 'latin1'), { filename, cachedData }).runInThisContext()(require);
+const modules = new Map<string, { exports: unknown }>();
+
+function load(name: string): unknown {
+  if (!name.endsWith('.js')) return require(name);
+  const module = modules.get(name) ?? { exports: {} };
+  if (modules.has(name)) return module.exports;
+  modules.set(name, module);
+
+  const filename = `${__dirname}/${CHUNKS}/${name}`;
+  const cachedData = readFileSync(`${filename}.bytecode`);
+  new Script(readFileSync(filename, 'utf8'), { filename, cachedData }).runInThisContext()(load, module);
+  return module.exports;
+}
+
+load('./main.js');
