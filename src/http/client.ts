@@ -62,7 +62,12 @@ export class HttpClient {
   async #sendOnce({ method = 'GET', url, headers, json, signal }: HttpRequest): Promise<HttpResponse> {
     const transport = memo(this.#transports, url.origin, () => this.#connect(url, signal));
     const body = json === undefined ? undefined : formatJson(json);
-    const all = { Accept: 'application/json', 'Content-Type': body && 'application/json', ...headers };
+    // Node frames the body of a DELETE only if it is told the length.
+    const framing =
+      body === undefined
+        ? {}
+        : { 'Content-Type': 'application/json', 'Content-Length': String(Buffer.byteLength(body)) };
+    const all = { Accept: 'application/json', ...framing, ...headers };
     const present = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
     const { request, agent, tls } = await transport;
     return exchange(request, url, { ...tls, method, headers: present, agent, signal }, body);
