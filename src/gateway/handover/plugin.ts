@@ -18,10 +18,11 @@ export async function renderWithPlugin(
   exchange: Exchange,
   shared: { opener: Opener; sent: SentSources },
 ): Promise<Message | undefined> {
-  const { call, request, tenant, forward } = exchange;
+  const { call, request, tenant } = exchange;
+  const forward = async (sent: Message): Promise<Message> => requirePlugin(await exchange.forward(sent));
   const send = async (changed: Message): Promise<Message> => {
     const sent = request.with(REQUEST.source, changed);
-    return shared.opener.open(await forward(sent), sent, exchange);
+    return shared.opener.open(await forward(sent), sent, { ...exchange, forward });
   };
   const remember = (changed: Message): void =>
     shared.sent.remember(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY, changed);
@@ -51,12 +52,17 @@ export async function renderWithPlugin(
   // For `manifest-generate-paths`, the repo-server looks for changes in other sources only if it sees the `helm:` block.
   if (!files.hasFetched) remember(changed);
 
-  const response = await send(changed);
-  if (response.text(RESPONSE.sourceType) === 'Plugin') return response.with(RESPONSE.sourceType, 'Helm');
+  return (await send(changed)).with(RESPONSE.sourceType, 'Helm');
+}
+
+/** A file in the repository can take the plugin out of a source. A source that renders nothing has no type. */
+function requirePlugin(response: Message): Message {
+  const type = response.text(RESPONSE.sourceType);
+  if (type === 'Plugin' || (!type && response.all(RESPONSE.manifests).length === 0)) return response;
   throw new PurserError(
     'input',
-    'the repo-server did not render this source with the plugin, so it would not be stable',
-    "Remove `plugin` from the chart's .argocd-source.yaml.",
+    'the repo-server did not render this source with the plugin, so it would be neither resolved nor stable',
+    "Remove `plugin` from the source's .argocd-source.yaml.",
   );
 }
 

@@ -185,6 +185,14 @@ describe.skipIf(lacks('vault', 'helm'))('the gateway and the plugin together', (
     await expect(generate(stable())).rejects.toThrow(/did not render this source with the plugin/);
   });
 
+  it('refuses a native answer for a source that names the plugin, unless there is nothing to render', async () => {
+    produce = () => ({ ...responseOf([{ kind: 'ConfigMap', data: { a: LOOKALIKE } }]), sourceType: 'Directory' });
+    await expect(generate(NAMED)).rejects.toThrow(/did not render this source with the plugin/);
+
+    produce = () => ({ revision: COMMIT });
+    expect(await generate({ plugin: NAMED.plugin })).toMatchObject({ revision: COMMIT });
+  });
+
   it.each([
     ['a missing file', { valueFiles: ['$values/no.yaml'] }, /\$values\/no.yaml does not exist/],
     ['a missing file parameter', { fileParameters: [{ name: 'a', path: '$values/no' }] }, /does not exist/],

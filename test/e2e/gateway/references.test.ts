@@ -251,9 +251,10 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
 
       it("takes the output of Purser's own plugin for data", async () => {
         const source = {
-          ...plain(secretOf({ data: RED })),
+          path: 'plain',
           plugin: { name: 'purser', parameters: [{ name: 'values', string: setting('colour') }] },
         };
+        produce = () => ({ ...responseOf([secretOf({ data: RED })]), sourceType: 'Plugin' });
 
         expect(await secretFrom(source)).toEqual({ data: RED });
         expect(sent[0].source).toEqual(source);
