@@ -58,7 +58,7 @@ export async function pack(parcel: Parcel): Promise<[name: string, value: string
 }
 
 /** An Application can write these variables itself, so a parcel is checked, and can say no more than parameters can. */
-export function unpack(format: string, env: Environment): Parcel {
+export function unpack(format: string | undefined, env: Environment): Parcel {
   if (format !== PARCEL_FORMAT) throw unreadable();
   const partAt = (index: number): string | undefined => env[`ARGOCD_ENV_${PARCEL_VARIABLE}${index}`];
   let text = '';

@@ -3,6 +3,7 @@ import { validate } from '../config/validate.ts';
 import { PurserError } from '../errors/error.ts';
 import type { Repository } from '../files/repository.ts';
 import type { Parcel, ParcelFile } from '../handover/parcel.ts';
+import { PARCEL_VARIABLE } from '../handover/variables.ts';
 import type { Environment } from '../process/run.ts';
 import { type Rendered, render } from '../render/pipeline.ts';
 import { missingFile, readRepositoryFile, readValueFiles } from '../sources/helm/value-files.ts';
@@ -26,7 +27,9 @@ type Given = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
 export async function generate(settings: Settings, env: Environment, cwd: string): Promise<Rendered> {
   const repository = argoCdCheckout(env, cwd);
   const format = handoverFormat(env.ARGOCD_APP_PARAMETERS);
-  const parcel = format === undefined ? undefined : (await import('../handover/parcel.ts')).unpack(format, env);
+  // `.argocd-source.yaml` can replace the parameters. The chart must not then render without its values, and unsealed.
+  const isHandedOver = format !== undefined || `ARGOCD_ENV_${PARCEL_VARIABLE}0` in env;
+  const parcel = isHandedOver ? (await import('../handover/parcel.ts')).unpack(format, env) : undefined;
   const type = parcel ? 'helm' : detectType(cwd);
   const parameters: Given = parcel
     ? { ...parcel.helm, ...parcel.options }

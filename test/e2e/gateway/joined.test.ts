@@ -208,6 +208,14 @@ describe.skipIf(lacks('vault', 'helm'))('the gateway and the plugin together', (
     expect(asked.renders).toEqual([]);
   });
 
+  it('has the plugin refuse a parcel whose parameter the repository has replaced', async () => {
+    const parameters = [{ name: 'releaseName', string: 'other' }];
+    produce = ({ source, ...request }) =>
+      render({ ...request, source: { ...source, plugin: { ...source.plugin, parameters } } });
+
+    await expect(generate(stable({ values: 'a: 1' }))).rejects.toThrow(/cannot read the source/);
+  });
+
   it('has the plugin refuse a parcel that is damaged', async () => {
     const options = asArgoCd(
       workspace,
