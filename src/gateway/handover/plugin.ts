@@ -30,7 +30,6 @@ export async function renderWithPlugin(
   const name = tenant.settings.gateway?.plugin ?? 'purser';
   const named = source.message(SOURCE.plugin);
   if (named?.text(PLUGIN.name) === name) {
-    if (!tenant.settings.gateway?.seal) return send(source);
     const changed = source.with(SOURCE.plugin, withProject(named, tenant));
     remember(changed);
     return send(changed);

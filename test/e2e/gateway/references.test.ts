@@ -249,7 +249,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(spec.data.map(({ remoteRef }) => remoteRef.key).sort()).toEqual(['kv/data/red/shop', 'kv/red/shop']);
       });
 
-      it("takes the output of Purser's own plugin for data", async () => {
+      it("takes the output of Purser's own plugin for data, and has it cached for the project", async () => {
         const source = {
           path: 'plain',
           plugin: { name: 'purser', parameters: [{ name: 'values', string: setting('colour') }] },
@@ -257,7 +257,8 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         produce = () => ({ ...responseOf([secretOf({ data: RED })]), sourceType: 'Plugin' });
 
         expect(await secretFrom(source)).toEqual({ data: RED });
-        expect(sent[0].source).toEqual(source);
+        const env = [{ name: 'PURSER_PROJECT', value: 'red' }];
+        expect(sent[0].source).toEqual({ ...source, plugin: { ...source.plugin, env } });
       });
     });
 
