@@ -28,6 +28,7 @@ function describe(issue: Issue): string {
   if (issue.code === 'invalid_format') return issue.message;
   if (issue.code === 'invalid_type' && issue.expected === 'string')
     return 'expected a value of type string; put a number, or text that starts with "{", in quotes';
+  if (issue.code === 'invalid_type' && issue.expected === 'boolean') return 'expected true or false';
   if (issue.code === 'invalid_type') return `expected a value of type ${issue.expected}`;
   if (issue.code === 'invalid_value') return `expected one of: ${issue.values.join(', ')}`;
   if ('options' in issue && Array.isArray(issue.options)) return `expected one of: ${issue.options.join(', ')}`;

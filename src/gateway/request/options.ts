@@ -19,7 +19,7 @@ export function takeOptions(written: Message): { source: Message; options: Optio
       return changed && changed !== block ? holder.with(field, changed) : holder;
     }
     const entries = holder.messages(field);
-    const own = entries.filter((entry) => entry.text(ENTRY.name).startsWith(PREFIX));
+    const own = entries.filter((entry) => entry.text(ENTRY.name).toLowerCase().startsWith(PREFIX));
     for (const entry of own) {
       const [name, value] = [entry.text(ENTRY.name).slice(PREFIX.length), entry.text(ENTRY.value)];
       given.set(name, typed(name, value));
