@@ -3,6 +3,7 @@ import { textAt, type ValueMap } from '../../yaml/value.ts';
 import type { Oracle } from '../calls.ts';
 import { Complaint, type Run, type Runner } from '../runner.ts';
 import { hiddenView } from '../view.ts';
+import { isTelling } from './units.ts';
 
 const MAX_ROUNDS = 6;
 
@@ -53,7 +54,7 @@ export async function survey(
 function holdsDraw(configMap: ValueMap, run: Run | Complaint): boolean {
   const text = JSON.stringify(configMap.data ?? {}).toLowerCase();
   const isThere = (value: string): boolean =>
-    value.length >= 4 && [value, encodeBase64(value)].some((form) => text.includes(form.toLowerCase()));
+    isTelling(value) && [value, encodeBase64(value)].some((form) => text.includes(form.toLowerCase()));
   return !(run instanceof Complaint) && run.calls.some(({ value }) => typeof value === 'string' && isThere(value));
 }
 
