@@ -63,7 +63,7 @@ await mkdir(join(staging, chunks), { recursive: true });
 for (const { path, text } of outputFiles) {
   const { code } = await transform(text, asFunction);
   await writeFile(join(staging, chunks, basename(path)), code);
-  await writeFile(join(staging, chunks, `${basename(path)}.bytecode`), bytecodeOf(code));
+  await writeFile(join(staging, chunks, `${basename(path)}.bytecode`), bytecodeOf(code, basename(path)));
 }
 await build({
   ...options,
@@ -86,9 +86,9 @@ for (const file of await readdir('dist')) {
 }
 
 /** V8 compiles a function when it is first called, unless told otherwise. */
-function bytecodeOf(code) {
+function bytecodeOf(code, filename) {
   setFlagsFromString('--no-lazy');
-  const script = new Script(code);
+  const script = new Script(code, { filename });
   setFlagsFromString('--lazy');
   return script.createCachedData();
 }
