@@ -19,6 +19,7 @@ const TOOLS = {
   etcd: { package: 'etcd=3.4.16' },
   moto: { package: 'moto=5.1.22', program: 'moto_server' },
   openssl: { package: 'openssl=3' },
+  consul: { package: 'consul=1.7.3' },
   'redis-server': { package: 'redis-server=8.8.0', isOnDemand: true },
 };
 
