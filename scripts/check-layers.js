@@ -4,7 +4,8 @@ import { cruise } from 'dependency-cruiser';
 
 const LAYERS = [
   ['cli'],
-  ['plugin', 'avp', 'gateway', 'watch'],
+  ['plugin', 'avp', 'gateway', 'watch', 'doctor'],
+  ['applications'],
   ['handover'],
   ['render'],
   ['reads'],

@@ -54,6 +54,11 @@ export function parseYamlUntyped(text: string): Value | undefined {
   return load(text, FAILSAFE_SCHEMA.extend({ implicit: [MERGE], explicit: [anyTag('scalar')] }), () => 1)[0];
 }
 
+/** Reads `text`, which `parseYaml` accepts, and tells `listener` where each node opens and closes. */
+export function traceYaml(text: string, listener: NonNullable<LoadOptions['listener']>): void {
+  loadAll(text, null, { ...OPTIONS, schema: SCHEMA, listener });
+}
+
 function load(text: string, schema: Schema, firstLine: () => number): Value[] {
   let documents: Value[];
   try {

@@ -1,0 +1,87 @@
+// Reads the files and folders that a person names. No file stops the run: what cannot be read is passed over.
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { PurserError, systemCode } from '../errors/error.ts';
+import { MAX_INPUT_BYTES } from '../yaml/limits.ts';
+import { decodeFile } from '../yaml/text.ts';
+import type { Value } from '../yaml/value.ts';
+import { YamlText } from './place.ts';
+import { recognize } from './recognize.ts';
+import { emptySetup, type Setup } from './setup.ts';
+
+const YAML_NAME = /\.(ya?ml|json)$/i;
+const TEMPLATE_NAME = /\.(tpl|gotmpl)$|(^|\/)templates\/NOTES\.txt$/;
+const NOT_ENTERED = new Set(['.git', 'node_modules']);
+
+/** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
+export function findSetup(paths: readonly string[]): Setup {
+  const setup = emptySetup();
+  const seen = new Set<string>();
+
+  /** `real` has no symbolic link in it, so that what is reached twice is read once. */
+  const visit = (path: string, real: string, isFolder: boolean): void => {
+    if (seen.has(real)) return;
+    seen.add(real);
+    if (!isFolder) {
+      if (statSync(path).size <= MAX_INPUT_BYTES) addFile(setup, path, readFileSync(path));
+      else setup.passedOver.push({ file: path, reason: 'unreadable', detail: 'it is too large' });
+      return;
+    }
+    for (const entry of readdirSync(path, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      if (NOT_ENTERED.has(entry.name)) continue;
+      const file = join(path, entry.name);
+      try {
+        const target = entry.isSymbolicLink() ? statSync(file) : entry;
+        if (target.isDirectory() || (target.isFile() && YAML_NAME.test(file))) {
+          visit(file, target === entry ? `${real}/${entry.name}` : realpathSync(file), target.isDirectory());
+        } else setup.passedOver.push({ file, reason: TEMPLATE_NAME.test(file) ? 'helm-template' : 'not-yaml' });
+      } catch (error) {
+        if (!systemCode(error)) throw error;
+        setup.passedOver.push({ file, reason: 'unreadable', detail: `it cannot be read (${systemCode(error)})` });
+      }
+    }
+  };
+
+  for (const path of paths) {
+    if (!existsSync(path)) throw new PurserError('input', `${path} does not exist`, 'Name a file or a folder.');
+    const stats = statSync(path);
+    visit(path, stats.isFIFO() ? path : realpathSync(path), stats.isDirectory());
+  }
+  return setup;
+}
+
+/** Adds one file to `setup`, or notes why it is passed over. `file` need not exist. */
+export function addFile(setup: Setup, file: string, content: Buffer | string): Setup {
+  let text = '';
+  try {
+    text = typeof content === 'string' ? content : decodeFile(content);
+    const hasActions = text.includes('{{');
+    const yaml = hasActions && isInChartTemplates(file) ? undefined : new YamlText(file, text);
+    if (!yaml || (hasActions && yaml.documents.some(({ value }) => hasBareAction(value)))) {
+      setup.passedOver.push({ file, reason: 'helm-template' });
+    } else if (yaml.documents.length > 0 && yaml.documents.every(({ value }) => typeof value !== 'object')) {
+      setup.passedOver.push({ file, reason: 'not-yaml' });
+    } else {
+      setup.files.push(yaml);
+      for (const document of yaml.documents) recognize(document, setup);
+    }
+  } catch (error) {
+    if (!(error instanceof PurserError)) throw error;
+    const isTemplate = /^[^'"#\n]*\{\{/m.test(text);
+    setup.passedOver.push(
+      isTemplate ? { file, reason: 'helm-template' } : { file, reason: 'not-yaml', detail: error.message },
+    );
+  }
+  return setup;
+}
+
+function isInChartTemplates(file: string): boolean {
+  const path = resolve(file);
+  return [...path.matchAll(/\/templates(?=\/)/g)].some(({ index }) => existsSync(`${path.slice(0, index)}/Chart.yaml`));
+}
+
+/** An unquoted `{{ x }}` is YAML too: a map whose key is a map. */
+function hasBareAction(value: Value | undefined): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.hasOwn(value, '[object Object]') || Object.values(value).some(hasBareAction);
+}

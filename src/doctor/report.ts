@@ -1,0 +1,84 @@
+import type { PassedOver } from '../applications/setup.ts';
+import type { Environment } from '../process/run.ts';
+import { formatPath } from '../yaml/value.ts';
+import type { Severity } from './catalog.ts';
+import type { Diagnosis } from './diagnose.ts';
+import type { Finding } from './finding.ts';
+
+const STYLES = { error: '1;31', warning: '1;33', note: '1;36', place: '1', label: '2', yaml: '32' };
+const SEVERITIES: Severity[] = ['error', 'warning', 'note'];
+const REASONS: Record<PassedOver['reason'], [one: string, several: string]> = {
+  'not-yaml': ['file that is not YAML', 'files that are not YAML'],
+  'helm-template': ['Helm template', 'Helm templates'],
+  unreadable: ['file that cannot be read', 'files that cannot be read'],
+};
+
+type Paint = (style: keyof typeof STYLES, text: string) => string;
+
+export function wantsColour(stream: { isTTY?: boolean }, env: Environment): boolean {
+  return stream.isTTY === true && !env.NO_COLOR && env.TERM !== 'dumb';
+}
+
+export function reportAsText(diagnosis: Diagnosis, isColoured: boolean): string {
+  const paint: Paint = (style, text) => (isColoured ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text);
+  return [...diagnosis.findings.map((finding) => describe(finding, paint)), summarize(diagnosis)].join('\n');
+}
+
+export function reportAsJson({ findings, silenced, setup }: Diagnosis): string {
+  const report = {
+    findings: findings.map(({ origin: _, ...finding }) => finding),
+    summary: {
+      ...Object.fromEntries(SEVERITIES.map((severity) => [`${severity}s`, countOf(findings, severity)])),
+      silenced,
+      files: setup.files.length,
+      applications: setup.applications.length,
+      plugins: setup.plugins.length,
+      passedOver: setup.passedOver.length,
+    },
+    passedOver: setup.passedOver,
+  };
+  return `${JSON.stringify(report, null, 2)}\n`;
+}
+
+function describe({ id, severity, file, line, subject, message, why, fix }: Finding, paint: Paint): string {
+  const place = paint('place', printable(line ? `${file}:${line}` : file));
+  const lines = [
+    `${place}: ${paint(severity, `${severity}[${id}]`)}: ${printable(subject ? `${subject}: ${message}` : message)}`,
+    `  ${paint('label', 'why:')} ${why}`,
+    `  ${paint('label', 'fix:')} ${printable(fix.text)}`,
+  ];
+  if (fix.path && fix.path.length > 1) lines.push(`       ${paint('label', `# ${printable(formatPath(fix.path))}`)}`);
+  for (const text of fix.yaml?.trimEnd().split('\n') ?? []) lines.push(`       ${paint('yaml', text)}`);
+  return `${lines.join('\n')}\n`;
+}
+
+function summarize({ findings, silenced, setup }: Diagnosis): string {
+  const { applications, plugins, files, passedOver } = setup;
+  const counts = SEVERITIES.filter((severity) => countOf(findings, severity) > 0).map((severity) =>
+    plural(countOf(findings, severity), severity),
+  );
+  const checked = `${plural(applications.length, 'application')} and ${plural(plugins.length, 'plugin')}`;
+  const outcome = `${counts.join(', ') || 'no findings'}${silenced > 0 ? ` (${silenced} silenced)` : ''}`;
+  const skipped = Object.entries(REASONS).flatMap(([reason, words]) => {
+    const count = passedOver.filter((file) => file.reason === reason).length;
+    return count > 0 ? [plural(count, ...words)] : [];
+  });
+  return [
+    `Checked ${checked} in ${plural(files.length, 'file')}: ${outcome}.\n`,
+    skipped.length > 0 ? `Passed over ${skipped.join(', ')}.\n` : '',
+    ...passedOver.map(({ file, detail }) => (detail ? `  ${printable(file)}: ${detail}\n` : '')),
+  ].join('');
+}
+
+function countOf(findings: readonly Finding[], severity: Severity): number {
+  return findings.filter((finding) => finding.severity === severity).length;
+}
+
+function plural(count: number, one: string, several = `${one}s`): string {
+  return `${count} ${count === 1 ? one : several}`;
+}
+
+/** Names come from files, and must not steer the terminal. */
+function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, ' ');
+}
