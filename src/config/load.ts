@@ -4,21 +4,13 @@ import { readSettingFile } from '../files/repository.ts';
 import { lineOfDuplicateKey } from '../yaml/duplicate-keys.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { decodeFile } from '../yaml/text.ts';
-import { isMap, mapAt, mapValues, mergeMaps, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { isMap, mapValues, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import { contradictions } from './contradictions.ts';
+import { SHARED_SETTINGS, withOverrides } from './overrides.ts';
 import { type Settings, settingsSchema } from './schema.ts';
 import { validate } from './validate.ts';
 
 const PATH_SETTING = /(File|Directory)$|^(directory|kubeconfig)$/;
-/** What all projects share, so that no override moves one project's protections. */
-const SHARED_SETTINGS = [
-  ['projects'],
-  ['state'],
-  ['argocd'],
-  ['gateway', 'plugin'],
-  ['gateway', 'seal'],
-  ['tenancy', 'mode'],
-];
 
 /** Reads and checks a settings file, with every project's overrides. Relative paths start at the file's folder. */
 export function loadSettings(path: string): Settings {
@@ -39,7 +31,7 @@ export function loadSettings(path: string): Settings {
   const settings = validate(settingsSchema, input, { code: 'settings', where: path, manual: 'docs/settings.md' });
   for (const [problem, next] of contradictions(settings)) failures.add(invalid(problem, next), path);
   for (const project of Object.keys(settings.projects ?? {})) {
-    const { clusters } = failures.attempt(() => withOverrides(settings, project), path) ?? {};
+    const { clusters } = failures.attempt(() => checkOverrides(settings, project), path) ?? {};
     if (valueAt(input, 'projects', project, 'clusters') === undefined) continue;
     for (const [problem, next] of contradictions({ clusters }))
       failures.add(invalid(problem, next), path, `projects.${project}`);
@@ -48,20 +40,17 @@ export function loadSettings(path: string): Settings {
   return settings;
 }
 
-/** The settings with `projects.PROJECT` merged in. */
-export function withOverrides(settings: Settings, project: string): Settings {
-  const overrides = mapAt(settings as ValueMap, 'projects', project);
-  if (Object.keys(overrides).length === 0) return settings;
+function checkOverrides(settings: Settings, project: string): Settings {
   const where = `projects.${project}`;
-  const shared = SHARED_SETTINGS.find((path) => valueAt(overrides, ...path) !== undefined);
+  const shared = SHARED_SETTINGS.find(
+    (path) => valueAt(settings as ValueMap, 'projects', project, ...path) !== undefined,
+  );
   if (shared) throw invalid(`${shared.join('.')} cannot differ by project`, 'Set it at the top level.').at(where);
-
-  const merged = mergeMaps(settings as ValueMap, overrides);
-  // The keys of two login methods do not mix, so an override that names a method replaces the login whole.
-  for (const [name, store] of Object.entries(mapAt(overrides, 'stores'))) {
-    if (valueAt(store, 'auth', 'method')) mapAt(merged, 'stores', name).auth = mapAt(store, 'auth');
-  }
-  return validate(settingsSchema, merged, { code: 'settings', where, manual: 'docs/settings.md' });
+  return validate(settingsSchema, withOverrides(settings, project), {
+    code: 'settings',
+    where,
+    manual: 'docs/settings.md',
+  });
 }
 
 function anchorPaths(node: Value, folder: string): Value {

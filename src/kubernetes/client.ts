@@ -2,6 +2,7 @@ import { memo, once } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
 import { HttpClient, type HttpRequest, type HttpResponse } from '../http/client.ts';
 import type { StreamOptions } from '../http/lines.ts';
+import type { TransportOptions } from '../http/transport.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { Connection } from './connection.ts';
 
@@ -27,13 +28,15 @@ export class KubernetesClient {
   readonly #session = once(async () => {
     const { authorization, cert, key, impersonate } = await this.connection.credentials(this.signal);
     const options = { tls: { ...this.connection.tls, cert, key }, proxy: this.connection.proxy };
-    const http = new HttpClient('Kubernetes', { ...options, maxConnections: MAX_CONNECTIONS });
+    const http = cert ? poolFor(options) : this.sharedPool();
     return { http, options, headers: { Authorization: authorization, ...impersonate } };
   });
 
   constructor(
     readonly connection: Connection,
     private readonly signal: AbortSignal,
+    /** Connections that show no certificate, and so can carry any caller's token. */
+    private readonly sharedPool = once(() => poolFor(connection)),
   ) {
     if (!/^https?:\/\//.test(connection.server) || !URL.canParse(connection.server)) {
       throw new PurserError(
@@ -47,7 +50,7 @@ export class KubernetesClient {
   /** A client for the same server that carries `token` and nothing of this client's own credentials. */
   withToken(token: string): KubernetesClient {
     const credentials = async (): Promise<{ authorization: string }> => ({ authorization: `Bearer ${token}` });
-    return new KubernetesClient({ ...this.connection, credentials }, this.signal);
+    return new KubernetesClient({ ...this.connection, credentials }, this.signal, this.sharedPool);
   }
 
   /** An object or a list; undefined if the server says that there is none. */
@@ -108,6 +111,10 @@ export class KubernetesClient {
     const plural = textAt(entry, 'name');
     return plural ? { apiVersion, plural, namespaced: valueAt(entry, 'namespaced') === true } : undefined;
   }
+}
+
+function poolFor({ tls, proxy }: Pick<TransportOptions, 'tls' | 'proxy'>): HttpClient {
+  return new HttpClient('Kubernetes', { tls, proxy, maxConnections: MAX_CONNECTIONS });
 }
 
 /** The path of an object; of a list, without `name`; across namespaces, without `namespace`. */

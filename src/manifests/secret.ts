@@ -26,6 +26,10 @@ export function secretContent(secret: ValueMap): Record<string, Buffer> {
   };
 }
 
+export function configMapContent(configMap: ValueMap): Record<string, Buffer> {
+  return secretContent({ data: mapAt(configMap, 'binaryData'), stringData: mapAt(configMap, 'data') });
+}
+
 /**
  * Moves `stringData` into `data`, and refuses what the API server would refuse, since Argo CD shows an invalid
  * Secret unmasked. Under `stringData`, a key that is later dropped would stay in the cluster.

@@ -3,6 +3,7 @@ import { type Failures, PurserError } from '../errors/error.ts';
 import { describeObject, type Manifest } from '../manifests/manifest.ts';
 import { isSecretData } from '../manifests/secret.ts';
 import { secretsIn } from '../tenancy/policy.ts';
+import { escapeAsGo } from '../yaml/json.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { formatPath, scalars } from '../yaml/value.ts';
 import type { Pass } from './pass.ts';
@@ -71,7 +72,6 @@ export function conceal(text: string, data: readonly Datum[]): string {
 function formsOf(bytes: Buffer): string[] {
   const text = bytes.toString().trim() || bytes.toString();
   const json = JSON.stringify(text).slice(1, -1);
-  const goJson = json.replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
   // An indented value is found by its lines.
   const lines = text.includes('\n') ? text.split('\n').map((line) => line.trim()) : [];
   const telling = lines.filter((line) => line.length >= SHORTEST_LINE && !line.startsWith('-----'));
@@ -82,7 +82,7 @@ function formsOf(bytes: Buffer): string[] {
   const forms = [
     text,
     json,
-    goJson,
+    escapeAsGo(json),
     encodeURIComponent(text),
     ...telling,
     ...encoded.filter((form) => form.length >= SHORTEST_MATCH),

@@ -2,7 +2,7 @@
 import { PurserError } from '../errors/error.ts';
 import { isIgnored } from '../manifests/exempt.ts';
 import { describeObject, isCoreKind, type Manifest } from '../manifests/manifest.ts';
-import { secretContent } from '../manifests/secret.ts';
+import { configMapContent, secretContent } from '../manifests/secret.ts';
 import { Marks } from '../reads/marks.ts';
 import { openState } from '../state/open.ts';
 import { mayHaveSecrets } from '../tenancy/application.ts';
@@ -83,8 +83,7 @@ function policyOf(workload: ValueMap, { options }: Tenant): Value {
 
 function contentOf(object: ValueMap): Record<string, Buffer> | undefined {
   if (isCoreKind(object, 'Secret')) return secretContent(object);
-  if (!isCoreKind(object, 'ConfigMap')) return undefined;
-  return secretContent({ data: mapAt(object, 'binaryData'), stringData: mapAt(object, 'data') });
+  return isCoreKind(object, 'ConfigMap') ? configMapContent(object) : undefined;
 }
 
 function usesOf(pod: ValueMap): Use[] {

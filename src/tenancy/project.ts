@@ -1,5 +1,5 @@
 import { isProjectName, PROJECT_PLACEHOLDER } from '../config/contradictions.ts';
-import { withOverrides } from '../config/load.ts';
+import { withOverrides } from '../config/overrides.ts';
 import type { Settings, StoreSettings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
 import { mapStrings, type Value, valueAt } from '../yaml/value.ts';

@@ -58,6 +58,11 @@ export function quote(text: string): string {
   );
 }
 
+/** `json` as Go writes it, with the characters that are special in HTML escaped. */
+export function escapeAsGo(json: string): string {
+  return json.replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
+}
+
 /** JSON that is also safe to read as YAML. With `indent` it is spread over lines. */
 export function formatJson(value: Value, indent = '', margin = '\n'): string {
   if (typeof value === 'string') return quote(value);

@@ -18,8 +18,8 @@ const BLOCK_HEADER = new RegExp(`[|>][-+]?${LINE_END}`, 'y');
 const UNUSUAL = /[^\n -~\u00a1-\u2027\u2030-\ud7ff]/;
 const [NEWLINE, SPACE, DASH] = [10, 32, 45];
 
-/** The patterns above backtrack over spaces, which takes long only for a long run of them. */
-const WIDE_GAP = ' '.repeat(256);
+/** The patterns above backtrack over spaces, which takes long only for a long run of them. `includes` is slower. */
+const WIDE_GAP = new RegExp(' '.repeat(256));
 
 const blocks: RegExp[] = [];
 const continuations: RegExp[] = [];
@@ -45,7 +45,7 @@ interface Collection {
  * Undefined means "parse it to find out". Escapes that could spell a hidden character are never skimmed.
  */
 export function skimYaml(text: string): Map<string, string | undefined> | undefined {
-  if (UNUSUAL.test(text) || text.includes(WIDE_GAP)) return undefined;
+  if (UNUSUAL.test(text) || WIDE_GAP.test(text)) return undefined;
   try {
     return skimLines(text);
   } catch (error) {

@@ -1,5 +1,5 @@
 import { PurserError } from '../../errors/error.ts';
-import { formatJson } from '../../yaml/json.ts';
+import { escapeAsGo, formatJson } from '../../yaml/json.ts';
 import { isMap, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
 import type { Selector, Step, Template } from './parse.ts';
 
@@ -93,7 +93,7 @@ function compare(left: Value | undefined, operator: string | undefined, right: V
 /** Maps and lists come out as Go writes them, so that checksums of AVP's output stay the same. */
 function print(node: Value): string {
   if (typeof node === 'string') return node;
-  return sortedJson(node).replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
+  return escapeAsGo(sortedJson(node));
 }
 
 function sortedJson(node: Value): string {

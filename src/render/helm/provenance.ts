@@ -1,11 +1,9 @@
 // Which references in Helm's output are the chart's own? Only a second run, with stand-ins for the data, can tell.
 // It is made only when the first gives cause.
-import { hash } from 'node:crypto';
 import { PurserError } from '../../errors/error.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
-import { foundIn, keepOnly, type Part } from '../../references/reference.ts';
+import { foundIn, keepOnly } from '../../references/reference.ts';
 import { scan } from '../../references/scan.ts';
-import { encodeBase64 } from '../../yaml/text.ts';
 import type { ManifestField } from '../collect.ts';
 import type { Datum } from '../exposure.ts';
 
@@ -28,6 +26,7 @@ export async function authoredFields(
   const isSuspect = ({ bytes }: Datum): boolean => mayPassForReference(bytes.toString());
   if (fields.length === 0 || !data.some(isSuspect)) return fields;
 
+  const { defuse } = await import('./defuse.ts');
   const twin = await renderTwin((datum) => (isSuspect(datum) ? defuse(datum.bytes.toString()) : undefined));
   if (twin?.length !== manifests.length) throw cannotTell();
   const placeOf = ({ manifest, object, path }: ManifestField, all: readonly Manifest[]): string =>
@@ -47,20 +46,6 @@ export async function authoredFields(
     if (foundIn(parts).length !== texts.length) throw cannotTell().at(...field.location);
     return texts.length > 0 ? [{ ...field, parts }] : [];
   });
-}
-
-/** `text` without its references, and otherwise the same, so that a chart that parses it still can. */
-function defuse(text: string): string {
-  const write = (parts: Part[]): string =>
-    parts
-      .map((part) => {
-        if (typeof part === 'string') return part.replaceAll('<', '(').replace(/(?<=ref ?)\+/g, '-');
-        // Keys that differ must still differ.
-        if ('reference' in part) return `data${hash('sha256', part.text).slice(0, 8)}`;
-        return part.encoding === 'base64' ? encodeBase64(write(part.parts)) : JSON.stringify(write(part.parts));
-      })
-      .join('');
-  return write(scan(text, { avp: { path: '' }, isSecret: true }) ?? [text]);
 }
 
 function cannotTell(): PurserError {

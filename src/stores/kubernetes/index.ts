@@ -1,11 +1,11 @@
 import { memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
 import { CONFIG_MAPS, type KubernetesClient, pathOf, SECRETS } from '../../kubernetes/client.ts';
-import { secretContent } from '../../manifests/secret.ts';
+import { configMapContent, secretContent } from '../../manifests/secret.ts';
 import type { Address } from '../../references/reference.ts';
 import { mayHaveSecrets } from '../../tenancy/application.ts';
 import { isProtectedSecret, noSecretsFor, protectedSecret } from '../../tenancy/policy.ts';
-import { mapAt, type ValueMap } from '../../yaml/value.ts';
+import type { ValueMap } from '../../yaml/value.ts';
 import type { Absent, Found, Store, StoreContext } from '../store.ts';
 import { parseObjectPath } from './path.ts';
 
@@ -41,9 +41,7 @@ export class KubernetesStore implements Store {
         ),
       };
     }
-    const content = secretContent(
-      isSecret ? object : { data: mapAt(object, 'binaryData'), stringData: mapAt(object, 'data') },
-    );
+    const content = isSecret ? secretContent(object) : configMapContent(object);
     return { content, isSecret, key: key ? [key] : [] };
   }
 
