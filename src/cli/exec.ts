@@ -5,7 +5,8 @@ import { resolveEnvironment } from '../render/environment.ts';
 import { applicationFromArgoCd } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
-import { readArguments, requiredSettings, usageError } from './command.ts';
+import { readArguments, usageError } from './command.ts';
+import { requiredSettings } from './settings.ts';
 
 export const help = `Usage: purser exec [--config FILE] [--project NAME] -- COMMAND [ARGUMENTS]
 

@@ -3,8 +3,9 @@ import { setFlagsFromString } from 'node:v8';
 import { PurserError } from '../errors/error.ts';
 import { type GatewayOptions, serve } from '../gateway/gateway.ts';
 import { isLoopback } from '../http/transport.ts';
-import { readArguments, requiredSettings, usageError } from './command.ts';
+import { readArguments, usageError } from './command.ts';
 import { endpoint } from './endpoint.ts';
+import { requiredSettings } from './settings.ts';
 
 export const help = `Usage: purser gateway --listen HOST:PORT --upstream HOST:PORT [OPTIONS]
 

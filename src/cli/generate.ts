@@ -1,5 +1,3 @@
-import { statSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
 import { pathValidator } from '../avp/path-validation.ts';
 import { avpSettings } from '../avp/settings.ts';
 import {
@@ -13,18 +11,12 @@ import { Repository } from '../files/repository.ts';
 import { printYaml } from '../manifests/print.ts';
 import { render } from '../render/pipeline.ts';
 import type { Source } from '../sources/source.ts';
-import { applicationFromArgoCd } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
-import {
-  emptyInput,
-  printNotices,
-  readArguments,
-  readStandardInput,
-  settingsFile,
-  usageError,
-  withState,
-} from './command.ts';
+import { readArguments, usageError } from './command.ts';
+import { applicationWith, isUnderArgoCd, repositoryAround, standardInputSource } from './invocation.ts';
+import { settingsFile, withState } from './settings.ts';
+import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser generate PATH|- [FLAGS]
 
@@ -58,10 +50,12 @@ export async function run(args: string[]): Promise<string> {
   if (flags['verbose-sensitive-output'])
     printNotices(['--verbose-sensitive-output has no effect: Purser never logs secret values']);
 
-  const fromArgoCd = applicationFromArgoCd(env);
-  const isUnderArgoCd = fromArgoCd.name !== undefined;
-  const application = isUnderArgoCd ? fromArgoCd : { ...fromArgoCd, caller: 'person' as const };
-  const source = await sourceOf(path, isUnderArgoCd);
+  const application = applicationWith();
+  // Helm prints a line even for a chart without objects, so no bytes at all mean that it failed.
+  const source: Source =
+    path === '-'
+      ? await standardInputSource({ mayBeEmpty: !isUnderArgoCd() })
+      : { type: 'files', path, recurse: true, otherFiles: 'refuse' };
 
   const file = await settingsFile(flags.config);
   const stored = flags['config-path']
@@ -76,15 +70,15 @@ export async function run(args: string[]): Promise<string> {
     variables,
     fromApplication,
     file,
-    isUnderArgoCd,
+    isUnderArgoCd: isUnderArgoCd(),
     cachesTokens: !flags['disable-token-cache'],
   });
 
   const { manifests, notices } = await render({
     source,
     // A sidecar's own disk does not last, so under Argo CD only the settings file can name a place for the state.
-    tenant: new Tenant(isUnderArgoCd ? settings : withState(settings, undefined), application, env),
-    repository: isUnderArgoCd ? argoCdCheckout(env, process.cwd()) : repositoryOf(path),
+    tenant: new Tenant(isUnderArgoCd() ? settings : withState(settings, undefined), application, env),
+    repository: isUnderArgoCd() ? argoCdCheckout(env, process.cwd()) : repositoryOf(path),
     dialect: {
       isAvp: true,
       kvVersion: variables.AVP_KV_VERSION,
@@ -102,17 +96,8 @@ function spellAsNode(argument: string): string[] {
   return flag.length === 2 ? [flag, value] : value === 'false' ? [] : [flag];
 }
 
-async function sourceOf(path: string, isUnderArgoCd: boolean): Promise<Source> {
-  if (path !== '-') return { type: 'files', path, recurse: true, otherFiles: 'refuse' };
-  const content = await readStandardInput();
-  // Helm prints a line even for a chart without objects, so no bytes at all mean that it failed.
-  if (content.length === 0 && isUnderArgoCd) throw emptyInput();
-  return { type: 'stream', name: 'the standard input', content };
-}
-
 /** As in AVP, the path of a SOPS file starts at the working directory. */
 function repositoryOf(path: string): Repository {
-  const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
-  const { root, isGuess } = Repository.around(resolve(isFolder ? path : dirname(path)));
+  const { root, isGuess } = repositoryAround(path);
   return new Repository(root, process.cwd(), isGuess);
 }

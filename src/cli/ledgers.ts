@@ -4,7 +4,8 @@ import { suggestNearest } from '../errors/nearest.ts';
 import { openState } from '../state/open.ts';
 import type { Owner, StateStore } from '../state/store.ts';
 import { Tenant } from '../tenancy/tenant.ts';
-import { personalSettings, usageError } from './command.ts';
+import { usageError } from './command.ts';
+import { personalSettings } from './settings.ts';
 
 export const STATE_FLAGS = {
   config: { type: 'string' },

@@ -3,7 +3,9 @@ import { generate } from '../plugin/generate.ts';
 import { announceParameters } from '../plugin/parameters.ts';
 import { detectType } from '../sources/source.ts';
 import { formatJson } from '../yaml/json.ts';
-import { printNotices, readArguments, requiredSettings, usageError } from './command.ts';
+import { readArguments, usageError } from './command.ts';
+import { requiredSettings } from './settings.ts';
+import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser plugin generate|parameters [--config FILE]
 

@@ -1,17 +1,16 @@
-import { statSync } from 'node:fs';
-import { dirname, join, relative, resolve } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 import { homeOf, vaultFromEnvironment } from '../config/environment.ts';
 import type { Settings } from '../config/schema.ts';
-import { Repository } from '../files/repository.ts';
 import { printYaml } from '../manifests/print.ts';
 import type { Environment } from '../process/run.ts';
 import { render } from '../render/pipeline.ts';
 import { catalogSource } from '../sources/catalog.ts';
-import type { Source } from '../sources/source.ts';
-import { applicationFromArgoCd } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
-import { emptyInput, printNotices, readArguments, readStandardInput, settingsFile, usageError } from './command.ts';
+import { readArguments, usageError } from './command.ts';
+import { applicationWith, isUnderArgoCd, repositoryAround, standardInputSource } from './invocation.ts';
+import { settingsFile } from './settings.ts';
+import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser refs --reveal --file PATH|- [FLAGS]
 
@@ -45,18 +44,16 @@ export async function run(args: string[]): Promise<string> {
   const { values: flags } = readArguments(args, FLAGS, 0);
   if (!flags.reveal || !flags.file) throw usageError('--reveal and --file are required');
 
-  const fromArgoCd = applicationFromArgoCd(env);
-  const isUnderArgoCd = fromArgoCd.name !== undefined;
-  const repository = isUnderArgoCd ? argoCdCheckout(env, process.cwd()) : repositoryOf(flags.file, flags['repo-root']);
-  const application = {
-    ...fromArgoCd,
-    project: fromArgoCd.project ?? flags.project,
-    caller: isUnderArgoCd ? fromArgoCd.caller : ('person' as const),
-    options: { refsPath: relative(repository.directory, resolve(flags['refs-path'] ?? 'refs')) || '.' },
-  };
-
+  const repository = isUnderArgoCd()
+    ? argoCdCheckout(env, process.cwd())
+    : repositoryAround(flags.file, flags['repo-root']);
+  const refsPath = relative(repository.directory, resolve(flags['refs-path'] ?? 'refs')) || '.';
+  const application = applicationWith({ project: flags.project, options: { refsPath } });
   const { manifests, notices } = await render({
-    source: await sourceOf(flags.file, repository),
+    source:
+      flags.file === '-'
+        ? await standardInputSource()
+        : catalogSource(flags.file, repository, (text) => printNotices([text])),
     tenant: new Tenant((await settingsFile(flags.config)) ?? settingsWithoutFile(env), application, env),
     repository,
     dialect: { isAvp: false, isKapitan: true },
@@ -71,16 +68,4 @@ function settingsWithoutFile(env: Environment): Settings {
   const vault = vaultFromEnvironment({ ...env, VAULT_AGENT_ADDR: undefined });
   const auth = vault.auth ?? { method: 'token', tokenFile: join(homeOf(env), '.vault-token') };
   return { tenancy: { mode: 'single' }, stores: { vault: { ...vault, auth } } };
-}
-
-async function sourceOf(path: string, repository: Repository): Promise<Source> {
-  if (path !== '-') return catalogSource(path, repository, (text) => printNotices([text]));
-  const content = await readStandardInput();
-  if (content.length === 0) throw emptyInput();
-  return { type: 'stream', name: 'the standard input', content };
-}
-
-function repositoryOf(path: string, root: string | undefined): Repository {
-  const directory = resolve(statSync(path, { throwIfNoEntry: false })?.isDirectory() ? path : dirname(path));
-  return root === undefined ? Repository.around(directory) : new Repository(root, directory);
 }

@@ -1,23 +1,24 @@
-import { statSync } from 'node:fs';
-import { basename, dirname, relative, resolve } from 'node:path';
-import { Failures } from '../errors/error.ts';
-import { isInside, Repository, readInput } from '../files/repository.ts';
+import { basename, relative } from 'node:path';
+import { Repository } from '../files/repository.ts';
 import { printJson, printYaml } from '../manifests/print.ts';
 import { render } from '../render/pipeline.ts';
-import { isReference, missingFile } from '../sources/helm/value-files.ts';
-import { detectType, type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../sources/source.ts';
-import { type Application, applicationFromArgoCd, splitName } from '../tenancy/application.ts';
+import { detectType, type Source } from '../sources/source.ts';
+import type { Application } from '../tenancy/application.ts';
 import { argoCdCheckout } from '../tenancy/checkout.ts';
 import { Tenant } from '../tenancy/tenant.ts';
+import { oneOf, readArguments, usageError } from './command.ts';
 import {
-  emptyInput,
-  oneOf,
-  personalSettings,
-  printNotices,
-  readArguments,
-  readStandardInput,
-  usageError,
-} from './command.ts';
+  applicationWith,
+  folderOf,
+  isFolder,
+  isUnderArgoCd,
+  repositoryAround,
+  standardInputSource,
+} from './invocation.ts';
+import { helmSource } from './render-chart.ts';
+import { CHART_FLAGS, FLAGS, type Flags, SPELLINGS } from './render-flags.ts';
+import { personalSettings } from './settings.ts';
+import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser render [PATH|-] [FLAGS]
 
@@ -56,51 +57,6 @@ Example:
   purser render charts/shop -n shop --set 'db.password=ref+vault://kv/shop#/password'
 `;
 
-const CHART_FLAGS = {
-  values: { type: 'string', short: 'f', multiple: true },
-  set: { type: 'string', multiple: true },
-  'set-string': { type: 'string', multiple: true },
-  'set-file': { type: 'string', multiple: true },
-} as const;
-
-const FLAGS = {
-  ...CHART_FLAGS,
-  namespace: { type: 'string', short: 'n' },
-  app: { type: 'string' },
-  project: { type: 'string' },
-  config: { type: 'string' },
-  'state-dir': { type: 'string' },
-  'on-change': { type: 'string' },
-  live: { type: 'boolean' },
-  cluster: { type: 'string' },
-  'new-install': { type: 'boolean' },
-  'repo-root': { type: 'string' },
-  'refs-path': { type: 'string' },
-  'secrets-as': { type: 'string' },
-  'secret-store': { type: 'string', multiple: true },
-  'allow-unused': { type: 'boolean' },
-  output: { type: 'string', short: 'o' },
-  'release-name': { type: 'string' },
-  'kube-version': { type: 'string' },
-  'api-versions': { type: 'string', multiple: true },
-  resolve: { type: 'string' },
-  stable: { type: 'boolean' },
-  'no-stable': { type: 'boolean' },
-  fresh: { type: 'string', multiple: true },
-  revision: { type: 'string' },
-  'ignore-missing-value-files': { type: 'boolean' },
-  'skip-crds': { type: 'boolean' },
-  'skip-tests': { type: 'boolean' },
-  'skip-schema-validation': { type: 'boolean' },
-} as const;
-
-const SPELLINGS = new Map([
-  ['--stable=false', '--no-stable'],
-  ['--stable=true', '--stable'],
-]);
-
-type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
-
 export async function run(args: string[]): Promise<string> {
   const spelled = args.map((argument) => SPELLINGS.get(argument) ?? argument);
   const {
@@ -109,18 +65,16 @@ export async function run(args: string[]): Promise<string> {
   } = readArguments(spelled, FLAGS, 1);
   const print = oneOf('--output', flags.output, ['yaml', 'json']) === 'json' ? printJson : printYaml;
 
-  const isFolder = path !== '-' && statSync(path, { throwIfNoEntry: false })?.isDirectory();
-  const directory = resolve(isFolder ? path : dirname(path));
-  const repository = repositoryOf(flags, directory);
+  const repository = repositoryOf(path, flags['repo-root']);
   const application = applicationOf(flags, path === '-' ? undefined : folderNameIn(repository));
-  const type = isFolder ? detectType(directory) : 'files';
+  const type = isFolder(path) ? detectType(path) : 'files';
   const misplaced = Object.keys(CHART_FLAGS).find((flag) => flag in flags);
   if (type !== 'helm' && misplaced)
     throw usageError(`--${misplaced} needs a Helm chart, and ${path} is not a folder with a Chart.yaml`);
 
   const source: Source =
     path === '-'
-      ? await standardInput()
+      ? await standardInputSource()
       : type === 'helm'
         ? helmSource(flags, repository)
         : type === 'files'
@@ -137,9 +91,7 @@ function folderNameIn({ root, directory }: Repository): string {
   return relative(root, directory) || basename(directory);
 }
 
-/** Inside a plugin of the operator's own making, what Argo CD says cannot be overridden by a flag. */
 function applicationOf(flags: Flags, folderName: string | undefined): Application {
-  const fromArgoCd = applicationFromArgoCd(process.env);
   const options = {
     stable: flags['no-stable'] ? false : flags.stable,
     resolve: oneOf('--resolve', flags.resolve, ['before', 'after']),
@@ -152,78 +104,13 @@ function applicationOf(flags: Flags, folderName: string | undefined): Applicatio
     secretStore: flags['secret-store']?.join(','),
     allowUnused: flags['allow-unused'],
   };
-  return {
-    project: fromArgoCd.project ?? flags.project,
-    name: fromArgoCd.name ?? flags.app ?? flags['release-name'] ?? folderName,
-    namespace: flags.namespace ?? fromArgoCd.namespace,
-    revision: flags.revision ?? fromArgoCd.revision,
-    caller: fromArgoCd.name ? fromArgoCd.caller : 'person',
-    isLive: flags.live,
-    options,
-  };
+  const { project, namespace, revision, live: isLive } = flags;
+  const name = flags.app ?? flags['release-name'] ?? folderName;
+  return applicationWith({ project, name, namespace, revision, isLive, options });
 }
 
-function repositoryOf(flags: Flags, directory: string): Repository {
-  if (process.env.ARGOCD_APP_NAME) {
-    const checkout = argoCdCheckout(process.env, process.cwd());
-    return new Repository(checkout.root, checkout.confine(directory), false, checkout.rootHint);
-  }
-  return flags['repo-root'] === undefined
-    ? Repository.around(directory)
-    : new Repository(flags['repo-root'], directory);
-}
-
-async function standardInput(): Promise<Source> {
-  const content = await readStandardInput();
-  if (content.length === 0) throw emptyInput();
-  return { type: 'stream', name: 'the standard input', content };
-}
-
-function helmSource(flags: Flags, repository: Repository): HelmSource {
-  const failures = new Failures();
-  // A person may name any file of theirs, but a link inside the repository is the repository's doing.
-  const read = (name: string, mayBeMissing = false): Buffer | undefined =>
-    failures.attempt(() => {
-      const isTrusted = !process.env.ARGOCD_APP_NAME && !isInside(repository.root, resolve(name));
-      const content = readInput(isTrusted ? name : repository.confine(resolve(name), name), name);
-      if (!content && !mayBeMissing) throw missingFile(name);
-      return content;
-    });
-  const valueFile = (name: string): ValueFile[] => {
-    if (isReference(name)) return [{ reference: name }];
-    const content = read(name, flags['ignore-missing-value-files']);
-    return content ? [{ name, content }] : [];
-  };
-
-  const source: HelmSource = {
-    type: 'helm',
-    releaseName: flags['release-name'] ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
-    namespace: flags.namespace ?? process.env.ARGOCD_APP_NAMESPACE,
-    kubeVersion: parseKubeVersion(flags['kube-version']),
-    apiVersions: (flags['api-versions'] ?? []).flatMap((list) => list.split(',')).filter(Boolean),
-    valueFiles: (flags.values ?? []).flatMap(valueFile),
-    parameters: [
-      ...assignments(flags.set).map((assignment) => ({ ...assignment, forceString: false })),
-      ...assignments(flags['set-string']).map((assignment) => ({ ...assignment, forceString: true })),
-    ],
-    fileParameters: assignments(flags['set-file']).map(({ name, value }) => ({
-      name,
-      content: read(value) ?? Buffer.alloc(0),
-    })),
-    skipCrds: flags['skip-crds'] ?? false,
-    skipTests: flags['skip-tests'] ?? false,
-    skipSchemaValidation: flags['skip-schema-validation'] ?? false,
-  };
-  failures.throwIfAny();
-  return source;
-}
-
-/** `a=1,b={x,y}` is two assignments, as in Helm. A comma that no `NAME=` follows is text. */
-function assignments(flags: readonly string[] = []): { name: string; value: string }[] {
-  return flags.flatMap((flag) => {
-    const assignment = /((?:\\.|[^\\=])+)=(\{.*?\}|.*?)(?:$|(?<!\\),(?=(?:\\.|[\w./[\]-])+=))/gsy;
-    const matches = [...flag.matchAll(assignment)];
-    if (matches.length === 0) throw usageError('--set, --set-string and --set-file take NAME=VALUE');
-    return matches.map(([, name = '', value = '']) => ({ name, value }));
-  });
+function repositoryOf(path: string, root: string | undefined): Repository {
+  if (!isUnderArgoCd()) return repositoryAround(path, root);
+  const checkout = argoCdCheckout(process.env, process.cwd());
+  return new Repository(checkout.root, checkout.confine(folderOf(path)), false, checkout.rootHint);
 }

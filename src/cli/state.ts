@@ -7,8 +7,10 @@ import { retireKey } from '../handover/key.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../stable/ledger/backup.ts';
 import { type StateStore, stateError } from '../state/store.ts';
 import { Tenant } from '../tenancy/tenant.ts';
-import { personalSettings, printNotices, readArguments, readStandardInput, usageError } from './command.ts';
+import { readArguments, usageError } from './command.ts';
 import { findOwner, STATE_FLAGS, STATE_FLAGS_HELP, stateOf } from './ledgers.ts';
+import { personalSettings } from './settings.ts';
+import { printNotices, readStandardInput } from './streams.ts';
 
 export const help = `Usage:
   purser state export [APP] --recipient AGE_PUBLIC_KEY [-o FILE]   Back up one application, one project or all

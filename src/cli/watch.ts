@@ -1,7 +1,8 @@
 import { PurserError } from '../errors/error.ts';
 import { serve } from '../watch/serve.ts';
-import { readArguments, requiredSettings, usageError } from './command.ts';
+import { readArguments, usageError } from './command.ts';
 import { endpoint } from './endpoint.ts';
+import { requiredSettings } from './settings.ts';
 
 export const help = `Usage: purser watch [FLAGS]
 

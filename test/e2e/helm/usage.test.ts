@@ -15,6 +15,7 @@ describe('the command line', () => {
   it.for([
     ['rendr', 'render'],
     ['render --bogus', '--bogus'],
+    ['render --namespce shop', 'Did you mean "--namespace"?'],
     ['render app app', 'too many'],
     ['render app -o xml', 'yaml or json'],
     ['render app --resolve later', 'before or after'],

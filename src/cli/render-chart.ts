@@ -1,0 +1,59 @@
+import { resolve } from 'node:path';
+import { Failures } from '../errors/error.ts';
+import { isInside, type Repository, readInput } from '../files/repository.ts';
+import { isReference, missingFile } from '../sources/helm/value-files.ts';
+import { type HelmSource, parseKubeVersion, type ValueFile } from '../sources/source.ts';
+import { splitName } from '../tenancy/application.ts';
+import { usageError } from './command.ts';
+import { isUnderArgoCd } from './invocation.ts';
+import type { Flags } from './render-flags.ts';
+
+/** The chart that the flags of `purser render` describe. */
+export function helmSource(flags: Flags, repository: Repository): HelmSource {
+  const failures = new Failures();
+  // A person may name any file of theirs, but a link inside the repository is the repository's doing.
+  const read = (name: string, mayBeMissing = false): Buffer | undefined =>
+    failures.attempt(() => {
+      const isTrusted = !isUnderArgoCd() && !isInside(repository.root, resolve(name));
+      const content = readInput(isTrusted ? name : repository.confine(resolve(name), name), name);
+      if (!content && !mayBeMissing) throw missingFile(name);
+      return content;
+    });
+  const valueFile = (name: string): ValueFile[] => {
+    if (isReference(name)) return [{ reference: name }];
+    const content = read(name, flags['ignore-missing-value-files']);
+    return content ? [{ name, content }] : [];
+  };
+
+  const source: HelmSource = {
+    type: 'helm',
+    releaseName: flags['release-name'] ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
+    namespace: flags.namespace ?? process.env.ARGOCD_APP_NAMESPACE,
+    kubeVersion: parseKubeVersion(flags['kube-version']),
+    apiVersions: (flags['api-versions'] ?? []).flatMap((list) => list.split(',')).filter(Boolean),
+    valueFiles: (flags.values ?? []).flatMap(valueFile),
+    parameters: [
+      ...assignments(flags.set).map((assignment) => ({ ...assignment, forceString: false })),
+      ...assignments(flags['set-string']).map((assignment) => ({ ...assignment, forceString: true })),
+    ],
+    fileParameters: assignments(flags['set-file']).map(({ name, value }) => ({
+      name,
+      content: read(value) ?? Buffer.alloc(0),
+    })),
+    skipCrds: flags['skip-crds'] ?? false,
+    skipTests: flags['skip-tests'] ?? false,
+    skipSchemaValidation: flags['skip-schema-validation'] ?? false,
+  };
+  failures.throwIfAny();
+  return source;
+}
+
+/** `a=1,b={x,y}` is two assignments, as in Helm. A comma that no `NAME=` follows is text. */
+function assignments(flags: readonly string[] = []): { name: string; value: string }[] {
+  return flags.flatMap((flag) => {
+    const assignment = /((?:\\.|[^\\=])+)=(\{.*?\}|.*?)(?:$|(?<!\\),(?=(?:\\.|[\w./[\]-])+=))/gsy;
+    const matches = [...flag.matchAll(assignment)];
+    if (matches.length === 0) throw usageError('--set, --set-string and --set-file take NAME=VALUE');
+    return matches.map(([, name = '', value = '']) => ({ name, value }));
+  });
+}
