@@ -9,6 +9,11 @@ const namespacedName = z
   .string()
   .check(z.regex(/^([a-z0-9-]|\{project\})+\/([a-z0-9.-]|\{project\})+$/, 'expected NAMESPACE/NAME'));
 const namespace = z.optional(z.string().check(z.regex(/^[a-z0-9-]+$/, 'expected the name of a namespace')));
+const storeName = z.string().check(
+  z.regex(/^[a-z][a-z0-9-]*$/),
+  z.refine((name) => name !== 'generated'),
+);
+
 const mount = { mount: optionalText };
 
 const vaultAuth = z.discriminatedUnion('method', [
@@ -107,7 +112,7 @@ export const settingsSchema = z.strictObject({
       allowPublic: z.optional(z.union([z.boolean(), z.array(text)])),
     }),
   ),
-  stores: z.optional(z.record(z.string().check(z.regex(/^(?!generated$)[a-z][a-z0-9-]*$/)), storeSchema)),
+  stores: z.optional(z.record(storeName, storeSchema)),
   state: z.optional(z.strictObject({ namespace, directory: optionalText })),
   argocd: z.optional(z.strictObject({ namespace, useClusterSecrets: optionalFlag })),
   clusters: z.optional(

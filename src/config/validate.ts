@@ -14,17 +14,31 @@ export function validate<Schema extends z.ZodMiniType>(
   const result = schema.safeParse(input);
   if (result.success) return result.data;
   throw new AggregateError(
-    result.error.issues.map((issue) => {
-      const hint =
-        issue.code === 'unrecognized_keys' ? suggestNearest(issue.keys[0] ?? '', keysAt(schema, issue.path)) : '';
-      const error = new PurserError(blame.code, describe(issue), `${hint}See ${blame.manual}.`);
-      return error.at(blame.where, formatPath(issue.path as Path));
+    result.error.issues.flatMap((issue) => {
+      const problems =
+        issue.code === 'unrecognized_keys'
+          ? issue.keys.map((key) => ({ message: `unknown name "${key}"`, hint: hintFor(key, schema, issue.path) }))
+          : [{ message: describe(issue), hint: '' }];
+      return problems.map(({ message, hint }) =>
+        new PurserError(blame.code, message, `${hint}See ${blame.manual}.`).at(
+          blame.where,
+          formatPath(issue.path as Path),
+        ),
+      );
     }),
   );
 }
 
+/** A key may be mistyped, or indented too little. */
+function hintFor(key: string, schema: z.core.$ZodType, path: readonly PropertyKey[]): string {
+  const siblings = keysAt(schema, path);
+  const deeper = siblings
+    .filter((name) => keysAt(schema, [...path, name]).includes(key))
+    .map((name) => `${name}.${key}`);
+  return suggestNearest(key, deeper.length > 0 ? deeper : siblings);
+}
+
 function describe(issue: Issue): string {
-  if (issue.code === 'unrecognized_keys') return `unknown name ${issue.keys.map((key) => `"${key}"`).join(', ')}`;
   if (issue.code === 'invalid_format') return issue.message;
   if (issue.code === 'invalid_type' && issue.expected === 'string')
     return 'expected a value of type string; put a number, or text that starts with "{", in quotes';
