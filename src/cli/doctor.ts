@@ -4,7 +4,8 @@ import { diagnose, examine } from '../doctor/diagnose.ts';
 import { reportAsJson, reportAsText, wantsColour } from '../doctor/report.ts';
 import { hintForId, splitIds } from '../doctor/silence.ts';
 import { PurserError } from '../errors/error.ts';
-import { oneOf, readArguments, readStandardInput } from './command.ts';
+import { oneOf, readArguments } from './command.ts';
+import { readStandardInput } from './streams.ts';
 
 export const help = `Usage: purser doctor [PATH...|-] [FLAGS]
 
