@@ -1,6 +1,6 @@
+import { announceParameters } from '../handover/parameters.ts';
 import { printYaml } from '../manifests/print.ts';
 import { generate } from '../plugin/generate.ts';
-import { announceParameters } from '../plugin/parameters.ts';
 import { detectType } from '../sources/source.ts';
 import { formatJson } from '../yaml/json.ts';
 import { readArguments, usageError } from './command.ts';

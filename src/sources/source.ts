@@ -33,8 +33,10 @@ export type ValueFile = { name: string; content: Buffer } | { reference: string 
 export type Source =
   FilesSource | HelmSource | { type: 'kustomize' } | { type: 'stream'; name: string; content: Buffer };
 
+export type SourceType = 'helm' | 'kustomize' | 'files';
+
 /** What kind of source a folder is, by Argo CD's rules. */
-export function detectType(folder: string): 'helm' | 'kustomize' | 'files' {
+export function detectType(folder: string): SourceType {
   if (KUSTOMIZATION_FILES.some((name) => existsSync(join(folder, name)))) return 'kustomize';
   return existsSync(join(folder, 'Chart.yaml')) ? 'helm' : 'files';
 }

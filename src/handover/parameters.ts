@@ -1,9 +1,9 @@
 // The plugin's parameters. Those for Helm carry the names of Argo CD's `helm:` block.
 import { Failures, PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
-import { HANDOVER_PARAMETER } from '../handover/variables.ts';
 import { parseJson } from '../yaml/json.ts';
-import { isMap, textAt, type Value, valueAt } from '../yaml/value.ts';
+import { isMap, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { HANDOVER_PARAMETER } from './variables.ts';
 
 const PARAMETERS = {
   valueFiles: ['helm', 'array', 'Value files, weakest first: paths, globs or references'],
@@ -72,6 +72,14 @@ export function parseParameters(json: string | undefined, sourceType: string): P
   }
   failures.throwIfAny();
   return parameters;
+}
+
+/** `parameters` as an Application writes them under `plugin.parameters`. Empty ones are left out. */
+export function writeParameters(parameters: Parameters): ValueMap[] {
+  return Object.entries(parameters).flatMap(([name, value]): ValueMap[] => {
+    if (value === undefined || (typeof value === 'object' && Object.keys(value).length === 0)) return [];
+    return [typeof value === 'object' ? { name, [PARAMETERS[name as Name][1]]: value } : { name, string: `${value}` }];
+  });
 }
 
 /** The format of the parcel, if the gateway has handed this source over. It then sends no other parameter. */
