@@ -108,7 +108,8 @@ async function produce(source: Source | ExternalSource, pass: Pass): Promise<Man
   return manifests;
 }
 
-async function readSource(
+/** The objects of a source that is no chart, with their references as written. */
+export async function readSource(
   source: Exclude<Source, { type: 'helm' }>,
   { repository, tenant, notify }: Pass,
 ): Promise<Manifest[]> {

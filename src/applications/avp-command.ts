@@ -1,0 +1,73 @@
+// The arguments that an AVP plugin's shell script gives to Helm.
+import { PurserError } from '../errors/error.ts';
+import type { AvpSetup } from './avp.ts';
+
+/** An argument, or for `<(echo "$VARIABLE")` the text of the file. */
+export type Word = string | { content: string };
+
+export interface HelmCommand {
+  /** What follows `helm template`. Build variables stand in it as Argo CD would expand them, and `$$` for `$`. */
+  words: Word[];
+  /** The names in `plugin.env` that the script reads. */
+  used: Set<string>;
+}
+
+const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =]\S+|\s+--[\w-]+`;
+const INTO_AVP = `(?:argocd-vault-plugin|purser) generate(?:${SETTINGS_FLAG})*`;
+const PREAMBLE = String.raw`(?:(?:set -[\w -]+|helm dep\w* (?:build|up\w*)[^;&|\n]*)\s*(?:;|&&|\n)\s*)*`;
+const SCRIPTS = {
+  files: String.raw`${INTO_AVP}\s+\./?`,
+  kustomize: String.raw`kustomize build(?: \./?)?\s*\|\s*${INTO_AVP}\s+-`,
+  helm: String.raw`helm template\s([^|;&\n\x60]*)\|\s*${INTO_AVP}\s+-`,
+};
+const WORD = /<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)|(?:"[^"]*"|[^\s"])+/g;
+const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^}]*))?\}/g;
+
+/** Refuses a script that does more than AVP's manual shows. Returns Helm's arguments, if it runs Helm. */
+export function checkScript({ type = 'files', script }: AvpSetup): string | undefined {
+  if (script === undefined) return undefined;
+  const lines = script
+    .replace(/^\s*#.*\n/gm, '')
+    .replaceAll('\\\n', ' ')
+    .trim();
+  const match = new RegExp(`^${PREAMBLE}${SCRIPTS[type]}(?:${SETTINGS_FLAG})*$`).exec(lines);
+  if (match) return match[1];
+  throw unknownScript();
+}
+
+/**
+ * Expands the script as the shell does. An unquoted variable is split at white space, and nothing else happens to it:
+ * quotes and backslashes in HELM_ARGS reach Helm. Without a definition, the script is taken to be that of AVP's manual.
+ */
+export function helmCommandOf(setup: AvpSetup, valueFor: (name: string) => string | undefined): HelmCommand {
+  const used = new Set<string>();
+  const read = (name: string): string => {
+    used.add(name);
+    return valueFor(name) ?? '';
+  };
+  const line = checkScript(setup) ?? usualArguments([...setup.env.keys()]);
+  const words = [...line.matchAll(WORD)].flatMap(([word, fileVariable]): Word[] => {
+    if (fileVariable) return [{ content: read(fileVariable) }];
+    const rest = word.replace(ENV_VARIABLE, '').replace(/\$(\{(ARGOCD_APP|KUBE)_\w+\}|(ARGOCD_APP|KUBE)_\w+)/g, '');
+    if (/[$'<>()*?]/.test(rest)) throw unknownScript();
+    const expand = (text: string): string =>
+      text.replace(ENV_VARIABLE, (_match, bare, braced, fallback = '') => read(bare ?? braced) || fallback);
+    if (word.includes('"')) return [expand(word.replaceAll('"', ''))];
+    return expand(word).match(/[^ \t\n]+/g) ?? [];
+  });
+  return { words, used };
+}
+
+function usualArguments(names: readonly string[]): string {
+  const spelling = (name: string): string => names.find((each) => each.toUpperCase() === name) ?? name;
+  const values = `-f <(echo "$ARGOCD_ENV_${spelling('HELM_VALUES')}")`;
+  return `$ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE $ARGOCD_ENV_${spelling('HELM_ARGS')} ${values} .`;
+}
+
+function unknownScript(): PurserError {
+  return new PurserError(
+    'input',
+    "the plugin's command does more than pipe Helm, Kustomize or a folder into argocd-vault-plugin",
+    'Keep the plugin, and put Purser in the place of argocd-vault-plugin there: see docs/avp.md.',
+  );
+}

@@ -1,0 +1,85 @@
+// From an AVP set-up for Helm to the `helm:` block that renders the same.
+import { PurserError } from '../errors/error.ts';
+import { BUILD_VARIABLE, replaceVariables } from '../handover/build-variables.ts';
+import type { HelmBlock } from '../handover/helm-block.ts';
+import type { Environment } from '../process/run.ts';
+import { mapStrings, type Value } from '../yaml/value.ts';
+import type { AvpSetup } from './avp.ts';
+import { helmCommandOf } from './avp-command.ts';
+import { readHelmFlags } from './avp-helm-flags.ts';
+
+export interface AvpHelm {
+  block: HelmBlock;
+  /** The names in `plugin.env` that `block` stands for. */
+  used: ReadonlySet<string>;
+  notes: string[];
+}
+
+/**
+ * `variables` are the build variables that the Application itself fixes. In an ApplicationSet's template, `{{ }}` is
+ * replaced before Argo CD or the shell sees it, so it is carried over untouched.
+ */
+export function readAvpHelm(setup: AvpSetup, variables: Environment, isTemplate = false): AvpHelm {
+  const notes = new Set<string>();
+  const actions: string[] = [];
+  const { words, used } = helmCommandOf(setup, (name) => {
+    const text = setup.env.get(name) ?? '';
+    const masked = isTemplate
+      ? text.replace(/\{\{.*?\}\}/gs, (action) => `\ue000${actions.push(action) - 1}\ue001`)
+      : text;
+    return withoutUnknownVariables(masked, () =>
+      notes.add(`Argo CD drops each $NAME that it does not know from ${name}, so the result lacks it too`),
+    );
+  });
+  if (words.some((word) => typeof word === 'string' && /["']/.test(word)))
+    notes.add("the shell leaves the quotes in Helm's arguments where they are, so they stay part of the values");
+
+  const { releaseName, namespace, kubeVersion, apiVersions, values, ...rest } = readHelmFlags(words);
+  if (namespace === undefined) {
+    const message = "the plugin's command gives Helm no namespace, so the chart sees the sidecar's or `default`";
+    throw new PurserError('input', message, 'Add `-n $ARGOCD_APP_NAMESPACE` there, check the diff, and run again.');
+  }
+  // Argo CD expands variables only in paths and in the values of parameters.
+  const fixed = (text: string | undefined, byDefault?: string): string | undefined =>
+    text === undefined || text.replace(/^\$\{(\w+)\}$/, '$$$1') === `$${byDefault}`
+      ? undefined
+      : expand(text, variables);
+  const block: HelmBlock = {
+    releaseName: fixed(releaseName, 'ARGOCD_APP_NAME'),
+    namespace: fixed(namespace, 'ARGOCD_APP_NAMESPACE'),
+    kubeVersion: fixed(kubeVersion, 'KUBE_VERSION'),
+    apiVersions: apiVersions?.flatMap((version) => fixed(version, 'KUBE_API_VERSIONS') ?? []),
+    ...rest,
+    values: fixed(values),
+  };
+  if (/\$\{?KUBE_/.test(JSON.stringify(rest))) throw unknownVariable('KUBE_VERSION');
+  const unmask = (text: string): string => text.replace(/\ue000(\d+)\ue001/g, (_mask, index) => actions[index] ?? '');
+  return { block: mapStrings(block as Value, unmask) as HelmBlock, used, notes: [...notes] };
+}
+
+function withoutUnknownVariables(text: string, onDrop: () => void): string {
+  const keep = (name: string): string => {
+    if (BUILD_VARIABLE.test(name) || /^KUBE_(VERSION|API_VERSIONS)$/.test(name)) return `\${${name}}`;
+    onDrop();
+    return '';
+  };
+  return text
+    .split('$$')
+    .map((part) => replaceVariables(part, keep))
+    .join('$$');
+}
+
+function expand(text: string, variables: Environment): string {
+  return replaceVariables(text, (name) => {
+    if (variables[name] === undefined) throw unknownVariable(name);
+    return variables[name];
+  });
+}
+
+function unknownVariable(name: string): PurserError {
+  return new PurserError(
+    'input',
+    `$${name} is used where only argocd-vault-plugin's set-up expands it`,
+    'Write its value, or set a build variable through `--set` in HELM_ARGS, and run again.',
+  );
+}

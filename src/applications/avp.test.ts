@@ -1,0 +1,115 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are variables of the shell
+import { execFileSync } from 'node:child_process';
+import { describe, expect, it } from 'vitest';
+import { type AvpSetup, recogniseAvp } from './avp.ts';
+import { checkScript, helmCommandOf } from './avp-command.ts';
+import { readAvpHelm } from './avp-helm.ts';
+
+const VARIABLES = { ARGOCD_APP_NAME: 'shop', ARGOCD_APP_NAMESPACE: 'prod' };
+const helmWith = (env: Record<string, string>, script?: string): AvpSetup => ({
+  type: 'helm',
+  isDiscovered: false,
+  env: new Map(Object.entries(env)),
+  script,
+});
+const blockFor = (args: string) => readAvpHelm(helmWith({ HELM_ARGS: args }), VARIABLES).block;
+
+describe('recognising AVP', () => {
+  it.each([
+    [{ plugin: { name: 'argocd-vault-plugin' } }, 'files'],
+    [{ plugin: { name: 'argocd-vault-plugin-v1.18' } }, 'files'],
+    [{ plugin: { name: 'argocd-vault-plugin-kustomize' } }, 'kustomize'],
+    [{ plugin: { name: 'avp-helm' } }, 'helm'],
+    [{ plugin: { env: [{ name: 'helm_args', value: '' }] } }, 'helm'],
+    [{ chart: 'shop', plugin: {} }, 'helm'],
+    [{ plugin: { name: 'avp' } }, undefined],
+    [{ plugin: {} }, undefined],
+  ])('takes %j for AVP of the type %s', (source, type) => {
+    expect(recogniseAvp(source)).toMatchObject({ type });
+  });
+
+  it.each([{ plugin: { name: 'purser' } }, { plugin: { name: 'helmfile' } }, { helm: {} }, { path: 'a' }])(
+    'does not take %j for AVP',
+    (source) => expect(recogniseAvp(source)).toBeUndefined(),
+  );
+
+  it('goes by the definition where there is one', () => {
+    const scripts = new Map([
+      ['secrets', 'kustomize build . | argocd-vault-plugin generate -'],
+      ['avp', 'helmfile template'],
+    ]);
+    expect(recogniseAvp({ plugin: { name: 'secrets' } }, { scripts })?.type).toBe('kustomize');
+    expect(recogniseAvp({ plugin: { name: 'avp' } }, { scripts })).toBeUndefined();
+  });
+
+  it.each([
+    'helm template $ARGOCD_APP_NAME . > all.yaml && kustomize build | argocd-vault-plugin generate -',
+    'helm template $ARGOCD_APP_NAME . | envsubst | argocd-vault-plugin generate -',
+    'cd chart; helm template $ARGOCD_APP_NAME . | argocd-vault-plugin generate -',
+  ])('refuses the script %s', (script) => {
+    expect(() => checkScript(helmWith({}, script))).toThrow('does more than');
+  });
+});
+
+describe("Helm's arguments", () => {
+  it.each([' -f a.yaml\t--set a="b c"\n--set  d=\'e\' ', String.raw`--set a\.b=c\ d;e|f $(g) ~`, ''])(
+    'are split as sh splits %j',
+    (args) => {
+      const line = 'x $ARGOCD_ENV_A "$ARGOCD_ENV_A" --n=${ARGOCD_ENV_B:-y} .';
+      const printed = execFileSync('/bin/sh', ['-c', `printf '%s\\0' ${line}`], { env: { ARGOCD_ENV_A: args } });
+      const setup = helmWith({ A: args }, `helm template ${line} |\n argocd-vault-plugin generate -s x -\n`);
+      const { words } = helmCommandOf(setup, (name) => setup.env.get(name));
+      expect(words).toEqual(printed.toString().split('\0').slice(0, -1));
+    },
+  );
+
+  it('become a helm block', () => {
+    const args = String.raw`-f a.yaml,b.yaml --values=c.yaml -fa.yaml --set a=1,b={x,y},c\.d=e\,f --set-string=t=$ARGOCD_APP_REVISION
+      --set-file k=key.txt -n other --name-template $ARGOCD_APP_NAME-x --kube-version $KUBE_VERSION -a a/v1,b/v1 --skip-tests --debug`;
+    expect(blockFor(args)).toEqual({
+      releaseName: 'shop-x',
+      namespace: 'other',
+      apiVersions: ['a/v1', 'b/v1'],
+      valueFiles: ['b.yaml', 'c.yaml', 'a.yaml'],
+      parameters: [
+        { name: 'a', value: '1' },
+        { name: 'b', value: '{x,y}' },
+        { name: String.raw`c\.d`, value: String.raw`e\,f` },
+        { name: 't', value: '${ARGOCD_APP_REVISION}', forceString: true },
+      ],
+      fileParameters: [{ name: 'k', path: 'key.txt' }],
+      skipCrds: false,
+      skipTests: true,
+    });
+  });
+
+  it.each([
+    ['--set a="hunter2 c"', 'belong to no flag'],
+    ['--post-renderer hunter2', '--post-renderer has no counterpart'],
+    ['--set-json a=["hunter2"]', '--set-json has no counterpart'],
+    ['--set hunter2', 'NAME=VALUE'],
+    ['--set a=1,hunter2', 'NAME=VALUE'],
+    ['-f /etc/hunter2.yaml', 'absolute path'],
+    ['-f values/*.yaml', 'pattern'],
+    ['--set a.b=hunter2 --set a=null', 'both whole and in part'],
+    ['--name-template $ARGOCD_APP_REVISION', '$ARGOCD_APP_REVISION'],
+  ])('refuse %s, without quoting a value', (args, reason) => {
+    expect(() => blockFor(args)).toThrow(reason);
+    expect(() => blockFor(args)).not.toThrow('hunter2');
+  });
+
+  it('take the release name and the CRDs from a definition', () => {
+    const script =
+      'set -o pipefail; helm template ${ARGOCD_ENV_RELEASE} -n $ARGOCD_APP_NAMESPACE . | argocd-vault-plugin generate -';
+    expect(readAvpHelm(helmWith({ RELEASE: 'old' }, script), VARIABLES).block).toEqual({
+      releaseName: 'old',
+      skipCrds: true,
+    });
+  });
+
+  it('expand HELM_VALUES as Argo CD did, but not the actions of a template', () => {
+    const setup = helmWith({ HELM_VALUES: 'a: $ARGOCD_APP_NAME $$x $gone\nb: {{ $.b }}{{ $c }}\n' });
+    expect(readAvpHelm(setup, VARIABLES).block.values).toBe('a: shop $x \nb: {{ $.b }}{{  }}\n');
+    expect(readAvpHelm(setup, VARIABLES, true).block.values).toBe('a: shop $x \nb: {{ $.b }}{{ $c }}\n');
+  });
+});
