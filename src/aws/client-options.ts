@@ -25,8 +25,8 @@ export interface ClientOptions {
 
 /** The SDK knows neither proxies nor a CA file by itself, so it is given Purser's own agent. */
 export async function clientOptions(
-  service: 'secretsmanager' | 'ssm' | 'sts',
-  settings: AwsSettings,
+  service: 'secretsmanager' | 'ssm' | 'sts' | 'ec2',
+  settings: Omit<AwsSettings, 'type'>,
   region: string | undefined,
 ): Promise<ClientOptions> {
   // Its notice about future versions of Node would end up in every render's messages.

@@ -1,6 +1,7 @@
 import { PurserError } from '../errors/error.ts';
 import { serve } from '../watch/serve.ts';
 import { readArguments, usageError } from './command.ts';
+import { duration } from './duration.ts';
 import { endpoint } from './endpoint.ts';
 import { requiredSettings } from './settings.ts';
 
@@ -29,9 +30,6 @@ const FLAGS = {
   'metrics-listen': { type: 'string' },
 } as const;
 
-const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-const DURATION_PART = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
-
 export async function run(args: string[]): Promise<number> {
   const { values: flags } = readArguments(args, FLAGS, 0);
   const options = {
@@ -56,14 +54,6 @@ export async function run(args: string[]): Promise<number> {
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
   await serve(options, settings, process.env, stopping.signal);
   return 0;
-}
-
-function duration(flag: string, text: string, shortest: string): number {
-  const msOf = (given: string): number =>
-    [...given.matchAll(DURATION_PART)].reduce((sum, [, count, unit]) => sum + Number(count) * UNIT_MS[unit as 's'], 0);
-  const ms = msOf(text);
-  if (text.replace(DURATION_PART, '') === '' && ms >= msOf(shortest) && ms <= msOf('24h')) return ms;
-  throw usageError(`${flag} must be a duration from ${shortest} to 24h, such as 30s or 1m30s`);
 }
 
 function rate(flag: string, text: string): number {

@@ -24,10 +24,32 @@ export interface HttpResponse {
   json: Value | undefined;
 }
 
+export interface WholeResponse extends HttpResponse {
+  text: string;
+}
+
 const ATTEMPTS = 5;
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 10_000;
 const TRANSIENT_FAILURES = /^(ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)$/;
+
+const TLS_FAILURES = /CERT|SSL|TLS|VERIFY|EPROTO/;
+
+/** No usable answer came. `problem` is a system code, or a few words. */
+export class Unreachable extends PurserError {
+  constructor(
+    message: string,
+    next: string,
+    readonly problem: string,
+  ) {
+    super('unavailable', message, next);
+  }
+
+  /** Waiting does not mend it. */
+  get isTlsFailure(): boolean {
+    return TLS_FAILURES.test(this.problem);
+  }
+}
 
 /** JSON over HTTP, with a bounded number of connections and back-off on throttling and outages. */
 export class HttpClient {
@@ -51,7 +73,7 @@ export class HttpClient {
         pauseMs = Math.max(pauseMs, 1000 * (Number(response.headers['retry-after']) || 0));
       } catch (error) {
         if (error instanceof PurserError) throw error;
-        problem = request.signal.aborted ? 'no answer in time' : (systemCode(error) ?? 'connection failed');
+        problem = problemOf(error, request.signal);
         if (!TRANSIENT_FAILURES.test(problem)) throw this.#unavailable(request, problem);
       }
       if (attempt === ATTEMPTS) throw this.#unavailable(request, problem);
@@ -59,7 +81,16 @@ export class HttpClient {
     }
   }
 
-  async #sendOnce({ method = 'GET', url, headers, json, signal }: HttpRequest): Promise<HttpResponse> {
+  /** One attempt, and any answer: for a server whose 5xx can be final, and for a request that must not be repeated. */
+  async sendOnce(request: HttpRequest): Promise<WholeResponse> {
+    try {
+      return await this.#sendOnce(request);
+    } catch (error) {
+      throw error instanceof PurserError ? error : this.#unavailable(request, problemOf(error, request.signal));
+    }
+  }
+
+  async #sendOnce({ method = 'GET', url, headers, json, signal }: HttpRequest): Promise<WholeResponse> {
     const transport = memo(this.#transports, url.origin, () => this.#connect(url, signal));
     const body = json === undefined ? undefined : formatJson(json);
     // Node frames the body of a DELETE only if it is told the length.
@@ -81,14 +112,18 @@ export class HttpClient {
   }
 
   #unavailable({ url, signal }: HttpRequest, problem: string): PurserError {
-    const next = /CERT|SSL|TLS|VERIFY|EPROTO/.test(problem)
+    const next = TLS_FAILURES.test(problem)
       ? 'Check the address, the CA and the client certificate in the settings.'
       : problem === 'ERR_INVALID_CHAR'
         ? 'A token or a namespace holds a character that cannot go into a header. Remove it.'
         : 'Check that it is up, unsealed and reachable from here, then render again.';
     const message = `${this.peer} at ${url.origin} is unavailable (${problem})`;
-    return new PurserError('unavailable', message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next);
+    return new Unreachable(message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next, problem);
   }
+}
+
+function problemOf(error: unknown, signal: AbortSignal): string {
+  return signal.aborted ? 'no answer in time' : (systemCode(error) ?? 'connection failed');
 }
 
 function exchange(
@@ -96,7 +131,7 @@ function exchange(
   url: URL,
   options: RequestOptions & { agent: Agent; signal: AbortSignal },
   body: string | undefined,
-): Promise<HttpResponse> {
+): Promise<WholeResponse> {
   return new Promise((resolve, reject) => {
     const outgoing = request(url, options);
     outgoing.on('error', reject);
@@ -113,8 +148,8 @@ function exchange(
       });
       incoming.on('error', reject);
       incoming.on('end', () => {
-        const json = parseJson(Buffer.concat(chunks).toString());
-        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, json });
+        const text = Buffer.concat(chunks).toString();
+        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, json: parseJson(text), text });
       });
     });
     outgoing.end(body);

@@ -11,6 +11,8 @@ export interface Credentials {
 export interface Connection {
   server: string;
   proxy?: string;
+  /** The namespace of the kubeconfig's context. */
+  namespace?: string;
   tls: { ca?: Buffer; servername?: string; rejectUnauthorized?: boolean };
   credentials: (signal: AbortSignal) => Promise<Credentials>;
 }

@@ -69,7 +69,8 @@ export function kubeconfigConnection(files: string[], contextName: string | unde
       rejectUnauthorized: cluster.content['insecure-skip-tls-verify'] !== true,
     },
   };
-  return { ...endpoint, credentials: (signal) => userCredentials(user, endpoint, env, signal) };
+  const namespace = nameAt(context, 'namespace') || undefined;
+  return { ...endpoint, namespace, credentials: (signal) => userCredentials(user, endpoint, env, signal) };
 }
 
 async function userCredentials(
