@@ -25,6 +25,9 @@ export async function startKubernetes(extraFlags = []) {
     'listen-peer-urls': peer,
     'initial-advertise-peer-urls': peer,
     'initial-cluster': `default=${peer}`,
+    'unsafe-no-fsync': true,
+    'heartbeat-interval': 20,
+    'election-timeout': 100,
   };
   const etcd = await startServer(tool('etcd'), toFlags(etcdFlags), {
     isReady: async () => (await fetch(`${client}/health`)).ok,

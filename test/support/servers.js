@@ -39,7 +39,7 @@ export async function eventually(check, what, timeoutMs = 90_000) {
 
 /** Starts a server and waits until `isReady`. It also ends with this process. */
 export async function startServer(program, args, { env = {}, cwd, isReady }) {
-  const child = spawn(program, args, { cwd, env: { PATH: process.env.PATH, ...QUIET, ...env } });
+  const child = spawn(program, args, { cwd, env: { PATH: process.env.PATH, GOGC: '400', ...QUIET, ...env } });
   let log = '';
   for (const stream of [child.stdout, child.stderr]) {
     stream.on('data', (chunk) => {
