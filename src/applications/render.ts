@@ -1,10 +1,11 @@
 // Renders an Application from a local checkout. No store, cluster or lasting state is touched.
+
 import type { Options } from '../config/schema.ts';
 import { Failures, failuresOf, type PurserError } from '../errors/error.ts';
 import { Scratch } from '../files/private.ts';
 import { optionsIn, sourceOf } from '../handover/source.ts';
 import type { Manifest } from '../manifests/manifest.ts';
-import { readManifests } from '../manifests/read.ts';
+import { readHelmOutput } from '../manifests/read.ts';
 import { collectFields } from '../render/collect.ts';
 import { renderChart } from '../render/helm/render.ts';
 import type { Pass } from '../render/pass.ts';
@@ -122,7 +123,7 @@ async function templateChart(source: HelmSource, { repository, tenant }: Pass, s
   const files = source.valueFiles.flatMap((file) => ('content' in file ? decodeFile(file.content) : []));
   const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
   const outcome = await (await new HelmTemplate(chart, source, tenant, scratch).prepare(values))();
-  if ('output' in outcome) return readManifests(outcome.output, 'the output of Helm');
+  if ('output' in outcome) return readHelmOutput(outcome.output);
   // Helm quotes values, and those of an Application may be credentials in the clear.
   const place = /[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?/.exec(outcome.complaint.replaceAll(/\S*purser-\S*/g, ''))?.[0];
   throw cannotRender(`helm template fails${place ? ` at ${place}` : ''}`);

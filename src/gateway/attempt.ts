@@ -1,4 +1,6 @@
 // Sends a source to the repo-server, with public values and stand-ins in place of its references.
+
+import { isChildApplication } from '../manifests/exempt.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import type { Pass } from '../render/pass.ts';
 import type { Message } from './grpc/message.ts';
@@ -6,7 +8,7 @@ import { codeOf, Status } from './grpc/status.ts';
 import { Inputs } from './request/inputs.ts';
 import { rewriteSource } from './request/source.ts';
 import { buildVariables } from './request/variables.ts';
-import { isChildApplication, type ManifestFilter, type Selection } from './response/manifests.ts';
+import type { ManifestFilter, Selection } from './response/manifests.ts';
 import { childReferences } from './response/resolve.ts';
 import { StandIns } from './stand-ins.ts';
 
@@ -47,7 +49,12 @@ export async function renderSource(
   };
 
   const first = await attempt(() => false);
-  if (!first.carriesData || !first.manifests.some(isChildApplication) || application.caller === 'upload') return first;
+  if (
+    !first.carriesData ||
+    !first.manifests.some(({ root }) => isChildApplication(root)) ||
+    application.caller === 'upload'
+  )
+    return first;
 
   // A chart that refuses stand-ins leaves no way to tell, and then keeps the values.
   const probe = await attempt(() => true).catch((error) => (isComplaint(error) ? undefined : Promise.reject(error)));

@@ -6,7 +6,6 @@ import type { Absent, Found, Store, StoreContext } from '../stores/store.ts';
 import type { ReadCache } from './cache.ts';
 import type { GitFiles } from './git-files.ts';
 import type { CallRecord } from './records.ts';
-import { readSopsFile } from './sops.ts';
 
 export const DEFAULT_CACHE_SECONDS = 30;
 const KUBERNETES_KEY = /^(v1(?:\/[^/]+){3})\/([^/]+)$/;
@@ -32,7 +31,10 @@ export class GatewayStores extends Stores {
     const read = (address: Address): Promise<Found | Absent> => {
       if (settings?.type === 'kubernetes') return this.#readObject(name, store, address);
       if (settings?.type !== 'sops') return this.#readCached(name, store, address, []);
-      return memo(this.#reads, `${name}://${address.path}`, () => readSopsFile(this.files, address.path, settings));
+      return memo(this.#reads, `${name}://${address.path}`, async () => {
+        const { openSopsFile } = await import('../stores/sops/index.ts');
+        return openSopsFile(await this.files.read(address.path), address.path, settings);
+      });
     };
     return { parameters: store.parameters, hasVersions: store.hasVersions, read };
   }

@@ -1,6 +1,7 @@
 // The parts of an object in which references are left alone.
 import { type Path, textAt, type ValueMap, valueAt } from '../yaml/value.ts';
 
+export const CHILD_KINDS = ['Application', 'ApplicationSet'];
 const CHILD_SETTINGS = new Set<string | number>(['source', 'sources', 'sourceHydrator', 'generators', 'templatePatch']);
 
 /** An annotation as text, also where its quotes were forgotten. */
@@ -19,12 +20,13 @@ export function isUnderIgnoredKey(object: ValueMap, path: Path): boolean {
   return keys?.split(',').some((key) => path.includes(key.trim())) ?? false;
 }
 
+export function isChildApplication(object: ValueMap): boolean {
+  return (
+    CHILD_KINDS.includes(String(object.kind)) && (textAt(object, 'apiVersion')?.startsWith('argoproj.io/') ?? false)
+  );
+}
+
 /** Whether `path` says what a child Application renders. References there are the child's, for its project to read. */
 export function belongsToChild(object: ValueMap, path: Path): boolean {
-  return (
-    path[0] === 'spec' &&
-    (object.kind === 'Application' || object.kind === 'ApplicationSet') &&
-    (textAt(object, 'apiVersion')?.startsWith('argoproj.io/') ?? false) &&
-    path.some((step) => CHILD_SETTINGS.has(step))
-  );
+  return path[0] === 'spec' && isChildApplication(object) && path.some((step) => CHILD_SETTINGS.has(step));
 }

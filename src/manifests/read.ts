@@ -35,6 +35,10 @@ export function readManifests(text: string, origin: string): Manifest[] {
   return requireManifests(readDocuments(text, origin), origin);
 }
 
+export function readHelmOutput(text: string): Manifest[] {
+  return readManifests(text, 'the output of Helm');
+}
+
 export function requireManifests(documents: (Manifest | Stray)[], origin: string): Manifest[] {
   const strays = documents.filter((document): document is Stray => !(document instanceof Manifest));
   if (strays.length === 0) return documents as Manifest[];

@@ -1,6 +1,6 @@
 import { memo, once } from '../async/memo.ts';
 import type { Manifest } from '../manifests/manifest.ts';
-import { readManifests } from '../manifests/read.ts';
+import { readHelmOutput } from '../manifests/read.ts';
 import { setField } from '../references/fields.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import type { ValueMap } from '../yaml/value.ts';
@@ -14,7 +14,7 @@ export class Output {
   readonly #fields = new Map<string, Map<Position, OutputField>>();
   readonly #documents = once(() => {
     const counts = new Map<string, number>();
-    const placed = readManifests(this.text, 'the output of Helm').map((manifest) => {
+    const placed = readHelmOutput(this.text).map((manifest) => {
       const group = `${manifest.origin} ${manifest.kind}`;
       counts.set(group, (counts.get(group) ?? 0) + 1);
       return [`${group} ${counts.get(group)}`, manifest] as const;

@@ -59,6 +59,11 @@ export function formatPath(path: Path): string {
     .replace(/^\./, '');
 }
 
+/** Whether `path` leads through `prefix`, which must not be empty. */
+export function startsWith(path: Path, prefix: Path): boolean {
+  return prefix.length > 0 && prefix.every((step, index) => step === path[index]);
+}
+
 /** Every scalar below `root`, with its path. */
 export function* scalars(root: Value, path: Path = []): Generator<[Path, Value]> {
   if (Array.isArray(root)) {

@@ -2,7 +2,7 @@ import { PurserError } from '../../errors/error.ts';
 import { asText } from '../../references/content.ts';
 import { soleReference } from '../../references/fill.ts';
 import { holdsMarker } from '../../references/markers.ts';
-import { parseParameterName, withValueAt } from '../../render/helm/parameters.ts';
+import { listItemsOf, parseParameterName, withValueAt } from '../../render/helm/parameters.ts';
 import type { Value, ValueMap } from '../../yaml/value.ts';
 import type { Message } from '../grpc/message.ts';
 import { ENTRY } from '../protocol.ts';
@@ -47,13 +47,9 @@ async function rewriteParameter(parameter: Message, inputs: Inputs): Promise<Rew
     return { parameter: ALTERED_BY_TYPING.test(text) ? changed.with(ENTRY.forceString, true) : changed };
   };
 
-  if (/^\{(?!\s*").*\}$/s.test(written)) {
-    const items = await Promise.all(
-      written
-        .slice(1, -1)
-        .split(/(?<!\\),/)
-        .map((item) => fillText(item, location, inputs)),
-    );
+  const list = listItemsOf(written);
+  if (list) {
+    const items = await Promise.all(list.map((item) => fillText(item, location, inputs)));
     return assign(`{${items.flatMap((item) => (item === undefined ? [] : asSetText(item))).join(',')}}`);
   }
   const value = await fillText(written, location, inputs);

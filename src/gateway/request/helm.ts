@@ -3,7 +3,7 @@ import { holdsMarker } from '../../references/markers.ts';
 import { fieldsOf, type Layer, rootOf } from '../../render/helm/layers.ts';
 import { parseParameterName } from '../../render/helm/parameters.ts';
 import { formatJson } from '../../yaml/json.ts';
-import { formatPath, type Path, scalars } from '../../yaml/value.ts';
+import { formatPath, type Path, scalars, startsWith } from '../../yaml/value.ts';
 import { Message } from '../grpc/message.ts';
 import { ENTRY, HELM, WRAPPED } from '../protocol.ts';
 import { rewriteParameters } from './helm-parameters.ts';
@@ -49,8 +49,4 @@ async function fillInline(layer: Layer, inputs: Inputs): Promise<boolean> {
 
 function assignedBy(parameters: readonly Message[]): Path[] {
   return parameters.map((parameter) => parseParameterName(parameter.text(ENTRY.name)));
-}
-
-function startsWith(path: Path, prefix: Path): boolean {
-  return prefix.length > 0 && prefix.every((step, index) => step === path[index]);
 }

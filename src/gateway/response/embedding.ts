@@ -1,7 +1,9 @@
 // A template that writes a value into a configuration file may have quoted or indented it. It saw only a reference
 // or a stand-in, which needs neither, so where the real value would, the gateway cannot know what to write.
+
 import { PurserError } from '../../errors/error.ts';
-import { asBytes } from '../../references/content.ts';
+import { asBytes, asText } from '../../references/content.ts';
+import { soleReference } from '../../references/fill.ts';
 import type { Content, Part } from '../../references/reference.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { isMap } from '../../yaml/value.ts';
@@ -31,6 +33,17 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
     };
     return { ...part, reference: { ...part.reference, modifiers: [...part.reference.modifiers, { apply: check }] } };
   });
+}
+
+/** A value that is all of a `|` block shares its final line break with the block, as it would in Helm's own output. */
+export function sharingFinalBreak(parts: readonly Part[]): Part[] {
+  const found = parts.length === 2 && parts[1] === '\n' ? soleReference(parts.slice(0, 1)) : undefined;
+  if (!found || found.reference instanceof PurserError) return [...parts];
+  const trim = (content: Content): Content => (isMap(content) ? content : asText(content).replace(/\n$/, ''));
+  return [
+    { ...found, reference: { ...found.reference, modifiers: [...found.reference.modifiers, { apply: trim }] } },
+    '\n',
+  ];
 }
 
 function fits(value: string, before: string, after: string): boolean {

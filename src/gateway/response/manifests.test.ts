@@ -15,7 +15,13 @@ describe('ManifestFilter', () => {
   it('selects references, placeholders and child Applications, also the second time', async () => {
     const filter = new ManifestFilter();
     const encoded = { kind: 'Secret', data: { a: btoa('ref+vault://kv/a#/b') } };
-    const objects = [PLAIN, encoded, annotated('avp.kubernetes.io/path'), { kind: 'Application' }, PLAIN];
+    const objects = [
+      PLAIN,
+      encoded,
+      annotated('avp.kubernetes.io/path'),
+      { apiVersion: 'argoproj.io/v1alpha1', kind: 'Application' },
+      PLAIN,
+    ];
 
     expect([await positions(filter, objects), await positions(filter, objects)]).toEqual([
       [1, 2, 3],

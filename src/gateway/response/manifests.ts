@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { annotation } from '../../manifests/exempt.ts';
+import { annotation, isChildApplication } from '../../manifests/exempt.ts';
 import { Manifest } from '../../manifests/manifest.ts';
 import { findFields } from '../../references/fields.ts';
 import { formatJson, parseJson } from '../../yaml/json.ts';
@@ -41,10 +41,6 @@ export class ManifestFilter {
     }
     return selection;
   }
-}
-
-export function isChildApplication({ kind }: { kind?: unknown }): boolean {
-  return kind === 'Application' || kind === 'ApplicationSet';
 }
 
 function isPlain(object: ValueMap): boolean {

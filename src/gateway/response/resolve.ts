@@ -10,7 +10,7 @@ import { substitute } from '../../render/substitute.ts';
 import { mayHaveSecrets } from '../../tenancy/application.ts';
 import { formatPath, type Path, type ValueMap } from '../../yaml/value.ts';
 import type { StandIn, StandIns } from '../stand-ins.ts';
-import { withEmbeddingChecks } from './embedding.ts';
+import { sharingFinalBreak, withEmbeddingChecks } from './embedding.ts';
 import { restoreReferences, swapStandIns } from './swap.ts';
 import { isTrackingId, restamp } from './tracking.ts';
 
@@ -52,9 +52,11 @@ export async function resolveManifests(
   const wanted = fields.filter((field) => !isTrackingId(field));
   for (const field of wanted) {
     refuseData(field, standIns, failures);
-    const isTemplated = isHelm || standIns.findAll(field.parts).length > 0;
+    const hasStandIn = standIns.findAll(field.parts).length > 0;
     field.parts = swapStandIns(field.parts, standIns);
-    if (isTemplated && !isExternal) field.parts = withEmbeddingChecks(field.parts);
+    if (isExternal) continue;
+    if (isHelm || hasStandIn) field.parts = withEmbeddingChecks(field.parts);
+    if (isHelm && hasStandIn) field.parts = sharingFinalBreak(field.parts);
   }
   await substitute(wanted, pass, failures);
   for (const field of fields.filter(isTrackingId)) restamp(field, application.namespace ?? '');

@@ -1,7 +1,7 @@
 import { once } from '../../async/memo.ts';
 import { Failures } from '../../errors/error.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
-import { readManifests } from '../../manifests/read.ts';
+import { readHelmOutput } from '../../manifests/read.ts';
 import { foundIn, keepOnly } from '../../references/reference.ts';
 import type { HelmTemplate } from '../../sources/helm/template.ts';
 import { isTemplate } from '../../stable/chart.ts';
@@ -96,6 +96,6 @@ export class ChartValues {
   async #probe(slots: readonly ReadSlot[]): Promise<Manifest[] | undefined> {
     const values = buildValues(this.sources, slots, this.helm.source, () => undefined);
     const outcome = await (await this.helm.prepare(values, { skipSchemaValidation: true }))();
-    return 'output' in outcome ? readManifests(outcome.output, 'the output of Helm') : undefined;
+    return 'output' in outcome ? readHelmOutput(outcome.output) : undefined;
   }
 }

@@ -1,17 +1,16 @@
 // References in the source of a child Application are the child's, and pass through the chart as text.
 import { PurserError } from '../../errors/error.ts';
-import { belongsToChild } from '../../manifests/exempt.ts';
+import { belongsToChild, CHILD_KINDS, isChildApplication } from '../../manifests/exempt.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { findFields } from '../../references/fields.ts';
 import { foundIn } from '../../references/reference.ts';
 import type { HelmTemplate } from '../../sources/helm/template.ts';
 import { isTemplate } from '../../stable/chart.ts';
-import { scalars, textAt, type ValueMap } from '../../yaml/value.ts';
+import { scalars, type ValueMap } from '../../yaml/value.ts';
 import { conceal, type Datum } from '../exposure.ts';
 import type { ValueSources } from './overrides.ts';
 
 const CHILD_KIND = /kind["']?: *["']?Application(Set)?\b/;
-const CHILD_KINDS = ['Application', 'ApplicationSet'];
 const SHORTEST_MATCH = 8;
 
 /** A guess that saves a run of Helm and the reads for it. The output has the last word. */
@@ -29,8 +28,7 @@ export function childrenIn(manifests: readonly Manifest[]): ValueMap[] {
   return manifests
     .filter((manifest) => CHILD_KINDS.some((kind) => manifest.mayHold(kind)))
     .flatMap(({ objects }) => objects)
-    .filter((object) => CHILD_KINDS.includes(String(object.kind)))
-    .filter((object) => textAt(object, 'apiVersion')?.startsWith('argoproj.io/'));
+    .filter(isChildApplication);
 }
 
 /** The references that the chart hands on, given its output with none resolved. */

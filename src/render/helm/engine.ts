@@ -1,5 +1,5 @@
 import type { Manifest } from '../../manifests/manifest.ts';
-import { readManifests } from '../../manifests/read.ts';
+import { readHelmOutput } from '../../manifests/read.ts';
 import type { HelmOutcome, HelmTemplate, HelmValues } from '../../sources/helm/template.ts';
 import { UNORDERED_FUNCTIONS } from '../../stable/template/functions.ts';
 import { purityOf } from '../../stable/template/purity.ts';
@@ -38,7 +38,7 @@ function plainEngine(helm: HelmTemplate, values: HelmValues, changes?: ReadonlyM
     isRewritten: changes !== undefined,
     async run() {
       const outcome = await (await helm.prepare(values, { changes }))();
-      return 'output' in outcome ? { manifests: readManifests(outcome.output, 'the output of Helm') } : outcome;
+      return 'output' in outcome ? { manifests: readHelmOutput(outcome.output) } : outcome;
     },
     lookedUp: () => [],
     runTwin: async (twin, _standIn, skipSchemaValidation) => (await helm.prepare(twin, { skipSchemaValidation }))(),

@@ -1,11 +1,12 @@
 // A reference that stronger values replace is not read: the default for one environment may name a secret that
 // another may not see.
+
 import { type Failures, PurserError } from '../../errors/error.ts';
 import { soleReference } from '../../references/fill.ts';
 import type { Reference } from '../../references/reference.ts';
 import { scan } from '../../references/scan.ts';
 import type { HelmParameter } from '../../sources/source.ts';
-import { isMap, mergeMaps, type Path, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { isMap, mergeMaps, type Path, startsWith, type ValueMap, valueAt } from '../../yaml/value.ts';
 import { type Layer, rootOf } from './layers.ts';
 import { parseParameterName, withValueAt } from './parameters.ts';
 
@@ -63,10 +64,6 @@ export function overriddenSlots<Place extends Placed>(
       stronger = mergeMaps(withValueAt({}, scope, root || {}) as ValueMap, stronger);
   }
   return overridden;
-}
-
-function startsWith(path: Path, prefix: Path): boolean {
-  return prefix.length > 0 && prefix.every((step, index) => step === path[index]);
 }
 
 /** Whether `stronger` replaces what stands at `path`. */

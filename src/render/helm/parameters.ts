@@ -15,15 +15,20 @@ export function normalizeParameters(source: HelmSource): { parameters: HelmParam
   const listLayers: Layer[] = [];
   const parameters = last.flatMap((parameter) => {
     const { name, value } = parameter;
-    if (!/^\{(?!\s*").*\}$/s.test(value) || !holdsMarker(value)) return [parameter];
+    const items = listItemsOf(value);
+    if (!items || !holdsMarker(value)) return [parameter];
     const path = parseParameterName(name);
     if (path.every((step) => typeof step === 'string')) {
       listLayers.push({ name: `the parameter ${name}`, text: formatJson(withValueAt({}, path, [])) });
     }
-    const items = value.slice(1, -1).split(/(?<!\\),/);
     return items.map((item, index) => ({ ...parameter, name: `${name}[${index}]`, value: item }));
   });
   return { parameters, listLayers };
+}
+
+/** The items of a `--set` value such as `{a,b}`; undefined for any other, JSON included. */
+export function listItemsOf(value: string): string[] | undefined {
+  return /^\{(?!\s*").*\}$/s.test(value) ? value.slice(1, -1).split(/(?<!\\),/) : undefined;
 }
 
 /** The path that a `--set` name stands for: `a.b[0].c`, with `\.` for a dot in a key. */

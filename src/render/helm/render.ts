@@ -3,7 +3,7 @@ import { Scratch } from '../../files/private.ts';
 import { checkCiphertext, holdsCiphertext } from '../../manifests/ciphertext.ts';
 import { isIgnored } from '../../manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../manifests/manifest.ts';
-import { readManifests } from '../../manifests/read.ts';
+import { readHelmOutput } from '../../manifests/read.ts';
 import { normalizeSecret, secretsOf } from '../../manifests/secret.ts';
 import { Chart } from '../../sources/helm/chart.ts';
 import { withDependencies } from '../../sources/helm/dependencies.ts';
@@ -23,8 +23,6 @@ import { checkSyntax } from './layers.ts';
 import { authoredFields, type RenderTwin } from './provenance.ts';
 import { checkNumbers, checkQuoting } from './quoting.ts';
 import { buildValues, type Inspector, type ValueDatum } from './values.ts';
-
-const OUTPUT = 'the output of Helm';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
 export async function renderChart(source: HelmSource, pass: Pass): Promise<Manifest[]> {
@@ -67,7 +65,7 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
       refuseSecretsInChildren(outcome.manifests, (await chartValues.unresolved()) ?? [], data.filter(isStored));
     await finish(outcome.manifests, data, pass, async (standIn) => {
       const twin = await runTwin(standIn);
-      return 'output' in twin ? new Failures().attempt(() => readManifests(twin.output, OUTPUT)) : undefined;
+      return 'output' in twin ? new Failures().attempt(() => readHelmOutput(twin.output)) : undefined;
     });
     if (engine.isRewritten && isExternal) {
       await (await import('../external/chart-secrets.ts')).refuseChartSecrets(outcome.manifests, data, pass);

@@ -23,11 +23,17 @@ export class SopsStore implements Store {
     const { repository, checkPath } = this.context;
     const file = repository.locate(path);
     checkPath(/(^|\/)\.\.(\/|$)/.test(path) ? repository.show(file) : path);
-    return memo(this.#reads, file, async () => {
-      const bytes = readInput(file, path);
-      if (bytes) return { content: await decryptSops(decodeFile(bytes), ageIdentities(this.settings)), isSecret: true };
-      const next = "Correct the path: it starts at the application's folder.";
-      return { absent: new PurserError('absent', `the SOPS file ${path} does not exist`, next) };
-    });
+    return memo(this.#reads, file, () => openSopsFile(readInput(file, path), path, this.settings));
   }
+}
+
+/** `bytes` is undefined if the file does not exist. */
+export async function openSopsFile(
+  bytes: Buffer | undefined,
+  path: string,
+  settings: SopsSettings,
+): Promise<Found | Absent> {
+  if (bytes) return { content: await decryptSops(decodeFile(bytes), ageIdentities(settings)), isSecret: true };
+  const next = "Commit it, or correct the path: it starts at the application's folder.";
+  return { absent: new PurserError('absent', `the SOPS file ${path} does not exist`, next) };
 }

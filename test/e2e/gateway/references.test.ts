@@ -416,6 +416,14 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect([...details.matchAll(/stringData\.(\w+)/g)].map(([, key]) => key)).toEqual(Object.keys(templates));
       });
 
+      it('gives a value under `|` the one final line break that Helm would', async () => {
+        const pem = '-----BEGIN KEY-----\nhunter2\n-----END KEY-----\n';
+        await vault.put('red/tls', { pem });
+        const lines = ['a: |{{ nindent 4 .Values.a }}', 'b: |{{ nindent 4 .Values.b }}'];
+        const parameters = entries({ a: 'ref+vault://kv/red/tls#/pem', b: SIMPLE });
+        expect(await secretFrom(chart(lines, { parameters }))).toEqual({ a: pem, b: 'hunter2-simple\n' });
+      });
+
       it('refuses a secret that the chart hashed, unless it may go unused', async () => {
         const source = chart(['hash: {{ sha256sum .Values.a }}'], { parameters: entries({ a: RED }) });
         expect(await failureOf(source)).toMatch(
