@@ -2,8 +2,8 @@ import { basename } from 'node:path';
 import packageJson from '../../package.json' with { type: 'json' };
 import { PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
-import { report } from '../errors/report.ts';
 import type { Command } from './command.ts';
+import { fail, failOnSignals, succeed } from './finish.ts';
 
 const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command> }>([
   [
@@ -73,22 +73,13 @@ async function dispatch([name = 'help', ...args]: string[]): Promise<string | nu
   return own.includes('--help') || own.includes('-h') ? command.help : command.run(args);
 }
 
-/** Exits once `text` has been handed on. Requests that a failure left running are not waited for. */
-function finish(stream: NodeJS.WriteStream, text: string, status: number): void {
-  stream.on('error', () => process.exit(1));
-  stream.write(text, (error) => process.exit(error ? 1 : status));
-}
-
-function fail(error: unknown): void {
-  finish(process.stderr, report(error), error instanceof PurserError && error.code === 'usage' ? 2 : 1);
-}
-
 // Node's own report of a crash prints the error's message, which may quote a value.
 process.on('uncaughtException', fail);
+failOnSignals();
 // A process that runs out of work before the command has finished must not look like a success.
 process.exitCode = 1;
 
 dispatch(process.argv.slice(2)).then(
-  (result) => (typeof result === 'number' ? process.exit(result) : finish(process.stdout, result, 0)),
+  (result) => (typeof result === 'number' ? process.exit(result) : succeed(result)),
   fail,
 );

@@ -15,7 +15,9 @@ export type ErrorCode =
   | 'destination'
   | 'state'
   | 'adoption'
-  | 'program';
+  | 'program'
+  | 'system'
+  | 'interrupted';
 
 /** A failure that the user can act on. No part of it ever holds a secret value. */
 export class PurserError extends Error {
