@@ -25,7 +25,7 @@ export async function execCredentials(plugin: ExecPlugin, signal: AbortSignal): 
   const env = { ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(request) };
   // Under Argo CD the working directory is a tenant's repository, where a program may look for code or settings.
   const cwd = plugin.env.ARGOCD_APP_NAME ? '/' : undefined;
-  const { ok, stdout } = await run(plugin.command, plugin.args, { env, cwd, signal });
+  const { ok, stdout } = await run(plugin.command, plugin.args, { env, cwd, signal, mayPrompt: cwd === undefined });
 
   const answer = ok ? parseJson(stdout.toString()) : undefined;
   const token = textAt(answer, 'status', 'token');

@@ -1,8 +1,10 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
+import { addAbortListener } from 'node:events';
 import { once } from '../async/memo.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
 import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
+import { ProcessGroup } from './group.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -11,6 +13,8 @@ export interface RunOptions {
   cwd?: string;
   /** Ends the program when the render's time is up. */
   signal: AbortSignal;
+  /** Leaves the program on the user's terminal, and so in Purser's own process group. */
+  mayPrompt?: boolean;
 }
 
 export interface RunResult {
@@ -26,44 +30,64 @@ export function bareEnvironment(env: Environment): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name]) => HARMLESS_VARIABLES.test(name)));
 }
 
-const running = new Set<() => void>();
+const running = new Set<() => unknown>();
 const endChildrenOnExit = once(() =>
   process.prependListener('exit', () => {
-    for (const kill of running) kill();
+    for (const end of running) end();
   }),
 );
 
-/** Runs a program without a shell. A non-zero exit is a result; failing to start or to finish is an error. */
-export function run(program: string, args: readonly string[], { env, cwd, signal }: RunOptions): Promise<RunResult> {
-  return new Promise((resolve, reject) => {
-    if (args.some((argument) => argument.includes('\0'))) {
-      throw new PurserError('input', `an argument for ${program} holds a NUL character`, 'Remove it.');
-    }
-    const child = spawn(program, args, { env, cwd, signal, killSignal: 'SIGKILL', stdio: ['ignore', 'pipe', 'pipe'] });
-    const kill = (): void => void child.kill('SIGKILL');
-    running.add(kill);
-    endChildrenOnExit();
-    const fail = (error: PurserError): void => {
-      kill();
-      child.stdout.destroy();
-      child.stderr.destroy();
-      reject(error);
-    };
+/**
+ * Runs a program without a shell. A non-zero exit is a result; failing to start or to finish is an error. Neither the
+ * program nor its children outlive the call, or Purser.
+ */
+export async function run(program: string, args: readonly string[], options: RunOptions): Promise<RunResult> {
+  if (options.signal.aborted) throw outOfTime(program);
+  const child = start(program, args, options);
+  const group = child.pid && !options.mayPrompt ? new ProcessGroup(child.pid) : undefined;
+  const end = (): unknown => (group ? group.end() : child.pid && child.kill('SIGKILL'));
+  running.add(end);
+  endChildrenOnExit();
+  try {
+    return await resultOf(child, program, options.signal);
+  } finally {
+    running.delete(end);
+    await end();
+    child.stdout?.destroy();
+    child.stderr?.destroy();
+  }
+}
 
+function start(program: string, args: readonly string[], { env, cwd, mayPrompt }: RunOptions): ChildProcess {
+  if (args.some((argument) => argument.includes('\0'))) {
+    throw new PurserError('input', `an argument for ${program} holds a NUL character`, 'Remove it.');
+  }
+  try {
+    return spawn(program, args, { env, cwd, detached: !mayPrompt, stdio: ['ignore', 'pipe', 'pipe'] });
+  } catch (error) {
+    if (systemCode(error) !== 'E2BIG') throw cannotStart(program, error);
+    throw new PurserError('limit', `the arguments for ${program} are too long`, 'Move large values into a file.');
+  }
+}
+
+function resultOf(child: ChildProcess, program: string, signal: AbortSignal): Promise<RunResult> {
+  return new Promise((resolve, reject) => {
     let size = 0;
     const [stdout = [], stderr = []] = [child.stdout, child.stderr].map((stream) => {
       const chunks: Buffer[] = [];
-      stream.on('data', (chunk: Buffer) => {
+      stream?.on('data', (chunk: Buffer) => {
         chunks.push(chunk);
         size += chunk.length;
-        if (size > MAX_INPUT_BYTES) fail(tooLarge(`the output of ${program}`));
+        if (size > MAX_INPUT_BYTES) reject(tooLarge(`the output of ${program}`));
       });
       return chunks;
     });
 
-    child.on('error', (error) => fail(signal.aborted ? outOfTime(program) : cannotStart(program, error)));
+    // The time runs on after the program's exit, for as long as a child of its own holds the output open.
+    const timeLimit = addAbortListener(signal, () => reject(outOfTime(program)));
+    child.on('error', (error) => reject(cannotStart(program, error)));
     child.on('close', (status, killedBy) => {
-      running.delete(kill);
+      timeLimit[Symbol.dispose]();
       if (killedBy) reject(killed(program, killedBy));
       else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
     });
