@@ -1,5 +1,6 @@
 // Places for files that may hold secrets.
 import {
+  existsSync,
   lstatSync,
   mkdirSync,
   mkdtempSync,
@@ -7,34 +8,67 @@ import {
   renameSync,
   rmdirSync,
   rmSync,
-  statSync,
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { once } from '../async/memo.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
+import { sweep } from './sweep.ts';
 
-const ABANDONED_AFTER_MS = 60 * 60 * 1000;
+const DRAFT = '.purser-draft-';
+const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EIO)$/;
 
 /** A folder of this user's alone, under TMPDIR. */
 export function privateFolder(name: string): string {
   const base = join(tmpdir(), `purser-${process.getuid?.() ?? 'user'}`);
-  mkdirSync(base, { recursive: true, mode: 0o700 });
+  inTemporaryFolder(() => makeFolder(base));
   const status = lstatSync(base);
   if (!status.isDirectory() || (process.getuid && (status.uid !== process.getuid() || status.mode & 0o077))) {
     throw new PurserError('settings', `${base} is not private to this user`, 'Remove it, or point TMPDIR elsewhere.');
   }
-  mkdirSync(join(base, name), { recursive: true, mode: 0o700 });
+  inTemporaryFolder(() => makeFolder(join(base, name)));
   return join(base, name);
 }
 
-/** Readers see the old content or the new, never a part. */
+/** Makes a folder and its parents, with mode 0700. Node's recursive `mkdir` reports a read-only disk as ENOENT. */
+export function makeFolder(path: string): void {
+  if (existsSync(path) || dirname(path) === path) return;
+  makeFolder(dirname(path));
+  try {
+    mkdirSync(path, { mode: 0o700 });
+  } catch (error) {
+    if (systemCode(error) !== 'EEXIST') throw error;
+  }
+}
+
+/** Runs a write under TMPDIR. Node's own error for a full disk does not say which. */
+export function inTemporaryFolder<T>(write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    const code = systemCode(error) ?? '';
+    throw DISK_FAULT.test(code) ? temporaryFolderError(code) : error;
+  }
+}
+
+export function temporaryFolderError(reason: string): PurserError {
+  const next = 'Make room there, or point TMPDIR at a writable folder.';
+  return new PurserError('system', `cannot write to the temporary folder ${tmpdir()} (${reason})`, next);
+}
+
+/** Readers see the old content or the new, never a part. A failure leaves the old. */
 export function replaceFile(path: string, content: string): void {
-  const draft = `${path}.${process.pid}.draft`;
-  writeFileSync(draft, content, { mode: 0o600 });
-  renameSync(draft, path);
+  sweep(dirname(path), DRAFT);
+  const draft = join(dirname(path), `${DRAFT}${process.pid}-${basename(path)}`);
+  try {
+    writeFileSync(draft, content, { mode: 0o600 });
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
 }
 
 /** A private folder that is removed on disposal. What a killed run left behind is removed by the next one. */
@@ -45,7 +79,7 @@ export class Scratch implements Disposable {
   constructor() {
     const parent = privateFolder('scratch');
     sweep(parent);
-    this.path = mkdtempSync(join(parent, `${process.pid}-`));
+    this.path = inTemporaryFolder(() => mkdtempSync(join(parent, `${process.pid}-`)));
     openScratches.add(this);
     removeScratchesOnExit();
   }
@@ -57,7 +91,7 @@ export class Scratch implements Disposable {
 
   write(name: string, content: string | Buffer): string {
     const path = this.newPath(name);
-    writeFileSync(path, content, { mode: 0o600 });
+    inTemporaryFolder(() => writeFileSync(path, content, { mode: 0o600 }));
     return path;
   }
 
@@ -72,10 +106,6 @@ const removeScratchesOnExit = once(() => {
   process.on('exit', () => {
     for (const scratch of openScratches) scratch[Symbol.dispose]();
   });
-  // Unless something else handles these signals, they end Node without an exit event.
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-    if (process.listenerCount(signal) === 0) process.on(signal, () => process.exit(1));
-  }
 });
 
 /** `rmSync` asks for every file's status first. It is left the cases that need care. */
@@ -90,29 +120,10 @@ export function removeFolder(path: string): void {
   }
 }
 
+/** For a path inside a scratch folder. */
 export function writeWithFolders(path: string, content: string | Buffer): void {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, content);
-}
-
-function sweep(parent: string): void {
-  for (const name of readdirSync(parent)) {
-    const path = join(parent, name);
-    const age = Date.now() - (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Date.now());
-    if (age > ABANDONED_AFTER_MS || !isRunning(Number.parseInt(name, 10))) {
-      try {
-        rmSync(path, { recursive: true, force: true });
-      } catch {
-        // Another run is sweeping it too, or an orphaned Helm still writes there. The next run tries again.
-      }
-    }
-  }
-}
-
-export function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return systemCode(error) !== 'ESRCH';
-  }
+  inTemporaryFolder(() => {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, content);
+  });
 }

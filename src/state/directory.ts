@@ -1,31 +1,23 @@
 // A record is a folder of numbered files, of which the highest counts. A new file is written whole and then
 // hard-linked to the next number, which only one writer can do. So there is no lock for a killed process to leave.
 import { createHash, randomUUID } from 'node:crypto';
-import {
-  closeSync,
-  fsyncSync,
-  linkSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
+import { closeSync, fsyncSync, linkSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PurserError, systemCode } from '../errors/error.ts';
+import { makeFolder } from '../files/private.ts';
 import { listFolder } from '../files/repository.ts';
+import { sweep } from '../files/sweep.ts';
 import { parseJson } from '../yaml/json.ts';
 import { textAt } from '../yaml/value.ts';
 import { type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';
 
-const ABANDONED_AFTER_MS = 60_000;
+const DRAFT = 'draft-';
 
 export class DirectoryState implements StateStore {
   constructor(private readonly root: string) {}
 
   async get(key: RecordKey): Promise<StoredRecord | undefined> {
+    sweep(this.describe(key), DRAFT);
     return this.#guard('read', () => readNewest(this.describe(key)));
   }
 
@@ -47,7 +39,7 @@ export class DirectoryState implements StateStore {
   async compareAndSwap(key: RecordKey, version: string | undefined, text: string): Promise<boolean> {
     const folder = this.describe(key);
     return this.#guard('write', () => {
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      makeFolder(folder);
       if (readNewest(folder)?.version !== version) return false;
       const number = Number.parseInt(version ?? '0', 10) + 1;
       if (!publish(folder, `${number}.json`, text)) return false;
@@ -105,14 +97,15 @@ function readNewest(folder: string): StoredRecord | undefined {
 }
 
 function publish(folder: string, name: string, text: string): boolean {
-  const draft = join(folder, `draft-${randomUUID()}`);
+  const draft = join(folder, `${DRAFT}${process.pid}-${randomUUID()}`);
   try {
     writeFileSync(draft, text, { mode: 0o600 });
     flush(draft);
     linkSync(draft, join(folder, name));
     return true;
   } catch (error) {
-    if (systemCode(error) === 'EEXIST') return false;
+    // A run in another container cannot see this process, and may have swept the draft.
+    if (systemCode(error) === 'EEXIST' || systemCode(error) === 'ENOENT') return false;
     throw error;
   } finally {
     rmSync(draft, { force: true });
@@ -120,12 +113,8 @@ function publish(folder: string, name: string, text: string): boolean {
 }
 
 function clearBelow(folder: string, number: number): void {
-  for (const name of listFolder(folder)) {
-    const path = join(folder, name);
-    const age = Date.now() - (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Date.now());
-    if (name.startsWith('draft-') ? age > ABANDONED_AFTER_MS : Number.parseInt(name, 10) < number)
-      rmSync(path, { force: true });
-  }
+  for (const older of numbersIn(folder).filter((each) => each < number))
+    rmSync(join(folder, `${older}.json`), { force: true });
 }
 
 function flush(path: string): void {

@@ -3,6 +3,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { PurserError } from '../../errors/error.ts';
 import { privateFolder, replaceFile, writeWithFolders } from '../../files/private.ts';
+import { quietly } from '../../files/sweep.ts';
 import type { Capabilities } from '../../stable/server/routes.ts';
 import { parseJson } from '../../yaml/json.ts';
 import { listAt, textAt, type Value } from '../../yaml/value.ts';
@@ -46,7 +47,7 @@ async function probe({ tenant, scratch }: HelmTemplate, flags: string[], cache: 
       `Helm failed: ${stderr.trim()}`,
       'Check the Kubernetes version, and that this is Helm 3.19 or later.',
     );
-  replaceFile(cache, text);
+  quietly(() => replaceFile(cache, text));
   return answer;
 }
 

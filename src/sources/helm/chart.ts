@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { memo } from '../../async/memo.ts';
 import { Failures } from '../../errors/error.ts';
+import { inTemporaryFolder } from '../../files/private.ts';
 import { listFolder, type Repository } from '../../files/repository.ts';
 import { walkFiles } from '../../files/walk.ts';
 import type { ChartFile } from '../../stable/chart.ts';
@@ -85,7 +86,7 @@ export class Chart {
     };
 
     const write = async (prefix: string): Promise<void> => {
-      mkdirSync(join(target, prefix));
+      inTemporaryFolder(() => mkdirSync(join(target, prefix)));
       const added = [...changes.keys(), ...touched].filter(
         (path) => path.startsWith(prefix) && !path.includes('/', prefix.length),
       );
@@ -93,9 +94,9 @@ export class Chart {
       for (const path of new Set([...present, ...added])) {
         const archive = touched.has(path) ? this.archives.get(path) : undefined;
         const content = archive ? await repack(path, archive) : changes.get(path);
-        if (content !== undefined) writeFileSync(join(target, path), content);
+        if (content !== undefined) inTemporaryFolder(() => writeFileSync(join(target, path), content));
         else if (touched.has(path)) await write(`${path}/`);
-        else if (path !== '.git') symlinkSync(join(this.directory, path), join(target, path));
+        else if (path !== '.git') inTemporaryFolder(() => symlinkSync(join(this.directory, path), join(target, path)));
       }
     };
     await write('');

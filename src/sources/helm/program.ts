@@ -1,6 +1,9 @@
-import type { Scratch } from '../../files/private.ts';
+import { type Scratch, temporaryFolderError } from '../../files/private.ts';
 import { bareEnvironment, type RunResult, run } from '../../process/run.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
+
+/** Go's words for a disk that takes no more. */
+const DISK_FAULT = /: (no space left on device|disk quota exceeded|file too large|read-only file system)$/m;
 
 export function helmProgram({ settings, env }: Tenant): string {
   return settings.helm?.program ?? (env.PURSER_HELM || 'helm');
@@ -10,7 +13,7 @@ export function helmProgram({ settings, env }: Tenant): string {
 const LAZY_COLLECTOR = { GOGC: '800', GOMEMLIMIT: '256MiB' };
 
 /** Runs Helm with an empty home, so that it finds no plugin, repository, credential or cluster of Purser's. */
-export function runHelm(args: readonly string[], tenant: Tenant, scratch: Scratch): Promise<RunResult> {
+export async function runHelm(args: readonly string[], tenant: Tenant, scratch: Scratch): Promise<RunResult> {
   const env = {
     ...bareEnvironment(tenant.env),
     HOME: scratch.path,
@@ -18,5 +21,9 @@ export function runHelm(args: readonly string[], tenant: Tenant, scratch: Scratc
     TZ: 'UTC',
     ...LAZY_COLLECTOR,
   };
-  return run(helmProgram(tenant), args, { env, signal: tenant.signal });
+  const result = await run(helmProgram(tenant), args, { env, signal: tenant.signal });
+  // This must not pass for the chart's refusal, from which a stable render draws conclusions.
+  const fault = !result.ok && result.stderr.includes(scratch.path) && DISK_FAULT.exec(result.stderr)?.[1];
+  if (fault) throw temporaryFolderError(fault);
+  return result;
 }

@@ -4,7 +4,8 @@ import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pause } from '../../async/time.ts';
 import { systemCode } from '../../errors/error.ts';
-import { isRunning, privateFolder, replaceFile } from '../../files/private.ts';
+import { privateFolder, replaceFile } from '../../files/private.ts';
+import { isRunning, quietly } from '../../files/sweep.ts';
 import { parseJson } from '../../yaml/json.ts';
 import { textAt, valueAt } from '../../yaml/value.ts';
 
@@ -73,12 +74,4 @@ function takeLock(lock: string): boolean {
       rmSync(lock);
   });
   return false;
-}
-
-function quietly<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
 }
