@@ -78,6 +78,7 @@ export class HttpClient {
       }
       if (attempt === ATTEMPTS) throw this.#unavailable(request, problem);
       await pause(Math.min(pauseMs, LONGEST_PAUSE_MS), request.signal);
+      if (request.signal.aborted) throw this.#unavailable(request, problem);
     }
   }
 
@@ -116,7 +117,9 @@ export class HttpClient {
       ? 'Check the address, the CA and the client certificate in the settings.'
       : problem === 'ERR_INVALID_CHAR'
         ? 'A token or a namespace holds a character that cannot go into a header. Remove it.'
-        : 'Check that it is up, unsealed and reachable from here, then render again.';
+        : problem === 'HTTP 429'
+          ? 'It is limiting requests. Render again later, or raise its quota.'
+          : 'Check that it is up, unsealed and reachable from here, then render again.';
     const message = `${this.peer} at ${url.origin} is unavailable (${problem})`;
     return new Unreachable(message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next, problem);
   }

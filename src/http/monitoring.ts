@@ -2,6 +2,9 @@
 import { createServer, type Server } from 'node:http';
 import { collectDefaultMetrics, type Registry } from 'prom-client';
 
+// A log that cannot be written, on a full disk or to a reader that has gone, must not end the service.
+process.stderr.on('error', () => undefined);
+
 /** One line of JSON on stderr, with the keys that Argo CD's own components use. */
 export function log(level: 'info' | 'warning' | 'error', msg: string, facts: object = {}): void {
   process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, msg, ...facts })}\n`);
