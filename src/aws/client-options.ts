@@ -1,8 +1,8 @@
 import type { Agent } from 'node:http';
 import type { AwsSettings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
 import { transportFor } from '../http/transport.ts';
+import { authorityOf, endpointUrl } from './endpoints.ts';
 
 const MAX_CONNECTIONS = 10;
 const ATTEMPTS = 5;
@@ -32,14 +32,10 @@ export async function clientOptions(
   // Its notice about future versions of Node would end up in every render's messages.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
   const endpoint = service === 'sts' ? settings.stsEndpoint : settings.endpoint;
-  if (endpoint !== undefined && !(/^https?:\/\//.test(endpoint) && URL.canParse(endpoint))) {
-    throw new PurserError('settings', 'an AWS endpoint is not an http or https URL', 'Write it as https://HOST.');
-  }
   // Without an endpoint, this URL only decides whether NO_PROXY applies.
-  const url = new URL(endpoint ?? `https://${service}.${region ?? 'us-east-1'}.amazonaws.com`);
-  const ca = settings.caFile === undefined ? undefined : readSettingFile(settings.caFile, "the AWS store's caFile");
+  const url = endpointUrl(endpoint ?? `https://${service}.${region ?? 'us-east-1'}.amazonaws.com`);
   const { agent, tls } = await transportFor(url, {
-    tls: { ca },
+    tls: { ca: authorityOf(settings) },
     proxy: settings.proxy,
     maxConnections: MAX_CONNECTIONS,
   });

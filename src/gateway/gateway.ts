@@ -12,6 +12,7 @@ import { Status } from './grpc/status.ts';
 import { Upstream } from './grpc/upstream.ts';
 import { type Interceptor, interceptors } from './interceptors.ts';
 import { METHODS } from './protocol.ts';
+import { reportUnreachableStores } from './store-check.ts';
 import { Metrics } from './telemetry.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';
 
@@ -74,6 +75,7 @@ export async function serve(
   setInterval(renew, CERTIFICATE_RELOAD_MS).unref();
   process.on('SIGHUP', renew);
   log('info', 'listening', { host: options.listen.host, port, metricsPort, upstream: options.upstream });
+  void reportUnreachableStores(settings);
 
   await stop;
   log('info', 'finishing the running calls');

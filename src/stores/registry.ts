@@ -17,3 +17,10 @@ export async function openStore(settings: StoreSettings, context: StoreContext):
       return new (await import('./kubernetes/index.ts')).KubernetesStore(context);
   }
 }
+
+/** Throws if the address in the settings does not lead to a store that can serve. It needs no login, and reads no secret. */
+export async function checkAddress(settings: StoreSettings, signal: AbortSignal): Promise<void> {
+  if ('address' in settings) await (await import('./vault/health.ts')).checkVault(settings, signal);
+  else if (settings.type === 'awssecrets' || settings.type === 'awsssm')
+    await (await import('../aws/endpoints.ts')).checkEndpoints(settings, signal);
+}

@@ -20,6 +20,7 @@ export interface Endpoint {
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const IDLE_TIMEOUT_MS = 300_000;
+const HUNG_UP = /^(ECONNRESET|EPIPE)$/;
 
 /** Accepts connections, and keeps track of them so that it can stop without cutting a call short. */
 export class Listener {
@@ -47,10 +48,14 @@ export class Listener {
     });
   }
 
-  /** A client that fails the handshake makes no call, so this is the only sign of it. */
+  /** A client that fails the handshake makes no call, so this is the only sign of it. A TCP probe is no such client. */
   onRefusal(report: (reason: string) => void): void {
-    this.server.on('sessionError', (error) => report(systemCode(error) ?? 'protocol error'));
-    this.server.on('tlsClientError', (error, socket: TLSSocket) => {
+    this.server.on('sessionError', (error) => {
+      if (!HUNG_UP.test(systemCode(error) ?? '')) report(systemCode(error) ?? 'protocol error');
+    });
+    this.server.on('tlsClientError', (error, socket: TLSSocket & { _parent?: Socket }) => {
+      // Only the TCP socket underneath counts the bytes of a handshake.
+      if (socket._parent?.bytesRead === 0) return;
       report(String(socket.authorizationError ?? systemCode(error)));
     });
   }
