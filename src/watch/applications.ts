@@ -15,6 +15,7 @@ const RETRY_ALL_NAMESPACES_MS = 60_000;
 /** The Applications in all namespaces, or in Argo CD's own if RBAC allows no more. They go by Argo CD's names for them. */
 export class Applications {
   readonly #views = new Map<string, ApplicationView>();
+  readonly #projects = new Set<string>();
   readonly #home: string;
   #isEverywhere = false;
 
@@ -30,8 +31,9 @@ export class Applications {
     return applicationId(application, this.#home);
   }
 
-  /** Whether it would be known if it existed. */
+  /** Whether it would be known if it existed. Argo CD's namespace always holds an AppProject, if only `default`. */
   isInSight(application: string): boolean {
+    if (this.#projects.size === 0) return false;
     return this.#isEverywhere || this.idOf(application).startsWith(`${this.#home}/`);
   }
 
@@ -62,7 +64,17 @@ export class Applications {
   /** Calls `onChange` with the name of each AppProject that changes. */
   followProjects(onChange: (project: string) => void): Promise<void> {
     const follower: Follower = {
-      onChange: (id) => onChange(id.slice(id.indexOf('/') + 1)),
+      onChange: (id, object) => {
+        if (object) this.#projects.add(id);
+        else this.#projects.delete(id);
+        onChange(id.slice(id.indexOf('/') + 1));
+      },
+      onListed: () => {
+        if (this.#projects.size > 0) return;
+        log('warning', `the namespace ${this.#home} holds no AppProject, so no record of reads is removed`, {
+          next: 'Set argocd.namespace to where Argo CD runs. Until then, Applications there are not refreshed.',
+        });
+      },
       onError: (error) => this.context.telemetry.failed('cannot watch AppProjects', error),
     };
     const collection = { withClient: this.#withClient, path: pathOf(PROJECTS, this.#home), isMetadataOnly: true };
