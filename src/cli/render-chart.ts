@@ -4,7 +4,7 @@ import { isInside, type Repository, readInput } from '../files/repository.ts';
 import { isReference, missingFile } from '../sources/helm/value-files.ts';
 import { type HelmSource, parseKubeVersion, type ValueFile } from '../sources/source.ts';
 import { splitName } from '../tenancy/application.ts';
-import { usageError } from './command.ts';
+import { assignments } from './assignments.ts';
 import { isUnderArgoCd } from './invocation.ts';
 import type { Flags } from './render-flags.ts';
 
@@ -46,14 +46,4 @@ export function helmSource(flags: Flags, repository: Repository): HelmSource {
   };
   failures.throwIfAny();
   return source;
-}
-
-/** `a=1,b={x,y}` is two assignments, as in Helm. A comma that no `NAME=` follows is text. */
-function assignments(flags: readonly string[] = []): { name: string; value: string }[] {
-  return flags.flatMap((flag) => {
-    const assignment = /((?:\\.|[^\\=])+)=(\{.*?\}|.*?)(?:$|(?<!\\),(?=(?:\\.|[\w./[\]-])+=))/gsy;
-    const matches = [...flag.matchAll(assignment)];
-    if (matches.length === 0) throw usageError('--set, --set-string and --set-file take NAME=VALUE');
-    return matches.map(([, name = '', value = '']) => ({ name, value }));
-  });
 }

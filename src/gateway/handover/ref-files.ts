@@ -2,6 +2,7 @@
 import { posix } from 'node:path';
 import { memo } from '../../async/memo.ts';
 import { Failures, PurserError } from '../../errors/error.ts';
+import { replaceVariables } from '../../handover/build-variables.ts';
 import type { ParcelFile } from '../../handover/parcel.ts';
 import { inGlobOrder, missingFile } from '../../sources/helm/value-files.ts';
 import { fetchFiles, literalPattern, pathInRepository } from '../git-files.ts';
@@ -9,9 +10,6 @@ import { Message } from '../grpc/message.ts';
 import { APPLICATION, ENTRY, METHODS, REF_TARGET, REPOSITORY, REQUEST, RESOLVE, SOURCE } from '../protocol.ts';
 import { buildVariables } from '../request/variables.ts';
 import type { Exchange } from './exchange.ts';
-
-/** What Go's `os.Expand` takes for a variable. */
-const VARIABLE = /\$(?:\{([^}]*)\}|\{|([*#$@!?\d-]|\w+))/g;
 
 interface Located {
   /** `$values` */
@@ -85,11 +83,11 @@ export class RefFiles {
 
   #expand(path: string, entry: string): string {
     const { request, tenant } = this.exchange;
-    const variables = new Map(buildVariables(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY))
-      .set('ARGOCD_APP_SOURCE_REPO_URL', request.message(REQUEST.repo)?.text(REPOSITORY.url) ?? '')
-      .set('$', '$');
-    return path.replace(VARIABLE, (_match, braced?: string, bare?: string) => {
-      const name = braced ?? bare ?? '';
+    const variables = new Map(buildVariables(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY)).set(
+      'ARGOCD_APP_SOURCE_REPO_URL',
+      request.message(REQUEST.repo)?.text(REPOSITORY.url) ?? '',
+    );
+    return replaceVariables(path, (name) => {
       if (!/^ARGOCD_APP_REVISION(_SHORT(_8)?)?$/.test(name)) return variables.get(name) ?? '';
       const message = `${entry} is fetched before the revision is known`;
       throw new PurserError('input', message, 'Use $ARGOCD_APP_SOURCE_TARGET_REVISION.');
