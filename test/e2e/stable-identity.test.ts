@@ -226,23 +226,4 @@ ${secret('s', { lines: 'join "\\n" $lines', joined: 'join "," $joined', byIndex:
     const outputs = await Promise.all(Array.from({ length: 20 }, () => app.render()));
     expect(new Set([...outputs, await app.render()].map(({ text }) => text)).size).toBe(1);
   });
-
-  test('is stored before it is printed, wherever a render is killed', async () => {
-    const app = newApp(SIMPLE);
-    const started = Date.now();
-    const { password } = (await app.render()).secrets.db;
-    const duration = Date.now() - started;
-
-    for (const [step, share] of [0.3, 0.6, 0.8, 0.9, 1, undefined].entries()) {
-      app.chart('app', { [`more-${step}.yaml`]: secret(`more-${step}`, { password: 'randAlphaNum 16' }) });
-      const onStart = (child) => {
-        child.stdout.once('data', () => child.kill('SIGKILL'));
-        if (share) setTimeout(() => child.kill('SIGKILL'), duration * share);
-      };
-      const killed = await app.purser(app.args(), { onStart });
-      const next = await app.render();
-      expect(next.secrets.db.password).toBe(password);
-      expect(killed.stdout).toBe(share && killed.stdout === '' ? '' : next.text);
-    }
-  });
 });

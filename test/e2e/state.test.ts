@@ -81,27 +81,6 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
       expect(Object.values(await values(app('race', { ...own })))).toEqual(printed.map(({ b }) => b));
     });
 
-    it('a render that is killed at any moment loses nothing that was printed', async () => {
-      const started = performance.now();
-      const printed = await values(app('killed', { first: PASSWORD }));
-      const duration = performance.now() - started;
-      const all = { first: PASSWORD };
-      for (let round = 0; round < 10; round++) {
-        all[`v${round}`] = `ref+generated://v${round}`;
-        const onStart = (child) => {
-          child.stdout.once('data', () => child.kill('SIGKILL'));
-          if (round < 9) setTimeout(() => child.kill('SIGKILL'), duration * (0.5 + round * 0.07));
-        };
-        const { stdout, stderr } = await workspace.purser(GENERATE, { ...app('killed', all), onStart });
-        expect(stderr).toBe('');
-        for (const secret of parseObjects(stdout)) {
-          expect(secretValues(secret)).toMatchObject(printed);
-          Object.assign(printed, secretValues(secret));
-        }
-      }
-      expect(await values(app('killed', all))).toEqual(printed);
-    });
-
     it('a restore after a wipe gives the same bytes, from a backup that age opens', async () => {
       const apps = [app('saved'), app('saved', { a: `${PASSWORD}?length=12&charset=hex` }, 'blue')];
       const renderAll = () => Promise.all(apps.map((options) => workspace.purser(GENERATE, options)));

@@ -142,16 +142,12 @@ describe.skipIf(lacks('vault'))('Vault', () => {
     expect(codesIn(await refused(workspace, ['ref+vault://kv/shop?default=x#/pw'], env))).toEqual(['unavailable']);
   });
 
-  test('a server or a proxy that never answers ends at the deadline', async () => {
-    const silent = await relayed(() => new Promise(() => {}));
+  test('a proxy that never opens its tunnel is given up at the deadline', async () => {
+    const silent = await relayed();
     silent.server.on('connect', (_request, socket) => socket.resume().on('end', () => socket.destroy()));
-    for (const store of [
-      { address: silent.url },
-      { address: vault.address.replace('http', 'https'), proxy: silent.url },
-    ]) {
-      const env = configured({ timeoutSeconds: 0.4, stores: { vault: { type: 'vault', ...store } } });
-      expect(await refused(workspace, [PASSWORD], env)).toContain('no answer in time');
-    }
+    const store = { type: 'vault', address: vault.address.replace('http', 'https'), proxy: silent.url };
+    const env = configured({ timeoutSeconds: 0.4, stores: { vault: store } });
+    expect(await refused(workspace, [PASSWORD], env)).toContain('no answer in time');
   });
 
   test("OpenBao's variables configure the store openbao", async () => {

@@ -314,41 +314,6 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('pu
     expect(await replicas[0].metric('purser_gateway_reads_total{store="vault",result="cached"}')).toBe(1);
   });
 
-  it('takes a sealed Vault and a denial for no change, and catches up afterwards', async () => {
-    const app = await reader('sealed');
-    await polled('kv/data/red/sealed');
-    await rig.vault.seal();
-    await eventually(() => /kv\/red\/sealed.*error\[unavailable\]/.test(watch.log()), 'the report of the outage');
-    await rig.vault.unseal();
-    await eventually(() => rig.vault.policy('red', ['kv/data/red/none']).then(() => true), 'Vault');
-    await change('sealed');
-    await eventually(() => /kv\/red\/sealed.*error\[denied\]/.test(watch.log()), 'the report of the denial');
-
-    expect(await app.refresh()).toBeUndefined();
-    expect(await watch.metric('sources{state="failing"}')).toBeGreaterThan(0);
-    await rig.vault.policy('red', ['kv/data/red/*']);
-    expect(await app.requested()).toBe('hard');
-  });
-
-  it('catches up after an API server restart that has expired its watches', async () => {
-    await rig.kube.putSecret('red', 'expiring', { p: 'one' });
-    const app = await rig.application('expiring', { p: 'ref+k8s://v1/Secret/red/expiring/p' });
-    await polled('kv/data/red/clock');
-    watch.child.kill('SIGSTOP');
-    await rig.kube.putSecret('red', 'expiring', { p: 'two' });
-    await rig.kube.restart();
-    const newcomer = await reader('newcomer');
-    await change('newcomer');
-    watch.child.kill('SIGCONT');
-
-    expect([await app.requested(), await newcomer.requested()]).toEqual(['hard', 'hard']);
-    expect(watch.log()).toContain('listed again, since the watch had expired');
-    await app.answer();
-    await app.settled();
-    await rig.kube.putSecret('red', 'expiring', { p: 'three' });
-    expect(await app.requested()).toBe('hard');
-  });
-
   it('misses nothing while it is down: not a change, not one that a preview saw, not one that was undone', async () => {
     const apps = await Promise.all(['down', 'previewed', 'undone'].map((name) => reader(name)));
     watch.child.kill('SIGTERM');

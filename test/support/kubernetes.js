@@ -119,9 +119,10 @@ export async function startKubernetes(extraFlags = []) {
       const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
       return (await api('POST', path, { spec: { expirationSeconds: 7200 } })).status.token;
     },
-    /** Kills the API server, and starts it again on the same data. */
-    async restart() {
+    /** Kills the API server, and after `whileDown` starts it again on the same data. */
+    async restart(whileDown = () => undefined) {
       await apiServer.stop();
+      await whileDown();
       apiServer = await startApiServer();
     },
     async stop() {

@@ -3,7 +3,8 @@ import { listen } from './servers.js';
 
 /**
  * A stand-in in front of a real server. It notes each request and passes it on, unless `intercept` returns an answer
- * as `[status, body, headers]`. With `tls`, the options for reaching a `target` that speaks https.
+ * as `[status, body, headers]`, or a function that is given the server's reply and the response to write.
+ * With `tls`, the options for reaching a `target` that speaks https.
  */
 export async function startRelay(target, intercept = () => undefined, tls = undefined) {
   const send = tls ? (await import('node:https')).request : request;
@@ -13,7 +14,7 @@ export async function startRelay(target, intercept = () => undefined, tls = unde
     const noted = { method, headers, url, path: new URL(url, target).pathname };
     seen.push(noted);
     const answer = await intercept(noted, seen.length);
-    if (answer) {
+    if (Array.isArray(answer)) {
       const [status, body = {}, extra = {}] = answer;
       const text = typeof body === 'string' ? body : JSON.stringify(body);
       response.writeHead(status, { 'Content-Type': 'application/json', ...extra }).end(text);
@@ -23,7 +24,7 @@ export async function startRelay(target, intercept = () => undefined, tls = unde
     const onward = send(
       target + noted.path + new URL(url, target).search,
       { ...tls, method, headers: forwarded },
-      (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
+      (reply) => (answer ? answer(reply, response) : reply.pipe(response.writeHead(reply.statusCode, reply.headers))),
     );
     incoming.pipe(onward.on('error', () => response.destroy()));
   });

@@ -1,10 +1,10 @@
-// What a repository can and cannot make Helm and Kustomize do, and what happens when they misbehave.
-import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+// What a repository can and cannot make Helm and Kustomize do.
+import { symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { asArgoCd, chartYaml, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
-import { eventually, listen } from '../../support/servers.js';
+import { listen } from '../../support/servers.js';
 import { lacks } from '../../support/tools.js';
 import { failuresIn } from '../../support/values.js';
 import { Workspace } from '../../support/workspace.js';
@@ -149,49 +149,6 @@ describe.skipIf(lacks('kustomize'))('a kustomization', () => {
   });
 });
 
-describe('a Helm that misbehaves', () => {
-  const scratches = () =>
-    readdirSync(join(workspace.base, 'tmp'), { recursive: true }).filter((path) => /scratch\/./.test(String(path)));
-  const helmThat = (name: string, script: string) => {
-    const program = join(workspace.base, name);
-    workspace.write({ [`../${name}`]: `#!/bin/sh\necho $$ > ${program}.pid\n${script}\n` });
-    chmodSync(program, 0o755);
-    const pid = () => existsSync(`${program}.pid`) && Number(readFileSync(`${program}.pid`, 'utf8'));
-    return { program, pid };
-  };
-  const hasEnded = async (pid: unknown) =>
-    !/^[^Z]/.test((await workspace.run('ps', ['-o', 'stat=', '-p', String(pid)])).stdout);
-
-  it('is ended when the time is up, and leaves no file behind', async () => {
-    const { program, pid } = helmThat('hung', 'exec sleep 600');
-    const message = await failure('app', { values: 'a: b' }, { settings: { helm: { program }, timeoutSeconds: 1 } });
-    expect(message).toContain('did not finish in time');
-    await eventually(() => hasEnded(pid()), 'Helm to end');
-    expect(scratches()).toEqual([]);
-  });
-
-  it('is ended with Purser, and leaves no file behind', async () => {
-    const { program, pid } = helmThat('waiting', 'exec sleep 600');
-    const onStart = async (child: { kill(): void }) => {
-      await eventually(pid, 'Helm to start');
-      child.kill();
-    };
-    await workspace.failure(['render', 'app', '--set-file', 'a=app/Chart.yaml'], {
-      env: { PURSER_HELM: program },
-      onStart,
-    });
-    await eventually(() => hasEnded(pid()), 'Helm to end');
-    expect(scratches()).toEqual([]);
-  });
-
-  it('gives no output when it is killed half way', async () => {
-    const { program } = helmThat('killed', 'echo "kind: Secret"; kill -9 $$');
-    expect(await workspace.failure(['render', 'app'], { env: { PURSER_HELM: program } })).toContain('ended by SIGKILL');
-  });
-
-  it('is named when it is not installed', async () => {
-    expect(await workspace.failure(['render', 'app'], { env: { PURSER_HELM: 'no-helm' } })).toContain(
-      'Install no-helm',
-    );
-  });
+it('names a Helm that is not installed', async () => {
+  expect(await workspace.failure(['render', 'app'], { env: { PURSER_HELM: 'no-helm' } })).toContain('Install no-helm');
 });

@@ -1,0 +1,90 @@
+// Purser is killed or told to stop, and Helm hangs or dies.
+import { chmodSync, existsSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { afterAll, describe, expect, it } from 'vitest';
+import { SEED } from '../../support/fuzz.js';
+import { eventually } from '../../support/servers.js';
+import { lacks } from '../../support/tools.js';
+import { type Scene, scenesUntil, WAYS } from './scene.ts';
+
+const newScene = scenesUntil(afterAll);
+const KILLS = Number(process.env.FAULT_KILLS ?? 3);
+
+/** The settings for a Helm that runs `script`, in which `$linger` is a program that takes two minutes. */
+function helmThat(scene: Scene, script: string) {
+  const [program, linger, started] = ['helm', 'linger', 'started'].map((name) => join(scene.base, name));
+  scene.write({
+    '../helm': `#!/bin/sh\nlinger='${linger}'\n${script}\n`,
+    '../linger': `#!/bin/sh\n: > '${started}'\nsleep 120\n:\n`,
+  });
+  for (const path of [program, linger]) chmodSync(path, 0o755);
+  const signalOnceHung = (signal: string) => async (child) => {
+    await eventually(() => existsSync(started), 'Helm to start');
+    child.kill(signal);
+  };
+  return { helm: { program }, signalOnceHung };
+}
+
+const HANGS = '"$linger" & "$linger"; :';
+
+describe.skipIf(lacks('helm')).concurrent.each(WAYS)('%s', (way) => {
+  it('survives a Helm that hangs or dies', async () => {
+    const scene = newScene(way, { isChart: true });
+    await scene.expectSuccess();
+
+    for (const [script, message] of [
+      [HANGS, /error\[unavailable\]: .*helm did not finish in time/],
+      ['"$linger" & exit 0', /error\[unavailable\]: .*helm did not finish in time/],
+    ] as const) {
+      const settings = { helm: helmThat(scene, script).helm, timeoutSeconds: 0.7 };
+      scene.expectFailure(await scene.attempt({ settings }), message);
+    }
+    const { helm } = helmThat(scene, 'echo "kind: Secret"; "$linger" >/dev/null 2>&1 & kill -9 $$');
+    scene.expectFailure(await scene.attempt({ settings: { helm } }), /error\[program\]: .*helm was ended by SIGKILL/);
+    await scene.expectRecovery();
+  });
+
+  it.each(['SIGTERM', 'SIGKILL'])('takes a hung Helm and its children along at %s', async (signal) => {
+    const scene = newScene(way, { isChart: true });
+    const { helm, signalOnceHung } = helmThat(scene, HANGS);
+    const outcome = await scene.attempt({ settings: { helm }, onStart: signalOnceHung(signal) });
+
+    if (signal === 'SIGTERM') scene.expectFailure(outcome, /error\[interrupted\]: Purser was ended by SIGTERM/);
+    else expect([outcome.stdout, scene.leftovers().length > 0]).toEqual(['', true]);
+    await scene.expectRecovery();
+  });
+
+  it(`loses nothing to SIGKILL at random moments of a first render (FUZZ_SEED=${SEED})`, async () => {
+    const started = performance.now();
+    await newScene(way, { isChart: true }).expectSuccess();
+    const duration = performance.now() - started;
+    const percents = fc.sample(fc.noBias(fc.integer({ min: 15, max: 100 })), {
+      seed: SEED + WAYS.indexOf(way),
+      numRuns: KILLS,
+    });
+
+    // The last one is killed as soon as it prints, which is when its values must have been stored.
+    for (const percent of [...percents, 10_000]) {
+      const scene = newScene(way, { isChart: true });
+      const onStart = (child) => {
+        const timer = setTimeout(() => child.kill('SIGKILL'), (duration * percent) / 100);
+        child.on('close', () => clearTimeout(timer)).stdout.once('data', () => child.kill('SIGKILL'));
+      };
+      const outcome = await scene.attempt({ onStart });
+      if (outcome.stdout !== '' || percent > 100) scene.expectWhole(outcome);
+      await scene.expectRecovery();
+    }
+  });
+
+  it('sweeps the draft of a ledger whose writer was killed', async () => {
+    const scene = newScene(way);
+    await scene.expectSuccess();
+    scene.grow();
+    scene.write({ '../die.cjs': "require('fs').linkSync = () => process.kill(process.pid, 'SIGKILL');" });
+    const outcome = await scene.attempt({ env: { NODE_OPTIONS: `--require ${join(scene.base, 'die.cjs')}` } });
+
+    expect([outcome.stdout, scene.leftovers()]).toEqual(['', [expect.stringContaining('/draft-')]]);
+    await scene.expectRecovery();
+  });
+});
