@@ -8,7 +8,7 @@ export function endpointUrl(endpoint: string): URL {
   throw new PurserError('settings', 'an AWS endpoint is not an http or https URL', 'Write it as https://HOST.');
 }
 
-export function authorityOf({ caFile }: AwsSettings): Buffer | undefined {
+export function authorityOf({ caFile }: Pick<AwsSettings, 'caFile'>): Buffer | undefined {
   return caFile === undefined ? undefined : readSettingFile(caFile, "the AWS store's caFile");
 }
 
