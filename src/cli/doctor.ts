@@ -1,10 +1,13 @@
 import { addFile, findSetup } from '../applications/find.ts';
+import type { Checkout } from '../applications/render-checkout.ts';
 import { isFindingId } from '../doctor/catalog.ts';
-import { diagnose, examine } from '../doctor/diagnose.ts';
+import { diagnose } from '../doctor/diagnose.ts';
+import { examine } from '../doctor/examine.ts';
 import { reportAsJson, reportAsText, wantsColour } from '../doctor/report.ts';
 import { hintForId, splitIds } from '../doctor/silence.ts';
 import { PurserError } from '../errors/error.ts';
-import { oneOf, readArguments } from './command.ts';
+import { oneOf, readArguments, usageError } from './command.ts';
+import { settingsFile } from './settings.ts';
 import { readStandardInput } from './streams.ts';
 
 export const help = `Usage: purser doctor [PATH...|-] [FLAGS]
@@ -12,16 +15,24 @@ export const help = `Usage: purser doctor [PATH...|-] [FLAGS]
 Finds the faults of an Argo CD set-up that fail without a word, and shows the corrected YAML. PATH is a file or a
 folder (default: .) with Applications, ApplicationSets, plugin definitions, or values of Argo CD's charts.
 
+      --repo DIR        Also render the Applications from this checkout. No store or cluster is read
+      --pull-charts     With --repo, download the charts that come from a chart repository
+      --config FILE     The settings file, for programs and chart repositories (default: PURSER_CONFIG)
+      --gateway         The gateway is installed, although the files do not show it
       --ignore ID,...   Silence these findings. In a file: # purser/doctor-ignore: ID
   -o, --output FORMAT   text (default) or json
 
 Exits with 1 if it finds an error. Warnings and notes leave the status at 0.
 
 Example:
-  purser doctor apps/ argocd/values.yaml
+  purser doctor apps/ argocd/values.yaml --repo .
 `;
 
 const FLAGS = {
+  repo: { type: 'string' },
+  'pull-charts': { type: 'boolean' },
+  config: { type: 'string' },
+  gateway: { type: 'boolean' },
   ignore: { type: 'string', multiple: true },
   output: { type: 'string', short: 'o' },
 } as const;
@@ -32,15 +43,23 @@ export async function run(args: string[]): Promise<number> {
   const ignored = (flags.ignore ?? []).flatMap(splitIds);
   const unknown = ignored.find((id) => !isFindingId(id));
   if (unknown) throw new PurserError('usage', `no finding has the id "${unknown}"`, hintForId(unknown));
+  if (flags['pull-charts'] && flags.repo === undefined) throw usageError('--pull-charts needs --repo');
 
   const paths = positionals.length > 0 ? positionals : ['.'];
   const setup = findSetup(paths.filter((path) => path !== '-'));
   if (paths.includes('-')) addFile(setup, '(standard input)', await readStandardInput());
 
-  const diagnosis = diagnose(setup, examine(setup), ignored);
+  using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags);
+  const diagnosis = diagnose(setup, await examine(setup, { hasGateway: flags.gateway, checkout }), ignored);
   const { stdout, env } = process;
   await print(format === 'json' ? reportAsJson(diagnosis) : reportAsText(diagnosis, wantsColour(stdout, env)));
   return diagnosis.findings.some(({ severity }) => severity === 'error') ? 1 : 0;
+}
+
+async function openCheckout(root: string, flags: { config?: string; 'pull-charts'?: boolean }): Promise<Checkout> {
+  const { Checkout } = await import('../applications/render-checkout.ts');
+  const settings = await settingsFile(flags.config);
+  return new Checkout(root, { settings, env: process.env, pullsCharts: flags['pull-charts'] });
 }
 
 /** A reader that leaves early, as `head` does, changes nothing about the findings. */

@@ -9,13 +9,6 @@ export interface Diagnosis {
   setup: Setup;
 }
 
-const CHECKS: ((setup: Setup) => Iterable<Finding>)[] = [];
-
-/** The faults that the text alone shows. */
-export function examine(setup: Setup): Finding[] {
-  return CHECKS.flatMap((check) => [...check(setup)]);
-}
-
 /** Puts findings in order, and takes out those that are silenced, by `ignored` or in the files. */
 export function diagnose(setup: Setup, found: readonly Finding[], ignored: readonly string[] = []): Diagnosis {
   const silencer = new Silencer(setup, ignored);

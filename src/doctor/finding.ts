@@ -14,6 +14,8 @@ export interface Finding {
   /** What has the fault, such as `Application/shop`. */
   subject?: string;
   message: string;
+  /** The fields and objects that are affected, one to a line. */
+  details?: string[];
   why: string;
   fix: Fix;
   /** Where comments and annotations that silence it are looked for. Not reported. */
@@ -27,10 +29,13 @@ export interface Fix {
   yaml?: string;
   /** In the document, or in the YAML of the string that the fault is in. */
   path?: Path;
+  /** What is to be taken out. */
+  remove?: Path[];
 }
 
 export interface Details {
   message: string;
+  details?: string[];
   fix: Fix;
   /** Where the catalog's is too much or too little for this case. */
   severity?: Severity;
@@ -58,6 +63,7 @@ export function finding(id: FindingId, where: Place | string, subject: Subject |
     line: details.line ?? place?.line,
     subject: subject?.name,
     message: details.message,
+    details: details.details,
     why: CATALOG[id].why,
     fix: details.fix,
     origin: { place, annotations: subject?.annotations },
@@ -68,4 +74,8 @@ export function finding(id: FindingId, where: Place | string, subject: Subject |
 export function replaceWith(text: string, place: Place, value: Value): Fix {
   const { key, path } = place;
   return { text, path, yaml: formatYaml(typeof key === 'string' ? { [key]: value } : [value]) };
+}
+
+export function removal(text: string, ...places: Place[]): Fix {
+  return { text, remove: places.map(({ path }) => path) };
 }

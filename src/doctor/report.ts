@@ -40,13 +40,19 @@ export function reportAsJson({ findings, silenced, setup }: Diagnosis): string {
   return `${JSON.stringify(report, null, 2)}\n`;
 }
 
-function describe({ id, severity, file, line, subject, message, why, fix }: Finding, paint: Paint): string {
+function describe(
+  { id, severity, file, line, subject, message, details = [], why, fix }: Finding,
+  paint: Paint,
+): string {
   const place = paint('place', printable(line ? `${file}:${line}` : file));
   const lines = [
     `${place}: ${paint(severity, `${severity}[${id}]`)}: ${printable(subject ? `${subject}: ${message}` : message)}`,
+    ...details.map((detail) => `  - ${printable(detail)}`),
     `  ${paint('label', 'why:')} ${why}`,
     `  ${paint('label', 'fix:')} ${printable(fix.text)}`,
   ];
+  for (const path of fix.remove ?? [])
+    lines.push(`       ${paint('label', `# remove ${printable(formatPath(path))}`)}`);
   if (fix.path && fix.path.length > 1) lines.push(`       ${paint('label', `# ${printable(formatPath(fix.path))}`)}`);
   for (const text of fix.yaml?.trimEnd().split('\n') ?? []) lines.push(`       ${paint('yaml', text)}`);
   return `${lines.join('\n')}\n`;

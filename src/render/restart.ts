@@ -24,9 +24,7 @@ export async function stampWorkloads(manifests: readonly Manifest[], tenant: Ten
   const idOf = (object: ValueMap, kind = object.kind, name = textAt(object, 'metadata', 'name')): string =>
     `${kind}/${textAt(object, 'metadata', 'namespace') || tenant.application.namespace}/${name}`;
   const objects = manifests.flatMap((manifest) => manifest.objects.map((object) => ({ manifest, object })));
-  const workloads = objects.filter(({ object }) =>
-    WORKLOAD.test(`${textAt(object, 'apiVersion')?.split('/')[0]}/${object.kind}`),
-  );
+  const workloads = objects.filter(({ object }) => isWorkload(object));
   for (const { object } of workloads) if (!isIgnored(object)) refuseStrayPolicy(object);
   const restarting = workloads.filter(({ object }) => !isIgnored(object) && policyOf(object, tenant) === 'restart');
   // Whoever could have a guess fingerprinted could compare the result with the live one.
@@ -86,7 +84,12 @@ function contentOf(object: ValueMap): Record<string, Buffer> | undefined {
   return isCoreKind(object, 'ConfigMap') ? configMapContent(object) : undefined;
 }
 
-function usesOf(pod: ValueMap): Use[] {
+export function isWorkload(object: ValueMap): boolean {
+  return WORKLOAD.test(`${textAt(object, 'apiVersion')?.split('/')[0]}/${object.kind}`);
+}
+
+/** The Secrets and ConfigMaps that a pod reads. */
+export function usesOf(pod: ValueMap): Use[] {
   const containers = [...listAt(pod, 'initContainers'), ...listAt(pod, 'containers')];
   const holders = [
     ...containers.flatMap((container) => listAt(container, 'env').map((variable) => mapAt(variable, 'valueFrom'))),

@@ -1,0 +1,116 @@
+// Tells a credential from the name of one, a reference to one, and the settings around one.
+import { holdsMarker } from '../../references/markers.ts';
+
+const HINT = /pass|pwd|secret|token|key|credential/i;
+/** These are matched against the end of a name, cut into lower-case words. */
+const PASSWORD = /(password|passwd|passphrase|(^| )(pass|pwd))$/;
+const CERTAIN =
+  /(token|apikey|(api|app|private|license|licence|encryption|signing|master|account|auth|fernet|secret access|client) key|secret key base|(client|cookie|jwt|session|shared|signing|app|api|hmac) ?secret)$/;
+/** As often the name of a Secret, or of a key in one. */
+const DOUBTFUL = /(secret|secret id|credentials?)$/;
+const SECRET_KEY = /secret ?key$/;
+/** A setting about a credential: `existingSecret`, `usePassword`, `proxy_pass`. */
+const ABOUT =
+  /(^| )(existing|use|enable|disable|create|generate|require|allow|automount|mount|pull|tls|public|proxy_?pass$|proxy pass$|fastcgi|uwsgi)( |$)/;
+/** A block that says where credentials are. */
+const POINTING = /existing|(ref|keys|keynames?|mappings?|from|fromsecret|selector|labels|encrypteddata)$/i;
+
+const NAME = /^[A-Za-z]+\d{0,2}([-_./]+([A-Za-z]+\d{0,2}[a-z]?|\d{1,4}))*$/;
+const KEY_NAME = /(^| )(password|pass|key|token|secret|credentials?|value|config|url|uri|crt|json|yaml|id)$/;
+const NO_CREDENTIAL = [
+  /^(true|false|yes|no|on|off|null|nil|none|auto|enabled|disabled|required|optional|\[\]|\{\}|""|''|[|>][-+]?|\d{1,3}|\d+[smhd])$/i,
+  // What someone else fills in.
+  /\{\{|\$\{|\$\(|\$__|%\(|^\$[A-Z_][A-Z\d_]*$|^\$[\w-]+[.:][\w.:-]+$|^<.*>$|^(__|%|@@?|#\{).*(__|%|@|\}#?)$/s,
+  /^(change|replace|fill|set)[-_ ]?(me|it|this|in)|^(your|insert)[-_ ]|^(todo|tbd|redacted|dummy|example|unused|not[-_ ]?(set|used))$|placeholder|^(x+|\*+|\.+|-+)$/i,
+  // Where it is kept.
+  /^(\.{0,2}\/[a-z_.][\w.-]*){2,}$|^(vault|arn|env|file|secret|secrets|sm|ssm|op|gcpsm|awssm|azurekv|keyvault|k8s|https?):[\w/]|^os\.environ\//,
+  // Encrypted or hashed.
+  /^ENC[[(]|^\$(2[abxy]?|[156]|apr1|argon2\w*|pbkdf2[\w-]*)\$|^\$ANSIBLE_VAULT|^\{(cipher|S?SHA\w*)\}|^Ag[A-Za-z\d+/]{300}|^-----BEGIN (?!.*PRIVATE)/,
+];
+
+/** Credentials that their form gives away. The first group, if any, is the credential. */
+const SHAPES = [
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s:,]{16,})/dg,
+  /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200})@/dg,
+  /\b((?:gh[pousr]_|github_pat_|glpat-|hv[sb]\.|xox[abprs]-|sk_live_|AGE-SECRET-KEY-)[\w-]{16,})/dg,
+  /(?:^|\s)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"']+)/dg,
+  /\b(?:vault login|login\b[^\n|;&]{0,200}? -p) ["']?([^\s"'-][^\s"']*)/dg,
+  /hooks\.slack\.com\/services\/(T\w+\/\w+\/\w{16,})/dg,
+  /\b(?:Bearer|Basic) ((?=\S*[\d=])[\w+/.=-]{16,})/dg,
+];
+/** `name=value`, `name: value` and `--name value`, in a command line or a configuration file. */
+const ASSIGNMENT =
+  /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&"']+)))/dg;
+
+export interface Span {
+  start: number;
+  end: number;
+}
+
+/** Whether `text`, as the whole value of what `names` lead to, is a credential. */
+export function isCredential(names: readonly string[], text: string): boolean {
+  const path = names.length > 1 && /^(value|plain|raw)$/.test(names.at(-1) as string) ? names.slice(0, -1) : names;
+  const last = path.at(-1) ?? '';
+  if (!HINT.test(last) || isStandIn(text)) return false;
+  const [name, parent] = [wordsOf(last), path.at(-2) ?? ''];
+  if (ABOUT.test(name) || POINTING.test(parent)) return false;
+  if (PASSWORD.test(name)) return true;
+  // A sentence is a label or a description.
+  if (/^\S+ \S+ /.test(text) && !text.startsWith('-----')) return false;
+  if (CERTAIN.test(name)) return true;
+  if (SECRET_KEY.test(name)) return !(NAME.test(text) && (KEY_NAME.test(wordsOf(text)) || name !== 'secret key'));
+  return DOUBTFUL.test(name) && !NAME.test(text) && !text.includes('\n');
+}
+
+/** The credentials inside a longer text: a URL, a command line, a configuration file. */
+export function credentialsIn(text: string, isSuspect = isCredential): Span[] {
+  const spans: Span[] = [];
+  const add = ([start, end]: [number, number]): void => {
+    if (!spans.some((span) => start < span.end && span.start < end)) spans.push({ start, end });
+  };
+  if (text.length < 8) return spans;
+  for (const shape of SHAPES) {
+    for (const match of text.matchAll(shape)) {
+      if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) add(match.indices?.[1] as [number, number]);
+    }
+  }
+  for (const match of HINT.test(text) ? text.matchAll(ASSIGNMENT) : []) {
+    const group = [3, 4, 5].find((index) => match[index] !== undefined) as number;
+    const range = match.indices?.[group] as [number, number];
+    const isVariable = /^\$\w+$/.test(match[group] as string);
+    if (isVariable) continue;
+    if (isSuspect((match[1] ?? match[2] ?? '').split('.'), match[group] as string)) add(range);
+  }
+  return spans.sort((a, b) => a.start - b.start);
+}
+
+/** `text`, with three dots in the place of each credential, and of whatever is named like one. */
+export function withoutCredentials(text: string): string {
+  const isSuspect = (names: readonly string[], value: string): boolean =>
+    HINT.test(names.join()) && !/(name|path|file)$/i.test(names.join()) && !isStandIn(value);
+  return credentialsIn(text, isSuspect).reduceRight(
+    (rest, { start, end }) => `${rest.slice(0, start)}...${rest.slice(end)}`,
+    text,
+  );
+}
+
+/** The same for a command's arguments, each of which is judged together with the flag before it. */
+export function withoutCredentialsIn(argv: readonly string[]): string[] {
+  return argv.map((word, index) => {
+    const flag = /^--?[\w-]+$/.exec(argv[index - 1] ?? '')?.[0];
+    return flag ? withoutCredentials(`${flag} ${word}`).slice(flag.length + 1) : withoutCredentials(word);
+  });
+}
+
+function isStandIn(value: string): boolean {
+  const text = value.trim();
+  return text === '' || text.startsWith('<path:') || NO_CREDENTIAL.some((form) => form.test(text)) || holdsMarker(text);
+}
+
+function wordsOf(name: string): string {
+  return name
+    .replace(/([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])/g, '$1$3 $2$4')
+    .replace(/[^A-Za-z\d]+/g, ' ')
+    .trim()
+    .toLowerCase();
+}

@@ -1,0 +1,93 @@
+// Purser's options, judged by the code that the gateway and the plugin read them with.
+import { closest, distance } from 'fastest-levenshtein';
+import type { Place } from '../applications/place.ts';
+import { isTemplated } from '../applications/setup.ts';
+import { optionsSchema } from '../config/schema.ts';
+import { failuresOf, type PurserError } from '../errors/error.ts';
+import { isOption, OPTION_PREFIX, readOptions } from '../handover/options.ts';
+import { parseParameters } from '../handover/parameters.ts';
+import { formatYaml } from '../yaml/format.ts';
+import type { Value } from '../yaml/value.ts';
+import { ELIDED } from './conversions.ts';
+import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
+import type { SourceContext } from './sources.ts';
+import { optionCarriers } from './tools.ts';
+
+const NAMES = Object.keys(optionsSchema.shape);
+const CHOICES = ['true', 'false', 'none', 'restart', 'before', 'after', 'plain', 'external-secret'];
+const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no: 'false', off: 'false', 0: 'false' };
+const FURTHEST_TYPO = 2;
+
+export function* checkOptions({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
+  const report = (place: Place, message: string, fix: Finding['fix']): Finding =>
+    finding('mistyped-option', place, subjectOf(application), { message, fix });
+
+  const carriers = optionCarriers(source);
+  for (const parameter of carriers) {
+    const [name, value] = [parameter.text('name') ?? '', String(parameter.at('value').value ?? '')];
+    const problem = isTemplated(name) ? undefined : problemWith(name, value);
+    if (!problem) continue;
+    const meant = optionMeant(name);
+    const fix = meant
+      ? replaceWith('Correct it.', parameter, { name: OPTION_PREFIX + meant, value: valueMeant(meant, value) })
+      : removal(`Remove it, or choose from: ${NAMES.join(', ')}.`, parameter);
+    yield report(parameter, problem, fix);
+  }
+
+  const isForPlugin = installation.isPurser(source.text('plugin', 'name'));
+  for (const { place, names, text } of inputs) {
+    const name = names.length <= 2 && names[0]?.startsWith('purser') ? names.join('.') : '';
+    const meant = isOption(name) && optionMeant(name);
+    if (!meant || place.parent.text('name') === name) continue;
+    const value = valueMeant(meant, text);
+    const entry: Value = isForPlugin ? { name: meant, string: value } : { name: OPTION_PREFIX + meant, value };
+    const yaml = formatYaml({ [isForPlugin ? 'plugin' : 'helm']: { parameters: [entry] } });
+    yield report(place, `${name} is among the chart's values, where Purser does not look`, {
+      text: 'Make it a parameter.',
+      yaml,
+    });
+  }
+
+  for (const parameter of isForPlugin ? source.items('plugin', 'parameters') : []) {
+    const json = JSON.stringify([parameter.value], (_, value) => (typeof value === 'bigint' ? Number(value) : value));
+    const [asChart, asFiles] = ['helm', 'files'].map((type) => failureOf(() => parseParameters(json, type)));
+    if (!asChart || !asFiles || isTemplated(json)) continue;
+    const { message, next } = asChart.message.startsWith('the source is not') ? asFiles : asChart;
+    yield report(parameter, `${parameter.text('name')}: ${message}`, { text: next });
+  }
+}
+
+function problemWith(name: string, value: string): string | undefined {
+  if (!isOption(name))
+    return optionMeant(name) && `${name} does not start with "${OPTION_PREFIX}", so the chart gets it`;
+  if (!NAMES.includes(name.slice(OPTION_PREFIX.length))) return `there is no option ${name}`;
+  const failure = isTemplated(value) ? undefined : failureOf(() => readOptions([{ name, value }]));
+  return failure && `${name}: ${failure.message}`;
+}
+
+/** The option that `name` is a near miss of, in its prefix or in the rest. */
+function optionMeant(name: string): string | undefined {
+  const [, prefix = '', rest = ''] = /^\s*(purser|[a-z]{4,8}(?=\W))[\W_]*(.{1,40})$/i.exec(name) ?? [];
+  const slips = distance(prefix.toLowerCase(), 'purser');
+  if (slips > FURTHEST_TYPO) return undefined;
+  const bare = rest.toLowerCase().replace(/[^a-z]/g, '');
+  const allowed = slips === 0 ? FURTHEST_TYPO : 0;
+  return NAMES.find((option) => distance(bare, option.toLowerCase()) <= allowed);
+}
+
+/** The nearest of the values that the option takes. Free text is not shown. */
+function valueMeant(option: string, value: string): string {
+  const accepts = (choice: string) => !failureOf(() => readOptions([{ name: OPTION_PREFIX + option, value: choice }]));
+  if (accepts(ELIDED)) return ELIDED;
+  const written = value.toLowerCase().slice(0, 40);
+  return closest(Object.hasOwn(TRUTHS, written) ? (TRUTHS[written] as string) : written, CHOICES.filter(accepts));
+}
+
+function failureOf(action: () => unknown): PurserError | undefined {
+  try {
+    action();
+    return undefined;
+  } catch (error) {
+    return failuresOf(error)[0];
+  }
+}

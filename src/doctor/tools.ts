@@ -1,0 +1,89 @@
+// What renders a source, and what can resolve its references.
+import type { Place } from '../applications/place.ts';
+import type { Plugin, Setup } from '../applications/setup.ts';
+import { isOption, OPTION_PREFIX } from '../handover/options.ts';
+import { scalars } from '../yaml/value.ts';
+import { invocationAt, programLine, scriptOf } from './shell/invocation.ts';
+
+const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
+const RESOLVER = /vault-plugin|\bavp\b|purser/i;
+
+export type Tool = (typeof TOOLS)[number];
+
+/** The blocks of a source that choose its tool. Argo CD drops an empty one, unless it is `plugin`. */
+export function toolsOf(source: Place): Tool[] {
+  return TOOLS.filter((tool) => {
+    const { value } = source.at(tool);
+    if (value === undefined || value === null) return false;
+    if (tool === 'plugin') return true;
+    for (const [, leaf] of scalars(value)) if (leaf) return true;
+    return false;
+  });
+}
+
+/** The commands of a plugin's `generate`, each as one line of words. */
+export function commandsOf({ spec }: Plugin): string[] {
+  return invocationAt(spec.at('generate')).lists.flatMap((list) => list.map((it) => programLine(it).join(' ')));
+}
+
+/** Whether a name, a command or a container speaks of argocd-vault-plugin or Purser. */
+export function mentionsResolver({ value }: Pick<Place, 'value'>): boolean {
+  return [...scalars(value ?? null)].some(([, leaf]) => RESOLVER.test(String(leaf)));
+}
+
+/** What the files say of the Argo CD that will run the Applications. */
+export class Installation {
+  /** Undefined if nothing shows how Argo CD is installed. */
+  readonly hasGateway: boolean | undefined;
+  /** The plugins that run argocd-vault-plugin or Purser. */
+  readonly resolvers: Plugin[];
+  /** The `generate` command of each plugin, by its name. */
+  readonly scripts: Map<string, string>;
+  readonly #commands: Map<string, string[]>;
+
+  /** `hasGateway` is what the user or a cluster says, and outranks the files. */
+  constructor({ plugins, repoServers, objects }: Setup, hasGateway?: boolean) {
+    this.#commands = new Map(plugins.map((plugin) => [plugin.name, commandsOf(plugin)]));
+    this.scripts = new Map(plugins.map(({ name, spec }) => [name, scriptOf(invocationAt(spec.at('generate')))]));
+    this.resolvers = plugins.filter(({ spec }) => mentionsResolver(spec.at('generate')));
+    const sidecars = repoServers.flatMap((server) => server.sidecars);
+    const containers = [...sidecars, ...objects.flatMap((it) => it.items('spec', 'template', 'spec', 'containers'))];
+    const isKnown =
+      sidecars.some(mentionsResolver) || this.resolvers.some(({ name }) => !this.isPurser(name) && name !== 'kapitan');
+    this.hasGateway = hasGateway ?? (containers.some(isGateway) || (isKnown ? false : undefined));
+  }
+
+  /** The commands of the plugin of that name, if its definition is among the files. */
+  commands(plugin: string | undefined): string[] | undefined {
+    return this.#commands.get(plugin ?? '');
+  }
+
+  isPurser(plugin: string | undefined): boolean {
+    return this.commands(plugin)?.some((line) => /purser\S* plugin generate/.test(line)) ?? plugin === 'purser';
+  }
+
+  /** Whether the source asks for stable rendering. A project's default is in the settings, and is not seen. */
+  isStable(source: Place): boolean {
+    if (this.isPurser(source.text('plugin', 'name'))) {
+      const parameter = source.items('plugin', 'parameters').find((it) => it.text('name') === 'stable');
+      return String(parameter?.at('string').value) !== 'false';
+    }
+    const option = optionsOf(source).findLast((it) => it.text('name')?.slice(OPTION_PREFIX.length) === 'stable');
+    return String(option?.at('value').value) === 'true';
+  }
+}
+
+/** Where the gateway looks for options: Helm parameters and Jsonnet's `extVars`. */
+export function optionCarriers(source: Place): Place[] {
+  return [...source.items('helm', 'parameters'), ...source.items('directory', 'jsonnet', 'extVars')];
+}
+
+export function optionsOf(source: Place): Place[] {
+  return optionCarriers(source).filter((parameter) => isOption(parameter.text('name') ?? ''));
+}
+
+export function isGateway(container: Place): boolean {
+  const words = [container.at('image'), ...container.items('command'), ...container.items('args')];
+  const line = words.map(({ value }) => value).join(' ');
+  return /purser\S* gateway\b| gateway .*--upstream\b/.test(line);
+}
