@@ -1,5 +1,6 @@
 import { addFile, findSetup } from '../applications/find.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
+import type { Setup } from '../applications/setup.ts';
 import { isFindingId } from '../doctor/catalog.ts';
 import { diagnose } from '../doctor/diagnose.ts';
 import { examine } from '../doctor/examine.ts';
@@ -17,8 +18,10 @@ folder (default: .) with Applications, ApplicationSets, plugin definitions, or v
 
       --repo DIR        Also render the Applications from this checkout. No store or cluster is read
       --pull-charts     With --repo, download the charts that come from a chart repository
-      --config FILE     The settings file, for programs and chart repositories (default: PURSER_CONFIG)
+      --config FILE     The settings file, for programs, chart repositories and --live (default: PURSER_CONFIG)
       --gateway         The gateway is installed, although the files do not show it
+      --live            Also look at the current cluster, read-only. PATH then has no default
+  -n, --namespace NAME  With --live, Argo CD's namespace (default: the one that has argocd-cm)
       --ignore ID,...   Silence these findings. In a file: # purser/doctor-ignore: ID
   -o, --output FORMAT   text (default) or json
 
@@ -33,6 +36,8 @@ const FLAGS = {
   'pull-charts': { type: 'boolean' },
   config: { type: 'string' },
   gateway: { type: 'boolean' },
+  live: { type: 'boolean' },
+  namespace: { type: 'string', short: 'n' },
   ignore: { type: 'string', multiple: true },
   output: { type: 'string', short: 'o' },
 } as const;
@@ -44,13 +49,17 @@ export async function run(args: string[]): Promise<number> {
   const unknown = ignored.find((id) => !isFindingId(id));
   if (unknown) throw new PurserError('usage', `no finding has the id "${unknown}"`, hintForId(unknown));
   if (flags['pull-charts'] && flags.repo === undefined) throw usageError('--pull-charts needs --repo');
+  if (flags.namespace !== undefined && !flags.live) throw usageError('--namespace needs --live');
 
-  const paths = positionals.length > 0 ? positionals : ['.'];
+  const paths = positionals.length > 0 || flags.live ? positionals : ['.'];
   const setup = findSetup(paths.filter((path) => path !== '-'));
   if (paths.includes('-')) addFile(setup, '(standard input)', await readStandardInput());
 
   using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags);
-  const diagnosis = diagnose(setup, await examine(setup, { hasGateway: flags.gateway, checkout }), ignored);
+  const visit = flags.live ? await visitCluster(setup, flags) : undefined;
+  const found = await examine(setup, { hasGateway: flags.gateway ?? visit?.hasGateway, checkout });
+  const all = diagnose(setup, [...found, ...(visit?.findings ?? [])], ignored);
+  const diagnosis = visit?.locate(all) ?? all;
   const { stdout, env } = process;
   await print(format === 'json' ? reportAsJson(diagnosis) : reportAsText(diagnosis, wantsColour(stdout, env)));
   return diagnosis.findings.some(({ severity }) => severity === 'error') ? 1 : 0;
@@ -60,6 +69,11 @@ async function openCheckout(root: string, flags: { config?: string; 'pull-charts
   const { Checkout } = await import('../applications/render-checkout.ts');
   const settings = await settingsFile(flags.config);
   return new Checkout(root, { settings, env: process.env, pullsCharts: flags['pull-charts'] });
+}
+
+async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {
+  const live = await import('../doctor/live/index.ts');
+  return live.visitCluster(setup, { settings: await settingsFile(config), namespace, env: process.env });
 }
 
 /** A reader that leaves early, as `head` does, changes nothing about the findings. */

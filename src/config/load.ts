@@ -14,8 +14,12 @@ const PATH_SETTING = /(File|Directory)$|^(directory|kubeconfig)$/;
 
 /** Reads and checks a settings file, with every project's overrides. Relative paths start at the file's folder. */
 export function loadSettings(path: string): Settings {
+  return parseSettings(readSettingFile(path, '--config or PURSER_CONFIG'), path);
+}
+
+/** The same, for the content of a file that may be elsewhere, such as in a pod. */
+export function parseSettings(bytes: Buffer, path: string): Settings {
   const failures = new Failures();
-  const bytes = readSettingFile(path, '--config or PURSER_CONFIG');
   const text = failures.attempt(() => decodeFile(bytes), path) ?? '';
   const documents = failures.attempt(() => parseYaml(text), path);
   // A file that failed to be written must not pass for one that sets no limits.

@@ -1,4 +1,5 @@
 // Every kind of finding. An id never changes, because people silence by it. docs/doctor.md lists the same ids.
+import { LIVE_CATALOG } from './live/catalog.ts';
 
 export type Severity = 'error' | 'warning' | 'note';
 
@@ -93,6 +94,7 @@ export const CATALOG = {
     severity: 'note',
     why: 'The checks that need its objects were not made.',
   },
+  ...LIVE_CATALOG,
   'unknown-id': {
     severity: 'warning',
     why: 'A mistyped id silences nothing.',

@@ -7,6 +7,8 @@ export interface Diagnosis {
   findings: Finding[];
   silenced: number;
   setup: Setup;
+  /** The address of the cluster, if one was looked at. */
+  cluster?: string;
 }
 
 /** Puts findings in order, and takes out those that are silenced, by `ignored` or in the files. */

@@ -24,12 +24,13 @@ export function reportAsText(diagnosis: Diagnosis, isColoured: boolean): string 
   return [...diagnosis.findings.map((finding) => describe(finding, paint)), summarize(diagnosis)].join('\n');
 }
 
-export function reportAsJson({ findings, silenced, setup }: Diagnosis): string {
+export function reportAsJson({ findings, silenced, setup, cluster }: Diagnosis): string {
   const report = {
     findings: findings.map(({ origin: _, ...finding }) => finding),
     summary: {
       ...Object.fromEntries(SEVERITIES.map((severity) => [`${severity}s`, countOf(findings, severity)])),
       silenced,
+      cluster,
       files: setup.files.length,
       applications: setup.applications.length,
       plugins: setup.plugins.length,
@@ -58,19 +59,23 @@ function describe(
   return `${lines.join('\n')}\n`;
 }
 
-function summarize({ findings, silenced, setup }: Diagnosis): string {
+function summarize({ findings, silenced, setup, cluster }: Diagnosis): string {
   const { applications, plugins, files, passedOver } = setup;
   const counts = SEVERITIES.filter((severity) => countOf(findings, severity) > 0).map((severity) =>
     plural(countOf(findings, severity), severity),
   );
   const checked = `${plural(applications.length, 'application')} and ${plural(plugins.length, 'plugin')}`;
+  const places = [
+    (files.length > 0 || !cluster) && plural(files.length, 'file'),
+    cluster && `the cluster at ${cluster}`,
+  ];
   const outcome = `${counts.join(', ') || 'no findings'}${silenced > 0 ? ` (${silenced} silenced)` : ''}`;
   const skipped = Object.entries(REASONS).flatMap(([reason, words]) => {
     const count = passedOver.filter((file) => file.reason === reason).length;
     return count > 0 ? [plural(count, ...words)] : [];
   });
   return [
-    `Checked ${checked} in ${plural(files.length, 'file')}: ${outcome}.\n`,
+    `Checked ${checked} in ${places.filter(Boolean).join(' and ')}: ${outcome}.\n`,
     skipped.length > 0 ? `Passed over ${skipped.join(', ')}.\n` : '',
     ...passedOver.map(({ file, detail }) => (detail ? `  ${printable(file)}: ${detail}\n` : '')),
   ].join('');

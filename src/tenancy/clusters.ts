@@ -17,6 +17,19 @@ export interface Cluster {
   client: KubernetesClient;
 }
 
+interface Names {
+  name?: string;
+  server?: string;
+}
+
+export function isNamed({ name, server }: Names, nameOrServer: string): boolean {
+  return name === nameOrServer || server?.replace(/\/+$/, '') === nameOrServer.replace(/\/+$/, '');
+}
+
+export function isManagementCluster(nameOrServer: string): boolean {
+  return isNamed(MANAGEMENT, nameOrServer);
+}
+
 /** The clusters that the operator has given Purser access to. */
 export class Clusters {
   /** By the entry that describes each: names need not be unique across the settings and Argo CD's Secrets. */
@@ -42,12 +55,11 @@ export class Clusters {
 
   /** A cluster by Argo CD's name or server URL for it. The text only selects: it is never used as an address. */
   async find(nameOrServer: string, project: string): Promise<Cluster> {
-    const matches = ({ name, server }: { name?: string; server?: string }): boolean =>
-      name === nameOrServer || server?.replace(/\/+$/, '') === nameOrServer.replace(/\/+$/, '');
+    const matches = (entry: Names): boolean => isNamed(entry, nameOrServer);
 
     const listed = this.settings.clusters?.find(matches);
     if (listed) return this.#open(listed, () => kubeconfigConnection([listed.kubeconfig], listed.context, this.env));
-    if (matches(MANAGEMENT)) return this.management();
+    if (isManagementCluster(nameOrServer)) return this.management();
 
     const secrets = (await this.#secrets()).filter(
       (secret) => matches(secret) && [project, ''].includes(secret.project),
@@ -63,7 +75,7 @@ export class Clusters {
     );
   }
 
-  #open(entry: { name?: string; server?: string }, connect: () => Connection): Cluster {
+  #open(entry: Names, connect: () => Connection): Cluster {
     const name = entry.name || entry.server || '';
     return memo(this.#opened, entry, () => ({ name, client: new KubernetesClient(connect(), this.signal) }));
   }

@@ -1,0 +1,60 @@
+// The kinds of finding that only a cluster shows.
+
+export const LIVE_CATALOG = {
+  'placeholder-in-secret': {
+    severity: 'error',
+    why: 'Nothing resolved it, so whatever uses the Secret has that text for its password or key.',
+  },
+  'project-account-missing': {
+    severity: 'error',
+    why: 'A project reads as its own ServiceAccount. Without one, every render that needs a value fails.',
+  },
+  'project-token-denied': {
+    severity: 'error',
+    why: 'Purser acts as a project with a token of its account. Without one, it can read nothing for the project.',
+  },
+  'project-cannot-read': {
+    severity: 'error',
+    why: 'A render fails if it cannot read a reference, or cannot check whether a value to be generated is already live.',
+  },
+  'vault-role-missing': {
+    severity: 'error',
+    why: 'The project cannot log in to Vault, so every render that refers to Vault fails.',
+  },
+  'vault-role-misbound': {
+    severity: 'error',
+    why: "The role decides who gets the project's secrets. It must admit the project's account, and no other.",
+  },
+  'state-unwritable': {
+    severity: 'error',
+    why: 'A generated value must be stored before it is used, and kept from then on.',
+  },
+  'no-account-token': {
+    severity: 'error',
+    why: 'Without a token, Purser cannot reach Kubernetes for its state, for references or to act as a project.',
+  },
+  'settings-unusable': {
+    severity: 'error',
+    why: 'Purser cannot render with these settings. A gateway reads them only when it starts, so this may show much later.',
+  },
+  'gateway-bypassed': {
+    severity: 'error',
+    why: 'What does not pass the gateway keeps its references as text, and is shown, compared or deployed that way.',
+  },
+  'no-gateway': {
+    severity: 'error',
+    why: 'Only the gateway reads `purser.` parameters and opens sealed Secrets. To Helm, such a parameter is a value like any other.',
+  },
+  'argocd-too-old': {
+    severity: 'error',
+    why: 'The project decides what a render may read, so the plugin resolves nothing without it.',
+  },
+  'plugin-not-served': {
+    severity: 'error',
+    why: 'Argo CD cannot render the source, and so syncs nothing of it.',
+  },
+  'not-checked': {
+    severity: 'warning',
+    why: 'A fault there would not be found.',
+  },
+} as const;

@@ -1,0 +1,69 @@
+// Asks Vault about a role, without logging in.
+import { deadline } from '../../async/time.ts';
+import { vaultFromEnvironment } from '../../config/environment.ts';
+import type { VaultSettings } from '../../config/schema.ts';
+import { PurserError } from '../../errors/error.ts';
+import { readSettingFile } from '../../files/repository.ts';
+import { normalizePath, reasonOf, VaultApi } from '../../stores/vault/api.ts';
+import { mapAt, type ValueMap } from '../../yaml/value.ts';
+import type { Scene } from './scene.ts';
+
+const TIMEOUT_SECONDS = 15;
+const IN_CLUSTER = /^[a-z0-9-]+$|\.svc(\.|$)/;
+const UNKNOWN_ROLE = /invalid role name|role .* could not be found/;
+export const HOW_TO_READ_ROLES =
+  'Set VAULT_ADDR to this Vault, and VAULT_TOKEN to a token that may read its roles, or run `vault login`.';
+
+/** The role, that there is none, or why it cannot be read. */
+export type RoleAnswer = { role: ValueMap } | { isMissing: true } | { unread: string };
+
+export async function askAboutRole(
+  store: VaultSettings,
+  mount: string,
+  role: string,
+  scene: Scene,
+): Promise<RoleAnswer> {
+  const { settings, token } = accessTo(store, scene);
+  const api = new VaultApi(settings, deadline(TIMEOUT_SECONDS));
+  const response = token && (await api.send(`${mount}/role/${normalizePath(role)}`, { token }));
+  if (response && response.status === 200) return { role: mapAt(response.json, 'data') };
+  if (response && response.status === 404) return { isMissing: true };
+
+  // Vault looks for the role before it reads the JWT. This text is none, so the login fails and issues nothing.
+  const refusal = await api.send(`${mount}/login`, { json: { role, jwt: 'purser-doctor' } }).catch((error) => {
+    if (error instanceof PurserError) return undefined;
+    throw error;
+  });
+  if (refusal && UNKNOWN_ROLE.test(reasonOf(refusal))) return { isMissing: true };
+  return { unread: response ? `Vault says: ${reasonOf(response)}` : 'there is no token for this Vault' };
+}
+
+/** The caller's token goes only to an address that the caller gave: in VAULT_ADDR, or in their own settings file. */
+function accessTo(store: VaultSettings, { env, hasOwnSettings }: Scene): { settings: VaultSettings; token?: string } {
+  const prefix = store.type === 'openbao' && (env.BAO_ADDR || env.BAO_TOKEN) ? 'BAO' : 'VAULT';
+  const own = vaultFromEnvironment(env, prefix);
+  const hasAddress = Boolean(env[`${prefix}_ADDR`] || env[`${prefix}_AGENT_ADDR`]);
+  const { type, address, namespace, ca, serverName } = store;
+
+  if (hasAddress && leadsTo(own.address, address)) {
+    return { settings: { ...(hasOwnSettings && store), ...withoutUnset(own), namespace }, token: tokenOf(own) };
+  }
+  if (hasOwnSettings) return { settings: store, token: hasAddress ? undefined : tokenOf(own) };
+  return { settings: { type, address, namespace, ca, serverName } };
+}
+
+/** A name that only pods can resolve stands for whatever the caller reaches Vault by, such as a forwarded port. */
+function leadsTo(own: string, address: string): boolean {
+  if (!URL.canParse(own) || !URL.canParse(address)) return false;
+  const { origin, hostname } = new URL(address);
+  return new URL(own).origin === origin || IN_CLUSTER.test(hostname);
+}
+
+function withoutUnset(settings: VaultSettings): VaultSettings {
+  return Object.fromEntries(Object.entries(settings).filter(([, value]) => value)) as VaultSettings;
+}
+
+function tokenOf({ auth }: VaultSettings): string | undefined {
+  if (auth?.method !== 'token') return undefined;
+  return auth.token ?? (auth.tokenFile && readSettingFile(auth.tokenFile, "Vault's token file").toString().trim());
+}
