@@ -4,7 +4,7 @@ import { cruise } from 'dependency-cruiser';
 
 const LAYERS = [
   ['cli'],
-  ['plugin', 'avp', 'gateway', 'watch', 'doctor'],
+  ['plugin', 'avp', 'gateway', 'watch', 'doctor', 'migrate'],
   ['applications'],
   ['handover'],
   ['render'],

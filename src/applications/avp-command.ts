@@ -24,7 +24,8 @@ const WORD = /<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)|(?:"[^"]*"|[^\s"])+/g;
 const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^}]*))?\}/g;
 
 /** Refuses a script that does more than AVP's manual shows. Returns Helm's arguments, if it runs Helm. */
-export function checkScript({ type = 'files', script }: AvpSetup): string | undefined {
+export function checkScript({ type = 'files', script, isChained }: AvpSetup): string | undefined {
+  if (isChained) throw unknownScript();
   if (script === undefined) return undefined;
   const lines = script
     .replace(/^\s*#.*\n/gm, '')

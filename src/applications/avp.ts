@@ -14,6 +14,8 @@ export interface AvpSetup {
   env: ReadonlyMap<string, string>;
   /** The plugin's `generate` command, if its definition is known. */
   script?: string;
+  /** The plugin's name says that it runs Helmfile, or both Helm and Kustomize. */
+  isChained?: boolean;
 }
 
 export interface AvpClues {
@@ -42,7 +44,14 @@ export function recogniseAvp(source: ValueMap, { folder, scripts }: AvpClues = {
     const script = scripts?.get(name);
     if (script === undefined ? !AVP_NAME.test(name) : !AVP_COMMAND.test(script)) return undefined;
     const isStock = script !== undefined || (/^argocd-vault-plugin(-v?\d.*)?$/.test(name) && !hasHelmVariables);
-    return { type: typeNamedIn(script ?? name) ?? (isStock ? 'files' : found), isDiscovered: false, env, script };
+    const isChained = script === undefined && /helm.*kustomize|kustomize.*helm|helmfile/i.test(name);
+    return {
+      type: typeNamedIn(script ?? name) ?? (isStock ? 'files' : found),
+      isDiscovered: false,
+      env,
+      script,
+      isChained,
+    };
   }
 
   const has = (block: string): boolean => Boolean(valueAt(source, block));
@@ -50,7 +59,11 @@ export function recogniseAvp(source: ValueMap, { folder, scripts }: AvpClues = {
   if (!has('plugin') && ['helm', 'kustomize', 'directory'].some(has)) return undefined;
   const isSure = hasHelmVariables || names.some((each) => /^(AVP|VAULT)_/.test(each));
   const isAvp = isSure || (folder ? holdsPlaceholders(folder) : has('plugin'));
-  return isAvp ? { type: found, isDiscovered: true, env } : undefined;
+  if (!isAvp) return undefined;
+  const [script, ...rivals] = [...(scripts?.values() ?? [])].filter(
+    (each) => AVP_COMMAND.test(each) && (typeNamedIn(each) ?? 'files') === found,
+  );
+  return { type: found, isDiscovered: true, env, script: rivals.length === 0 ? script : undefined };
 }
 
 function typeNamedIn(text: string): SourceType | undefined {

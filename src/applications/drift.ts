@@ -27,7 +27,7 @@ export function comparable(object: ValueMap): ValueMap {
   return { ...rest, data: { ...mapAt(object, 'data'), ...mapValues(stringData, (text) => encodeBase64(`${text}`)) } };
 }
 
-function identityOf(object: ValueMap): string {
+export function identityOf(object: ValueMap): string {
   const [namespace, name] = ['namespace', 'name'].map((key) => textAt(object, 'metadata', key));
   return [object.apiVersion, object.kind, namespace, name].join(' ');
 }

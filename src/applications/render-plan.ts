@@ -16,7 +16,7 @@ import { recogniseAvp } from './avp.ts';
 import { checkScript } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
 import type { Checkout } from './render-checkout.ts';
-import { parametersOf, readHelmBlock } from './render-spec.ts';
+import { blocksOf, parametersOf, readHelmBlock } from './render-spec.ts';
 
 export interface Plan {
   renderer: 'argocd' | 'plugin' | 'avp';
@@ -40,7 +40,7 @@ export interface PlanContext {
 export function planOf(written: ValueMap, context: PlanContext): Plan {
   const { folder, variables } = context;
   const source = withOverrides(written, context);
-  const blocks = ['helm', 'kustomize', 'directory', 'plugin'].filter((block) => valueAt(source, block));
+  const blocks = blocksOf(source);
   if (blocks.length > 1 || (blocks[0] === 'helm' && isHandedOver(written) && overridesHelm(context))) {
     const message = 'Argo CD would answer "multiple application sources defined"';
     throw new PurserError('input', message, 'Keep one block, counting those of .argocd-source.yaml beside the chart.');

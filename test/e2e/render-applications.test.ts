@@ -89,7 +89,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     [{ path: 'absent' }, 'no folder absent'],
     [{ path: 'plain', plugin: { name: 'tanka' } }, 'the plugin tanka'],
     [{ path: 'shop', helm: { valueFiles: ['ref+sops://values.yaml'] } }, 'no store is read'],
-    [{ path: 'shop', helm: {}, plugin: {} }, 'multiple application sources'],
+    [{ path: 'shop', helm, plugin: {} }, 'multiple application sources'],
   ])('does not check %j, and so not the Application', async (source, reason) => {
     const { notChecked, objects } = await render([{ path: 'plain' }, source]);
     expect([objects, notChecked[0].message]).toEqual([undefined, expect.stringContaining(reason)]);

@@ -1,0 +1,70 @@
+import { findSetup } from '../applications/find.ts';
+import { Checkout } from '../applications/render-checkout.ts';
+import { PurserError } from '../errors/error.ts';
+import { migrate } from '../migrate/migrate.ts';
+import { Report } from '../migrate/report.ts';
+import { oneOf, readArguments, usageError } from './command.ts';
+import { print } from './print.ts';
+import { settingsFile } from './settings.ts';
+
+export const help = `Usage: purser migrate PATH... --to plugin|gateway [FLAGS]
+
+Moves Applications from a native helm: block, or from argocd-vault-plugin, to Purser. Prints the change as a diff.
+PATH is a file or a folder with Applications, ApplicationSets or argocd-apps values, and any plugin definitions.
+
+      --to plugin|gateway   Name the plugin, or keep the source native and let the gateway hand it over
+      --write               Apply the diff
+      --repo DIR            A checkout of the sources: to tell what they are, and which ignoreDifferences can go
+      --verify              Render before and after, and refuse what differs or cannot be compared. Needs --repo
+      --no-stable           No stable rendering. The gateway then needs no plugin
+      --drop-env NAME,...   Entries of plugin.env that may be lost
+      --config FILE         The settings file, for Helm and the plugin's name (default: PURSER_CONFIG)
+
+Exits with 1 if it refuses an Application. That one stays as it is, and the others are changed.
+
+Example:
+  purser migrate apps/ --to plugin --verify --repo . --write
+`;
+
+const FLAGS = {
+  to: { type: 'string' },
+  write: { type: 'boolean' },
+  repo: { type: 'string' },
+  verify: { type: 'boolean' },
+  'no-stable': { type: 'boolean' },
+  'drop-env': { type: 'string', multiple: true },
+  config: { type: 'string' },
+} as const;
+
+export async function run(args: string[]): Promise<number> {
+  const { values: flags, positionals: paths } = readArguments(args, FLAGS, Number.POSITIVE_INFINITY);
+  const target = oneOf('--to', flags.to, ['plugin', 'gateway']);
+  if (paths.length === 0) throw usageError('a PATH is required');
+  if (!target) throw usageError('--to plugin or --to gateway is required');
+  if (flags.verify && flags.repo === undefined) throw usageError('--verify needs --repo DIR');
+
+  const settings = await settingsFile(flags.config);
+  const setup = findSetup(paths);
+  using checkout =
+    flags.repo === undefined ? undefined : new Checkout(flags.repo, { settings, env: process.env, pullsCharts: true });
+  const writes = flags.write ?? false;
+  const results = migrate(setup, {
+    target,
+    writes,
+    checkout,
+    verifies: flags.verify ?? false,
+    plugin: settings?.gateway?.plugin ?? 'purser',
+    isStable: !flags['no-stable'],
+    dropEnv: (flags['drop-env'] ?? []).flatMap((list) => list.split(',')),
+  });
+
+  const report = new Report(writes);
+  for await (const { diff, verdicts } of results) {
+    await print(verdicts.map((verdict) => report.add(verdict)).join(''), process.stderr);
+    await print(diff);
+  }
+  if (Object.values(report.counts).every((count) => count === 0))
+    throw new PurserError('input', `no Application was found in ${paths.join(', ')}`, 'Check the paths.');
+  await print(report.summary(), process.stderr);
+  return report.counts.refused > 0 ? 1 : 0;
+}

@@ -1,0 +1,49 @@
+// What the conversions of a source share.
+import type { Place } from '../applications/place.ts';
+import { BLOCKS } from '../applications/render-spec.ts';
+import type { Repository } from '../files/repository.ts';
+import { type Parameters, writeParameters } from '../handover/parameters.ts';
+import type { Environment } from '../process/run.ts';
+import type { ValueMap } from '../yaml/value.ts';
+import type { Edit } from './edit.ts';
+import type { Editor } from './text/editor.ts';
+
+export interface Wishes {
+  target: 'plugin' | 'gateway';
+  /** The name of Purser's plugin. */
+  plugin: string;
+  isStable: boolean;
+  /** Names in `plugin.env` that may be lost. */
+  dropEnv: readonly string[];
+}
+
+export interface Subject extends Wishes {
+  source: Place;
+  /** The source's folder, if it is at hand. */
+  folder: Repository | undefined;
+  variables: Environment;
+  isTemplate: boolean;
+  editor: Editor;
+}
+
+export interface Conversion {
+  edit: Edit;
+  notes: string[];
+}
+
+/** Puts `blocks` in the place of whichever the source has. */
+export function replaceBlock(source: Place, blocks?: ValueMap): Edit {
+  return { path: source.path, remove: BLOCKS.filter((key) => source.at(key).value !== undefined), add: blocks };
+}
+
+export function pluginBlock(name: string, parameters: Parameters): ValueMap {
+  const entries = writeParameters(parameters);
+  return { plugin: entries.length > 0 ? { name, parameters: entries } : { name } };
+}
+
+/** Without the Helm flags that are off, as they are by default. */
+export function withoutDefaults<Settings extends object>(settings: Settings): Settings {
+  const isDefault = ([name, value]: [string, unknown]): boolean =>
+    value === undefined || (value === false && /^(skip|ignore)/.test(name));
+  return Object.fromEntries(Object.entries(settings).filter((entry) => !isDefault(entry))) as Settings;
+}

@@ -1,0 +1,51 @@
+// A file of Applications: reading it exactly, showing a change, and writing it.
+import { chmodSync, chownSync, readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, relative } from 'node:path';
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
+import type { YamlText } from '../applications/place.ts';
+import { isInside, Repository } from '../files/repository.ts';
+import { decodeFile, utf8Text } from '../yaml/text.ts';
+import { refusal } from './refusal.ts';
+
+/** The text with its byte order mark and its line endings. */
+export function readExactly({ file, text }: YamlText): string {
+  if (!statSync(file).isFile()) throw refusal('this is not a regular file', 'Save it as one, and run again.');
+  const bytes = readFileSync(file);
+  if (decodeFile(bytes) !== text) throw changedMeanwhile();
+  const exact = utf8Text(bytes);
+  if (exact !== undefined && !/\0|\r(?!\n)/.test(exact)) return exact;
+  throw refusal(
+    'the file is UTF-16, or has lines that end in a bare carriage return',
+    'Save it as UTF-8, with LF or CRLF.',
+  );
+}
+
+/** For `git apply` or `patch -p1` in the working directory; for a file outside it, at the root of its checkout. */
+export function diffOf(file: string, before: string, after: string): string {
+  const [path, cwd] = [realpathSync(file), realpathSync('.')];
+  const name = relative(isInside(cwd, path) ? cwd : Repository.around(dirname(path)).root, path);
+  const options = { context: 3, headerOptions: FILE_HEADERS_ONLY };
+  const diff = createTwoFilesPatch(`a/${name}`, `b/${name}`, before, after, undefined, undefined, options);
+  // As in Git's own diffs, a tab tells `patch` where a name with spaces ends.
+  return name.includes(' ') ? diff.replace(/^(.*)\n(.*)\n/, '$1\t\n$2\t\n') : diff;
+}
+
+/** Readers see the old content or the new. A symbolic link stays one, and the mode and the owner stay too. */
+export function writeInPlace(file: string, before: string, after: string): void {
+  const path = realpathSync(file);
+  const { mode, uid, gid } = statSync(path);
+  const draft = `${path}.${process.pid}.draft`;
+  try {
+    writeFileSync(draft, after, { mode: 0o600, flag: 'wx', flush: true });
+    if (process.getuid?.() === 0) chownSync(draft, uid, gid);
+    chmodSync(draft, mode);
+    if (readFileSync(path, 'utf8') !== before) throw changedMeanwhile();
+    renameSync(draft, path);
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+function changedMeanwhile(): Error {
+  return refusal('the file was changed during the run', 'Run again.');
+}

@@ -1,0 +1,77 @@
+// A source that argocd-vault-plugin renders, for the plugin or for the gateway.
+import type { AvpSetup } from '../applications/avp.ts';
+import { checkScript } from '../applications/avp-command.ts';
+import { readAvpHelm } from '../applications/avp-helm.ts';
+import { parametersOf } from '../applications/render-spec.ts';
+import type { HelmBlock } from '../handover/helm-block.ts';
+import { OPTION_PREFIX } from '../handover/options.ts';
+import type { ValueMap } from '../yaml/value.ts';
+import { type Conversion, pluginBlock, replaceBlock, type Subject, withoutDefaults } from './conversion.ts';
+import { refusal } from './refusal.ts';
+
+/** Settings that choose where a placeholder is read. Losing one could deploy another value. */
+const STORE_SETTING = /^(AVP|VAULT|AWS|SOPS)_/i;
+
+/** Undefined if the source is as the target wants it. */
+export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined {
+  const { source, target } = subject;
+  if (avp.type === undefined && target === 'gateway') {
+    throw refusal(
+      'only its folder can tell whether the source is a chart, a kustomization or plain files',
+      'Add --repo with a checkout of the source.',
+    );
+  }
+  if (source.items('plugin', 'parameters').length > 0)
+    throw refusal(
+      'the plugin is given parameters of its own making',
+      'Say the same with HELM_ARGS, or remove them, and run again.',
+    );
+  checkScript(avp);
+  const helm = avp.type === 'helm' ? readAvpHelm(avp, subject.variables, subject.isTemplate) : undefined;
+  checkEnv([...avp.env].filter(([name]) => !helm?.used.has(name) && !subject.dropEnv.includes(name)));
+
+  const blocks = target === 'plugin' ? forPlugin(avp, helm?.block, subject) : forGateway(avp, helm?.block, subject);
+  const edit = replaceBlock(source, blocks);
+  if (!edit.add && edit.remove.length === 0) return undefined;
+
+  const notes = [...(helm?.notes ?? [])];
+  if (avp.isDiscovered)
+    notes.push('no plugin is named, and the source is taken to be discovered by argocd-vault-plugin');
+  if (helm && avp.script === undefined)
+    notes.push(
+      "the plugin's definition is not among the paths, so it is taken to run `helm template $ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE`",
+    );
+  if (helm) notes.push("the chart now sees the destination's Kubernetes version and APIs, and may render more");
+  return { edit, notes };
+}
+
+function forPlugin({ type }: AvpSetup, block: HelmBlock | undefined, { plugin, isStable }: Subject): ValueMap {
+  const options =
+    type === 'helm' || type === undefined ? { resolve: 'after', ...(!isStable && { stable: false }) } : {};
+  return pluginBlock(plugin, withoutDefaults({ ...(block && parametersOf(block)), ...options }));
+}
+
+function forGateway({ type }: AvpSetup, block: HelmBlock | undefined, { isStable }: Subject): ValueMap | undefined {
+  // AVP reads nested folders, and Argo CD by default does not, so their objects would be pruned.
+  if (!block) return type === 'files' ? { directory: { recurse: true } } : undefined;
+  // The gateway itself resolves after Helm. Unlike AVP, it minds a placeholder that the chart does not use.
+  const options = isStable ? { stable: 'true', resolve: 'after' } : { stable: 'false', allowUnused: 'true' };
+  const own = Object.entries(options).map(([name, value]) => ({ name: OPTION_PREFIX + name, value }));
+  return { helm: withoutDefaults({ ...block, parameters: [...(block.parameters ?? []), ...own] }) as ValueMap };
+}
+
+/** Purser tells the KV version from Vault's answer, and reads placeholders from Vault unless its settings say otherwise. */
+function checkEnv(entries: [string, string][]): void {
+  const lost = entries.filter(
+    ([name, value]) => value !== '' && name !== 'AVP_KV_VERSION' && `${name}=${value}` !== 'AVP_TYPE=vault',
+  );
+  if (lost.length === 0) return;
+  const names = lost.map(([name]) => name);
+  const first = names.some((name) => STORE_SETTING.test(name))
+    ? "Put the store and its login into Purser's settings, for this project if need be (docs/projects.md)"
+    : "Add the plugin's definition to the paths, or make sure that nothing depends on it";
+  throw refusal(
+    `plugin.env sets ${names.join(', ')}, which Purser does not read`,
+    `${first}. Then pass --drop-env ${names.join(',')}.`,
+  );
+}

@@ -1,0 +1,333 @@
+// The rewriting of files, without rendering.
+import { chmodSync, lstatSync, mkdtempSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, expect, it } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { findSetup } from '../applications/find.ts';
+import { migrate, type Request } from './migrate.ts';
+import { Report } from './report.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'purser-test-'));
+const file = join(folder, 'app.yaml');
+afterAll(() => rmSync(folder, { recursive: true }));
+
+async function run(path: string, changes: Partial<Request>): Promise<{ said: string; diff: string }> {
+  const defaults = {
+    target: 'plugin',
+    plugin: 'purser',
+    isStable: true,
+    dropEnv: [],
+    checkout: undefined,
+    verifies: false,
+  } as const;
+  const report = new Report(true);
+  let [said, diff] = ['', ''];
+  for await (const result of migrate(findSetup([path]), { ...defaults, writes: true, ...changes })) {
+    said += result.verdicts.map((verdict) => report.add(verdict)).join('');
+    diff += result.diff;
+  }
+  return { said: said + report.summary(), diff };
+}
+
+/** Also shows that a second run changes nothing. */
+async function migrated(
+  content: string | Buffer,
+  changes: Partial<Request> = {},
+): Promise<{ text: string; said: string }> {
+  writeFileSync(file, content);
+  const { said } = await run(file, changes);
+  expect((await run(file, changes)).diff).toBe('');
+  return { text: readFileSync(file, 'utf8'), said };
+}
+
+const GATEWAY = { target: 'gateway' } as const;
+const HEAD = 'apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n  name: shop\nspec:\n';
+const app = (source: string, rest = '  project: red\n'): string =>
+  `${HEAD}  source:\n    path: shop\n${source.replace(/^\n/, '').replace(/^(?=.)/gm, '    ')}\n${rest}`;
+const object = (source: object) => parse(app(stringify(source)));
+const sourceAfter = async (source: object, changes?: Partial<Request>) =>
+  parse((await migrated(stringify(object(source)), changes)).text).spec.source;
+const avp = (name: string | undefined, env: Record<string, string> = {}) => ({
+  plugin: { name, env: Object.entries(env).map(([name, value]) => ({ name, value })) },
+});
+const set = (source: string, extra = '') =>
+  `${HEAD.replace('Application', 'ApplicationSet')}${extra}  template:\n    metadata:\n      name: '{{.name}}'\n    spec:\n${app(
+    source,
+    '',
+  )
+    .slice(HEAD.length)
+    .replace(/^(?=.)/gm, '    ')}`;
+
+const COMMENTED = app(`
+# About the block.
+helm: # On its line.
+  releaseName: 'old-shop' # Never change this.
+  version: v3 # Of no use.
+  # Weakest first.
+  valueFiles:
+    - base.yaml
+    # Only here.
+    - "prod.yaml"
+  parameters:
+    # The tag.
+    - name: image.tag
+      value: "1.20" # Pinned.
+      forceString: true
+    - name: replicas
+      value: '3'
+  valuesObject:
+    # Sizes.
+    size: 0644 # Octal.
+
+    text: |
+      a # No comment.
+    # The end.
+  # skipCrds: true
+# After the block.
+targetRevision: HEAD`);
+
+const COMMENTED_AFTER = app(`
+# About the block.
+plugin: # On its line.
+  # Of no use.
+  # skipCrds: true
+  name: purser
+  parameters:
+    - name: releaseName # Never change this.
+      string: 'old-shop'
+    # Weakest first.
+    - name: valueFiles
+      array:
+        - base.yaml
+        # Only here.
+        - "prod.yaml"
+    - name: parameters
+      map:
+        replicas: '3'
+    - name: stringParameters
+      map:
+        # The tag.
+        image.tag: "1.20" # Pinned.
+    - name: values
+      string: |
+        # Sizes.
+        size: 0644 # Octal.
+
+        text: |
+          a # No comment.
+        # The end.
+# After the block.
+targetRevision: HEAD`);
+
+describe('the text of a file', () => {
+  const others = (text: string) =>
+    `# Head.\n---\n---\nkind: Other # {a}\nb:   [ 1,2 ]\n---\n${text}...\n---\nlast:  'x'`;
+  it.each<[string, (text: string) => string]>([
+    ['as it is', (text) => text],
+    ['with CRLF', (text) => text.replaceAll('\n', '\r\n')],
+    ['with a byte order mark', (text) => `\ufeff${text}`],
+    ['among other documents', others],
+    ['without its last line break', (text) => text.trimEnd()],
+    ['with mixed line endings', (text) => text.replace('\n', '\r\n')],
+  ])('keeps comments, order and quoting %s', async (_name, vary) => {
+    expect((await migrated(vary(COMMENTED))).text).toBe(vary(COMMENTED_AFTER));
+  });
+
+  it('follows the indentation of maps and lists', async () => {
+    const head = `${HEAD.replace('  name', '    name')}    sources:\n    - `;
+    const { text } = await migrated(`${head}helm:\n          valueFiles:\n          - a.yaml\n      path: shop\n`);
+    expect(text).toBe(
+      `${head}plugin:\n          name: purser\n          parameters:\n          - name: valueFiles\n            array:\n            - a.yaml\n      path: shop\n`,
+    );
+  });
+
+  it.each([
+    ['helm:\n  parameters:\n  - name: a # A.\n    value: b', '\n  - name: purser.stable\n    value: "true"'],
+    ['helm:\n  values: |\n    a: b', '\n  parameters:\n    - name: purser.stable\n      value: "true"'],
+    ['chart: shop', '\nhelm:\n  parameters:\n    - name: purser.stable\n      value: "true"'],
+  ])('only adds lines to %j for the gateway', async (source, added) => {
+    expect((await migrated(app(source, ''), GATEWAY)).text).toBe(app(source + added, ''));
+  });
+
+  it.each([
+    'helm: {}',
+    'helm: { skipCrds: false, }',
+    'helm:\n  parameters: []',
+    'helm:\n  parameters:',
+    'chart: a\nhelm:',
+  ])('fills in %j', async (source) => {
+    const { helm } = parse((await migrated(app(source), GATEWAY)).text).spec.source;
+    expect(helm.parameters).toEqual([{ name: 'purser.stable', value: 'true' }]);
+  });
+
+  it.each([0, 2, '\t'])('keeps JSON with the indentation %j', async (indent) => {
+    const json = (source: object) => JSON.stringify(object(source), null, indent);
+    const plugin = { name: 'purser', parameters: [{ name: 'values', string: 'a: "1"\n' }] };
+    const { text } = await migrated(json({ helm: { valuesObject: { a: '1' } } }));
+    expect(indent === 0 ? JSON.stringify(JSON.parse(text)) : text).toBe(json({ plugin }));
+    expect(JSON.parse((await migrated(json(avp('avp-kustomize')), GATEWAY)).text)).toEqual(parse(app('')));
+  });
+
+  it('keeps anchors and aliases, and moves Applications that share a block', async () => {
+    const values = `files: &files [a.yaml]\napplications:\n  a:\n    source:\n      helm: &helm\n        releaseName: &name one\n        valueFiles: *files\n  b:\n    project: *name\n    source:\n      helm: *helm\n`;
+    const { text } = await migrated(values);
+    expect(text).toContain('string: &name one\n          - name: valueFiles\n            array: *files\n');
+    const { a, b } = parse(text).applications;
+    expect([b.project, b.source]).toEqual(['one', a.source]);
+    expect((await migrated(values, GATEWAY)).text.match(/purser\.stable/g)).toHaveLength(1);
+  });
+
+  it('refuses only the Application whose anchor something else uses', async () => {
+    const values =
+      'applications:\n  a:\n    source:\n      helm: &helm { skipCrds: true }\n  b:\n    source:\n      helm: { skipCrds: true }\nother: *helm\n';
+    const { text, said } = await migrated(values);
+    expect(said).toMatch(/Application a: refused\n.*anchor[\s\S]*Application b: changed/);
+    expect(parse(text)).toMatchObject({ applications: { a: { source: { helm: {} } }, b: { source: { plugin: {} } } } });
+  });
+
+  it.each([
+    'a: b',
+    ' a: b\n',
+    'a: |+\n  b\n\n\n',
+    'a: "\t\u00e9\u{1f600}"\r\nb: 1\n',
+    'a: b\n  ',
+    '# a\n\n---\nb: c  \n',
+    'a: "\u0085"\n',
+  ])('carries the values %j over byte for byte', async (values) => {
+    const { text } = await migrated(
+      app(`helm:\n  values:\n    ${JSON.stringify(values).replace('a', '\\\n    \\x61').replace('\u0085', '\\N')}`),
+    );
+    expect(parse(text).spec.source.plugin.parameters).toEqual([{ name: 'values', string: values }]);
+  });
+
+  it('keeps the mode, and a link stays a link', async () => {
+    const link = join(folder, 'link.yaml');
+    writeFileSync(file, COMMENTED);
+    chmodSync(file, 0o766);
+    symlinkSync(file, link);
+    await run(link, {});
+    expect([readFileSync(file, 'utf8'), statSync(file).mode & 0o777, lstatSync(link).isSymbolicLink()]).toEqual([
+      COMMENTED_AFTER,
+      0o766,
+      true,
+    ]);
+  });
+});
+
+describe('a source', () => {
+  it('takes its options along to the plugin', async () => {
+    const parameters = [
+      { name: 'purser.stable', value: 'false' },
+      { name: 'purser.fresh', value: 'a,b' },
+    ];
+    expect((await sourceAfter({ helm: { parameters } })).plugin.parameters).toEqual([
+      { name: 'stable', string: 'false' },
+      { name: 'fresh', array: ['a', 'b'] },
+    ]);
+  });
+
+  it("keeps AVP's order of resolving", async () => {
+    const source = avp('argocd-vault-plugin-helm', {
+      HELM_ARGS: '-f a.yaml',
+      HELM_VALUES: 'a: <path:a#b>\n',
+      AVP_KV_VERSION: '2',
+    });
+    expect((await sourceAfter(source)).plugin.parameters).toEqual([
+      { name: 'valueFiles', array: ['a.yaml'] },
+      { name: 'values', string: 'a: <path:a#b>\n' },
+      { name: 'resolve', string: 'after' },
+    ]);
+    const helm = { valueFiles: ['a.yaml'], values: 'a: <path:a#b>\n' };
+    const options = (given: object) =>
+      Object.entries(given).map(([name, value]) => ({ name: `purser.${name}`, value }));
+    expect(await sourceAfter(source, GATEWAY)).toEqual({
+      path: 'shop',
+      helm: { ...helm, parameters: options({ stable: 'true', resolve: 'after' }) },
+    });
+    expect((await sourceAfter(source, { ...GATEWAY, isStable: false })).helm.parameters).toEqual(
+      options({ stable: 'false', allowUnused: 'true' }),
+    );
+  });
+
+  it.each([
+    ['argocd-vault-plugin', 'plugin', { plugin: { name: 'purser' } }],
+    ['argocd-vault-plugin', 'gateway', { directory: { recurse: true } }],
+    ['argocd-vault-plugin-kustomize', 'plugin', { plugin: { name: 'purser' } }],
+    ['argocd-vault-plugin-kustomize', 'gateway', {}],
+    [undefined, 'plugin', { plugin: { name: 'purser', parameters: [{ name: 'resolve', string: 'after' }] } }],
+    ['tanka', 'plugin', { plugin: { name: 'tanka', env: [] } }],
+  ] as const)('with the plugin %s is right for the %s', async (name, target, blocks) => {
+    expect(await sourceAfter(avp(name), { target })).toEqual({ path: 'shop', ...blocks });
+  });
+
+  it('loses the variables that the user lets go', async () => {
+    const source = avp('argocd-vault-plugin', { AVP_K8S_ROLE: 'red' });
+    expect((await sourceAfter(source, { dropEnv: ['AVP_K8S_ROLE'] })).plugin).toEqual({ name: 'purser' });
+  });
+
+  it("follows the plugin's definition", async () => {
+    const script = 'helm template $ARGOCD_ENV_RELEASE -n $ARGOCD_APP_NAMESPACE . | argocd-vault-plugin generate -';
+    const definition = {
+      kind: 'ConfigManagementPlugin',
+      metadata: { name: 'ours' },
+      spec: { generate: { command: ['sh', '-c'], args: [script] } },
+    };
+    const { text } = await migrated(
+      `${stringify(definition)}---\n${stringify(object(avp('ours', { RELEASE: 'old' })))}`,
+      GATEWAY,
+    );
+    expect(parse(text.split('---')[1] ?? '').spec.source.helm).toMatchObject({ releaseName: 'old', skipCrds: true });
+  });
+
+  it("keeps an ApplicationSet's actions as they are, and what they fill in a string", async () => {
+    const source = `helm:\n  releaseName: '{{.name}}'\n  valuesObject:\n    # Was {{.old}}\n    a: "{{ index .labels \\"a\\" }}"\n    b: 1.{{.minor}}\n  parameters:\n    - { name: '{{.key}}', value: "{{ $.value }}" }`;
+    const { text } = await migrated(set(source));
+    expect(parse(text).spec.template.spec.source.plugin.parameters).toEqual([
+      { name: 'releaseName', string: '{{.name}}' },
+      { name: 'values', string: `a: '{{ index .labels "a" }}'\nb: '1.{{.minor}}'\n` },
+      { name: 'parameters', map: { '{{.key}}': '{{ $.value }}' } },
+    ]);
+    expect(text).toContain('# Was {{.old}}');
+  });
+
+  it('keeps its ignoreDifferences without a checkout', async () => {
+    const rest = '  ignoreDifferences:\n    - { kind: Secret, jsonPointers: [/data/password] }\n';
+    const { text, said } = await migrated(app('helm: {}', rest));
+    expect([text.endsWith(rest), said]).toEqual([true, expect.stringContaining('cannot be judged')]);
+  });
+});
+
+describe('what cannot be carried over', () => {
+  const second = '    - { path: a, helm: {} }\n    - { path: b, helm: { valueFiles: [$values/a.yaml] } }\n';
+  it.each<[string, string | Buffer, Partial<Request>?]>([
+    ['--to gateway', `${HEAD}  sources:\n${second}`],
+    ['another source', app('helm: { fileParameters: [{ name: a, path: $my-values/a }] }')],
+    ['URL (secrets://)', app('helm: { valueFiles: ["secrets://a.yaml"] }'), GATEWAY],
+    ['URL (https://)', app('helm: { valueFiles: ["https://a:hunter2@b.example/a.yaml"] }')],
+    ['before the revision', app('helm: { valueFiles: [$values/$ARGOCD_APP_REVISION.yaml] }'), GATEWAY],
+    ['helm.version', app('helm: { version: v2 }')],
+    ['Did you mean', app('helm: { valuesFiles: [a.yaml] }')],
+    ['in quotes', app('helm: { parameters: [{ name: a, value: 1 }] }')],
+    ['both helm and plugin', app('helm: { skipCrds: true }\nplugin: { name: argocd-vault-plugin }')],
+    ['--drop-env VAULT_ADDR,VAULT_TOKEN', app(stringify(avp('avp', { VAULT_ADDR: 'a', VAULT_TOKEN: 'hunter2' })))],
+    ['--drop-env RELEASE_NAME', app(stringify(avp('avp-helm', { RELEASE_NAME: 'a' })))],
+    ['does more than', app(stringify(avp('argocd-vault-plugin-helm-kustomize')))],
+    ['--repo', app('plugin: {}'), GATEWAY],
+    ['templatePatch', set('helm: {}', '  templatePatch: "spec: { source: { helm: {} } }"\n')],
+    ['templatePatch', set('helm: {}', '  generators: [{ list: { template: { spec: { source: { helm: {} } } } } }]\n')],
+    ['single quote', set(`helm: { valuesObject: { a: "{{ eq .a 'b' }}" } }`)],
+    ['comments between braces', `${HEAD}  source: { path: a, helm: { # Why.\n    skipCrds: true } }\n`],
+    ['anchor', `${HEAD}  base: &base { helm: {} }\n  source:\n    <<: *base\n`],
+    ['inside a string', app(`helm:\n  values: |\n    applications:\n      a:\n        source: { helm: {} }`)],
+    ['Helm template', app('helm:\n  {{- toYaml .Values.helm | nindent 6 }}')],
+    ['invalid YAML', app('helm: [')],
+    ['UTF-16', Buffer.from(`\ufeff${app('helm: {}')}`, 'utf16le')],
+  ])('is refused, and left as it is: %s', async (words, content, changes) => {
+    const { said } = await migrated(content, changes);
+    expect(said).toContain(words);
+    expect(said).toMatch(/refused\n[\s\S]*next: [\s\S]*0 changed/);
+    expect(said).not.toContain('hunter2');
+    expect(readFileSync(file)).toEqual(Buffer.from(content));
+  });
+});

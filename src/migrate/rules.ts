@@ -1,0 +1,101 @@
+// The `ignoreDifferences` that stable rendering makes unnecessary.
+import { comparable, type Drift, driftBetween } from '../applications/drift.ts';
+import {
+  covers,
+  driftHiddenBy,
+  type Field,
+  pathsMatching,
+  type Rule,
+  rulesOf,
+  selects,
+} from '../applications/ignore-differences.ts';
+import type { Place } from '../applications/place.ts';
+import { renderApplication, type Way } from '../applications/render.ts';
+import type { Checkout } from '../applications/render-checkout.ts';
+import { scalars, type ValueMap, valueAt } from '../yaml/value.ts';
+import { type Edit, removalOf } from './edit.ts';
+
+export interface Judgement {
+  edits: Edit[];
+  notes: string[];
+}
+
+interface Sample {
+  objects: ValueMap[];
+  drift: Drift[];
+}
+
+/**
+ * A field of a rule goes only if all that it covers is drawn anew by native Helm, and holds still under Purser.
+ * `hasGlobalRules`: argocd-cm has rules too, which RespectIgnoreDifferences also applies to.
+ */
+export async function judgeRules(
+  spec: Place,
+  migrated: ValueMap,
+  checkout: Checkout,
+  hasGlobalRules: boolean,
+): Promise<Judgement> {
+  const native = await sample(migrated, checkout, { as: 'native' });
+  const stable = typeof native === 'string' ? native : await sample(migrated, checkout, { as: 'purser' });
+  if (typeof native === 'string' || typeof stable === 'string') return unjudged(`${stable}`);
+
+  const namespace = spec.text('destination', 'namespace');
+  const isSpare = (rule: Rule, field: Field): boolean =>
+    coversOnlyDrift(rule, field, native, namespace) && driftHiddenBy(rule, field, stable.drift, namespace).length === 0;
+  const rules = rulesOf(spec).map((rule) => {
+    const spare = rule.fields.filter((field) => isSpare(rule, field));
+    return { rule, spare, isWhole: spare.length > 0 && spare.length === rule.fields.length && !rule.hasManagers };
+  });
+
+  const places = rules.flatMap(({ rule, spare, isWhole }) =>
+    isWhole ? [rule.place] : spare.map(({ place }) => place),
+  );
+  const kept = rules.filter(({ isWhole }) => !isWhole).length;
+  const respect = spec
+    .items('syncPolicy', 'syncOptions')
+    .filter((option) => option.text() === 'RespectIgnoreDifferences=true');
+  const dropsRespect = kept === 0 && !hasGlobalRules && respect.length > 0;
+  const notes = [
+    places.length > 0 &&
+      'ignoreDifferences that only hid random values are dropped; pods with a checksum of them restart once',
+    kept > 0 && 'ignoreDifferences that do not just hide random values are kept; `purser doctor --repo` examines them',
+    dropsRespect && 'RespectIgnoreDifferences is dropped with the last rule; put it back if rules in argocd-cm need it',
+  ];
+  return {
+    edits: removalOf(dropsRespect ? [...places, ...respect] : places, spec),
+    notes: notes.filter((note) => note !== false),
+  };
+}
+
+export function unjudged(reason: string): Judgement {
+  return { edits: [], notes: [`ignoreDifferences are kept, as they cannot be judged: ${reason}`] };
+}
+
+/** Two renders, or why there are none. */
+async function sample(application: ValueMap, checkout: Checkout, way: Way): Promise<Sample | string> {
+  const renders: ValueMap[][] = [];
+  while (renders.length < 2) {
+    const rendering = await renderApplication(application, checkout, way);
+    if ('notChecked' in rendering) return rendering.notChecked.map(({ message }) => message).join('; ');
+    renders.push(rendering.objects);
+  }
+  const [objects = [], again = []] = renders;
+  return { objects, drift: driftBetween(objects, again) };
+}
+
+/** A rule for all of a Secret's `data`, or for every Deployment, may also be there for what a controller changes. */
+function coversOnlyDrift(rule: Rule, field: Field, { objects, drift }: Sample, namespace: string | undefined): boolean {
+  const { pattern } = field;
+  const hidden = driftHiddenBy(rule, field, drift, namespace);
+  if (!pattern || hidden.length === 0) return false;
+  return objects
+    .filter((object) => selects(rule, object, namespace))
+    .every((object) => {
+      const paths = pathsMatching(object, pattern);
+      const leaves = paths.flatMap((path) => [...scalars(valueAt(comparable(object), ...path) ?? null, path)]);
+      const isDrift = ([leaf]: (typeof leaves)[number]): boolean =>
+        hidden.some((each) => each.object === object && covers(each.path.map(String), leaf));
+      // Where the chart leaves the field out, something in the cluster may fill it in, as it does a CA bundle.
+      return leaves.length > 0 && leaves.every(isDrift);
+    });
+}

@@ -1,0 +1,163 @@
+// The command, with real Helm. The rewriting of text is tested beside the source.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { chartYaml, manifest } from '../support/charts.js';
+import { lacks, ROOT } from '../support/tools.js';
+import { base64, Workspace } from '../support/workspace.js';
+
+const REPO = 'https://git.example/red/apps.git';
+const HEAD = 'apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n  name: shop\nspec:\n';
+const CLEAR = 'a-password-in-a-value-file';
+const PLACEHOLDER = '<path:kv/data/shop#password>';
+const app = (source: object, more = {}) =>
+  stringify({ ...parse(HEAD), spec: { source: { repoURL: REPO, ...source }, ...more } });
+
+describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
+  let workspace: Workspace;
+  const read = (file: string) => readFileSync(join(workspace.repo, file), 'utf8');
+  const migrate = (path: string, ...flags: string[]) => workspace.purser(['migrate', path, '--to', 'plugin', ...flags]);
+
+  beforeAll(() => {
+    workspace = new Workspace()
+      .chart('shop', {
+        'secret.yaml': manifest('Secret', 'shop', 'stringData', 'password: {{ randAlphaNum 20 }}', 'user: shop'),
+      })
+      .chart('sums', {
+        'values.yaml': `password: ${PLACEHOLDER}\nclear: ${CLEAR}\n`,
+        'secret.yaml': manifest(
+          'Secret',
+          'sums\n  annotations:\n    checksum: {{ sha256sum .Values.password | quote }}',
+          'stringData',
+          'password: {{ .Values.password | quote }}',
+          'derived: {{ if .Values.derives }}{{ .Values.clear }}{{ sha256sum .Values.password }}{{ end }}x',
+        ),
+      })
+      .write({
+        'plain/nested/a.yaml': manifest('Secret', 'a', 'stringData', `a: ${PLACEHOLDER}`),
+        'plain/skipped.yaml': `# +argocd:skip-file-rendering\n${manifest('ConfigMap', 'skipped', 'data', 'a: b')}`,
+        'overridden/Chart.yaml': chartYaml('overridden'),
+        'overridden/.argocd-source.yaml': 'helm: { releaseName: other }\n',
+      });
+  });
+  afterAll(() => workspace.remove());
+
+  it("prints the manual's diff, writes only when asked, and then has nothing to do", async () => {
+    const diff = /```diff\n([^`]*)/.exec(readFileSync(join(ROOT, 'docs/migrate.md'), 'utf8'))?.[1] ?? '';
+    const side = (sign: string) =>
+      HEAD +
+      diff
+        .split('\n')
+        .slice(3, -1)
+        .filter((line) => line[0] === ' ' || line[0] === sign)
+        .map((line) => `${line.slice(1)}\n`)
+        .join('');
+    workspace.write({ 'apps/shop.yaml': side('-') });
+
+    const { status, stdout, stderr } = await migrate('apps/', '--verify', '--repo', '.');
+    expect([status, stdout, read('apps/shop.yaml')]).toEqual([0, diff, side('-')]);
+    expect(stderr).toContain('Secret/shop data.password: *** (random');
+
+    await migrate('apps', '--repo', '.', '--write');
+    expect([
+      read('apps/shop.yaml'),
+      readdirSync(join(workspace.repo, 'apps')),
+      readdirSync(workspace.env.HOME),
+    ]).toEqual([side('+'), ['shop.yaml'], []]);
+    expect(await migrate('apps', '--verify', '--repo', '.', '--write')).toMatchObject({ status: 0, stdout: '' });
+  });
+
+  it.each([
+    ['git', 'apply'],
+    ['patch', '-p1', '--binary'],
+  ])('prints a diff that %s applies', async (program, ...args) => {
+    const text = app({ path: 'shop', helm: { releaseName: 'a' } });
+    const files = {
+      'a b.yaml': text,
+      'é.yaml': text.trimEnd(),
+      'windows.yaml': `\ufeff${text.replaceAll('\n', '\r\n')}`,
+    };
+    for (const [name, content] of Object.entries(files))
+      workspace.write({ [`${program}/${name}`]: content, [`${program}-written/${name}`]: content });
+    const applied = await workspace.run(program, args, { input: (await migrate(program)).stdout });
+    expect(applied.status, applied.stderr + applied.stdout).toBe(0);
+    await migrate(`${program}-written`, '--write');
+    for (const name of Object.keys(files)) expect(read(`${program}/${name}`)).toBe(read(`${program}-written/${name}`));
+    expect(read(`${program}/a b.yaml`)).toContain('purser');
+  });
+
+  it('drops only the rules that hide nothing but random values', async () => {
+    const kept = [
+      { group: 'apps', kind: 'Deployment', jsonPointers: ['/spec/replicas'] },
+      { kind: 'Secret', jsonPointers: ['/data'] },
+      { kind: 'Secret', jqPathExpressions: ['.data | del(.user)'] },
+    ];
+    const ignoreDifferences = [
+      { kind: 'Secret', name: 'shop', jqPathExpressions: ['.data.password'] },
+      ...kept,
+      { jsonPointers: ['/data/password'], kind: 'Secret', managedFieldsManagers: ['operator'] },
+      { kind: 'Secret', jsonPointers: ['/data/password', '/data/user'] },
+    ];
+    const syncPolicy = { syncOptions: ['RespectIgnoreDifferences=true'] };
+    const source = { path: 'shop', helm: { releaseName: 'a' } };
+    const unstable = { path: 'shop', helm: { parameters: [{ name: 'purser.stable', value: 'false' }] } };
+    const expected = {
+      ignoreDifferences: [
+        ...kept,
+        { kind: 'Secret', managedFieldsManagers: ['operator'] },
+        { kind: 'Secret', jsonPointers: ['/data/user'] },
+      ],
+      syncPolicy,
+    };
+    workspace.write({
+      'rules/a.yaml': app(source, { ignoreDifferences, syncPolicy }),
+      'rules/unstable.yaml': app(unstable, { ignoreDifferences }),
+    });
+
+    expect((await migrate('rules', '--repo', '.', '--write')).status).toBe(0);
+    expect(parse(read('rules/a.yaml')).spec).toEqual({ source: expect.anything(), ...expected });
+    expect(parse(read('rules/unstable.yaml')).spec).toMatchObject({ source: { plugin: {} }, ignoreDifferences });
+  });
+
+  it('writes what it has verified, leaves the rest, and shows no value', async () => {
+    const refused = {
+      derived: [app({ path: 'sums', helm: { values: 'derives: true' } }), 'Secret/sums data.derived: *** -> ***'],
+      pruned: [app({ path: 'plain' }), 'ConfigMap/skipped: gone, so it would be pruned'],
+      elsewhere: [
+        app({ path: 'absent', helm: { releaseName: 'a' } }),
+        'not checked: the checkout has no folder absent',
+      ],
+      overridden: [app({ path: 'overridden' }), 'multiple application sources defined'],
+    };
+    for (const [name, [text]] of Object.entries(refused)) workspace.write({ [`mixed/${name}.yaml`]: text });
+    workspace.write({
+      'mixed/sums.yaml': app({ path: 'sums', helm: { releaseName: 'a' } }),
+      'mixed/discovered.yaml': app({ path: 'sums' }),
+    });
+
+    const { status, stdout, stderr } = await migrate('mixed', '--verify', '--repo', '.', '--write');
+    expect([status, stderr]).toEqual([1, expect.stringContaining('2 changed, 0 unchanged, 4 refused')]);
+    for (const [name, [text, reason]] of Object.entries(refused)) {
+      expect(read(`mixed/${name}.yaml`)).toBe(text);
+      expect(stderr).toContain(reason);
+    }
+    expect(stderr).toContain("metadata.annotations.checksum: *** (now follows a secret's real value)");
+    expect(parse(read('mixed/discovered.yaml')).spec.source.plugin.parameters).toEqual([
+      { name: 'resolve', string: 'after' },
+    ]);
+    for (const form of [CLEAR, base64(CLEAR).slice(0, -4)]) expect(stdout + stderr).not.toContain(form);
+  });
+
+  it.each([
+    [['shop'], 2, '--to'],
+    [['shop', '--to', 'plugin', '--verify'], 2, '--repo'],
+    [['shop', '--to', 'plugin'], 1, 'no Application was found'],
+  ])('fails for %j', async (args, status, words) => {
+    expect(await workspace.purser(['migrate', ...args])).toEqual({
+      status,
+      stdout: '',
+      stderr: expect.stringContaining(words),
+    });
+  });
+});
