@@ -106,7 +106,9 @@ describe('the gateway under a real Argo CD', () => {
       plugins: { other: { generate: { command: ['node', '-e', PRINT_VARIABLES] } } },
     });
     const sops = newSopsKey();
-    argo.configure({ projects: { red: { stores: { sops: { type: 'sops', ageKey: sops.key } } } } });
+    argo.kubernetes.apply([secretOf({ 'red.age': sops.key }, 'purser-files')], '-n', 'argocd');
+    const ageKeyFile = '/etc/purser-files/{project}.age';
+    argo.configure({ projects: { red: { stores: { sops: { type: 'sops', ageKeyFile } } } } });
     await argo.restartGateway();
     for (const project of ['red', 'blue'] as const) {
       await argo.addProject(project);

@@ -11,7 +11,6 @@ import { call, manifestRequest } from '../support/grpc.js';
 import { repositoryFile } from '../support/projects.js';
 import { Link } from '../support/repositories.js';
 import { eventually } from '../support/servers.js';
-import { startWatch } from '../support/watch.js';
 import { find, PURSER, secretValues } from '../support/workspace.js';
 
 const STABLE = { name: 'purser.stable', value: 'true' };
@@ -315,10 +314,7 @@ describe('the gateway and the plugin together, under a real Argo CD', () => {
     const source = { repoURL: apps, path: 'drawing', helm: { parameters } };
     await argo.createApplication('watched', { project: 'red', source, syncPolicy: { automated: { selfHeal: true } } });
     const first = await eventually(() => argo.secret('red', 'watched'), 'the first sync', 120_000);
-    const watch = await startWatch(
-      { ...argo.purserEnv, KUBECONFIG: argo.kubernetes.kubeconfigFor({ token: argo.kubernetes.adminToken }) },
-      ['--interval=2s'],
-    );
+    const watch = await argo.startWatch();
     onTestFinished(() => watch.stop());
 
     await argo.vault.put('red/watched', { password: SECRETS.rotated });

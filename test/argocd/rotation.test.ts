@@ -2,7 +2,6 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { startArgoCd } from '../support/argocd.js';
 import { repositoryFile } from '../support/projects.js';
 import { eventually } from '../support/servers.js';
-import { startWatch } from '../support/watch.js';
 
 const EXAMPLE = repositoryFile('examples/rotation/shop.yaml');
 const PROJECT = '/apis/argoproj.io/v1alpha1/namespaces/argocd/appprojects/red';
@@ -11,7 +10,6 @@ const WAIT_MS = 300_000;
 
 describe('rotation under a real Argo CD', () => {
   let argo: Awaited<ReturnType<typeof startArgoCd>>;
-  let watch: Awaited<ReturnType<typeof startWatch>>;
 
   const stampOf = async (name: string): Promise<string> => {
     const { spec } = await argo.kubernetes.api('GET', `/apis/apps/v1/namespaces/red/deployments/${name}`);
@@ -37,18 +35,9 @@ describe('rotation under a real Argo CD', () => {
   beforeAll(async () => {
     argo = await startArgoCd({ gateway: true, settings: { gateway: { cacheSeconds: 600 } } });
     await argo.addProject('red');
-    argo.kubernetes.apply(repositoryFile('deploy/rbac-watch.yaml'));
-    const binding = ['create', 'rolebinding', 'watch', '--role=purser', '--serviceaccount=argocd:purser-watch'];
-    argo.kubernetes.kubectl(['-n', 'argocd', ...binding]);
-    const token = await argo.kubernetes.tokenOf('argocd', 'purser-watch');
-    watch = await startWatch({ ...argo.purserEnv, KUBECONFIG: argo.kubernetes.kubeconfigFor({ token }) }, [
-      '--interval=2s',
-    ]);
+    await argo.startWatch();
   });
-  afterAll(async () => {
-    await watch?.stop();
-    await argo?.stop();
-  });
+  afterAll(() => argo?.stop());
 
   describe.concurrent.each(['plugin', 'gateway'] as const)('through the %s', (way) => {
     it.each([true, false])('changes the live Secret and the pod template, with selfHeal %s', async (selfHeal) => {
@@ -77,8 +66,8 @@ describe('rotation under a real Argo CD', () => {
 
       expect(await passwordOf(manual)).toBe('old');
       expect((await argo.application(unrelated)).status.operationState).toEqual(before);
-      expect(watch.log()).toContain(manual);
-      expect(watch.log()).not.toContain(unrelated);
+      expect(argo.logs().watch).toContain(manual);
+      expect(argo.logs().watch).not.toContain(unrelated);
     });
   });
 
@@ -114,6 +103,6 @@ describe('rotation under a real Argo CD', () => {
     await each(({ name }) => arrival(name, 'new'));
     await each(({ name }) => argo.waitForSynced(name));
     expect((await each(({ name }) => stampOf(name))).filter((stamp) => stamps.includes(stamp))).toEqual([]);
-    expect(watch.log()).not.toContain('"level":"error"');
+    expect(argo.logs().watch).not.toContain('"level":"error"');
   });
 });

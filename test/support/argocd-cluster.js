@@ -1,103 +1,73 @@
 // What Argo CD and Purser need to find in Kubernetes and in Vault.
-import { readFileSync } from 'node:fs';
+import { IMAGE, installChart, withComponents } from './install.js';
+import { ARGO_API, argoObject, minimalCrd, trustProject } from './projects.js';
 
-const RBAC = 'rbac.authorization.k8s.io';
+/** The parts of Argo CD's Deployment that the components rely on. test/fixtures/install.test.ts uses the real one. */
+const REPO_SERVER = `apiVersion: apps/v1
+kind: Deployment
+metadata: { name: argocd-repo-server }
+spec:
+  template:
+    spec:
+      serviceAccountName: argocd-repo-server
+      containers:
+        - name: argocd-repo-server
+          args: [/usr/local/bin/argocd-repo-server]
+          volumeMounts: [{ name: plugins, mountPath: /home/argocd/cmp-server/plugins }]
+      volumes:
+        - { name: plugins, emptyDir: {} }
+        - { name: var-files, emptyDir: {} }
+        - { name: argocd-repo-server-tls, secret: { secretName: argocd-repo-server-tls, optional: true } }
+`;
 
-/** Installs Argo CD's objects and Purser's own account. Returns a kubeconfig for that account. */
+export function repoServerPod(components) {
+  return withComponents(REPO_SERVER, components)[0].spec.template.spec;
+}
+
+/** Argo CD's own objects. */
 export async function prepareCluster(kubernetes) {
-  const labels = { 'app.kubernetes.io/part-of': 'argocd' };
-  kubernetes.apply([
-    ...['Application', 'ApplicationSet', 'AppProject'].map(schemalessCrd),
-    ...['argocd', 'purser-state'].map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } })),
-    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'argocd-cm', namespace: 'argocd', labels } },
-    {
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata: { name: 'argocd-secret', namespace: 'argocd', labels },
-      stringData: { 'server.secretkey': 'throwaway-server-key' },
-    },
-    serviceAccount('purser'),
-    ...grant('purser', 'argocd', [
-      { apiGroups: [''], resources: ['serviceaccounts/token'], verbs: ['create'] },
-      {
-        apiGroups: ['argoproj.io'],
-        resources: ['applications', 'appprojects'],
-        verbs: ['get', 'list', 'watch', 'patch'],
-      },
-    ]),
-    ...grant('purser', 'purser-state', [{ apiGroups: [''], resources: ['secrets', 'configmaps'], verbs: ['*'] }]),
-  ]);
+  for (const kind of ['Application', 'ApplicationSet', 'AppProject']) {
+    await kubernetes.api('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', minimalCrd(kind));
+  }
+  await kubernetes.createNamespace('argocd');
+  const create = (plural, name, content) =>
+    kubernetes.api('POST', `/api/v1/namespaces/argocd/${plural}`, {
+      metadata: { name, labels: { 'app.kubernetes.io/part-of': 'argocd' } },
+      ...content,
+    });
+  await create('serviceaccounts', 'argocd-repo-server');
+  await create('configmaps', 'argocd-cm');
+  await create('secrets', 'argocd-secret', { stringData: { 'server.secretkey': 'throwaway-server-key' } });
   kubernetes.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
-  return kubernetes.kubeconfigFor({ token: await kubernetes.tokenOf('argocd', 'purser') }, 'argocd');
 }
 
-export async function prepareVault(vault, kubernetes) {
-  await vault.api('POST', 'sys/auth/kubernetes', { type: 'kubernetes' });
-  await vault.api('POST', 'auth/kubernetes/config', {
-    kubernetes_host: kubernetes.server,
-    kubernetes_ca_cert: readFileSync(kubernetes.caFile, 'utf8'),
-    token_reviewer_jwt: kubernetes.adminToken,
-    disable_local_ca_jwt: true,
-  });
-}
-
-/** An AppProject, a namespace of the same name, and an identity that may read that namespace and `kv/NAME/*`. */
-export async function addProject(kubernetes, vault, name, spec = {}) {
-  const account = `purser-${name}`;
-  kubernetes.apply([
-    { apiVersion: 'v1', kind: 'Namespace', metadata: { name } },
-    {
-      apiVersion: 'argoproj.io/v1alpha1',
-      kind: 'AppProject',
-      metadata: { name, namespace: 'argocd' },
-      spec: {
-        sourceRepos: ['*'],
-        destinations: [{ server: 'https://kubernetes.default.svc', namespace: '*' }],
-        clusterResourceWhitelist: [{ group: '*', kind: '*' }],
-        ...spec,
-      },
-    },
-    serviceAccount(account),
-    ...grant(account, name, [{ apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] }]),
-  ]);
-  await vault.policy(name, [`kv/data/${name}/*`]);
-  await vault.api('POST', `auth/kubernetes/role/${name}`, {
-    bound_service_account_names: [account],
-    bound_service_account_namespaces: ['argocd'],
-    audience: 'vault',
-    token_policies: [name],
-  });
-}
-
-function schemalessCrd(kind) {
-  const plural = `${kind.toLowerCase()}s`;
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+/** The chart's release. Each change is a `helm upgrade`. */
+export function purserRelease(kubernetes, vault) {
+  const auth = { method: 'kubernetes', role: '{project}', audience: 'vault' };
+  const defaults = { stores: { vault: { type: 'vault', address: vault.address, auth } } };
+  const values = { image: IMAGE, watch: { interval: '2s' }, projects: {} };
   return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.argoproj.io` },
-    spec: {
-      group: 'argoproj.io',
-      scope: 'Namespaced',
-      names: { kind, plural },
-      versions: [{ name: 'v1alpha1', served: true, storage: true, schema }],
+    values,
+    configure(changes) {
+      values.settings = { ...defaults, ...changes };
+      installChart(kubernetes, values);
+    },
+    addProject(name) {
+      values.projects[name] = { namespaces: [name], createNamespaces: true };
+      installChart(kubernetes, values);
     },
   };
 }
 
-function serviceAccount(name) {
-  return { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace: 'argocd' } };
-}
-
-function grant(account, namespace, rules) {
-  const common = { apiVersion: `${RBAC}/v1`, metadata: { name: account, namespace } };
-  return [
-    { ...common, kind: 'Role', rules },
-    {
-      ...common,
-      kind: 'RoleBinding',
-      roleRef: { apiGroup: RBAC, kind: 'Role', name: account },
-      subjects: [{ kind: 'ServiceAccount', name: account, namespace: 'argocd' }],
-    },
-  ];
+/** An AppProject, a namespace of the same name, and an identity that may read that namespace and `kv/NAME/*`. */
+export async function addProject(kubernetes, vault, release, name, spec = {}) {
+  release.addProject(name);
+  const project = argoObject('AppProject', name, {
+    sourceRepos: ['*'],
+    destinations: [{ server: 'https://kubernetes.default.svc', namespace: '*' }],
+    clusterResourceWhitelist: [{ group: '*', kind: '*' }],
+    ...spec,
+  });
+  await kubernetes.api('POST', `${ARGO_API}/argocd/appprojects`, project);
+  await trustProject(vault, name);
 }

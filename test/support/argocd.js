@@ -1,23 +1,31 @@
 // A real Argo CD without its API server: repo-server, plugin server and application controller, with Redis,
 // Kubernetes, Vault and repositories around them.
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+// Purser runs as deploy/chart and deploy/kustomize install it.
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
-import { delimiter, dirname, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { applications } from './argocd-applications.js';
-import { addProject, prepareCluster, prepareVault } from './argocd-cluster.js';
-import { makeCertificate, startGateway } from './gateway.js';
+import { addProject, prepareCluster, purserRelease, repoServerPod } from './argocd-cluster.js';
+import { kubelet } from './argocd-kubelet.js';
+import { makeCertificate } from './gateway.js';
 import { startKubernetes } from './kubernetes.js';
+import { trustCluster } from './projects.js';
 import { startRedis } from './redis.js';
 import { startRepositories, writeFiles } from './repositories.js';
-import { freePort, isListening, startServer } from './servers.js';
-import { onPath, ROOT, tool } from './tools.js';
+import { freePort, isListening } from './servers.js';
+import { onPath, tool } from './tools.js';
 import { startVault } from './vault.js';
-import { PURSER } from './workspace.js';
+
+// Where Argo CD looks, unless told otherwise.
+const SOCKETS = '/home/argocd/cmp-server/plugins';
+const PLUGIN_DEFINITION = '/home/argocd/cmp-server/config/plugin.yaml';
+const SERVICE_PORT = 8081;
 
 /**
  * `settings` replaces top-level keys of Purser's settings. `plugins` are the `spec`s of further plugins, by name.
  * `helm` is `helm` (version 4) or `helm3`. `gateway` puts `purser gateway` in front of the repo-server: `true` with
- * Argo CD's default TLS, `'mutual'` with client certificates on both sides.
+ * Argo CD's default TLS, `'mutual'` with client certificates on both sides. The ports are the manifests' own, so
+ * only one Argo CD can run at a time.
  */
 export async function startArgoCd(options = {}) {
   checkMachine();
@@ -55,160 +63,132 @@ function checkMachine() {
 async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm', gateway }) {
   const [kubernetes, vault] = await Promise.all([keep(startKubernetes()), keep(startVault())]);
   const [redis, repositories] = await Promise.all([keep(startRedis(folder)), keep(startRepositories(folder))]);
-  const purserKubeconfig = await prepareCluster(kubernetes);
-  await prepareVault(vault, kubernetes);
+  await prepareCluster(kubernetes);
+  await trustCluster(vault, kubernetes, []);
+  const release = purserRelease(kubernetes, vault);
+  release.configure(settings);
+  const tls = gateway === 'mutual' ? mutualTls(folder, kubernetes) : {};
 
-  const defaults = {
-    tenancy: { mode: 'projects' },
-    stores: {
-      vault: {
-        type: 'vault',
-        address: vault.address,
-        auth: { method: 'kubernetes', role: '{project}', audience: 'vault' },
-      },
-      k8s: { type: 'kubernetes' },
-    },
-    state: { namespace: 'purser-state' },
-  };
-  const configure = (changes) => writeFiles(folder, { 'settings.json': { ...defaults, ...changes } });
-  configure(settings);
-  const purserEnv = { PURSER_CONFIG: join(folder, 'settings.json'), KUBECONFIG: purserKubeconfig };
-
-  const { start, add, halt, logs, sockets } = components(folder, keep, helm);
+  const node = kubelet(folder, keep, kubernetes, helm);
+  const components = ['plugin', ...(gateway ? ['gateway', ...(tls.components ?? [])] : [])];
+  const pod = await node.schedule(repoServerPod(components));
+  const sidecar = pod.container('purser');
   const startPlugin = (name = 'purser') => {
-    const config = plugins[name]
-      ? { apiVersion: 'argoproj.io/v1alpha1', kind: 'ConfigManagementPlugin', metadata: { name }, spec: plugins[name] }
-      : readFileSync(join(ROOT, 'deploy/plugin.yaml'));
-    writeFiles(folder, { [`${name}/plugin.yaml`]: config });
-    const socket = join(sockets, `${name}.sock`);
+    const env = { ARGOCD_PLUGINSOCKFILEPATH: sidecar.pathOf(SOCKETS) };
+    const socket = join(env.ARGOCD_PLUGINSOCKFILEPATH, `${name}.sock`);
     rmSync(socket, { force: true });
-    const flags = { 'config-dir-path': join(folder, name) };
-    return start(`plugin-${name}`, 'argocd-cmp-server', flags, purserEnv, () => existsSync(socket));
+    if (!plugins[name]) {
+      const args = [`--config-dir-path=${dirname(sidecar.pathOf(PLUGIN_DEFINITION))}`];
+      return sidecar.start('plugin-purser', { args, env });
+    }
+    const kind = { apiVersion: 'argoproj.io/v1alpha1', kind: 'ConfigManagementPlugin' };
+    writeFiles(folder, { [`${name}/plugin.yaml`]: { ...kind, metadata: { name }, spec: plugins[name] } });
+    return sidecar.start(`plugin-${name}`, {
+      args: [`--config-dir-path=${join(folder, name)}`],
+      env: { ...env, TMPDIR: mkdtempSync(join(folder, 'tmp-')) },
+      isReady: () => existsSync(socket),
+    });
   };
 
-  const [port, metricsPort, controllerPort] = [await freePort(), await freePort(), await freePort()];
-  const repoServer = `127.0.0.1:${port}`;
-  const listening = { address: '127.0.0.1', port, 'metrics-address': '127.0.0.1', 'metrics-port': metricsPort };
-  const tls = gateway === 'mutual' ? mutualTls(folder) : {};
+  const renderer = pod.container('argocd-repo-server');
+  const port = Number(renderer.args.find((flag) => flag.startsWith('--port='))?.split('=')[1] ?? SERVICE_PORT);
   await Promise.all([
     ...['purser', ...Object.keys(plugins)].map((name) => startPlugin(name)),
-    start('repo-server', 'argocd-repo-server', { ...listening, ...tls.repoServer, redis: redis.address }, {}, () =>
-      isListening(port),
-    ),
+    renderer.start('repo-server', {
+      args: [`--redis=${redis.address}`, ...(tls.repoServer ?? [])],
+      env: { ARGOCD_PLUGINSOCKFILEPATH: renderer.pathOf(SOCKETS) },
+      isReady: () => isListening(port),
+    }),
   ]);
-  const entrance = gateway ? `127.0.0.1:${await freePort()}` : repoServer;
-  const gatewayEnv = { ...purserEnv, TMPDIR: mkdtempSync(join(folder, 'gateway-')) };
-  const openGateway = () =>
-    add('gateway', startGateway(repoServer, gatewayEnv, [`--listen=${entrance}`, ...(tls.gateway ?? [])]));
+  const openGateway = () => pod.container('purser-gateway').start('gateway');
   if (gateway) await openGateway();
-  await start(
-    'controller',
-    'argocd-application-controller',
-    {
-      redis: redis.address,
-      'repo-server': entrance,
-      ...tls.controller,
-      'commit-server': `127.0.0.1:${await freePort()}`,
-      'metrics-port': controllerPort,
-    },
-    {
+
+  const entrance = `127.0.0.1:${SERVICE_PORT}`;
+  const metricsPort = await freePort();
+  await node.start('controller', {
+    command: [
+      '/usr/local/bin/argocd-application-controller',
+      `--redis=${redis.address}`,
+      `--repo-server=${entrance}`,
+      `--commit-server=127.0.0.1:${await freePort()}`,
+      `--metrics-port=${metricsPort}`,
+      ...(tls.controller ?? []),
+    ],
+    env: {
       KUBECONFIG: kubernetes.kubeconfigFor({ token: kubernetes.adminToken }, 'argocd'),
       ARGOCD_FAKE_IN_CLUSTER: 'true',
       HOSTNAME: 'controller-0',
     },
-    () => isListening(controllerPort),
-  );
+    isReady: () => isListening(metricsPort),
+  });
 
   return {
     kubernetes,
     vault,
     redis,
-    repoServer,
+    repoServer: `127.0.0.1:${port}`,
     /** Where the controller sends its calls: the gateway, if there is one. */
     entrance,
     /** The environment in which a `purser` command has the plugin's settings and account. */
-    purserEnv,
+    purserEnv: { PURSER_CONFIG: sidecar.env.PURSER_CONFIG, KUBECONFIG: sidecar.env.KUBECONFIG },
+    /** The values with which the chart is installed. */
+    chartValues: release.values,
     commit: repositories.commit,
     publishChart: repositories.publishChart,
     /** Sets Purser's settings for later renders: the defaults, with these top-level keys replaced. */
-    configure,
-    addProject: (name, spec) => addProject(kubernetes, vault, name, spec),
+    configure(changes) {
+      release.configure(changes);
+      node.refreshVolumes();
+    },
+    /** Brings changed ConfigMaps and Secrets into the pods, as Kubernetes does after a while. */
+    refreshVolumes: node.refreshVolumes,
+    addProject: (name, spec) => addProject(kubernetes, vault, release, name, spec),
     ...applications(kubernetes),
     startPlugin,
-    stopPlugin: (name = 'purser') => halt(`plugin-${name}`),
+    stopPlugin: (name = 'purser') => node.halt(`plugin-${name}`),
     /** The gateway reads its settings at the start. */
-    restartGateway: () => halt('gateway').then(openGateway),
+    restartGateway: () => node.halt('gateway').then(openGateway),
+    /** One replica of the chart's Deployment. */
+    async startWatch() {
+      const { spec } = await kubernetes.api('GET', '/apis/apps/v1/namespaces/argocd/deployments/purser-watch');
+      return (await node.schedule(spec.template.spec)).container('watch').start('watch');
+    },
     /** What each component has logged, by its name. */
-    logs,
+    logs: node.logs,
     /** The Redis keys and the logs that hold one of `secrets`, plain or in base64. */
     placesHolding(secrets) {
       const forms = secrets.flatMap(formsOf);
-      const places = Object.entries({ ...redis.dump(), ...logs() });
+      const places = Object.entries({ ...redis.dump(), ...node.logs() });
       return places.filter(([, text]) => forms.some((form) => text.includes(form))).map(([place]) => place);
     },
   };
 }
 
-/** Starts and stops programs that share a PATH and the plugins' sockets, as the containers of one pod do. */
-function components(folder, keep, helm) {
-  const [bin, sockets] = [join(folder, 'bin'), join(folder, 'sockets')];
-  for (const path of [bin, sockets]) mkdirSync(path);
-  const programs = { helm: tool(helm), kustomize: tool('kustomize'), purser: PURSER, argocd: onPath('argocd') };
-  for (const [name, path] of Object.entries(programs)) symlinkSync(path, join(bin, name));
-  // The repo-server runs this for every commit, and Argo CD ships it only in its image. No commit here is signed.
-  writeFileSync(join(bin, 'git-verify-wrapper.sh'), '#!/bin/sh\ngit verify-commit "$1" 2>&1 || true\n', {
-    mode: 0o755,
+/** Argo CD's two Secrets for TLS, and the flags that point its own programs at the same files. */
+function mutualTls(folder, kubernetes) {
+  const [server, client] = ['server', 'client'].map((name) => makeCertificate(folder, name));
+  const secret = (name, files) => ({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name, namespace: 'argocd' },
+    stringData: Object.fromEntries(Object.entries(files).map(([key, bytes]) => [key, bytes.toString()])),
   });
-  const started = [];
-  const add = async (name, starting) => {
-    const server = await keep(starting);
-    started.push([name, server]);
-    return server;
-  };
-
+  kubernetes.apply([
+    secret('argocd-repo-server-tls', { 'tls.crt': server.cert, 'tls.key': server.key }),
+    secret('argocd-repo-server-mtls', {
+      'client-ca.crt': client.cert,
+      'client.crt': client.cert,
+      'client.key': client.key,
+    }),
+  ]);
   return {
-    sockets,
-    add,
-    start(name, role, flags, env, isReady) {
-      const home = mkdtempSync(join(folder, 'home-'));
-      const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-      const all = {
-        PATH: [bin, dirname(process.execPath), dirname(onPath('git')), '/usr/bin', '/bin'].join(delimiter),
-        HOME: home,
-        TMPDIR: home,
-        ARGOCD_BINARY_NAME: role,
-        ARGOCD_GPG_ENABLED: 'false',
-        ARGOCD_PLUGINSOCKFILEPATH: sockets,
-        ARGOCD_ASK_PASS_SOCK: join(home, 'askpass.sock'),
-        ARGOCD_TLS_DATA_PATH: home,
-        ARGOCD_SSH_DATA_PATH: home,
-        ...env,
-      };
-      return add(name, startServer(join(bin, 'argocd'), args, { env: all, cwd: home, isReady }));
-    },
-    halt: (name) => started.findLast(([each]) => each === name)[1].stop(),
-    logs() {
-      const logs = {};
-      for (const [name, server] of started) logs[name] = (logs[name] ?? '') + server.log();
-      return logs;
-    },
-  };
-}
-
-/** The flags with which the controller and the gateway verify each other, and the repo-server verifies the gateway. */
-function mutualTls(folder) {
-  const [own, client] = ['gateway', 'client'].map((name) => makeCertificate(folder, name));
-  return {
-    repoServer: { 'client-ca-path': own.certFile },
-    gateway: [
-      ...['tls', 'upstream'].flatMap((side) => [`--${side}-cert=${own.certFile}`, `--${side}-key=${own.keyFile}`]),
-      `--client-ca=${client.certFile}`,
+    components: ['gateway-tls', 'gateway-mtls'],
+    repoServer: [`--client-ca-path=${client.certFile}`],
+    controller: [
+      `--repo-server-ca-cert-path=${server.certFile}`,
+      `--repo-server-client-cert-path=${client.certFile}`,
+      `--repo-server-client-cert-key-path=${client.keyFile}`,
     ],
-    controller: {
-      'repo-server-ca-cert-path': own.certFile,
-      'repo-server-client-cert-path': client.certFile,
-      'repo-server-client-cert-key-path': client.keyFile,
-    },
   };
 }
 

@@ -64,16 +64,18 @@ export async function trustCluster(vault, kube, projects) {
     token_reviewer_jwt: await kube.tokenOf('purser-vault', 'vault-reviewer'),
     disable_local_ca_jwt: true,
   });
-  for (const project of projects) {
-    await vault.policy(project, [`kv/data/${project}/*`]);
-    await vault.api('POST', `auth/kubernetes/role/${project}`, {
-      bound_service_account_names: `purser-${project}`,
-      bound_service_account_namespaces: 'argocd',
-      audience: 'vault',
-      token_policies: project,
-      token_ttl: '1h',
-    });
-  }
+  for (const project of projects) await trustProject(vault, project);
+}
+
+export async function trustProject(vault, project) {
+  await vault.policy(project, [`kv/data/${project}/*`]);
+  await vault.api('POST', `auth/kubernetes/role/${project}`, {
+    bound_service_account_names: `purser-${project}`,
+    bound_service_account_namespaces: 'argocd',
+    audience: 'vault',
+    token_policies: project,
+    token_ttl: '1h',
+  });
 }
 
 /** What Argo CD's plugin server puts into the environment. */
@@ -123,7 +125,7 @@ export function settingsIn(workspace, settings) {
   return { PURSER_CONFIG: join(workspace.base, name) };
 }
 
-function minimalCrd(kind) {
+export function minimalCrd(kind) {
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   return {

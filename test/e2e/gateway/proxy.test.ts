@@ -7,10 +7,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Metadata, status } from '@grpc/grpc-js';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
-import { parse } from 'yaml';
 import { makeCertificate, startGateway } from '../../support/gateway.js';
 import { call, connect, manifestRequest, SERVICE, startRepoServer } from '../../support/grpc.js';
-import { configMapOf, repositoryFile, settingsIn } from '../../support/projects.js';
+import { configMapOf, settingsIn } from '../../support/projects.js';
 import { eventually, freePort, isListening, listen } from '../../support/servers.js';
 import { lacks } from '../../support/tools.js';
 import { Workspace } from '../../support/workspace.js';
@@ -369,13 +368,6 @@ describe('purser gateway', () => {
       expect(await refusal([`--listen=${address}`, '--client-ca=ca.crt'], {})).toContain('needs a settings file');
     },
   );
-
-  it("accepts the example's flags", async () => {
-    const { containers } = parse(repositoryFile('examples/gateway/repo-server-patch.yaml')).spec.template.spec;
-    const args = containers[1].args.filter((flag: string) => !flag.startsWith('--config'));
-
-    expect(await workspace.failure(['gateway', ...args])).toContain('needs a settings file');
-  });
 
   it.each([
     [[], '--listen must be HOST:PORT'],

@@ -1,0 +1,55 @@
+{{- $settings := .Values.settings }}
+{{- $own := include "purser.ownSubjects" . | fromJsonArray }}
+{{- $protected := ternary list (list .Release.Namespace $settings.state.namespace) .Values.destination.enabled }}
+{{- $pattern := $settings.tenancy.serviceAccount | default (printf "%s/purser-{project}" .Release.Namespace) }}
+{{- $takenAccounts := list (printf "%s/purser-watch" .Release.Namespace) (printf "%s/%s" .Release.Namespace .Values.repoServerAccount) }}
+{{- $newNamespaces := list }}
+
+{{- range $name, $project := .Values.projects }}
+
+{{- /* In `single` mode, Purser reads as itself. */}}
+{{- $readers := $own }}
+{{- if eq $settings.tenancy.mode "projects" }}
+{{- $id := dig "projects" $name "tenancy" "serviceAccount" $pattern $settings | replace "{project}" $name }}
+{{- if has $id $takenAccounts }}
+  {{- fail (printf "The project %s would share the account %s. Name another in settings.projects.%s.tenancy.serviceAccount." $name $id $name) }}
+{{- end }}
+{{- $takenAccounts = append $takenAccounts $id }}
+{{- $account := dict "kind" "ServiceAccount" "namespace" (dir $id) "name" (base $id) }}
+{{- $readers = list $account }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ quote $account.name }}
+  namespace: {{ quote $account.namespace }}
+  labels: {{- include "purser.labels" $ | nindent 4 }}
+automountServiceAccountToken: false
+{{- /* Without resourceNames, Purser could act as Argo CD itself. */}}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "resourceNames" (list $account.name) "verbs" (list "create") }}
+{{- include "purser.grant" (dict "root" $ "name" (print "purser-token-" $name) "namespace" $account.namespace "rules" (list $rule) "subjects" $own) }}
+{{- end }}
+
+{{- $reads := $project.reads | default list }}
+{{- range $project.namespaces }}
+  {{- if has . $protected }}
+    {{- fail (printf "projects.%s.namespaces would open every Secret in %s. List what the project needs there under `reads`." $name .) }}
+  {{- end }}
+  {{- $reads = append $reads (dict "namespace" . "resources" (list "secrets" "configmaps")) }}
+  {{- if $project.createNamespaces }}{{ $newNamespaces = append $newNamespaces . }}{{ end }}
+{{- end }}
+
+{{- $rulesByNamespace := dict }}
+{{- range $reads }}
+  {{- $rule := dict "apiGroups" (list (.apiGroup | default "")) "resources" .resources "verbs" (list "get" "list" "watch") }}
+  {{- with .names }}{{ $_ := set $rule "resourceNames" . }}{{ end }}
+  {{- $_ := set $rulesByNamespace .namespace (append (get $rulesByNamespace .namespace | default list) $rule) }}
+{{- end }}
+{{- range $namespace, $rules := $rulesByNamespace }}
+{{- include "purser.grant" (dict "root" $ "name" (print "purser-reads-" $name) "namespace" $namespace "rules" $rules "subjects" $readers) }}
+{{- end }}
+{{- end }}
+
+{{- range uniq $newNamespaces }}
+{{- include "purser.lastingNamespace" (dict "root" $ "name" .) }}
+{{- end }}

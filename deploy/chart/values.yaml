@@ -1,0 +1,56 @@
+# Install this chart in Argo CD's namespace. See docs/install.md.
+
+# The image that you built from Purser's Dockerfile, with its tag or digest.
+image: ""
+imagePullSecrets: []
+
+# The settings file: see docs/settings.md. The chart adds `argocd.namespace`.
+# The keys of the Secret `purser-files`, if you create one, are files in /etc/purser-files.
+settings:
+  tenancy: { mode: projects }
+  stores:
+    k8s: { type: kubernetes }
+  state: { namespace: purser-state }
+
+# By the name of an AppProject. Each gets a ServiceAccount, which may read what is listed and nothing else.
+#   red:
+#     namespaces: [red]        # every Secret and ConfigMap there
+#     createNamespaces: true   # if they do not exist yet; the chart never deletes them
+#     reads:                   # anything else; the namespace "*" is the whole cluster
+#       - { namespace: shared, resources: [configmaps], names: [cloud] }
+#       - { namespace: "*", apiGroup: storage.k8s.io, resources: [storageclasses] }
+projects: {}
+
+# The account of the repo-server's pod, under which the plugin and the gateway run.
+repoServerAccount: argocd-repo-server
+
+# Whether Applications also live outside Argo CD's namespace. Purser's rights on them are then cluster-wide.
+applicationsInAnyNamespace: false
+
+# Turn this off if something else makes the state's namespace.
+createStateNamespace: true
+
+watch:
+  enabled: true
+  replicas: 2
+  interval: 30s
+  extraArgs: []
+  env: []
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+  podAnnotations: {}
+  podLabels: {}
+  serviceAccountAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  # Set runAsUser to null where the platform assigns one.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 999
+    seccompProfile: { type: RuntimeDefault }
+
+# For a cluster that Argo CD only deploys to: the projects' accounts and rights, and nothing that runs.
+destination:
+  enabled: false
+  # Who Purser is there, as RBAC subjects. By default the chart makes the ServiceAccount `purser`, and a token for it.
+  subjects: []

@@ -1,0 +1,40 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: argocd-repo-server
+spec:
+  template:
+    spec:
+      containers:
+        # Named here so that it stays the first container.
+        - name: argocd-repo-server
+        - name: purser
+          image: purser
+          command: [/var/run/argocd/argocd-cmp-server]
+          env:
+            - { name: PURSER_CONFIG, value: /etc/purser/settings.yaml }
+            - name: ARGOCD_GRPC_MAX_SIZE_MB
+              valueFrom:
+                configMapKeyRef: { name: argocd-cmd-params-cm, key: reposerver.grpc.max.size, optional: true }
+          readinessProbe:
+            exec: { command: [test, -S, /home/argocd/cmp-server/plugins/purser.sock] }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 50m, memory: 128Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 999
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: purser-settings, mountPath: /etc/purser, readOnly: true }
+            - { name: purser-files, mountPath: /etc/purser-files, readOnly: true }
+            - { name: purser-account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
+            - { name: purser-settings, mountPath: /home/argocd/cmp-server/config/plugin.yaml, subPath: plugin.yaml }
+            - { name: plugins, mountPath: /home/argocd/cmp-server/plugins }
+            - { name: var-files, mountPath: /var/run/argocd }
+            - { name: purser-plugin-tmp, mountPath: /tmp }
+      volumes:
+        - { name: purser-plugin-tmp, emptyDir: { medium: Memory } }

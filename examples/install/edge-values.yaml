@@ -1,0 +1,3 @@
+destination: { enabled: true }
+projects:
+  red: { namespaces: [red], createNamespaces: true }

@@ -1,0 +1,192 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { admitRestricted, CHART, helm, IMAGE, installChart } from '../support/install.js';
+import { startKubernetes } from '../support/kubernetes.js';
+import { applicationIn, argoCdEnv, GENERATE, repositoryFile, secretOf, settingsIn } from '../support/projects.js';
+import { lacks, ROOT } from '../support/tools.js';
+import { find, parseObjects, secretValues, Workspace } from '../support/workspace.js';
+
+const EXAMPLE = parse(repositoryFile('examples/install/purser-values.yaml'));
+const AWKWARD = 'a: "b" \'c\' {{ fail "d" }} #e \\ $f\n---\n  g: [é';
+
+function render(values: object, program = 'helm') {
+  const args = ['template', 'purser', CHART, '--namespace=argocd'];
+  return parseObjects(helm(args, { values: { image: IMAGE, ...values }, program }));
+}
+
+/** Who may do what and where, whatever the roles are called. */
+function grantsIn(objects): string[] {
+  const lines = objects
+    .filter(({ roleRef }) => roleRef)
+    .flatMap(({ metadata: { namespace }, roleRef, subjects }) => {
+      const isIt = ({ kind, metadata }) =>
+        kind === roleRef.kind && metadata.name === roleRef.name && metadata.namespace === namespace;
+      return objects
+        .find(isIt)
+        .rules.flatMap(({ apiGroups, resources, resourceNames = 'all', verbs }) =>
+          subjects.map(
+            (who) =>
+              `${who.namespace}/${who.name} in ${namespace ?? '*'}: ${verbs} ${apiGroups}/${resources} ${resourceNames}`,
+          ),
+        );
+    });
+  return lines.sort();
+}
+
+describe.skipIf(lacks('helm', 'helm3'))('the chart', () => {
+  it('has the rights and the plugin definition of the plain files', () => {
+    const files = ['rbac', 'rbac-watch', 'rbac-cluster-secrets', '../examples/projects/red'];
+    const plain = grantsIn(files.flatMap((name) => parseObjects(repositoryFile(`deploy/${name}.yaml`))));
+    const objects = render({ ...EXAMPLE, settings: { argocd: { useClusterSecrets: true } } });
+
+    expect(grantsIn(objects)).toEqual(plain.map((line) => line.replace(' in *:', ' in argocd:')).sort());
+    expect(find(objects, 'ConfigMap').data['plugin.yaml']).toBe(repositoryFile('deploy/plugin.yaml'));
+  });
+
+  // `npm run schema` brings the file up to date.
+  it("checks the settings by Purser's own schema", async () => {
+    const path = join(CHART, 'values.schema.json');
+    const schema = JSON.parse(repositoryFile('deploy/chart/values.schema.json'));
+    const settings = repositoryFile('settings.schema.json');
+    const isNote = (key: string) => ['$schema', 'title', 'description'].includes(key);
+    schema.definitions.settings = JSON.parse(settings, (key, value) => (isNote(key) ? undefined : value));
+    const biome = join(ROOT, 'node_modules/.bin/biome');
+    const text = execFileSync(biome, ['format', `--stdin-file-path=${path}`], { input: JSON.stringify(schema) });
+
+    await expect(text.toString()).toMatchFileSnapshot(path);
+  });
+
+  it('grants to Purser itself in single mode, and on a destination only to the subjects named', () => {
+    const projects = { red: { namespaces: ['red'] } };
+    const single = render({ projects, settings: { tenancy: { mode: 'single' } }, watch: { enabled: false } });
+    const subjects = [{ kind: 'ServiceAccount', namespace: 'kube-system', name: 'manager' }];
+    const destination = render({ projects, image: '', destination: { enabled: true, subjects } });
+
+    expect(grantsIn(single)).toContain('argocd/argocd-repo-server in red: get,list,watch /secrets,configmaps all');
+    expect(JSON.stringify(single)).not.toMatch(/ServiceAccount","metadata|serviceaccounts\/token|purser-watch/);
+    expect(grantsIn(destination)).toEqual([
+      'argocd/purser-red in red: get,list,watch /secrets,configmaps all',
+      'kube-system/manager in argocd: create /serviceaccounts/token purser-red',
+    ]);
+    expect(destination).toHaveLength(5);
+  });
+
+  it.each([
+    [{ image: '' }, 'Set `image`'],
+    [{ project: {} }, "'project' not allowed"],
+    [{ settings: { tenancy: { secretIn: 'warn' } } }, "'secretIn' not allowed"],
+    [{ settings: { projects: { red: { option: {} } } } }, "'option' not allowed"],
+    [{ settings: { state: { namespace: 'argocd' } } }, 'a namespace of its own'],
+    [{ settings: { argocd: { namespace: 'syn' } } }, '--namespace syn'],
+    [{ settings: { helm: { repositories: [{ url: 'a', password: 'b' }] } } }, 'repositories.0.password would be kept'],
+    [{ projects: { 'Red Team': {} } }, 'does not match pattern'],
+    [{ projects: { watch: {} } }, 'would share the account argocd/purser-watch'],
+    [{ projects: { red: { namespaces: ['purser-state'] } } }, 'would open every Secret in purser-state'],
+    [{ projects: { red: { reads: [{ namespace: 'a', resources: ['secrets'], names: [] }] } } }, 'minItems'],
+  ])('refuses %j', (values, message) => {
+    expect(() => render(values)).toThrow(message);
+  });
+});
+
+describe.skipIf(lacks('helm', 'helm3', 'kube-apiserver', 'etcd', 'kubectl'))('the chart in a cluster', () => {
+  let kube: Awaited<ReturnType<typeof startKubernetes>>;
+  const workspace = new Workspace();
+  beforeAll(async () => {
+    kube = await startKubernetes();
+  });
+  afterAll(async () => {
+    await kube?.stop();
+    workspace.remove();
+  });
+
+  it.each(['helm', 'helm3'])('is valid with %s, and keeps text as text', async (program) => {
+    const namespace = program === 'helm' ? '1234' : 'true';
+    await kube.createNamespace(namespace);
+    const settings = { options: { cluster: AWKWARD }, timeoutSeconds: 40, state: { namespace: 'default' } };
+    const reads = [{ namespace: '*', apiGroup: 'storage.k8s.io', resources: ['storageclasses'], names: [AWKWARD] }];
+    const values = {
+      image: IMAGE,
+      settings,
+      applicationsInAnyNamespace: true,
+      createStateNamespace: false,
+      projects: { 123: { namespaces: ['kube-public'], reads }, no: {} },
+      watch: { podAnnotations: { note: AWKWARD }, extraArgs: [AWKWARD], env: [{ name: 'NOTE', value: AWKWARD }] },
+    };
+    const text = helm(['template', 'purser', CHART, `--namespace=${namespace}`], { values, program });
+    const { items } = JSON.parse(kube.apply(text, '--validate=strict', '--dry-run=server', '--output=json'));
+    const { template } = find(items, 'Deployment').spec;
+    const [{ args, env }] = (await admitRestricted(kube, template)).spec.containers;
+
+    expect([template.metadata.annotations.note, args.at(-1), env.at(-1).value]).toEqual([AWKWARD, AWKWARD, AWKWARD]);
+    expect(parse(find(items, 'ConfigMap').data['settings.yaml'])).toMatchObject({ ...settings, argocd: { namespace } });
+    expect(grantsIn(items)).toEqual(
+      expect.arrayContaining([
+        `${namespace}/purser-123 in *: get,list,watch storage.k8s.io/storageclasses ${AWKWARD}`,
+        `${namespace}/purser-watch in *: get,list,watch,patch argoproj.io/applications all`,
+        `${namespace}/argocd-repo-server in ${namespace}: create /serviceaccounts/token purser-no`,
+      ]),
+    );
+  });
+
+  it('lets a project read what it lists, restarts watch for new settings, and leaves the state behind', async () => {
+    const core = (path: string) => kube.api('GET', `/api/v1/namespaces/${path}`);
+    const checksum = async () =>
+      (await kube.api('GET', '/apis/apps/v1/namespaces/argocd/deployments/purser-watch')).spec.template.metadata
+        .annotations['checksum/settings'];
+    expect(installChart(kube, { image: IMAGE }, { flags: ['--create-namespace'] })).toContain('was not found');
+    const before = await checksum();
+    await kube.api('POST', '/api/v1/namespaces/argocd/serviceaccounts', { metadata: { name: 'argocd-repo-server' } });
+    const red = { ...EXAMPLE.projects.red, reads: [{ namespace: 'default', resources: ['secrets'], names: ['open'] }] };
+    expect(installChart(kube, { ...EXAMPLE, projects: { red } })).not.toContain('was not found');
+    expect(await checksum()).not.toBe(before);
+
+    for (const [namespace, name] of [
+      ['red', 'own'],
+      ['default', 'open'],
+      ['default', 'closed'],
+    ]) {
+      await kube.api('POST', `/api/v1/namespaces/${namespace}/secrets`, secretOf({ key: name }, name));
+    }
+    const env = {
+      ...settingsIn(workspace, (await core('argocd/configmaps/purser')).data['settings.yaml']),
+      ...argoCdEnv('red', 'shop', [{ name: 'cluster', string: 'in-cluster' }]),
+      KUBECONFIG: kube.kubeconfigFor({ token: await kube.tokenOf('argocd', 'argocd-repo-server') }),
+    };
+    const reading = (values: object) => applicationIn(workspace, secretOf(values), env);
+    const at = (path: string) => `ref+k8s://v1/Secret/${path}/key`;
+    const [secret] = await workspace.objects(
+      GENERATE,
+      reading({ own: at('red/own'), open: at('default/open'), made: 'ref+generated://made' }),
+    );
+    expect(secretValues(secret)).toEqual({ own: 'own', open: 'open', made: expect.stringMatching(/^\w{32}$/) });
+    expect(await workspace.failure(GENERATE, reading({ closed: at('default/closed') }))).toContain('denied');
+
+    helm(['uninstall', 'purser', '--namespace=argocd'], kube);
+    expect(await core('argocd/configmaps/purser')).toBeUndefined();
+    expect((await core('purser-state/secrets?labelSelector=purser/record=ledger')).items).toHaveLength(1);
+    for (const { status, metadata } of [await core('purser-state'), await core('red')]) {
+      expect(status.phase).toBe('Active');
+      expect(metadata.annotations['argocd.argoproj.io/sync-options']).toBe('Prune=false,Delete=false');
+    }
+  });
+
+  it("makes a destination's account, which may act as the projects and do nothing else", async () => {
+    const values = { destination: { enabled: true }, projects: { red: { namespaces: ['default'] } } };
+    installChart(kube, values, { namespace: 'edge', flags: ['--create-namespace'], program: 'helm3' });
+    const may = async (name: string, resourceAttributes: object) => {
+      const spec = { user: `system:serviceaccount:edge:${name}`, resourceAttributes };
+      return (await kube.api('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec })).status.allowed;
+    };
+    const token = { namespace: 'edge', verb: 'create', resource: 'serviceaccounts', subresource: 'token' };
+    const secrets = { namespace: 'default', verb: 'get', resource: 'secrets' };
+
+    expect(await kube.api('GET', '/api/v1/namespaces/edge/secrets/purser-token')).toBeDefined();
+    expect([await may('purser', { ...token, name: 'purser-red' }), await may('purser-red', secrets)]).toEqual([
+      true,
+      true,
+    ]);
+    expect([await may('purser', { ...token, name: 'default' }), await may('purser', secrets)]).toEqual([false, false]);
+  });
+});
