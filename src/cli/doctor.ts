@@ -53,7 +53,12 @@ export async function run(args: string[]): Promise<number> {
 
   const paths = positionals.length > 0 || flags.live ? positionals : ['.'];
   const setup = findSetup(paths.filter((path) => path !== '-'));
-  if (paths.includes('-')) addFile(setup, '(standard input)', await readStandardInput());
+  if (paths.includes('-')) {
+    const content = await readStandardInput();
+    if (content.length === 0)
+      throw new PurserError('input', 'the standard input is empty', 'Check the command before the pipe.');
+    addFile(setup, '(standard input)', content);
+  }
 
   using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags);
   const visit = flags.live ? await visitCluster(setup, flags) : undefined;
