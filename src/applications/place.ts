@@ -8,6 +8,7 @@ export class YamlText {
   /** The documents that are not empty. */
   readonly documents: Place[];
   #outlines: Outline[] | undefined;
+  #embedded: Map<string, Place[]> | undefined;
 
   /** Throws if `text` is not YAML. `host` is the string that holds it, if it is not the whole file. */
   constructor(
@@ -25,6 +26,18 @@ export class YamlText {
     return [{ line: root.children[0]?.line ?? root.line, node: root }, ...followPath(this.text, root, path)];
   }
 
+  /** Each string is parsed once, so that its values can be told apart by identity. */
+  documentsIn(host: Place, text: string): Place[] {
+    const key = JSON.stringify([host.document.index, host.path]);
+    this.#embedded ??= new Map();
+    try {
+      if (!this.#embedded.has(key)) this.#embedded.set(key, new YamlText(this.file, text, host).documents);
+    } catch (error) {
+      if (!(error instanceof PurserError)) throw error;
+    }
+    return this.#embedded.get(key) ?? [];
+  }
+
   /** The file's line, counted from 1, for a line of this text, counted from 0. */
   lineInFile(line: number): number {
     return this.host ? this.host.lineWithin(line) : line + 1;
@@ -40,8 +53,6 @@ export interface Document {
 
 /** A path in a document, and the value there, if any. */
 export class Place {
-  #embedded: Place[] | undefined;
-
   constructor(
     readonly document: Document,
     readonly path: Path,
@@ -60,7 +71,8 @@ export class Place {
   /** The lines of the document's start and of each key on the way here, through any strings that hold YAML. */
   get lines(): number[] {
     const { yaml } = this.document;
-    return [...(yaml.host?.lines ?? []), ...this.#steps().map(({ line }) => yaml.lineInFile(line))];
+    const own = this.#steps().map(({ line }) => yaml.lineInFile(line));
+    return yaml.host ? [...yaml.host.lines, ...own.slice(1)] : own;
   }
 
   /** The file's line for a line of this string, counted from 0. Only a `|` block keeps its lines apart. */
@@ -106,13 +118,7 @@ export class Place {
 
   /** The documents in this string; none if it is no string, or not YAML. */
   embedded(): Place[] {
-    try {
-      this.#embedded ??= typeof this.value === 'string' ? new YamlText(this.file, this.value, this).documents : [];
-    } catch (error) {
-      if (!(error instanceof PurserError)) throw error;
-      this.#embedded = [];
-    }
-    return this.#embedded;
+    return typeof this.value === 'string' ? this.document.yaml.documentsIn(this, this.value) : [];
   }
 
   #steps(): Step[] {

@@ -4,6 +4,7 @@ import { diagnosis, found, withSource } from '../../test/support/doctor.js';
 import { findSetup } from '../applications/find.ts';
 import { CATALOG } from './catalog.ts';
 import { examine } from './examine.ts';
+import { LIVE_CATALOG } from './live/catalog.ts';
 import { reportAsText, wantsColour } from './report.ts';
 
 const FAULTY = withSource('helm:\n  values: |\n    password: hunter2\n    token: hunter3');
@@ -66,8 +67,10 @@ it('the examples are clean, together and each on its own', async () => {
   for (const { file } of setup.files) expect(await examine(findSetup([file]))).toEqual([]);
 });
 
-it('docs/doctor.md lists every id with its severity, and no other', () => {
+it('docs/doctor.md lists every id that needs no cluster, with its severity, and no other', () => {
   const rows = readFileSync('docs/doctor.md', 'utf8').matchAll(/^\| `([\w-]+)` +\| (error|warning|note)\b/gm);
-  const expected = Object.entries(CATALOG).map(([id, { severity }]) => `${id} ${severity}`);
+  const expected = Object.entries(CATALOG)
+    .filter(([id]) => !(id in LIVE_CATALOG))
+    .map(([id, { severity }]) => `${id} ${severity}`);
   expect([...rows].map(([, id, severity]) => `${id} ${severity}`).sort()).toEqual(expected.sort());
 });

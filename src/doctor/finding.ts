@@ -1,4 +1,4 @@
-import type { Place } from '../applications/place.ts';
+import type { Document, Place } from '../applications/place.ts';
 import type { Application } from '../applications/setup.ts';
 import { formatYaml } from '../yaml/format.ts';
 import type { Path, Value } from '../yaml/value.ts';
@@ -27,10 +27,11 @@ export interface Fix {
   text: string;
   /** The corrected YAML. With `path`, it is the key or the list item there, and replaces it. */
   yaml?: string;
-  /** In the document, or in the YAML of the string that the fault is in. */
   path?: Path;
   /** What is to be taken out. */
   remove?: Path[];
+  /** What the paths start from, which may be the YAML inside a string. Not reported. */
+  document?: Document;
 }
 
 export interface Details {
@@ -72,10 +73,10 @@ export function finding(id: FindingId, where: Place | string, subject: Subject |
 
 /** A fix that puts `value` at `place`. */
 export function replaceWith(text: string, place: Place, value: Value): Fix {
-  const { key, path } = place;
-  return { text, path, yaml: formatYaml(typeof key === 'string' ? { [key]: value } : [value]) };
+  const { key, path, document } = place;
+  return { text, path, document, yaml: formatYaml(typeof key === 'string' ? { [key]: value } : [value]) };
 }
 
 export function removal(text: string, ...places: Place[]): Fix {
-  return { text, remove: places.map(({ path }) => path) };
+  return { text, remove: places.map(({ path }) => path), document: places[0]?.document };
 }

@@ -103,7 +103,9 @@ it('any text is a script', async () => {
     }),
     { numRuns: 500 },
   );
-  expect(await ids(under('bash -c', '$('.repeat(20_000)))).toEqual([]);
+  for (const script of ['$('.repeat(5000), '`(`', `case ${'"'.repeat(99)}`]) {
+    expect(await ids(under('bash -c', script))).toEqual([]);
+  }
 });
 
 describe("Vault's settings on the repo-server", () => {

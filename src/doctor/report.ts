@@ -26,7 +26,11 @@ export function reportAsText(diagnosis: Diagnosis, isColoured: boolean): string 
 
 export function reportAsJson({ findings, silenced, setup, cluster }: Diagnosis): string {
   const report = {
-    findings: findings.map(({ origin: _, ...finding }) => finding),
+    findings: findings.map((finding) => ({
+      ...finding,
+      origin: undefined,
+      fix: { ...finding.fix, document: undefined },
+    })),
     summary: {
       ...Object.fromEntries(SEVERITIES.map((severity) => [`${severity}s`, countOf(findings, severity)])),
       silenced,

@@ -46,7 +46,7 @@ export async function cured(text, options, rounds = 8) {
   if (!first) return text;
   if (rounds === 0) throw new Error(`${first.id} is not cured by its fix:\n${text}`);
   const { path, yaml, remove = [] } = first.fix;
-  const changed = edit(first.origin.place.document, (document) => {
+  const changed = edit(first.fix.document, (document) => {
     if (path) document.setIn(path, document.createNode(Object.values(parse(yaml))[0]));
     for (const each of remove) document.deleteIn(each);
   });

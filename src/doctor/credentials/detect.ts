@@ -15,7 +15,7 @@ const ABOUT =
 /** A block that says where credentials are. */
 const POINTING = /existing|(ref|keys|keynames?|mappings?|from|fromsecret|selector|labels|encrypteddata)$/i;
 
-const NAME = /^[A-Za-z]+\d{0,2}([-_./]+([A-Za-z]+\d{0,2}[a-z]?|\d{1,4}))*$/;
+const NAME = /^[A-Za-z]+\d{0,2}([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
 const KEY_NAME = /(^| )(password|pass|key|token|secret|credentials?|value|config|url|uri|crt|json|yaml|id)$/;
 const NO_CREDENTIAL = [
   /^(true|false|yes|no|on|off|null|nil|none|auto|enabled|disabled|required|optional|\[\]|\{\}|""|''|[|>][-+]?|\d{1,3}|\d+[smhd])$/i,
@@ -23,7 +23,7 @@ const NO_CREDENTIAL = [
   /\{\{|\$\{|\$\(|\$__|%\(|^\$[A-Z_][A-Z\d_]*$|^\$[\w-]+[.:][\w.:-]+$|^<.*>$|^(__|%|@@?|#\{).*(__|%|@|\}#?)$/s,
   /^(change|replace|fill|set)[-_ ]?(me|it|this|in)|^(your|insert)[-_ ]|^(todo|tbd|redacted|dummy|example|unused|not[-_ ]?(set|used))$|placeholder|^(x+|\*+|\.+|-+)$/i,
   // Where it is kept.
-  /^(\.{0,2}\/[a-z_.][\w.-]*){2,}$|^(vault|arn|env|file|secret|secrets|sm|ssm|op|gcpsm|awssm|azurekv|keyvault|k8s|https?):[\w/]|^os\.environ\//,
+  /^\.{0,2}(\/[a-z_.][\w.-]*){2,}$|^(vault|arn|env|file|secret|secrets|sm|ssm|op|gcpsm|awssm|azurekv|keyvault|k8s|https?):[\w/]|^os\.environ\//,
   // Encrypted or hashed.
   /^ENC[[(]|^\$(2[abxy]?|[156]|apr1|argon2\w*|pbkdf2[\w-]*)\$|^\$ANSIBLE_VAULT|^\{(cipher|S?SHA\w*)\}|^Ag[A-Za-z\d+/]{300}|^-----BEGIN (?!.*PRIVATE)/,
 ];

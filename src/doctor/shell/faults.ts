@@ -1,5 +1,5 @@
 // What is wrong with a plugin's command, and the command with all of it put right.
-import { applyOptions, type Invocation, programLine } from './invocation.ts';
+import { applyOptions, type Invocation, programLine, scriptOf } from './invocation.ts';
 import type { ShellCommand, Word } from './parse.ts';
 
 export interface Fault {
@@ -20,7 +20,9 @@ const BLOCK_END = /^(else|elif|fi|done|esac|\})$/;
 const GENERATOR = /(^|\/)(argocd-vault-plugin|avp|purser)$/;
 const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
 
-export function faultsOf({ lists, processSubstitutions, shell }: Invocation): Fault[] {
+export function faultsOf(invocation: Invocation): Fault[] {
+  const { lists, processSubstitutions, shell } = invocation;
+  const readsStatus = scriptOf(invocation).includes('$?');
   const faults: Fault[] = [];
   const [substitution] = processSubstitutions;
   if (substitution !== undefined && /^(da)?sh$/.test(shell?.name ?? '')) {
@@ -35,7 +37,7 @@ export function faultsOf({ lists, processSubstitutions, shell }: Invocation): Fa
     if (program === 'set') applyOptions(args, options);
     const found = [
       options.has('pipefail') ? undefined : hiddenByPipe(list, index),
-      list === lists[0] ? ignoredFailure(list, index, options) : undefined,
+      list === lists[0] ? ignoredFailure(list, index, readsStatus || options.has('errexit')) : undefined,
       wrongInput(command, list[index - 1]?.joiner === '|'),
     ];
     faults.push(...found.filter((fault) => fault !== undefined));
@@ -52,7 +54,7 @@ function hiddenByPipe(list: ShellCommand[], index: number): Fault | undefined {
 }
 
 /** Looks at the last command of a pipeline that renders. */
-function ignoredFailure(list: ShellCommand[], index: number, options: Set<string>): Fault | undefined {
+function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean): Fault | undefined {
   const [command, next] = [list[index] as ShellCommand, list[index + 1]];
   const renderer = pipelineUpTo(list, index).find((each) => RENDERER.test(programLine(each).join(' ')));
   if (!renderer || !next || isCondition(list, index)) return undefined;
@@ -64,7 +66,6 @@ function ignoredFailure(list: ShellCommand[], index: number, options: Set<string
     const message = `a failure of ${nameOf(renderer)} is turned into success by ||`;
     return { ...fault, message, edits: [{ start: command.end, end: next.end, text: '' }] };
   }
-  const isChecked = options.has('errexit') || list.some(({ words }) => words.some(({ text }) => text.includes('$?')));
   const isLast = BLOCK_END.test(next.keywords[0] ?? '') || following === 'exit';
   if (command.joiner !== ';' || isChecked || isLast) return undefined;
   return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };

@@ -32,7 +32,7 @@ const REDIRECTION = /(?:\d*(?:<<<|<<-?|>>|[<>]&|>\||[<>](?!\())|&>>?)[ \t]*/y;
 const ASSIGNMENT = /[A-Za-z_]\w*\+?=/y;
 /** Arithmetic and the tests of `[[ ]]` use `|` and `<(` for other things. */
 const OPAQUE = /\$?\(\((?:[^()]|\([^()]*\))*\)\)|\[\[\s.*?\s\]\]|\$\{[^}]*\}/y;
-const CASE_HEAD = /case\s+(?:"[^"\n]*"|\S)+\s+in\s/y;
+const CASE_HEAD = /case\s+(?:"[^"\n]*"|[^\s"])+\s+in\s/y;
 const CASE_PATTERN = /(?:\s|#.*\n)*(?!esac\b)[^\s)][^)\n]*\)/y;
 const MAX_NESTING = 50;
 
@@ -67,7 +67,7 @@ class Parser implements Script {
     while (depth < MAX_NESTING) {
       this.#take(BLANK);
       const next = this.text[this.#position];
-      if (next === undefined || (next === closer && subshells === 0)) break;
+      if (next === undefined || (next === closer && (closer === '`' || subshells === 0))) break;
       const joiner = this.#take(JOINER);
       if (joiner) {
         if (joiner === ')') subshells = Math.max(0, subshells - 1);
@@ -76,7 +76,9 @@ class Parser implements Script {
         if (joiner === ';;') this.#take(CASE_PATTERN);
       } else if (command.words.length === 0 && this.#take(CASE_HEAD)) this.#take(CASE_PATTERN);
       else if (next === '(') {
-        if (!this.#take(OPAQUE)) [subshells, this.#position] = [subshells + 1, this.#position + 1];
+        if (this.#take(OPAQUE)) continue;
+        subshells++;
+        this.#position++;
       } else this.#addWord(command, closer, depth);
     }
     finish('');
