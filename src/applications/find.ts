@@ -67,7 +67,7 @@ export function addFile(setup: Setup, file: string, content: Buffer | string): S
     }
   } catch (error) {
     if (!(error instanceof PurserError)) throw error;
-    const isTemplate = /^[^'"#\n]*\{\{/m.test(text);
+    const isTemplate = /(?<![^\n])[^'"#\n]*\{\{/.test(text);
     setup.passedOver.push(
       isTemplate ? { file, reason: 'helm-template' } : { file, reason: 'not-yaml', detail: error.message },
     );

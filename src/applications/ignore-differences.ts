@@ -28,7 +28,7 @@ export interface Rule {
   hasManagers: boolean;
 }
 
-const JQ_STEP = /\.([A-Za-z_]\w*)\??|\."([^"\\]*)"\??|\.?\[\s*(?:"([^"\\]*)"|(\d+))?\s*\]\??/y;
+const JQ_STEP = /\.([A-Za-z_]\w*)\??|\."([^"\\]*)"\??|\.?\[\s*(?:(?:"([^"\\]*)"|(\d+))\s*)?\]\??/y;
 
 export function rulesOf(spec: Place): Rule[] {
   return spec.items('ignoreDifferences').map((place) => {

@@ -125,6 +125,8 @@ async function templateChart(source: HelmSource, { repository, tenant }: Pass, s
   const outcome = await (await new HelmTemplate(chart, source, tenant, scratch).prepare(values))();
   if ('output' in outcome) return readHelmOutput(outcome.output);
   // Helm quotes values, and those of an Application may be credentials in the clear.
-  const place = /[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?/.exec(outcome.complaint.replaceAll(/\S*purser-\S*/g, ''))?.[0];
+  const place = /(?<![\w./-])[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?/.exec(
+    outcome.complaint.replaceAll(/(?<!\S)\S*purser-\S*/g, ''),
+  )?.[0];
   throw cannotRender(`helm template fails${place ? ` at ${place}` : ''}`);
 }

@@ -2,7 +2,9 @@
 import { expect, test } from 'vitest';
 import { failuresOf } from '../errors/error.ts';
 import { parseJson } from '../yaml/json.ts';
+import { typePlainScalar } from '../yaml/scalars.ts';
 import { skimYaml } from '../yaml/skim.ts';
+import { cutKapitan } from './kapitan.ts';
 import { parseModifier } from './modifiers.ts';
 import { foundIn } from './reference.ts';
 import { scan } from './scan.ts';
@@ -38,6 +40,15 @@ test.each(PIECES)('skimming gives up on broken YAML after a megabyte of %j', (pi
   for (const start of ['', 'a: b', 'a: "', 'a: |\n b', 'a: b\n c']) {
     expect(skimYaml(`${start}${flood(piece)}: : ]\n]`)).toBeUndefined();
   }
+});
+
+test.each(['?{vaultkv:', '?{vaultkv:a|', '?{'])('%s and an endless word do not overflow the stack', (start) => {
+  const found = foundIn(cutKapitan(`${start}${flood('a', 10_000_000)}€ ?{vaultkv:a}`, true));
+  expect(found.at(-1)?.text).toBe('?{vaultkv:a}');
+});
+
+test('an endless number is text', () => {
+  expect(typePlainScalar(`.1${flood('_1', 16_000_000)}`)).toBeTypeOf('string');
 });
 
 test('a JSON string with six million escapes is read, and its neighbours too', () => {

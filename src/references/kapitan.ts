@@ -5,13 +5,16 @@ import { cut, invalidReference, type Part, type Reference, tryParse } from './re
 export const KAPITAN_TYPES = 'vaultkv|vaulttransit|base64|plain|env|gpg|awskms|gkms|azkms';
 
 const WORD = String.raw`\p{L}\p{N}_`;
-const tagOf = (type: string): RegExp => new RegExp(String.raw`\?\{(${type}):([${WORD}.@=/:-]+)(\|[^\s{}]*)?\}`, 'gu');
+/** With Unicode classes, a longer run overflows the stack of a regular expression. */
+const RUN = '{1,100000}';
+const tagOf = (type: string): RegExp =>
+  new RegExp(String.raw`\?\{(${type}):([${WORD}.@=/:-]${RUN})(\|(?:[^\s{}]${RUN})?)?\}`, 'gu');
 let tags: { known: RegExp; any: RegExp } | undefined;
 
 /** With `anyType`, a tag of a type that Kapitan lacks is an error, as it is there, and not ordinary text. */
 export function cutKapitan(text: string, anyType = false): Part[] {
   if (!text.includes('?{')) return [text];
-  tags ??= { known: tagOf(KAPITAN_TYPES), any: tagOf(`[${WORD}]+`) };
+  tags ??= { known: tagOf(KAPITAN_TYPES), any: tagOf(`[${WORD}]${RUN}`) };
   return cut(text, anyType ? tags.any : tags.known, ([tag, type = '', body = '', functions]) => [
     // An embedded tag carries the value itself.
     { ...tryParse(tag, () => parseKapitan(tag, type, body, functions)), isHidden: body.includes(':embedded') },

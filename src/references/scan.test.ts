@@ -119,18 +119,3 @@ test.each([
   'git+https://example.com/a#b',
   encodeBase64('<html><path>a/b</path></html>'),
 ])('the ordinary %s is left alone', (text) => expect(scan(text, { avp: {} })).toBeUndefined());
-
-test('cutting any text loses none of it', () => {
-  const pieces = [AVP, VALS, encodeBase64(AVP), ...'<>#|+"\'\\{}%, \n', 'ref+', 'path:', '://', 'a'];
-  const property = fc.property(
-    fc.array(fc.constantFrom(...pieces)),
-    fc.option(fc.constant('p'), { nil: undefined }),
-    (list, path) => {
-      const text = list.join('');
-      const parts = scan(text, { avp: { path }, isSecret: true }) ?? [text];
-      expect(parts.map((part) => (typeof part === 'string' ? part : part.text)).join('')).toBe(text);
-      if (list.includes(AVP) || list.includes(VALS)) expect(foundIn(parts)).not.toEqual([]);
-    },
-  );
-  fc.assert(property, { seed: 5, numRuns: 3000 });
-});

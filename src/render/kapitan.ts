@@ -67,7 +67,7 @@ function storeFor({ address, namespace }: RefFile, { stores = {} }: Settings): s
 function canonical(address: string): string {
   if (!/^https?:/i.test(address) || !URL.canParse(address)) return '';
   const { origin, pathname } = new URL(address);
-  return origin + pathname.replace(/\/+$/, '');
+  return origin + pathname.replace(/(?<!\/)\/+$/, '');
 }
 
 function trimSlashes(namespace = ''): string {

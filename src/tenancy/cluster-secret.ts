@@ -23,7 +23,7 @@ export function readClusterSecret(secret: ValueMap, env: Environment): ClusterSe
     return encoded ? Buffer.from(encoded, 'base64') : undefined;
   };
   const endpoint = {
-    server: server.replace(/\/+$/, ''),
+    server: server.replace(/(?<!\/)\/+$/, ''),
     proxy: textAt(settings, 'proxyUrl') || undefined,
     tls: {
       ca: pem('caData'),

@@ -23,7 +23,7 @@ interface Names {
 }
 
 export function isNamed({ name, server }: Names, nameOrServer: string): boolean {
-  return name === nameOrServer || server?.replace(/\/+$/, '') === nameOrServer.replace(/\/+$/, '');
+  return name === nameOrServer || server?.replace(/(?<!\/)\/+$/, '') === nameOrServer.replace(/(?<!\/)\/+$/, '');
 }
 
 export function isManagementCluster(nameOrServer: string): boolean {

@@ -6,8 +6,17 @@ import { argoCdNamespace } from './project.ts';
 
 /** Whether `text` matches `pattern`, in which `*` stands for anything. */
 export function matchesPattern(pattern: string, text: string): boolean {
-  const literals = pattern.split('*').map((piece) => piece.replace(/[^\w]/g, '\\$&'));
-  return new RegExp(`^${literals.join('.*')}$`, 's').test(text);
+  const [first = '', ...inner] = pattern.split('*');
+  const last = inner.pop();
+  if (last === undefined) return text === first;
+  // The earliest place for each piece is never a worse choice, so nothing is tried twice.
+  let position = first.length;
+  for (const piece of inner) {
+    const at = text.indexOf(piece, position);
+    if (at < 0) return false;
+    position = at + piece.length;
+  }
+  return text.startsWith(first) && text.endsWith(last) && position <= text.length - last.length;
 }
 
 export function isProtectedSecret(settings: Settings, namespace: string, name: string): boolean {

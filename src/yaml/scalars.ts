@@ -11,7 +11,7 @@ const WORDS = new Map<string, boolean | number | null>([
 ]);
 const INTEGER = /^([-+]?)(0[xX][\da-fA-F]+|0[oO][0-7]+|0[bB][01]+|0[0-7]*|[1-9]\d*)$/;
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?$/;
-const FLOAT_FROM_DOT = /^\.\d+(_\d+)*([eE][-+]?\d+(_\d+)*)?$/;
+const FLOAT_FROM_DOT = /^\.\d+(_\d+){0,999}([eE][-+]?\d+(_\d+){0,999})?$/;
 
 function spellings<T>(words: string, meaning: T): [string, T][] {
   return words.split(' ').map((word) => [word, meaning]);

@@ -24,12 +24,11 @@ export async function rewriteParameters(
   written: readonly Message[],
   inputs: Inputs,
 ): Promise<{ parameters: Message[]; subtrees: ValueMap[] }> {
-  const isSuperseded = (parameter: Message, index: number): boolean =>
-    written.slice(index + 1).some((later) => later.text(ENTRY.name) === parameter.text(ENTRY.name));
+  const lastOf = new Map(written.map((parameter, index) => [parameter.text(ENTRY.name), index]));
   const results = await Promise.all(
     written.map(async (parameter, index): Promise<Rewritten> => {
       if (!holdsMarker(parameter.text(ENTRY.value))) return { parameter };
-      return isSuperseded(parameter, index) ? {} : rewriteParameter(parameter, inputs);
+      return lastOf.get(parameter.text(ENTRY.name)) === index ? rewriteParameter(parameter, inputs) : {};
     }),
   );
   return {

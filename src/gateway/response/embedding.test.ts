@@ -11,6 +11,11 @@ function embed(text: string, value: string): Content {
 }
 
 describe('withEmbeddingChecks', () => {
+  it('limits the references on one line, and not those in a text', () => {
+    expect(() => embed('ref+a://b+ '.repeat(1001), 'a')).toThrow('more than 1000 references');
+    expect(embed('a: ref+a://b+\n'.repeat(1001), 'a')).toBe('a');
+  });
+
   it.each([
     ["password: '%'\n", "it's"],
     ["export PASSWORD='%'\n", "it's"],

@@ -8,16 +8,25 @@ import type { Content, Part } from '../../references/reference.ts';
 import { parseYaml } from '../../yaml/parse.ts';
 import { isMap } from '../../yaml/value.ts';
 
-const AFTER_YAML_KEY = /^\s*(?:- +)*(?:[^\s:]+: +|- +)(.*)$/;
+const AFTER_YAML_KEY = /^\s*(?:- +){0,200}(?:[^\s:]+: +|- +)(.*)$/s;
 const IN_SINGLE_QUOTES = /(?:^|[\s=:,([])'[^']*$/;
+/** Each check reads its whole line. */
+const MAX_ON_A_LINE = 1000;
 
 /** `parts`, in which each reference refuses a value that does not fit the text around it. */
 export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
-  let line = '';
+  let [line, onLine] = ['', 0];
   return parts.map((part, index) => {
     const before = line;
-    line = typeof part === 'string' ? (line + part).slice((line + part).lastIndexOf('\n') + 1) : `${line}x`;
-    if (typeof part === 'string') return part;
+    if (typeof part === 'string') {
+      const start = part.lastIndexOf('\n') + 1;
+      [line, onLine] = start > 0 ? [part.slice(start), 0] : [line + part, onLine];
+      return part;
+    }
+    line += 'x';
+    if (++onLine > MAX_ON_A_LINE) {
+      throw new PurserError('limit', `one line holds more than ${MAX_ON_A_LINE} references`, 'Break it into lines.');
+    }
     if ('parts' in part) return { ...part, parts: withEmbeddingChecks(part.parts) };
     if (part.reference instanceof PurserError || before === '') return part;
 

@@ -86,7 +86,9 @@ function childrenOf(node: Value): Value[] {
 function compare(left: Value | undefined, operator: string | undefined, right: Value | undefined): boolean {
   if (left === undefined || operator === undefined) return left !== undefined;
   if (operator === '==' || operator === '!=') return (left === right) === (operator === '==');
-  if (left === null || right === null || right === undefined || typeof left !== typeof right) return false;
+  // Maps and lists have no order. JavaScript would make text of them, by a key named toString if there is one.
+  if (typeof left === 'object' || typeof right === 'object' || right === undefined || typeof left !== typeof right)
+    return false;
   return (operator.endsWith('=') && left === right) || (operator.startsWith('<') ? left < right : left > right);
 }
 

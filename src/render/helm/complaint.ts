@@ -6,10 +6,10 @@ import type { HelmOutcome } from '../../sources/helm/template.ts';
 import { helmName, isTemplate } from '../../stable/chart.ts';
 import { conceal, type Datum } from '../exposure.ts';
 
-const PLACE = /[\w.-]+\/(?:charts\/[\w.-]+\/)*templates\/[\w./-]+(?::\d+)?/g;
+const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]+(?::\d+)?/g;
 
 export function helmFailed(complaint: string): PurserError {
-  const message = complaint.replace(/^Error: /, '').replace(/\s*Use --debug flag.*/, '');
+  const message = complaint.replace(/^Error: /, '').replace(/(?<!\s)\s*Use --debug flag.*/, '');
   return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.');
 }
 

@@ -1,17 +1,21 @@
+import { PurserError } from '../../errors/error.ts';
 import { holdsMarker } from '../../references/markers.ts';
 import type { HelmParameter, HelmSource } from '../../sources/source.ts';
 import { formatJson } from '../../yaml/json.ts';
+import { MAX_DEPTH } from '../../yaml/limits.ts';
 import { isMap, type Path, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
 import type { Layer } from './layers.ts';
+
+const STEP = /\[(\d{1,4})\]|((?:\\.|[^.[\\])+)/g;
+const LONGEST_NAME = 65_536;
 
 /**
  * One parameter for each name, and one for each item of a `{list}` that holds references. Items would be merged
  * into a list from the value files, so a layer empties that first.
  */
 export function normalizeParameters(source: HelmSource): { parameters: HelmParameter[]; listLayers: Layer[] } {
-  const last = source.parameters.filter(
-    ({ name }, index, all) => all.findLastIndex((each) => each.name === name) === index,
-  );
+  const lastOf = new Map(source.parameters.map(({ name }, index) => [name, index]));
+  const last = source.parameters.filter(({ name }, index) => lastOf.get(name) === index);
   const listLayers: Layer[] = [];
   const parameters = last.flatMap((parameter) => {
     const { name, value } = parameter;
@@ -33,9 +37,11 @@ export function listItemsOf(value: string): string[] | undefined {
 
 /** The path that a `--set` name stands for: `a.b[0].c`, with `\.` for a dot in a key. */
 export function parseParameterName(name: string): Path {
-  return [...name.matchAll(/\[(\d{1,4})\]|((?:\\.|[^.[\\])+)/g)].map(([, index, key = '']) =>
-    index === undefined ? key.replace(/\\(.)/g, '$1') : Number(index),
-  );
+  const steps = name.length > LONGEST_NAME ? undefined : [...name.matchAll(STEP)];
+  if (!steps || steps.length > MAX_DEPTH) {
+    throw new PurserError('limit', 'the name of a Helm parameter is too long or too deep', 'Shorten it.');
+  }
+  return steps.map(([, index, key = '']) => (index === undefined ? key.replace(/\\(.)/g, '$1') : Number(index)));
 }
 
 /** `node` with `value` at `path`, as `--set` would leave it. */

@@ -112,7 +112,7 @@ function joinWritten(log: string, folder: string): string {
   );
   const documents = [...ordered, ...[...unread.values()].flat()].map((text) => text ?? '');
   // On standard output, Helm trims the last document before the hooks.
-  const last = documents.findLastIndex((text) => !/^[^#\n]*helm\.sh\/hook["']? *:/m.test(text));
+  const last = documents.findLastIndex((text) => !/(?<![^\n])[^#\n]*helm\.sh\/hook["']? *:/.test(text));
   return (last < 0 ? ['\n', ...documents] : documents.with(last, `${documents[last]?.trimEnd()}\n`)).join('');
 }
 

@@ -89,7 +89,7 @@ function isOneToken(text: string, varied: string, units: readonly Unit[]): boole
     ),
   );
   const natures = units.map(({ nature }) => nature).filter((nature) => nature !== 'time');
-  const hasFixedEnd = text.length > 8 && varied.endsWith(text.replace(/=+$/, '').slice(-4));
+  const hasFixedEnd = text.length > 8 && varied.endsWith(text.replace(/(?<!=)=+$/, '').slice(-4));
   return (
     natures.length > 0 &&
     natures.every(isPassword) &&

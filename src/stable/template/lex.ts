@@ -1,4 +1,5 @@
 // Finds the actions of a Go template, and the tokens in each. It knows no more grammar than rewriting needs.
+import { PurserError } from '../../errors/error.ts';
 
 export interface Token {
   /** A `word` is a function name or a keyword; a variable or a field of the same name is `other`. */
@@ -31,6 +32,16 @@ export function sourceOf({ tokens, lead }: Action): string {
 
 /** The actions of `template`, without comments. Undefined if it is malformed, which Helm will then report. */
 export function lexActions(template: string): Action[] | undefined {
+  try {
+    return readActions(template);
+  } catch (error) {
+    // A token of millions of characters overflows the stack of a regular expression.
+    if (!(error instanceof RangeError)) throw error;
+    throw new PurserError('limit', 'a string or a name in a template is too long', 'Move it into a file of the chart.');
+  }
+}
+
+function readActions(template: string): Action[] | undefined {
   const actions: Action[] = [];
   for (let position = 0; ; ) {
     OPENING.lastIndex = position;

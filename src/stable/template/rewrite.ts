@@ -1,4 +1,6 @@
 // Sends the impure calls of one template through Purser's helpers. Everything else stays, byte for byte and line for line.
+import { PurserError } from '../../errors/error.ts';
+import { MAX_DEPTH } from '../../yaml/limits.ts';
 import { type Action, sourceOf, type Token } from './lex.ts';
 
 /** A place in a template that has been rewritten. */
@@ -52,10 +54,13 @@ export function rewriteTemplate(
 
   forEachAction(actions, (action, blocks) => {
     const { tokens } = action;
+    let source: string | undefined;
+    let ends: number[] | undefined;
     /** Registers a site, and returns the arguments for `dict` that describe it to a helper. */
     const describe = (name: string, token: Token): string => {
       const id = `${prefix}.${token.start}`;
-      sites.push({ id, name, source: `${sourceOf(action)} ${name}`, definition: definitionOf(blocks) });
+      source ??= sourceOf(action);
+      sites.push({ id, name, source: `${source} ${name}`, definition: definitionOf(blocks) });
       if (!leadsToDraw) return `"site" "${id}"`;
       const inScope = blocks.slice(
         Math.max(
@@ -81,7 +86,8 @@ export function rewriteTemplate(
       const suffix = handOver(token.text, describe(token.text, token), `$purser_${calls++}`);
       const hasField = next?.start === token.end && next.text.startsWith('.');
       if (startsCommand(tokens, index) && !hasField) {
-        edits.add({ ...token, text: 'list' }).add(insertion(commandEnd(tokens, index), suffix));
+        ends ??= commandEnds(tokens);
+        edits.add({ ...token, text: 'list' }).add(insertion(ends[index] as number, suffix));
       } else {
         edits.add({ ...token, text: `(list${suffix})` });
       }
@@ -106,6 +112,9 @@ export function forEachAction(
     const { tokens } = action;
     const keyword = tokens[0]?.type === 'word' ? tokens[0].text : '';
     if (keyword === 'else') blocks.splice(-1, 1, {});
+    if (blocks.length > MAX_DEPTH) {
+      throw new PurserError('limit', `a template is nested deeper than ${MAX_DEPTH} levels`, 'Flatten it.');
+    }
     visit(action, blocks);
     if (keyword === 'end') blocks.pop();
     if (keyword === 'if' || keyword === 'with') blocks.push({});
@@ -135,14 +144,19 @@ function startsCommand(tokens: readonly Token[], index: number): boolean {
   return STARTS_COMMAND.has(before.text);
 }
 
-/** Where the command that starts at `index` ends. */
-function commandEnd(tokens: readonly Token[], index: number): number {
-  let last = index;
-  for (let depth = 0, next = tokens[last + 1]; next; next = tokens[++last + 1]) {
-    if (depth === 0 && (next.text === '|' || next.text === ')')) break;
-    depth += next.text === '(' ? 1 : next.text === ')' ? -1 : 0;
+/** For each token, where a command that starts there would end. */
+function commandEnds(tokens: readonly Token[]): number[] {
+  const last = tokens.at(-1)?.end ?? 0;
+  const ends: number[] = Array(tokens.length);
+  const outer: number[] = [];
+  for (let index = tokens.length - 1, end = last; index >= 0; index--) {
+    const text = tokens[index]?.text;
+    ends[index] = end;
+    if (text === ')') outer.push(end);
+    if (text === ')' || text === '|') end = tokens[index - 1]?.end ?? 0;
+    if (text === '(') end = outer.pop() ?? last;
   }
-  return (tokens[last] as Token).end;
+  return ends;
 }
 
 function insertion(position: number, text: string, isLast = false): Edit {

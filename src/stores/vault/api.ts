@@ -31,7 +31,7 @@ export class VaultApi {
     }
     const { origin, pathname } = new URL(settings.address);
     this.#origin = origin;
-    this.#prefix = `${pathname.replace(/\/+$/, '')}/v1/`;
+    this.#prefix = `${pathname.replace(/(?<!\/)\/+$/, '')}/v1/`;
     this.#http = new HttpClient('Vault', {
       tls: tlsOptions(settings),
       proxy: settings.proxy,
@@ -83,7 +83,7 @@ export function normalizePath(path: string): string {
 export function reasonOf({ status, json }: HttpResponse): string {
   const words = listAt(json, 'errors')
     .join('; ')
-    .replace(/\d+ errors? occurred:|\*/g, '')
+    .replace(/\b\d+ errors? occurred:|\*/g, '')
     .replace(/\s+/g, ' ')
     .trim();
   return words.slice(0, 300) || `HTTP ${status}`;
