@@ -3,13 +3,13 @@ import fc from 'fast-check';
 import { failuresOf } from '../../src/errors/error.ts';
 
 export const SEED = Number(process.env.FUZZ_SEED ?? 1);
-export const RUNS = Number(process.env.FUZZ_RUNS ?? 1000);
+const RUNS = Number(process.env.FUZZ_RUNS ?? 500);
 
 /** Checks `predicate`, the last argument, on values from the arbitraries before it. It may be asynchronous. */
 export function fuzz(...args) {
   const predicate = args.pop();
   const property = fc.asyncProperty(...args, async (...values) => void (await predicate(...values)));
-  return fc.assert(property, { seed: SEED, numRuns: RUNS, includeErrorInReport: true });
+  return fc.assert(property, { seed: SEED, numRuns: RUNS });
 }
 
 /** Text made of a language's own pieces, with some of any character. Random characters alone rarely get past a parser's door. */

@@ -1,0 +1,122 @@
+// Text that is built to make each parser work hard. A shape is a start, a piece that is repeated, and an end.
+import { assignments } from '../../src/cli/assignments.ts';
+import { PurserError } from '../../src/errors/error.ts';
+import { Message } from '../../src/gateway/grpc/message.ts';
+import { Status } from '../../src/gateway/grpc/status.ts';
+import { withEmbeddingChecks } from '../../src/gateway/response/embedding.ts';
+import { replaceVariables } from '../../src/handover/build-variables.ts';
+import { readDocuments } from '../../src/manifests/read.ts';
+import { parseJsonPath } from '../../src/references/jsonpath/parse.ts';
+import { foundIn } from '../../src/references/reference.ts';
+import { scan } from '../../src/references/scan.ts';
+import { explain, helmFailed } from '../../src/render/helm/complaint.ts';
+import { normalizeParameters, parseParameterName, withValueAt } from '../../src/render/helm/parameters.ts';
+import { lexActions } from '../../src/stable/template/lex.ts';
+import { purityOf } from '../../src/stable/template/purity.ts';
+import { rewriteTemplate } from '../../src/stable/template/rewrite.ts';
+import { parseDotenv } from '../../src/stores/sops/dotenv.ts';
+import { reasonOf } from '../../src/stores/vault/api.ts';
+import { argoCdCheckout } from '../../src/tenancy/checkout.ts';
+import { matchesPattern } from '../../src/tenancy/policy.ts';
+import { parseJsonStream } from '../../src/yaml/json.ts';
+import { typePlainScalar } from '../../src/yaml/scalars.ts';
+import { skimYaml } from '../../src/yaml/skim.ts';
+
+/** Whether `error` is how a parser says no. */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof AggregateError
+    ? error.errors.every(isRefusal)
+    : error instanceof PurserError || error instanceof Status;
+}
+
+type Shape = (count: number) => string;
+
+const flood =
+  (piece: string, start = '', end = ''): Shape =>
+  (count) =>
+    start + piece.repeat(count) + end;
+const floods = (pieces: string[], start = '', end = '') => pieces.map((piece) => flood(piece, start, end));
+const nest =
+  (open: string, middle: string, close: string, start = '', end = ''): Shape =>
+  (count) =>
+    start + open.repeat(count) + middle + close.repeat(count) + end;
+
+const REFERENCE = 'ref+vault://a#/b+';
+
+function rewrite(text: string): unknown {
+  const options = { prefix: 'a', names: new Set(['now']), leadsToDraw: () => true };
+  return rewriteTemplate(text, lexActions(text) ?? [], options);
+}
+
+function checkEmbedding(text: string): void {
+  for (const { reference } of foundIn(withEmbeddingChecks(scan(text, { avp: {} }) ?? []))) {
+    if ('modifiers' in reference) reference.modifiers.at(-1)?.apply('value');
+  }
+}
+
+export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: Shape[]]> = {
+  references: [
+    (text) => [{ avp: {} }, { avp: { path: 'a' } }, { avp: {}, isKapitanOnly: true }].map((how) => scan(text, how)),
+    [
+      ...floods([' ', '<', '<path:', '<path:a#b', '< path ', 'ref+', 'ref+a://', '?{', '?{vaultkv:a|'], '', REFERENCE),
+      ...floods(['%25', '&amp;', '\\', '"', 'QUFB', `${'Ab'.repeat(32)}\n`, REFERENCE], 'ref%', REFERENCE),
+      ...floods([',', '?', '#', 'a'], 'ref+a://', 'b'),
+      ...floods([' ', '|'], '<path:a#b'),
+      ...floods(['a', ':'], '?{vaultkv:'),
+      flood('a', '?{vaultkv:a|'),
+      flood(`"${REFERENCE}",`, '[', '1]'),
+    ],
+  ],
+  JSONPath: [
+    parseJsonPath,
+    [...floods(['.a', '.', ' ', '[0]', '[?(@', '0'], '{', '!'), ...floods(['{range .a}', '{.a}']), flood('1,', '{[')],
+  ],
+  'Go templates': [
+    rewrite,
+    [
+      ...floods(['{{', '{{/*', '{{ now }}', '{{ if now }}', '{{ define "a" }}{{ now }}', '{{ range . }}{{ now }}']),
+      ...floods([' ', 'now ', 'now | ', '(now ', '"', 'a'], '{{ ', ' }}'),
+      ...floods(['a', '\\"'], '{{ "', '" }}'),
+      nest('(now ', '', ')', '{{ ', ' }}'),
+      (count) => `${'a'.repeat(count * 4)}{{${' now'.repeat(count)} }}`,
+    ],
+  ],
+  "a chart's purity": [(text) => purityOf([], [text]), floods(['{{', '{{"', '{{`', '}{{'])],
+  protobuf: [
+    (text) => Message.parse(Buffer.from(text, 'latin1')).with(2, 'a').message(1),
+    [...floods(['\x08\x01', '\x0a\x00', '\x0a\x02\x08\x01', '\x0b', '\xff']), nest('\x0b', '', '\x0c')],
+  ],
+  'the YAML skimmer': [
+    skimYaml,
+    ['a: ', 'a: "', "a: '", 'a: [', 'a: |\n b', 'a: b\n c', ''].flatMap((start) =>
+      floods(['\n', 'a:', 'a ', 'a#', '- ', "''", '\n a', 'a,', '\na: b'], start, ': : ]\n]'),
+    ),
+  ],
+  'YAML and JSON streams': [
+    (text) => [parseJsonStream(text), readDocuments(text, 'a')],
+    [...floods(['---\n', '--- ', '---\nkind: a\n', '{}', '[', '"', '\\"', '1234567890123456 ']), nest('[', '', ']')],
+  ],
+  'YAML scalars': [typePlainScalar, [...floods(['1', '_', '0'], '1', 'x'), flood('_1', '.1', 'x')]],
+  dotenv: [parseDotenv, floods(['a', '=', '\n', 'a=b\n', '#', 'sops_age__list_0', '\\n'], 'sops_', '=')],
+  '--set': [(text) => assignments([text]), floods(['a', ',', ',a', ',a=', ',a={', ',a={}b', '\\', ',\\,', '}'], 'a={')],
+  "Helm parameters' names": [
+    (text) => withValueAt({}, parseParameterName(text), 1),
+    floods(['a', 'a.', '[0]', '[', '\\.', '[1']),
+  ],
+  "Helm parameters' lists": [
+    (text) => normalizeParameters({ parameters: text.split(' ').map((value, at) => ({ name: `a${at}`, value })) }),
+    [flood('a '), flood(`${REFERENCE},`, '{', '}')],
+  ],
+  "Argo CD's variables": [(text) => replaceVariables(text, () => ''), floods(['$', '${', '${a', '$a'])],
+  "Helm's messages": [
+    (text) => [helmFailed(text), explain(text, { output: '' }, { files: [] }, [])],
+    floods(['a', ' ', '\n', 'a/', 'charts/', 'a/templates/'], 'Error: ', '!'),
+  ],
+  "Vault's messages": [(text) => reasonOf({ json: { errors: [text] } }), floods(['1', ' '])],
+  'text around a reference': [
+    checkEmbedding,
+    [...floods(['- ', ' ', " '", 'a: '], '', `\r${REFERENCE}`), flood(`${REFERENCE} `), flood(`a: ${REFERENCE}\n`)],
+  ],
+  "a source's path": [(text) => argoCdCheckout({ ARGOCD_APP_SOURCE_PATH: text }, '/'), floods(['/', 'a/'], 'a', 'a')],
+  "the operator's patterns": [(text) => matchesPattern('*/*/*#/user', text), floods(['/', 'a/'])],
+};
