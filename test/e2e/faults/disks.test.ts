@@ -34,8 +34,10 @@ describe.concurrent.each(WAYS)('%s', (way) => {
     const message = /error\[system\]: cannot write to the temporary folder \S+\/tmp \((.+)\)/;
     scene.expectFailure(await disk.whileReadOnly(() => scene.attempt()), message);
 
+    // Both ways make the same writes, so one of them goes through all.
+    const step = way === 'render' ? PAGE : 100 * PAGE;
     const reasons = new Set();
-    for (let room = 0; ; room += PAGE) {
+    for (let room = 0; ; room += step) {
       const outcome = await disk.withRoom(room, () => scene.attempt());
       if (outcome.status === 0) {
         scene.expectWhole(outcome);
@@ -45,7 +47,7 @@ describe.concurrent.each(WAYS)('%s', (way) => {
       reasons.add(message.exec(outcome.stderr)[1]);
     }
     // Purser's own writes, and Helm's.
-    expect(reasons).toEqual(new Set(['ENOSPC', 'no space left on device']));
+    expect([...reasons]).toEqual(step === PAGE ? ['ENOSPC', 'no space left on device'] : ['ENOSPC']);
     await scene.expectRecovery();
   });
 

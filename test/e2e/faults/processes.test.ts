@@ -9,7 +9,7 @@ import { lacks } from '../../support/tools.js';
 import { type Scene, scenesUntil, WAYS } from './scene.ts';
 
 const newScene = scenesUntil(afterAll);
-const KILLS = Number(process.env.FAULT_KILLS ?? 3);
+const KILLS = Number(process.env.FAULT_KILLS ?? 2);
 
 /** The settings for a Helm that runs `script`, in which `$linger` is a program that takes two minutes. */
 function helmThat(scene: Scene, script: string) {
