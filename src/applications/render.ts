@@ -95,7 +95,7 @@ async function renderManifests(
   const repository = await withKustomizeBlock(folder, plan.kustomize ?? {}, variables, tenant, scratch);
   const source = await sourceOf(plan.type, given, variables, repository);
   const isForPlugin = plan.renderer === 'plugin' || (plan.renderer === 'argocd' && tenant.options.stable === true);
-  const stores = new Stores({ tenant, repository, checkPath: () => undefined });
+  const stores = new Stores({ tenant, repository });
   const resolver = new StandInResolver(stores, () => stores.open('generated'));
 
   const produce = async (real: Pass): Promise<Manifest[]> => {

@@ -7,6 +7,13 @@ export function deadline(seconds: number): AbortSignal {
   return signal;
 }
 
+/** For a signal that any number of requests listen to. */
+export function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
 /** Waits, but no longer than `signal` allows. */
 export function pause(ms: number, signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => {

@@ -2,9 +2,10 @@ import type { AwsSettings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/repository.ts';
 import { HttpClient } from '../http/client.ts';
+import { isHttpUrl } from '../http/transport.ts';
 
 export function endpointUrl(endpoint: string): URL {
-  if (/^https?:\/\//.test(endpoint) && URL.canParse(endpoint)) return new URL(endpoint);
+  if (isHttpUrl(endpoint)) return new URL(endpoint);
   throw new PurserError('settings', 'an AWS endpoint is not an http or https URL', 'Write it as https://HOST.');
 }
 

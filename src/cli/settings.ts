@@ -1,7 +1,9 @@
 // Where each kind of command takes its settings from.
+
 import { resolve } from 'node:path';
 import { settingsFromEnvironment, userStateDirectory } from '../config/environment.ts';
 import type { Settings } from '../config/schema.ts';
+import { namesState } from '../config/state.ts';
 import { PurserError } from '../errors/error.ts';
 
 /** The settings file from `--config` or PURSER_CONFIG, if either names one. */
@@ -27,7 +29,5 @@ export async function personalSettings(flags: { config?: string; 'state-dir'?: s
 export function withState(settings: Settings, directory: string | undefined): Settings {
   if (directory !== undefined)
     return { ...settings, state: { namespace: settings.state?.namespace, directory: resolve(directory) } };
-  return settings.state?.directory || settings.state?.namespace
-    ? settings
-    : { ...settings, state: { directory: userStateDirectory(process.env) } };
+  return namesState(settings) ? settings : { ...settings, state: { directory: userStateDirectory(process.env) } };
 }

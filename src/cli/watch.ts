@@ -1,3 +1,4 @@
+import { namesState } from '../config/state.ts';
 import { PurserError } from '../errors/error.ts';
 import { serve } from '../watch/serve.ts';
 import { readArguments, usageError } from './command.ts';
@@ -41,7 +42,7 @@ export async function run(args: string[]): Promise<number> {
       flags['metrics-listen'] === undefined ? undefined : endpoint('--metrics-listen', flags['metrics-listen']),
   };
   const settings = await requiredSettings(flags.config);
-  if (!settings.state?.namespace && !settings.state?.directory) {
+  if (!namesState(settings)) {
     const next = 'Add `state: { namespace: purser-state }` to the settings of both the renders and this command.';
     throw new PurserError(
       'settings',

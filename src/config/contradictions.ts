@@ -1,5 +1,7 @@
 // Settings that fit the schema, yet would not do what their author expects.
+
 import type { Settings } from './schema.ts';
+import { HOW_TO_ADD_STATE, namesState } from './state.ts';
 
 export const PROJECT_PLACEHOLDER = '{project}';
 
@@ -13,8 +15,8 @@ export function* contradictions(settings: Settings): Generator<[problem: string,
   if (state?.directory?.includes(PROJECT_PLACEHOLDER)) {
     yield ['state cannot differ by project', 'Remove {project}: each project has its own records anyway.'];
   }
-  if (settings.gateway?.seal && !state?.namespace && !state?.directory) {
-    yield ['gateway.seal needs a place for its key', 'Add `state: { namespace: purser-state }`.'];
+  if (settings.gateway?.seal && !namesState(settings)) {
+    yield ['gateway.seal needs a place for its key', HOW_TO_ADD_STATE];
   }
 
   if (tenancy?.serviceAccount && !tenancy.mode) {

@@ -1,4 +1,5 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { PurserError, systemCode } from '../errors/error.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
@@ -57,6 +58,11 @@ export class Repository {
   show(path: string): string {
     return relative(this.directory, path) || '.';
   }
+}
+
+/** For a process that has no checkout: every path leads outside it. */
+export function noCheckout(): Repository {
+  return new Repository(devNull, devNull);
 }
 
 export function isInside(folder: string, path: string): boolean {

@@ -1,12 +1,13 @@
 import { unescape as percentDecode } from 'node:querystring';
-import { pause } from '../async/time.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
 import { report } from '../errors/report.ts';
+import { type Endpoint, listenOn } from '../http/listen.ts';
 import { log, monitoringServer } from '../http/monitoring.ts';
 import type { Environment } from '../process/run.ts';
 import { Call } from './grpc/call.ts';
-import { type Endpoint, Listener, listenOn } from './grpc/listener.ts';
+import { Listener } from './grpc/listener.ts';
 import { Message } from './grpc/message.ts';
 import { Status } from './grpc/status.ts';
 import { Upstream } from './grpc/upstream.ts';
@@ -79,7 +80,7 @@ export async function serve(
 
   await stop;
   log('info', 'finishing the running calls');
-  await listener.drain(pause(options.shutdownSeconds * 1000, new AbortController().signal));
+  await listener.drain(sleep(options.shutdownSeconds * 1000));
   upstream.close();
 }
 

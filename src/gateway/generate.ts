@@ -1,8 +1,6 @@
-// GenerateManifest: the pipeline, with the repo-server in the place of Helm.
-import { devNull } from 'node:os';
 import { memo } from '../async/memo.ts';
 import type { Settings } from '../config/schema.ts';
-import { Repository } from '../files/repository.ts';
+import { noCheckout } from '../files/repository.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import type { Environment } from '../process/run.ts';
 import type { Pass } from '../render/pass.ts';
@@ -40,7 +38,7 @@ export interface Shared {
 
 type Forward = (request: Message) => Promise<Message>;
 
-const NO_CHECKOUT = new Repository(devNull, devNull);
+const NO_CHECKOUT = noCheckout();
 /** A store that hangs holds up one of the application controller's few workers, so the wait is short. */
 const DEFAULT_STORE_SECONDS = 15;
 
@@ -61,7 +59,7 @@ export async function generate(request: Message, forward: Forward, call: Call, s
   if (fromPlugin) return fromPlugin;
 
   const files = new GitFiles(call, request);
-  const context = { tenant, repository: NO_CHECKOUT, checkPath: () => undefined };
+  const context = { tenant, repository: NO_CHECKOUT };
   const record = shared.records.of(tenant);
   const stores = new GatewayStores(context, shared.cache, request.flag(REQUEST.noCache), files, record);
 

@@ -1,4 +1,4 @@
-import { setMaxListeners } from 'node:events';
+import { sharedController } from '../async/time.ts';
 import type { Call } from './grpc/call.ts';
 
 /** Stopping this long before the caller does leaves time to say why. */
@@ -6,11 +6,10 @@ const MARGIN_MS = 1000;
 
 /** Limits how long one call waits for stores. The time that the repo-server takes is not counted. */
 export class StoreClock {
-  readonly #controller = new AbortController();
+  readonly #controller = sharedController();
   #timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly call: Call) {
-    setMaxListeners(0, this.signal);
     call.signal.addEventListener('abort', () => this.#expire());
     if (call.signal.aborted) this.#expire();
   }

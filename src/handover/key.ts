@@ -1,4 +1,5 @@
 // The installation's sealing key. Only Argo CD's cache depends on it, so it can be replaced at any time.
+import { HOW_TO_ADD_STATE, namesState } from '../config/state.ts';
 import { PurserError } from '../errors/error.ts';
 import { stateKey } from '../state/keys.ts';
 import { openState } from '../state/open.ts';
@@ -10,11 +11,11 @@ const PURPOSE = 'sealing';
 
 export async function currentKey(tenant: Tenant): Promise<SealingKey> {
   const { settings } = tenant;
-  if (!settings.state?.namespace && !settings.state?.directory) {
+  if (!namesState(settings)) {
     throw new PurserError(
       'settings',
       'the plugin and the gateway share a key for sealing, and the settings name no place for it',
-      'Add `state: { namespace: purser-state }` to the settings file.',
+      HOW_TO_ADD_STATE,
     );
   }
   return keyIn(await openState(settings, () => tenant.ownClient()));

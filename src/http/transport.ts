@@ -18,6 +18,10 @@ export interface Transport {
   tls: TlsOptions & Pick<ConnectionOptions, 'checkServerIdentity'>;
 }
 
+export function isHttpUrl(text: string): boolean {
+  return /^https?:\/\//.test(text) && URL.canParse(text);
+}
+
 export function isLoopback(hostname: string): boolean {
   return /^(localhost|127(\.\d+){3}|\[?::1\]?)$/.test(hostname);
 }

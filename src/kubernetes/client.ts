@@ -3,6 +3,7 @@ import { PurserError } from '../errors/error.ts';
 import { HttpClient, type HttpRequest, type HttpResponse } from '../http/client.ts';
 import type { StreamOptions } from '../http/lines.ts';
 import type { TransportOptions } from '../http/transport.ts';
+import { isHttpUrl } from '../http/transport.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { Connection } from './connection.ts';
 
@@ -38,7 +39,7 @@ export class KubernetesClient {
     /** Connections that show no certificate, and so can carry any caller's token. */
     private readonly sharedPool = once(() => poolFor(connection)),
   ) {
-    if (!/^https?:\/\//.test(connection.server) || !URL.canParse(connection.server)) {
+    if (!isHttpUrl(connection.server)) {
       throw new PurserError(
         'settings',
         'the address of the cluster is not a URL',

@@ -1,10 +1,10 @@
 // Tenants and stores are made for one render: they keep their tokens, and their failures too. Here they are kept
 // for some minutes, and replaced when they are old or have failed.
-import { setMaxListeners } from 'node:events';
-import { devNull } from 'node:os';
+
 import { once } from '../async/memo.ts';
+import { sharedController } from '../async/time.ts';
 import type { Settings } from '../config/schema.ts';
-import { Repository } from '../files/repository.ts';
+import { noCheckout } from '../files/repository.ts';
 import type { KubernetesClient } from '../kubernetes/client.ts';
 import type { Environment } from '../process/run.ts';
 import { openState } from '../state/open.ts';
@@ -17,7 +17,7 @@ import { Tenant } from '../tenancy/tenant.ts';
 const LIFETIME_MS = 8 * 60_000;
 const SHORTEST_LIFE_MS = 1000;
 const DEFAULT_TIMEOUT_SECONDS = 20;
-const NO_CHECKOUT = new Repository(devNull, devNull);
+const NO_CHECKOUT = noCheckout();
 
 /** Each scope has its own connections, so that one that hangs holds up no other. */
 export interface Scope {
@@ -31,7 +31,7 @@ export interface Scope {
 export class Identity {
   readonly tenant: Tenant;
   readonly bornAt = performance.now();
-  readonly controller = new AbortController();
+  readonly controller = sharedController();
   hasFailed = false;
   readonly state = once((): Promise<StateStore> => openState(this.tenant.settings, () => this.tenant.ownClient()));
   #store: Store | undefined;
@@ -41,7 +41,6 @@ export class Identity {
     env: Environment,
     private readonly scope: Scope,
   ) {
-    setMaxListeners(0, this.controller.signal);
     const application = { project: scope.project, caller: 'person', options: { cluster: scope.cluster } } as const;
     this.tenant = new Tenant(settings, application, env, this.controller.signal);
   }
@@ -49,7 +48,7 @@ export class Identity {
   /** The scope's store. One that cannot forget its reads is opened anew. */
   async store(): Promise<Store> {
     if (this.#store?.forget) return this.#store;
-    const context = { tenant: this.tenant, repository: NO_CHECKOUT, checkPath: () => undefined };
+    const context = { tenant: this.tenant, repository: NO_CHECKOUT };
     const opened = await openStore(this.tenant.storeSettings(this.scope.store ?? ''), context);
     if (!this.#store?.forget) this.#store = opened;
     return this.#store;

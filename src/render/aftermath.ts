@@ -1,4 +1,5 @@
 // What follows a render for the sake of rotation. Each part loads its code only when it has work to do.
+import { namesState } from '../config/state.ts';
 import { PurserError } from '../errors/error.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import type { Ending, Origin } from '../reads/leave.ts';
@@ -18,11 +19,7 @@ export async function applyRestartPolicy(manifests: readonly Manifest[], tenant:
 }
 
 export function leavesRecord({ application, settings }: Tenant): boolean {
-  return (
-    application.caller === 'argocd' &&
-    application.name !== undefined &&
-    Boolean(settings.state?.namespace ?? settings.state?.directory)
-  );
+  return application.caller === 'argocd' && application.name !== undefined && namesState(settings);
 }
 
 /** The manifests are right with or without the record, so a failure to write it is only a notice. */

@@ -19,7 +19,7 @@ export async function resolveEnvironment(
     const parts = name.startsWith('ARGOCD_ENV_') && scan(value ?? '', { avp: {} });
     return parts ? [{ name, parts, location: [name] }] : [];
   });
-  const resolver = new Resolver(new Stores({ tenant, repository, checkPath: () => undefined }), refuseGenerated);
+  const resolver = new Resolver(new Stores({ tenant, repository }), refuseGenerated);
   const failures = new Failures();
   const results = await readFields(fields, resolver, failures);
   failures.throwIfAny();

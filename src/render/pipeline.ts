@@ -47,8 +47,7 @@ type Stored = Rendered & { ledger: Ledger | undefined };
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
 export async function render(request: RenderRequest): Promise<Rendered> {
   const { tenant, repository, dialect } = request;
-  const stores =
-    request.stores ?? new Stores({ tenant, repository, checkPath: dialect?.checkPath ?? (() => undefined) });
+  const stores = request.stores ?? new Stores({ tenant, repository, checkPath: dialect?.checkPath });
   const { manifests, notices, ledger } = await renderUntilStored(request, stores).catch(async (error) => {
     // So that the application heals when what it lacks appears.
     await recordReads(tenant, stores.log, { error }, request.origin);

@@ -1,4 +1,5 @@
 import type { Settings } from '../config/schema.ts';
+import { HOW_TO_ADD_STATE } from '../config/state.ts';
 import { PurserError } from '../errors/error.ts';
 import type { KubernetesClient } from '../kubernetes/client.ts';
 import type { StateStore } from './store.ts';
@@ -11,6 +12,6 @@ export async function openState({ state }: Settings, ownClient: () => Promise<Ku
   throw new PurserError(
     'settings',
     'generated values and the key for restarts must be stored, and the settings name no place for them',
-    'Add `state: { namespace: purser-state }` to the settings file.',
+    HOW_TO_ADD_STATE,
   );
 }

@@ -16,7 +16,7 @@ const flag = (isTrue: boolean): string => (isTrue ? 'yes' : 'no');
 async function rowOf(type: StoreSettings['type']): Promise<string[]> {
   const tenant = new Tenant({}, { caller: 'person', options: {} }, {});
   const settings = { type, address: NOWHERE, endpoint: NOWHERE, stsEndpoint: NOWHERE };
-  const store = await openStore(settings, { tenant, repository: new Repository('.', '.'), checkPath: () => undefined });
+  const store = await openStore(settings, { tenant, repository: new Repository('.', '.') });
   const backends = [...BACKENDS].filter(([, backend]) => backend.type === type).map(([name]) => name);
   return [code([type]), flag(store.hasVersions), code(store.parameters), code(backends), flag(type in PROVIDERS)];
 }

@@ -38,5 +38,5 @@ export interface StoreContext {
   tenant: Tenant;
   repository: Repository;
   /** Sees each path as AVP would spell it before it is read, and throws to refuse it. */
-  checkPath: (path: string) => void;
+  checkPath?: (path: string) => void;
 }

@@ -1,8 +1,8 @@
 // Watches on Kubernetes objects, as the project. They carry only metadata, and only say when to check a source.
 // One watch serves a kind in a namespace. Where RBAC refuses that, each object gets its own; failing that, it is polled.
-import { setMaxListeners } from 'node:events';
+
 import { memo } from '../async/memo.ts';
-import { pause } from '../async/time.ts';
+import { pause, sharedController } from '../async/time.ts';
 import { PurserError } from '../errors/error.ts';
 import { log } from '../http/monitoring.ts';
 import { type KubernetesClient, pathOf } from '../kubernetes/client.ts';
@@ -63,7 +63,7 @@ class Feed {
   #isDenied = false;
   /** By the name of the object; each with what to do if the watch is denied. */
   readonly #members = new Map<string, Map<Source, () => void>>();
-  readonly #controller = new AbortController();
+  readonly #controller = sharedController();
   readonly #stop = (): void => this.#controller.abort();
 
   constructor(
@@ -71,7 +71,6 @@ class Feed {
     private readonly place: Place,
     private readonly context: Context,
   ) {
-    setMaxListeners(0, this.#controller.signal);
     context.signal.addEventListener('abort', this.#stop);
     if (!context.signal.aborted) void this.#run();
   }

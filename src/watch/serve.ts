@@ -1,9 +1,7 @@
 // The process: every replica serves its health and contends for the Lease, and the one that holds it works.
-import { once, setMaxListeners } from 'node:events';
-import type { AddressInfo } from 'node:net';
-import { pause } from '../async/time.ts';
+import { pause, sharedController } from '../async/time.ts';
 import type { Settings } from '../config/schema.ts';
-import { PurserError, systemCode } from '../errors/error.ts';
+import { type Endpoint, listenOn } from '../http/listen.ts';
 import { log, monitoringServer } from '../http/monitoring.ts';
 import type { Environment } from '../process/run.ts';
 import { Identities } from '../reads/identities.ts';
@@ -19,7 +17,7 @@ const CLAIMS_PER_LEASE = 6;
 
 export interface WatchOptions extends Pace {
   leaseSeconds: number;
-  monitoring?: { host: string; port: number };
+  monitoring?: Endpoint;
 }
 
 /** Runs until `stopping` fires. */
@@ -47,8 +45,7 @@ export async function serve(
   };
   const lead = (): void => {
     log('info', 'leading', { holder: lease.holder });
-    const controller = new AbortController();
-    setMaxListeners(0, controller.signal);
+    const controller = sharedController();
     const leader = new Leader({
       ...options,
       identities: new Identities(settings, env),
@@ -63,8 +60,10 @@ export async function serve(
       resign();
     });
   };
-  if (options.monitoring)
-    await monitor(options.monitoring, telemetry, () => isInContact && (term?.leader.isReady ?? true));
+  if (options.monitoring) {
+    const server = monitoringServer(telemetry, async () => isInContact && (term?.leader.isReady ?? true));
+    log('info', 'serving health and metrics', { port: await listenOn(server, options.monitoring) });
+  }
 
   while (!stopping.aborted) {
     const startedAt = performance.now();
@@ -87,20 +86,4 @@ export async function serve(
   await claimant
     .own((client) => lease.release(client))
     .catch((error) => telemetry.failed('cannot release the Lease', error));
-}
-
-async function monitor(
-  { host, port }: { host: string; port: number },
-  telemetry: Telemetry,
-  isReady: () => boolean,
-): Promise<void> {
-  const server = monitoringServer(telemetry, async () => isReady());
-  await once(server.listen(port, host), 'listening').catch((error) => {
-    throw new PurserError(
-      'settings',
-      `cannot listen on ${host}:${port} (${systemCode(error)})`,
-      'Choose another address.',
-    );
-  });
-  log('info', 'serving health and metrics', { port: (server.address() as AddressInfo).port });
 }

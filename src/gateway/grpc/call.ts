@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { sharedController } from '../../async/time.ts';
 import { readMessage, readOnlyMessage, writeMessage } from './frames.ts';
 import { GRPC_RESPONSE, ignore, respond, timeoutOf } from './http2.ts';
 import { Message } from './message.ts';
@@ -18,7 +18,7 @@ export class Call {
   readonly outcome: Promise<Code>;
   /** Whether more messages may follow the one that was received. */
   isStreaming = false;
-  readonly #ending = new AbortController();
+  readonly #ending = sharedController();
   readonly #deadline: number;
   #settle: (code: Code) => void = ignore;
   #trailers: OutgoingHttpHeaders = {};
@@ -29,7 +29,6 @@ export class Call {
     private readonly headers: IncomingHttpHeaders,
     private readonly upstream: Upstream,
   ) {
-    setMaxListeners(0, this.signal);
     this.path = headers[':path'] ?? '';
     this.outcome = new Promise((resolve) => {
       this.#settle = resolve;

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import {
   createSecureServer,
   createServer,
@@ -8,15 +7,10 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from 'node:http2';
-import type { AddressInfo, Server, Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import type { TLSSocket, TlsOptions } from 'node:tls';
-import { PurserError, systemCode } from '../../errors/error.ts';
+import { systemCode } from '../../errors/error.ts';
 import { ignore, SESSION_OPTIONS, widenWindow } from './http2.ts';
-
-export interface Endpoint {
-  host: string;
-  port: number;
-}
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const IDLE_TIMEOUT_MS = 300_000;
@@ -75,19 +69,6 @@ export class Listener {
     await Promise.race([allClosed, new Promise((resolve) => setTimeout(resolve, 1000))]);
     for (const socket of this.#sockets) socket.destroy();
   }
-}
-
-/** Returns the port, which the system chooses if it was given as 0. */
-export async function listenOn(server: Server, { host, port }: Endpoint): Promise<number> {
-  try {
-    await once(server.listen(port, host), 'listening');
-  } catch (error) {
-    const message = `cannot listen on ${host}:${port} (${systemCode(error)})`;
-    throw new PurserError('settings', message, 'Choose a free port, at an address of this machine.');
-  }
-  // A connection that cannot be accepted, for lack of file descriptors, must not end the others.
-  server.on('error', ignore);
-  return (server.address() as AddressInfo).port;
 }
 
 function track<Item extends { once(event: 'close', listener: () => void): unknown }>(

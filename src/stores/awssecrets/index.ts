@@ -28,7 +28,7 @@ export class SecretsManagerStore implements Store {
 
   async read(address: Address): Promise<Found | Absent> {
     const { path } = address;
-    this.context.checkPath(path);
+    this.context.checkPath?.(path);
     const region = regionOf(address) ?? this.settings.region;
     const { stage, id } = secretVersionOf(address);
     const key = JSON.stringify([region, path, id, stage ?? 'AWSCURRENT']);

@@ -27,7 +27,7 @@ export class ParameterStore implements Store {
 
   async read(address: Address): Promise<Found | Absent> {
     const { name, means } = parameterNameOf(address);
-    this.context.checkPath(name);
+    this.context.checkPath?.(name);
     const region = regionOf(address) ?? this.settings.region;
     const client = await this.#clients.in(region);
     const parameters = memo(this.#regions, client, () => new Parameters(client, this.context.tenant.signal));

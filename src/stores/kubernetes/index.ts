@@ -21,7 +21,7 @@ export class KubernetesStore implements Store {
     const { tenant, checkPath } = this.context;
     const { kind, namespace, name, key } = parseObjectPath(address, tenant.application.namespace);
     const isSecret = kind === 'Secret';
-    checkPath(address.syntax === 'avp' ? address.path : `${namespace}:${name}`);
+    checkPath?.(address.syntax === 'avp' ? address.path : `${namespace}:${name}`);
     if (isSecret && !mayHaveSecrets(tenant.application)) throw noSecretsFor(tenant.application);
     if (isSecret && isProtectedSecret(tenant.settings, namespace, name)) throw protectedSecret(namespace, name);
 

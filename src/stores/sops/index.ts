@@ -22,7 +22,7 @@ export class SopsStore implements Store {
   async read({ path }: Address): Promise<Found | Absent> {
     const { repository, checkPath } = this.context;
     const file = repository.locate(path);
-    checkPath(/(^|\/)\.\.(\/|$)/.test(path) ? repository.show(file) : path);
+    checkPath?.(/(^|\/)\.\.(\/|$)/.test(path) ? repository.show(file) : path);
     return memo(this.#reads, file, () => openSopsFile(readInput(file, path), path, this.settings));
   }
 }

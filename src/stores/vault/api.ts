@@ -5,6 +5,7 @@ import { PurserError, systemCode } from '../../errors/error.ts';
 import { readSettingFile } from '../../files/repository.ts';
 import { HttpClient, type HttpResponse } from '../../http/client.ts';
 import type { TlsOptions } from '../../http/transport.ts';
+import { isHttpUrl } from '../../http/transport.ts';
 import { invalidReference } from '../../references/reference.ts';
 import { listAt, type Value } from '../../yaml/value.ts';
 
@@ -22,7 +23,7 @@ export class VaultApi {
     readonly settings: VaultSettings,
     private readonly signal: AbortSignal,
   ) {
-    if (!/^https?:\/\//.test(settings.address) || !URL.canParse(settings.address)) {
+    if (!isHttpUrl(settings.address)) {
       throw new PurserError(
         'settings',
         "Vault's address is not an http or https URL",

@@ -37,7 +37,7 @@ export class VaultStore implements Store {
     // AVP's paths are API paths. A vals path leaves out KV 2's `data/`, so the mount must be asked for.
     const { path, kvVersion } =
       syntax === 'avp' ? { path: normalized, kvVersion: parameters.kvVersion } : await this.#mounts.locate(normalized);
-    this.context.checkPath(path);
+    this.context.checkPath?.(path);
     if (kvVersion !== undefined && kvVersion !== '1' && kvVersion !== '2') {
       throw invalidReference(
         'the KV version is neither 1 nor 2',

@@ -1,0 +1,21 @@
+import { once } from 'node:events';
+import type { AddressInfo, Server } from 'node:net';
+import { PurserError, systemCode } from '../errors/error.ts';
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+/** Returns the port, which the system chooses if it was given as 0. */
+export async function listenOn(server: Server, { host, port }: Endpoint): Promise<number> {
+  try {
+    await once(server.listen(port, host), 'listening');
+  } catch (error) {
+    const message = `cannot listen on ${host}:${port} (${systemCode(error)})`;
+    throw new PurserError('settings', message, 'Choose a free port, at an address of this machine.');
+  }
+  // A connection that cannot be accepted, for lack of file descriptors, must not end the others.
+  server.on('error', () => undefined);
+  return (server.address() as AddressInfo).port;
+}
