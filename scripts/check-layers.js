@@ -4,7 +4,7 @@ import { cruise } from 'dependency-cruiser';
 
 const LAYERS = [
   ['cli'],
-  ['plugin', 'avp', 'gateway', 'watch', 'doctor', 'migrate'],
+  ['plugin', 'avp', 'gateway', 'watch', 'consul', 'doctor', 'migrate'],
   ['applications'],
   ['handover'],
   ['render'],

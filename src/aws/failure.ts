@@ -1,7 +1,8 @@
 import { PurserError, systemCode } from '../errors/error.ts';
 import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 
-const DENIED = /AccessDenied|Unauthori[sz]ed|Unrecognized|Token|Signature|IDPRejected|Decryption|KMS|InvalidKeyId/;
+const DENIED =
+  /AccessDenied|AuthFailure|Unauthori[sz]ed|Unrecognized|Token|Signature|IDPRejected|Decryption|KMS|InvalidKeyId/;
 const TRANSIENT = /Throttl|TooMany|LimitExceeded|Timeout|IDPCommunication/;
 
 /** The name of the exception with which AWS answered. */

@@ -42,6 +42,7 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
   ['migrate', { summary: 'Move Applications to the plugin or the gateway', load: () => import('./migrate.ts') }],
   ['rotate', { summary: 'Have generated values replaced at the next render', load: () => import('./rotate.ts') }],
   ['state', { summary: 'Back up, restore, move or delete generated values', load: () => import('./state.ts') }],
+  ['consul', { summary: "Bootstrap Consul's ACLs, and keep its tokens in Secrets", load: () => import('./consul.ts') }],
 ]);
 
 const HELP = `Purser gives Argo CD applications their secrets without putting them in Git.

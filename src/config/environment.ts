@@ -75,6 +75,10 @@ export function isTrue(value: unknown): boolean {
   return /^(1|t|T|true|TRUE|True)$/.test(String(value));
 }
 
+export function isFalse(value: unknown): boolean {
+  return /^(0|f|F|false|FALSE|False)$/.test(String(value));
+}
+
 function existing(path: string): string | undefined {
   return existsSync(path) ? path : undefined;
 }

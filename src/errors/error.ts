@@ -15,6 +15,7 @@ export type ErrorCode =
   | 'destination'
   | 'state'
   | 'adoption'
+  | 'conflict'
   | 'program'
   | 'system'
   | 'interrupted';

@@ -16,6 +16,7 @@ const TOOLS = {
   'age-keygen': { package: 'age=1.3.1' },
   kubectl: { package: 'kubernetes-client=1.34.3', version: [['version', '--client'], /v1\.3[3-9]\.\d+$/m] },
   'kube-apiserver': { package: 'kubernetes-server=1.34.3' },
+  'kube-controller-manager': { package: 'kubernetes-server=1.34.3' },
   etcd: { package: 'etcd=3.4.16' },
   moto: { package: 'moto=5.1.22', program: 'moto_server' },
   openssl: { package: 'openssl=3' },

@@ -1,0 +1,68 @@
+// Observe, plan, act, until the plan is empty.
+import { randomUUID } from 'node:crypto';
+import { PurserError } from '../errors/error.ts';
+import { act } from './act.ts';
+import { ConsulClient } from './client.ts';
+import { observe } from './observe.ts';
+import type { Access, Goal, Log } from './options.ts';
+import { type Plan, plan } from './plan/plan.ts';
+import { retry } from './retry.ts';
+import type { Secrets } from './secrets.ts';
+import { anyWithLeader } from './servers.ts';
+
+export interface Job {
+  goal: Goal;
+  access: Access;
+  /** The servers as HOST:PORT. Asked again after each failure, since servers move. */
+  discover: () => Promise<string[]>;
+  secrets: Secrets;
+  givenToken?: string;
+  signal: AbortSignal;
+  log: Log;
+}
+
+/** What a run would do now. Writes nothing. */
+export function preview(job: Job): Promise<Plan> {
+  return retry(async () => (await survey(job, await job.discover())).plan, job.signal, job.log);
+}
+
+/** Resolves, with the number of steps taken, once an observation shows that nothing is left to do. */
+export async function converge(job: Job): Promise<number> {
+  const { secrets, signal, log } = job;
+  let taken = 0;
+  const attempt = async (): Promise<string[]> => {
+    const addresses = await job.discover();
+    const done = new Set<string>();
+    for (;;) {
+      const { plan, consul } = await survey(job, addresses);
+      const [first] = plan.steps;
+      if (!first && plan.waits.length > 0) throw new AggregateError(plan.waits);
+      if (!first) return plan.notices;
+      // What follows a bootstrap in a plan is a forecast, made without seeing Consul.
+      for (const step of first.kind === 'bootstrap' ? [first] : plan.steps) {
+        if (done.has(step.summary)) throw withoutEffect(step.summary);
+        await act(step, consul, secrets, log);
+        done.add(step.summary);
+        taken++;
+        log.info(`done: ${step.summary}`);
+      }
+    }
+  };
+  for (const notice of await retry(attempt, signal, log)) log.warn(notice);
+  return taken;
+}
+
+async function survey(job: Job, addresses: string[]): Promise<{ plan: Plan; consul: ConsulClient }> {
+  const { goal, access, secrets, givenToken, signal } = job;
+  const consul = await anyWithLeader(addresses.map((address) => new ConsulClient(address, access, signal)));
+  const observed = await observe(goal, { consul, addresses, secrets, givenToken });
+  const planned = plan(goal, observed, randomUUID);
+  if (planned.conflicts.length > 0) throw new AggregateError(planned.conflicts);
+  const { management } = observed;
+  return { plan: planned, consul: 'token' in management ? consul.as(management.token) : consul };
+}
+
+function withoutEffect(summary: string): PurserError {
+  const next = 'Check that ACL replication works, and that no job with other flags runs at the same time.';
+  return new PurserError('unavailable', `the step "${summary}" has not taken effect`, next);
+}

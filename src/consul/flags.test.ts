@@ -1,0 +1,65 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { help } from '../cli/consul.ts';
+import { report } from '../errors/report.ts';
+import { readFlags } from './flags.ts';
+import { accessOf, givenTokensOf, goalOf, serverPortOf } from './from-flags.ts';
+
+function complaint(line: string): string {
+  try {
+    const flags = readFlags(['-resource-prefix=p', ...line.split(' ')]);
+    for (const read of [goalOf, accessOf, givenTokensOf, serverPortOf]) read(flags);
+    return '';
+  } catch (error) {
+    return report(error);
+  }
+}
+
+test('flags are read as Go reads them', () => {
+  const line = '-server-address a --server-address=b=c -timeout=1s --timeout -2s -allow-dns --use-https=0 --';
+  expect(readFlags(line.split(' '))).toEqual({
+    serverAddresses: ['a', 'b=c'],
+    values: { timeout: '-2s' },
+    switches: { 'allow-dns': true, 'use-https': false },
+  });
+});
+
+test('the client token is on by default, and the old alias means the auth method', () => {
+  const goal = (...args: string[]) => goalOf(readFlags(['-resource-prefix=p', ...args]));
+  expect(goal()).toMatchObject({ components: ['client'], authMethod: undefined, isSecondary: false });
+  expect(goal('-create-client-token=false', '-create-inject-token=true')).toMatchObject({
+    components: [],
+    authMethod: { host: 'https://kubernetes.default.svc', selector: '' },
+  });
+});
+
+test.each([
+  ['-enable-namespaces', '-enable-namespaces is for Consul Enterprise'],
+  ['--sync-k8s-namespace-mirroring-prefix=hunter2', '-sync-k8s-namespace-mirroring-prefix is for Consul Enterprise'],
+  ['-addresses=hunter2', 'Use -server-address'],
+  ['-dns-proxy', 'no counterpart'],
+  ['-alow-dns', 'Did you mean "-allow-dns"'],
+  ['-allow-dns false', 'argument 3 after acl-init is not a flag'],
+  ['-server-address provider=aws secret_access_key=hunter2', 'is not a flag'],
+  ['-allow-dns=hunter2', 'must be true or false'],
+  ['-timeout', 'needs a value'],
+  ['-resource-prefix=', 'is required'],
+  ['-resource-prefix=a/b', 'may hold only'],
+  ['-server-port=0', 'from 1 to 65535'],
+  ['-consul-ca-cert=ca.pem', 'need -use-https'],
+  ['-use-https -consul-ca-cert=package.json', 'no valid PEM certificate'],
+  ['-bootstrap-token-file=', 'is given, and empty'],
+  ['-bootstrap-token-file=a -bootstrap-token=hunter2', 'exclude each other'],
+  ['-create-inject-token -inject-auth-method-host=https://a:hunter2@b', 'without credentials'],
+])('%s is refused', (line, message) => {
+  expect(complaint(line)).toContain(message);
+  expect(complaint(line)).not.toContain('hunter2');
+});
+
+test('every flag in the help is accepted, and is in the manual', () => {
+  const manual = readFileSync('docs/consul.md', 'utf8');
+  for (const flag of help.match(/(?<= )-(?!flag)[a-z][\w-]+/g)) {
+    expect(() => readFlags([`${flag}=1`])).not.toThrow();
+    expect(manual).toContain(`\`${flag}`);
+  }
+});

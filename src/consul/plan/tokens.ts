@@ -1,0 +1,69 @@
+import { listAt, textAt, type ValueMap } from '../../yaml/value.ts';
+import {
+  ANONYMOUS_ACCESSOR,
+  ANONYMOUS_POLICY,
+  accessorOf,
+  isOurs,
+  isUuid,
+  policyName,
+  secretName,
+  tokenDescription,
+} from '../names.ts';
+import type { Observed } from '../observed.ts';
+import type { Component, Goal } from '../options.ts';
+import { isLocal } from '../policies.ts';
+import { conflict, HOW_TO_HAND_OVER } from './foreign.ts';
+import { type Finding, notice, put, type Step } from './step.ts';
+
+export function planComponent(goal: Goal, component: Component, observed: Observed, draw: () => string): Finding[] {
+  const { stored, token } = observed.components.get(component) ?? {};
+  const name = secretName(goal, component);
+  const policy = policyName(goal, component, observed.datacenter);
+  const secret = stored ?? textAt(token, 'SecretID') ?? draw();
+  const store = (summary: string): Step[] =>
+    stored ? [] : [{ kind: 'secret', summary, secret: { name, values: { token: secret } } }];
+
+  if (!(token && stored) && !isUuid(secret)) {
+    return stored
+      ? [conflict(`Secret ${name} holds no token that Consul knows or could create`, 'Delete it, to get a new one.')]
+      : [conflict(`Consul hides the token for Secret ${name}`, 'Run the job with a token that has acl = "write".')];
+  }
+  if (!token) {
+    const body = {
+      AccessorID: accessorOf(secret),
+      SecretID: secret,
+      Description: tokenDescription(goal, component, observed.datacenter),
+      Policies: [{ Name: policy }],
+      Local: isLocal(component),
+    };
+    return [...store(`store a new token in Secret ${name}`), put(`create the ${component} token`, 'acl/token', body)];
+  }
+
+  const restore = store(`restore Secret ${name} from Consul`);
+  if (hasPolicy(token, policy)) return restore;
+  if (!isOurs(token)) return [notice(`the token in Secret ${name} lacks the policy ${policy}. ${HOW_TO_HAND_OVER}`)];
+  const path = `acl/token/${token.AccessorID}`;
+  return [...restore, put(`add policy ${policy} to the ${component} token`, path, withPolicy(token, policy))];
+}
+
+/** `token` is undefined before the bootstrap. */
+export function planAnonymous(token: ValueMap = {}): Finding[] {
+  if (hasPolicy(token, ANONYMOUS_POLICY)) return [];
+  const summary = `add policy ${ANONYMOUS_POLICY} to the anonymous token`;
+  return [put(summary, `acl/token/${ANONYMOUS_ACCESSOR}`, withPolicy(token, ANONYMOUS_POLICY))];
+}
+
+export function hasPolicy(token: ValueMap, name: string): boolean {
+  return listAt(token, 'Policies').some((link) => textAt(link, 'Name') === name);
+}
+
+/** An update replaces the whole token, so all that it has is sent back, fields of newer releases included. */
+export function withPolicy(token: ValueMap, name: string): ValueMap {
+  const added = hasPolicy(token, name) ? [] : [{ Name: name }];
+  return { ...writable(token), Policies: [...listAt(token, 'Policies'), ...added] };
+}
+
+export function writable(object: ValueMap): ValueMap {
+  const isComputed = (field: string): boolean => /^(Hash|CreateTime|CreateIndex|ModifyIndex)$/.test(field);
+  return Object.fromEntries(Object.entries(object).filter(([field]) => !isComputed(field)));
+}

@@ -1,0 +1,34 @@
+import { PurserError } from '../errors/error.ts';
+import { listAt, textAt } from '../yaml/value.ts';
+import { reviewerName } from './names.ts';
+import type { Reviewer } from './observed.ts';
+import type { Goal } from './options.ts';
+import type { Secret, Secrets } from './secrets.ts';
+
+/** Finds a lasting token of the reviewer's account: in the Secret of its name, or in one that the account lists. */
+export async function observeReviewer(goal: Goal, secrets: Secrets): Promise<Reviewer> {
+  const name = reviewerName(goal);
+  const account = await secrets.serviceAccount(name);
+  if (!account) {
+    const next = 'Create it before this job runs; see docs/consul.md.';
+    throw new PurserError('identity', `the auth method needs the ServiceAccount ${secrets.namespace}/${name}`, next);
+  }
+
+  const namesake = await secrets.get(name);
+  if (namesake?.values.token) return ready(namesake);
+  for (const entry of listAt(account, 'secrets')) {
+    const listed = await secrets.get(textAt(entry, 'name') ?? name).catch(unlessDenied);
+    if (listed?.values.token) return ready(listed);
+  }
+  return { state: namesake ? 'unfilled' : 'no-secret' };
+}
+
+function ready({ values }: Secret): Reviewer {
+  return { state: 'ready', jwt: values.token ?? '', caCert: values['ca.crt'] ?? '' };
+}
+
+/** A Role that lists Secrets by name cannot know the ones that Kubernetes names at random. */
+function unlessDenied(error: unknown): undefined {
+  if (error instanceof PurserError && error.code === 'denied') return undefined;
+  throw error;
+}

@@ -1,0 +1,99 @@
+import { PurserError } from '../errors/error.ts';
+import { type KubernetesClient, pathOf, type Resource, SECRETS } from '../kubernetes/client.ts';
+import { encodeBase64 } from '../yaml/text.ts';
+import { mapAt, mapValues, textAt, type ValueMap } from '../yaml/value.ts';
+import { MANAGED_BY } from './names.ts';
+
+const SERVICE_ACCOUNTS: Resource = { apiVersion: 'v1', plural: 'serviceaccounts', namespaced: true };
+
+export interface Secret {
+  name: string;
+  isOurs: boolean;
+  /** Decoded and trimmed. */
+  values: Record<string, string>;
+  object: ValueMap;
+}
+
+export interface NewSecret {
+  name: string;
+  values: Record<string, string>;
+  /** Makes it the Secret into which Kubernetes puts a lasting token of this account. */
+  serviceAccount?: string;
+}
+
+/** The job's side of Kubernetes. A write that another job has overtaken fails as `unavailable`. */
+export class Secrets {
+  constructor(
+    private readonly connect: (signal: AbortSignal) => KubernetesClient,
+    readonly namespace: string,
+    signal: AbortSignal,
+    private readonly client = connect(signal),
+  ) {}
+
+  until(signal: AbortSignal): Secrets {
+    return new Secrets(this.connect, this.namespace, signal);
+  }
+
+  serviceAccount(name: string): Promise<ValueMap | undefined> {
+    return this.client.get(pathOf(SERVICE_ACCOUNTS, this.namespace, name));
+  }
+
+  async get(name: string): Promise<Secret | undefined> {
+    const object = await this.client.get(pathOf(SECRETS, this.namespace, name));
+    return object && asSecret(name, object);
+  }
+
+  async create({ name, values, serviceAccount }: NewSecret): Promise<Secret> {
+    const annotations: ValueMap = serviceAccount ? { 'kubernetes.io/service-account.name': serviceAccount } : {};
+    const object = {
+      metadata: { name, labels: { [MANAGED_BY]: 'purser' }, annotations },
+      type: serviceAccount ? 'kubernetes.io/service-account-token' : 'Opaque',
+      data: encode(values),
+    };
+    return this.#write('POST', name, pathOf(SECRETS, this.namespace), object);
+  }
+
+  /** Replaces the values, if the Secret is still as it was read. A rehearsal is checked in full and stores nothing. */
+  update({ name, object }: Secret, values: Record<string, string>, { isRehearsal = false } = {}): Promise<Secret> {
+    const path = pathOf(SECRETS, this.namespace, name) + (isRehearsal ? '?dryRun=All' : '');
+    return this.#write('PUT', name, path, { ...object, data: encode(values) });
+  }
+
+  /** Deletes the Secret, if it is still as it was read. */
+  async delete(secret: Secret): Promise<void> {
+    const preconditions = { resourceVersion: versionOf(secret) };
+    await this.#write('DELETE', secret.name, pathOf(SECRETS, this.namespace, secret.name), { preconditions });
+  }
+
+  async #write(method: 'POST' | 'PUT' | 'DELETE', name: string, path: string, body: ValueMap): Promise<Secret> {
+    const { status, json } = await this.client.send(method, path, body, [400, 404, 409, 422]);
+    if (status < 300) return asSecret(name, mapAt(json));
+    if (status === 404 && method === 'POST') {
+      const next = 'Create it, or correct -k8s-namespace.';
+      throw new PurserError('absent', `the namespace ${this.namespace} does not exist`, next);
+    }
+    if (status === 404 || status === 409) {
+      throw new PurserError('unavailable', `someone else is writing Secret ${name}`, 'Run the job again.');
+    }
+    // The server's own sentence can quote the values.
+    const next = 'Check that it is not immutable, and that no admission policy forbids it.';
+    throw new PurserError('denied', `Kubernetes refuses to write Secret ${name} (HTTP ${status})`, next);
+  }
+}
+
+export function versionOf(secret: Secret | undefined): string {
+  return textAt(secret?.object, 'metadata', 'resourceVersion') ?? '';
+}
+
+function asSecret(name: string, object: ValueMap): Secret {
+  const values = mapValues(mapAt(object, 'data'), (value) =>
+    Buffer.from(String(value ?? ''), 'base64')
+      .toString()
+      .trim(),
+  );
+  return { name, isOurs: textAt(object, 'metadata', 'labels', MANAGED_BY) === 'purser', values, object };
+}
+
+function encode(values: Record<string, string>): ValueMap {
+  return mapValues(values, (value) => encodeBase64(value));
+}
