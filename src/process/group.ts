@@ -1,29 +1,46 @@
 // A program is started in a process group of its own, so that whatever it starts can be ended with it.
-import { spawn } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 
-/** Nothing is ever written to its input, so `read` returns when this process is gone, however that came about. */
-const WATCHDOG = 'read _; kill -s KILL -- "-$1"';
+const SHELL = '/bin/sh';
+const LAUNCHER_NAME = 'purser-launcher';
+/** The program's own process names itself to the watchdog before it starts, so there is no moment without a watch. */
+const LAUNCHER = 'echo $$ >&3; exec "$@" 3>&-';
+/** No second line ever comes, so the second `read` returns when Purser is gone, however that came about. */
+const WATCHDOG = 'read leader && { read _; kill -s KILL -- "-$leader"; }';
 
-/** Ends the group of `leader` when told to, or when this process is killed and can tell nobody. */
+/** One program and its children. They end when told to, or when Purser is killed and can tell nobody. */
 export class ProcessGroup {
-  readonly #watchdog;
-  readonly #watchdogEnded: Promise<unknown>;
+  readonly #watchdog = spawn(SHELL, ['-c', WATCHDOG], { env: {}, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  readonly #watchdogEnded = new Promise((resolve) => this.#watchdog.on('error', resolve).on('exit', resolve));
+  #leader: number | undefined;
 
-  constructor(private readonly leader: number) {
-    const args = ['-c', WATCHDOG, 'purser-watchdog', String(leader)];
-    this.#watchdog = spawn('/bin/sh', args, { env: {}, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
-    // Without a shell there is no watchdog, and the program still runs.
-    this.#watchdogEnded = new Promise((resolve) => this.#watchdog.on('error', resolve).on('exit', resolve));
+  /** The shell takes the arguments as data. Where there is none, the program runs without a watchdog. */
+  spawn(program: string, args: readonly string[], options: Pick<SpawnOptions, 'env' | 'cwd'>): ChildProcess {
+    const [common, stdio] = [{ ...options, detached: true }, ['ignore', 'pipe', 'pipe'] as const];
+    const child = this.#watchdog.pid
+      ? spawn(SHELL, ['-c', LAUNCHER, LAUNCHER_NAME, program, ...args], {
+          ...common,
+          stdio: [...stdio, this.#watchdog.stdin],
+        })
+      : spawn(program, args, { ...common, stdio: [...stdio] });
+    this.#leader = child.pid;
+    return child;
   }
 
   /** Resolves once the watchdog is reaped: a container's first process may never do that for an orphan. */
   end(): Promise<unknown> {
     try {
-      process.kill(-this.leader, 'SIGKILL');
+      if (this.#leader) process.kill(-this.#leader, 'SIGKILL');
     } catch {
       // The group is empty already.
     }
     if (this.#watchdog.pid) this.#watchdog.kill('SIGKILL');
     return this.#watchdogEnded;
   }
+}
+
+/** The system's error, if this exit means that the program could not be started. */
+export function launchFailure(status: number | null, stderr: string): { code: string } | undefined {
+  if (!stderr.startsWith(`${LAUNCHER_NAME}:`)) return undefined;
+  return { code: status === 127 ? 'ENOENT' : 'EACCES' };
 }

@@ -4,7 +4,7 @@ import { once } from '../async/memo.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
 import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
-import { ProcessGroup } from './group.ts';
+import { launchFailure, ProcessGroup } from './group.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -38,32 +38,35 @@ const endChildrenOnExit = once(() =>
 );
 
 /**
- * Runs a program without a shell. A non-zero exit is a result; failing to start or to finish is an error. Neither the
+ * Runs a program, whose arguments no shell interprets. A non-zero exit is a result; failing to start or to finish is an error. Neither the
  * program nor its children outlive the call, or Purser.
  */
 export async function run(program: string, args: readonly string[], options: RunOptions): Promise<RunResult> {
   if (options.signal.aborted) throw outOfTime(program);
-  const child = start(program, args, options);
-  const group = child.pid && !options.mayPrompt ? new ProcessGroup(child.pid) : undefined;
-  const end = (): unknown => (group ? group.end() : child.pid && child.kill('SIGKILL'));
+  const group = options.mayPrompt ? undefined : new ProcessGroup();
+  let child: ChildProcess | undefined;
+  const end = (): unknown => (group ? group.end() : child?.pid && child.kill('SIGKILL'));
   running.add(end);
   endChildrenOnExit();
   try {
+    child = start(program, args, options, group);
     return await resultOf(child, program, options.signal);
   } finally {
     running.delete(end);
     await end();
-    child.stdout?.destroy();
-    child.stderr?.destroy();
+    child?.stdout?.destroy();
+    child?.stderr?.destroy();
   }
 }
 
-function start(program: string, args: readonly string[], { env, cwd, mayPrompt }: RunOptions): ChildProcess {
+function start(program: string, args: readonly string[], { env, cwd }: RunOptions, group?: ProcessGroup): ChildProcess {
   if (args.some((argument) => argument.includes('\0'))) {
     throw new PurserError('input', `an argument for ${program} holds a NUL character`, 'Remove it.');
   }
   try {
-    return spawn(program, args, { env, cwd, detached: !mayPrompt, stdio: ['ignore', 'pipe', 'pipe'] });
+    return (
+      group?.spawn(program, args, { env, cwd }) ?? spawn(program, args, { env, cwd, stdio: ['ignore', 'pipe', 'pipe'] })
+    );
   } catch (error) {
     if (systemCode(error) !== 'E2BIG') throw cannotStart(program, error);
     throw new PurserError('limit', `the arguments for ${program} are too long`, 'Move large values into a file.');
@@ -88,8 +91,11 @@ function resultOf(child: ChildProcess, program: string, signal: AbortSignal): Pr
     child.on('error', (error) => reject(cannotStart(program, error)));
     child.on('close', (status, killedBy) => {
       timeLimit[Symbol.dispose]();
+      const complaint = Buffer.concat(stderr).toString();
+      const failure = launchFailure(status, complaint);
       if (killedBy) reject(killed(program, killedBy));
-      else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() });
+      else if (failure) reject(cannotStart(program, failure));
+      else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: complaint });
     });
   });
 }
