@@ -5,6 +5,7 @@ import { lexActions } from './lex.ts';
 import { rewriteTemplate } from './rewrite.ts';
 
 const SAMPLES = [
+  '{{ range tpl, $v := . }}{{ now }}{{ end }}',
   'a: {{ randAlpha 5 | quote }}\n{{- /* now }} */ -}}\nb: {{ printf "%s}}" (now | date `x\ny`) now.Year -}}',
   '{{ define "a" }}{{ range $k, $v := .list -}}\n{{ template "b" (tpl $v $) }}{{ else }}{{ $x := now }}{{ end }}{{ end }}',
   "{{ if eq (include .name .) '}' }}{{ 5 | randAlpha }}{{ end }}",

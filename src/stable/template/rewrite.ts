@@ -121,7 +121,7 @@ export function forEachAction(
     if (keyword === 'define' || keyword === 'block') blocks.push({ definition: tokens[1]?.text.slice(1, -1) ?? '' });
     if (keyword === 'range') {
       const variable = `$purser_entry_${blocks.length}`;
-      const key = tokens[2]?.text === ',' ? tokens[1]?.text : '0';
+      const key = tokens[2]?.text === ',' && tokens[1]?.text.startsWith('$') ? tokens[1].text : '0';
       // The action's own closing delimiter, with any trim marker, comes to close the declaration.
       blocks.push({
         entry: {
