@@ -48,8 +48,13 @@ function growthOf(parse, shape) {
   try {
     let count = 250;
     while (count < MOST_PIECES && cpuMs(parse, shape(count), LONG_ENOUGH_MS) < LONG_ENOUGH_MS) count *= 2;
-    const [small, large] = [count, count * GROWTH].map((size) => cpuMs(parse, shape(size), ROUND_MS));
-    return { ratio: large / small, note: `(${large.toFixed(1)} ms for ${count * GROWTH})` };
+    const measure = (base) => {
+      const [small, large] = [base, base * GROWTH].map((size) => cpuMs(parse, shape(size), ROUND_MS));
+      return { ratio: large / small, note: `(${large.toFixed(1)} ms for ${base * GROWTH})` };
+    };
+    // Outgrowing V8's young generation is one step in the cost. Quadratic work stays quadratic beyond it.
+    const first = measure(count);
+    return first.ratio > TARGET ? measure(count * 4) : first;
   } catch (error) {
     return { ratio: Number.POSITIVE_INFINITY, note: `(crashed with a ${error.name})` };
   }
