@@ -9,6 +9,7 @@ import { listFolder, Repository, readInput } from '../files/repository.ts';
 import { bareEnvironment, type Environment, run } from '../process/run.ts';
 import { Chart } from '../sources/helm/chart.ts';
 import { withDependencies } from '../sources/helm/dependencies.ts';
+import { secretsIn } from '../tenancy/policy.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 
@@ -37,7 +38,11 @@ export class Checkout implements Disposable {
     this.#pullsCharts = pullsCharts;
     this.env = env;
     const { tenancy, stores, clusters, ...rest } = settings;
-    this.settings = { ...rest, tenancy: { mode: 'single' }, state: { directory: this.scratch.newPath('state') } };
+    this.settings = {
+      ...rest,
+      tenancy: { mode: 'single', secretsIn: secretsIn(settings) },
+      state: { directory: this.scratch.newPath('state') },
+    };
   }
 
   /** The folder of one of the sources in `spec`. Throws if that is not at hand. */

@@ -95,7 +95,8 @@ function coversOnlyDrift(rule: Rule, field: Field, { objects, drift }: Sample, n
       const leaves = paths.flatMap((path) => [...scalars(valueAt(comparable(object), ...path) ?? null, path)]);
       const isDrift = ([leaf]: (typeof leaves)[number]): boolean =>
         hidden.some((each) => each.object === object && covers(each.path.map(String), leaf));
-      // Where the chart leaves the field out, something in the cluster may fill it in, as it does a CA bundle.
-      return leaves.length > 0 && leaves.every(isDrift);
+      // What the chart leaves out, the cluster may fill in, as it does a CA bundle. Argo CD minds no added key of these maps.
+      const mayBeAbsent = pattern.at(-2) === 'annotations' || pattern.at(-2) === 'data';
+      return (leaves.length > 0 || mayBeAbsent) && leaves.every(isDrift);
     });
 }

@@ -23,6 +23,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     workspace = new Workspace()
       .chart('shop', {
         'secret.yaml': manifest('Secret', 'shop', 'stringData', 'password: {{ randAlphaNum 20 }}', 'user: shop'),
+        'other.yaml': manifest('Secret', 'other', 'stringData', 'user: other'),
       })
       .chart('sums', {
         'values.yaml': `password: ${PLACEHOLDER}\nclear: ${CLEAR}\n`,
