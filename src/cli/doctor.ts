@@ -8,6 +8,7 @@ import { reportAsJson, reportAsText, wantsColour } from '../doctor/report.ts';
 import { hintForId, splitIds } from '../doctor/silence.ts';
 import { PurserError } from '../errors/error.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
+import { print } from './print.ts';
 import { settingsFile } from './settings.ts';
 import { readStandardInput } from './streams.ts';
 
@@ -79,13 +80,4 @@ async function openCheckout(root: string, flags: { config?: string; 'pull-charts
 async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {
   const live = await import('../doctor/live/index.ts');
   return live.visitCluster(setup, { settings: await settingsFile(config), namespace, env: process.env });
-}
-
-/** A reader that leaves early, as `head` does, changes nothing about the findings. */
-function print(text: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const done = (error?: NodeJS.ErrnoException | null) =>
-      error && error.code !== 'EPIPE' ? reject(error) : resolve();
-    process.stdout.on('error', done).write(text, done);
-  });
 }

@@ -2,18 +2,18 @@
 import type { Place } from '../applications/place.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
 import { planOf } from '../applications/render-plan.ts';
-import { BLOCKS, buildVariablesOf, renderedSources } from '../applications/render-spec.ts';
+import { buildVariablesOf, renderedSources } from '../applications/render-spec.ts';
 import { type Application, isTemplated } from '../applications/setup.ts';
 import { failuresOf } from '../errors/error.ts';
 import { formatJson } from '../yaml/json.ts';
-import { mapAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { mapAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { Wishes } from './conversion.ts';
 import { convertSource } from './convert.ts';
 import { applyEdits, type Edit } from './edit.ts';
-import { refusal } from './refusal.ts';
+import { checkReach } from './reach.ts';
 import { type Judgement, judgeRules, unjudged } from './rules.ts';
 import type { Editor } from './text/editor.ts';
-import { notChecked, verify } from './verify.ts';
+import { notChecked, type Version, verify } from './verify.ts';
 
 export interface Context extends Wishes {
   checkout: Checkout | undefined;
@@ -37,53 +37,61 @@ export async function migrateApplication(
   editor: Editor,
   context: Context,
 ): Promise<Migration> {
-  const { spec } = application;
-  const { checkout, scripts } = context;
-  const isTemplate = application.kind === 'ApplicationSet';
-  const old = asObject(application, spec.value);
-  const migration: Migration = { edits: [], findings: [], notes: [] };
-  const left = new Set<string>();
+  const migrations: Migration[] = [];
+  for (const { path } of renderedSources(application.spec.value))
+    migrations.push(await migrateSource(application, path, editor, context));
+  const changed = migrations.filter(({ edits }) => edits.length > 0);
+  const ofSources = changed.flatMap(({ edits }) => edits);
+  const ofRules = await rulesFor(application, ofSources, context);
 
-  for (const { path, source: written } of renderedSources(spec.value)) {
-    const variables = buildVariablesOf(
-      isTemplate ? asObject(templateOf(application), spec.value) : old,
-      written,
-      checkout?.settings.argocd?.namespace,
-    );
-    const folder =
-      isTemplate && isTemplated(`${written.repoURL}${written.path}${written.chart}${written.targetRevision}`)
-        ? undefined
-        : await checkout?.folderOf(written, spec.value).catch((error) => void failuresOf(error));
-    const outcome = convertSource(
-      { ...context, source: spec.at(...path), folder, variables, isTemplate, editor },
-      scripts,
-    );
-    if ('left' in outcome) {
-      left.add(outcome.left);
-      continue;
-    }
-    checkPlace(application);
-    migration.edits.push(outcome.edit);
-    migration.notes.push(...outcome.notes);
-
-    const migrated = asObject(application, edited(spec, [outcome.edit]));
-    const source = mapAt(migrated, 'spec', ...path);
-    // Throws if a file in the folder puts another block beside the new one.
-    if (folder) planOf(source, { folder, variables, plugin: context.plugin });
-    if (!checkout || !context.verifies) continue;
-    if (isTemplate) throw notChecked({ message: TEMPLATE, location: [] });
-    const oldWay = { avpDiscovers: outcome.wasAvp, scripts };
-    migration.findings.push(
-      ...(await verify({ application: old, source: written }, { application: migrated, source }, checkout, oldWay)),
-    );
+  const edits = [...ofSources, ...ofRules.edits];
+  if (edits.length === 0) {
+    const reasons = new Set(migrations.flatMap(({ findings }) => findings));
+    return { edits, findings: reasons.size > 0 ? [...reasons] : ['it has no source to render'], notes: [] };
   }
+  checkReach(application);
+  const notes = [...changed.flatMap((each) => each.notes), ...ofRules.notes];
+  if (context.target === 'gateway' && changed.length > 0)
+    notes.push(
+      'install the gateway first: without it, purser.stable is ignored silently and references are deployed as text',
+    );
+  return { edits, findings: changed.flatMap(({ findings }) => findings), notes };
+}
 
-  const { edits, notes } = await rulesFor(application, migration.edits, context);
-  migration.edits.push(...edits);
-  if (migration.edits.length === 0)
-    return { ...migration, findings: left.size > 0 ? [...left] : ['it has no source to render'] };
-  checkPlace(application);
-  return { ...migration, notes: [...migration.notes, ...notes] };
+/** `path` leads from `spec` to the source. */
+async function migrateSource(
+  application: Application,
+  path: Path,
+  editor: Editor,
+  context: Context,
+): Promise<Migration> {
+  const { spec } = application;
+  const { checkout, scripts, plugin } = context;
+  const isTemplate = application.kind === 'ApplicationSet';
+  const versionOf = (value: Value | undefined): Version => ({
+    application: asObject(application, value),
+    source: mapAt(value, ...path),
+  });
+  const old = versionOf(spec.value);
+  const variables = buildVariablesOf(old.application, old.source, checkout?.settings.argocd?.namespace);
+  const isFixed = !['repoURL', 'path', 'chart', 'targetRevision'].some((key) => isTemplated(textAt(old.source, key)));
+  const folder = isFixed
+    ? await checkout?.folderOf(old.source, spec.value).catch((error) => void failuresOf(error))
+    : undefined;
+
+  const outcome = convertSource(
+    { ...context, source: spec.at(...path), folder, variables, isTemplate, editor },
+    scripts,
+  );
+  if ('left' in outcome) return { edits: [], findings: [outcome.left], notes: [] };
+  const { edit, notes, wasAvp } = outcome;
+  const migrated = versionOf(edited(spec, [edit]));
+  // Throws if a file in the folder puts another block beside the new one.
+  if (folder) planOf(migrated.source, { folder, variables, plugin });
+
+  if (!checkout || !context.verifies) return { edits: [edit], findings: [], notes };
+  if (isTemplate) throw notChecked({ message: TEMPLATE, location: [] });
+  return { edits: [edit], findings: await verify(old, migrated, checkout, { avpDiscovers: wasAvp, scripts }), notes };
 }
 
 /** An Application that was moved earlier is judged too, so that its rules can go once a checkout is at hand. */
@@ -106,34 +114,13 @@ async function rulesFor(
     : unjudged('that takes --repo');
 }
 
-function checkPlace({ kind, holder, spec }: Application): void {
-  if (spec.document.yaml.host)
-    throw refusal(
-      'the Application stands inside a string',
-      'Move those values into valuesObject or a file, and run again.',
-    );
-  if (kind !== 'ApplicationSet') return;
-  const set = holder.at('spec').exists ? holder.at('spec') : holder;
-  if (/\b(sources?|helm|plugin)\b/.test(set.text('templatePatch') ?? '') || overridesSource(set.at('generators'))) {
-    throw refusal(
-      'a templatePatch or the template of a generator also sets the source',
-      'Change the template and its patches by hand: see docs/migrate.md.',
-    );
-  }
-}
-
-function overridesSource(place: Place): boolean {
-  const has = (...path: string[]): boolean => place.at('template', 'spec', ...path).exists;
-  if (has('sources') || BLOCKS.some((block) => has('source', block))) return true;
-  return [...place.items(), ...place.entries()].some(overridesSource);
-}
-
-function templateOf({ spec }: Application): Pick<Application, 'name' | 'namespace'> {
-  return { name: spec.parent.text('metadata', 'name') ?? '', namespace: undefined };
-}
-
-function asObject({ name, namespace }: Pick<Application, 'name' | 'namespace'>, spec: Value | undefined): ValueMap {
-  return { metadata: { name, namespace: namespace ?? null }, spec: spec ?? null };
+/** For an ApplicationSet, the Application that its template describes. */
+function asObject({ kind, name, namespace, spec: place }: Application, spec: Value | undefined): ValueMap {
+  const metadata = {
+    name: kind === 'Application' ? name : (place.parent.text('metadata', 'name') ?? ''),
+    namespace: namespace ?? null,
+  };
+  return { metadata, spec: spec ?? null };
 }
 
 function edited(spec: Place, edits: readonly Edit[]): Value | undefined {

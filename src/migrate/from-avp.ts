@@ -5,6 +5,7 @@ import { readAvpHelm } from '../applications/avp-helm.ts';
 import { parametersOf } from '../applications/render-spec.ts';
 import type { HelmBlock } from '../handover/helm-block.ts';
 import { OPTION_PREFIX } from '../handover/options.ts';
+import type { Environment } from '../process/run.ts';
 import type { ValueMap } from '../yaml/value.ts';
 import { type Conversion, pluginBlock, replaceBlock, type Subject, withoutDefaults } from './conversion.ts';
 import { refusal } from './refusal.ts';
@@ -27,7 +28,7 @@ export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined
       'Say the same with HELM_ARGS, or remove them, and run again.',
     );
   checkScript(avp);
-  const helm = avp.type === 'helm' ? readAvpHelm(avp, subject.variables, subject.isTemplate) : undefined;
+  const helm = avp.type === 'helm' ? readAvpHelm(avp, certain(subject), subject.isTemplate) : undefined;
   checkEnv([...avp.env].filter(([name]) => !helm?.used.has(name) && !subject.dropEnv.includes(name)));
 
   const blocks = target === 'plugin' ? forPlugin(avp, helm?.block, subject) : forGateway(avp, helm?.block, subject);
@@ -43,6 +44,11 @@ export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined
     );
   if (helm) notes.push("the chart now sees the destination's Kubernetes version and APIs, and may render more");
   return { edit, notes };
+}
+
+/** A name has a prefix only outside Argo CD's own namespace, and that need not be `argocd`. */
+function certain({ variables }: Subject): Environment {
+  return /^[a-z\d-]+_/.test(variables.ARGOCD_APP_NAME ?? '') ? { ...variables, ARGOCD_APP_NAME: undefined } : variables;
 }
 
 function forPlugin({ type }: AvpSetup, block: HelmBlock | undefined, { plugin, isStable }: Subject): ValueMap {

@@ -321,6 +321,14 @@ describe('what cannot be carried over', () => {
     ['anchor', `${HEAD}  base: &base { helm: {} }\n  source:\n    <<: *base\n`],
     ['inside a string', app(`helm:\n  values: |\n    applications:\n      a:\n        source: { helm: {} }`)],
     ['Helm template', app('helm:\n  {{- toYaml .Values.helm | nindent 6 }}')],
+    ['invalid YAML', 'applications:\n\ta: {}\n'],
+    [
+      '$ARGOCD_APP_NAME',
+      app(stringify(avp('avp-helm', { HELM_VALUES: 'a: $ARGOCD_APP_NAME' }))).replace(
+        'shop',
+        'shop\n  namespace: gitops',
+      ),
+    ],
     ['invalid YAML', app('helm: [')],
     ['UTF-16', Buffer.from(`\ufeff${app('helm: {}')}`, 'utf16le')],
   ])('is refused, and left as it is: %s', async (words, content, changes) => {

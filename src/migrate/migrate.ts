@@ -18,7 +18,7 @@ export interface FileResult {
   verdicts: Verdict[];
 }
 
-const NAMES_AN_APPLICATION = /kind["']?: *["']?Application(Set)?\b/;
+const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^\s*application(set)?s:/m;
 
 export async function* migrate(setup: Setup, request: Request): AsyncGenerator<FileResult> {
   const context = {

@@ -2,6 +2,8 @@ import type { Verdict } from './migrate.ts';
 
 type Fate = 'changed' | 'unchanged' | 'refused';
 
+const MOST_NAMES = 20;
+
 /** What a person reads beside the diff. A note that many Applications share is given once, at the end. */
 export class Report {
   readonly counts: Record<Fate, number> = { changed: 0, unchanged: 0, refused: 0 };
@@ -30,8 +32,13 @@ export class Report {
 
   summary(): string {
     const { changed, unchanged, refused } = this.counts;
-    const notes = [...this.#notes].map(([note, names]) => `notice: ${note}\n  in: ${[...names].join(', ')}\n`);
+    const notes = [...this.#notes].map(([note, names]) => `notice: ${note}\n  in: ${listed([...names])}\n`);
     const hint = changed > 0 && !this.writes ? ' Add --write to apply the diff.' : '';
     return `${notes.join('')}${changed} ${this.writes ? 'changed' : 'to change'}, ${unchanged} unchanged, ${refused} refused.${hint}\n`;
   }
+}
+
+function listed(names: string[]): string {
+  const more = names.length - MOST_NAMES;
+  return names.slice(0, MOST_NAMES).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
