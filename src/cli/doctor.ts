@@ -8,9 +8,8 @@ import { reportAsJson, reportAsText, wantsColour } from '../doctor/report.ts';
 import { hintForId, splitIds } from '../doctor/silence.ts';
 import { PurserError } from '../errors/error.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
-import { print } from './print.ts';
 import { settingsFile } from './settings.ts';
-import { readStandardInput } from './streams.ts';
+import { print, readStandardInput } from './streams.ts';
 
 export const help = `Usage: purser doctor [PATH...|-] [FLAGS]
 

@@ -4,8 +4,8 @@ import { PurserError } from '../errors/error.ts';
 import { migrate } from '../migrate/migrate.ts';
 import { Report } from '../migrate/report.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
-import { print } from './print.ts';
 import { settingsFile } from './settings.ts';
+import { print } from './streams.ts';
 
 export const help = `Usage: purser migrate PATH... --to plugin|gateway [FLAGS]
 

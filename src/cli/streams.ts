@@ -1,3 +1,4 @@
+import { systemCode } from '../errors/error.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 
 export async function readStandardInput(): Promise<Buffer> {
@@ -13,4 +14,14 @@ export async function readStandardInput(): Promise<Buffer> {
 
 export function printNotices(notices: readonly string[]): void {
   for (const notice of notices) process.stderr.write(`notice: ${notice}\n`);
+}
+
+/** For a command that prints and still sets its status. A reader that leaves early, as `head` does, is no failure. */
+export function print(text: string, stream: NodeJS.WriteStream = process.stdout): Promise<void> {
+  if (stream.listenerCount('error') === 0) stream.on('error', () => undefined);
+  return new Promise((resolve, reject) => {
+    stream.write(text, (error) =>
+      error && !/EPIPE|DESTROYED/.test(`${systemCode(error)}`) ? reject(error) : resolve(),
+    );
+  });
 }
