@@ -9,7 +9,7 @@ metadata: { name: avp }
 spec:
   generate: { command: [argocd-vault-plugin, generate, .] }
 `;
-const GATEWAY = `---\n${readFileSync('examples/gateway/repo-server-patch.yaml', 'utf8')}`;
+const GATEWAY = `---\n${readFileSync('deploy/kustomize/gateway/repo-server.yaml', 'utf8')}`;
 const severities = async (text, options?) => (await diagnosis(text, options)).findings.map(({ severity }) => severity);
 
 describe('two tools in one source', () => {
