@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { PurserError, systemCode } from '../errors/error.ts';
-import { MAX_INPUT_BYTES } from '../yaml/limits.ts';
+import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 import { decodeFile } from '../yaml/text.ts';
 import type { Value } from '../yaml/value.ts';
 import { YamlText } from './place.ts';
@@ -22,14 +22,11 @@ export function findSetup(paths: readonly string[]): Setup {
   const visit = (path: string, real: string, isFolder: boolean): void => {
     if (seen.has(real)) return;
     seen.add(real);
-    if (!isFolder) {
-      if (statSync(path).size <= MAX_INPUT_BYTES) addFile(setup, path, readFileSync(path));
-      else setup.passedOver.push({ file: path, reason: 'unreadable', detail: 'it is too large' });
-      return;
-    }
+    if (!isFolder) return void addFile(setup, path, readQuickly(path));
+    const prefix = join(path, 'x').slice(0, -1);
     for (const entry of readdirSync(path, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1))) {
       if (NOT_ENTERED.has(entry.name)) continue;
-      const file = join(path, entry.name);
+      const file = prefix + entry.name;
       try {
         const target = entry.isSymbolicLink() ? statSync(file) : entry;
         if (target.isDirectory() || (target.isFile() && YAML_NAME.test(file))) {
@@ -54,6 +51,7 @@ export function findSetup(paths: readonly string[]): Setup {
 export function addFile(setup: Setup, file: string, content: Buffer | string): Setup {
   let text = '';
   try {
+    if (content.length > MAX_INPUT_BYTES) throw tooLarge('the file');
     text = typeof content === 'string' ? content : decodeFile(content);
     const hasActions = text.includes('{{');
     const yaml = hasActions && isInChartTemplates(file) ? undefined : new YamlText(file, text);
@@ -73,6 +71,12 @@ export function addFile(setup: Setup, file: string, content: Buffer | string): S
     );
   }
   return setup;
+}
+
+/** Text, if the file is plain UTF-8, which Node reads much faster; otherwise bytes. */
+function readQuickly(path: string): string | Buffer {
+  const text = YAML_NAME.test(path) ? readFileSync(path, 'utf8') : undefined;
+  return text === undefined || /[\0\r\ufeff\ufffd]/.test(text) ? readFileSync(path) : text;
 }
 
 function isInChartTemplates(file: string): boolean {

@@ -1,12 +1,14 @@
 import { PurserError } from '../errors/error.ts';
-import { followPath, isLiteralBlock, type Outline, outlineYaml, type Step } from '../yaml/outline.ts';
+import { followPath, type Outline, outlineYaml, type Step } from '../yaml/outline.ts';
 import { parseYaml } from '../yaml/parse.ts';
-import { isMap, type Path, textAt, type Value, valueAt } from '../yaml/value.ts';
+import { readSimpleYaml, type SimpleDocument } from '../yaml/simple.ts';
+import { descend, isMap, type Path, type Value } from '../yaml/value.ts';
 
 /** The YAML of a file, or of a string inside another text. Positions are worked out only when asked for. */
 export class YamlText {
   /** The documents that are not empty. */
   readonly documents: Place[];
+  readonly #simple: SimpleDocument[] | undefined;
   #outlines: Outline[] | undefined;
   #embedded: Map<string, Place[]> | undefined;
 
@@ -16,19 +18,21 @@ export class YamlText {
     readonly text: string,
     readonly host?: Place,
   ) {
-    this.documents = parseYaml(text).map((root, index) => new Place({ yaml: this, index, root }, [], root));
+    this.#simple = readSimpleYaml(text);
+    const roots = this.#simple?.map(({ root }) => root as Value) ?? parseYaml(text);
+    this.documents = roots.map((root, index) => new Place({ yaml: this, index, root }, [], root));
   }
 
   /** The document, then each step of `path` that exists. */
   steps(index: number, path: Path): Step[] {
+    if (this.#simple) return (this.#simple[index] as SimpleDocument).steps(path);
     this.#outlines ??= outlineYaml(this.text);
-    const root = this.#outlines[index] as Outline;
-    return [{ line: root.children[0]?.line ?? root.line, node: root }, ...followPath(this.text, root, path)];
+    return followPath(this.text, this.#outlines[index] as Outline, path);
   }
 
   /** Each string is parsed once, so that its values can be told apart by identity. */
   documentsIn(host: Place, text: string): Place[] {
-    const key = JSON.stringify([host.document.index, host.path]);
+    const key = `${host.document.index}\0${host.path.join('\0')}`;
     this.#embedded ??= new Map();
     try {
       if (!this.#embedded.has(key)) this.#embedded.set(key, new YamlText(this.file, text, host).documents);
@@ -53,11 +57,17 @@ export interface Document {
 
 /** A path in a document, and the value there, if any. */
 export class Place {
+  /** `steps` go on from `base`, or from the document's root. Few places are ever asked for their whole path. */
   constructor(
     readonly document: Document,
-    readonly path: Path,
+    private readonly steps: Path,
     readonly value: Value | undefined,
+    private readonly base?: Place,
   ) {}
+
+  get path(): Path {
+    return this.base ? [...this.base.path, ...this.steps] : this.steps;
+  }
 
   get file(): string {
     return this.document.yaml.file;
@@ -65,21 +75,21 @@ export class Place {
 
   /** The line of this key or list item, counted from 1. For a path that does not exist, of its nearest parent. */
   get line(): number {
-    return this.document.yaml.lineInFile((this.#steps().at(-1) as Step).line);
+    return this.document.yaml.lineInFile((this.#located().at(-1) as Step).line);
   }
 
   /** The lines of the document's start and of each key on the way here, through any strings that hold YAML. */
   get lines(): number[] {
     const { yaml } = this.document;
-    const own = this.#steps().map(({ line }) => yaml.lineInFile(line));
+    const own = this.#located().map(({ line }) => yaml.lineInFile(line));
     return yaml.host ? [...yaml.host.lines, ...own.slice(1)] : own;
   }
 
   /** The file's line for a line of this string, counted from 0. Only a `|` block keeps its lines apart. */
   lineWithin(offset: number): number {
     const { yaml } = this.document;
-    const { line, node } = this.#steps().at(-1) as Step;
-    return yaml.lineInFile(isLiteralBlock(yaml.text, node) ? node.line + 1 + offset : line);
+    const { line, literalLine } = this.#located().at(-1) as Step;
+    return yaml.lineInFile(literalLine === undefined ? line : literalLine + offset);
   }
 
   /** Whether there is a value here other than null. */
@@ -88,32 +98,33 @@ export class Place {
   }
 
   get key(): string | number | undefined {
-    return this.path.at(-1);
+    return this.steps[this.steps.length - 1] ?? this.base?.key;
   }
 
   get parent(): Place {
     const path = this.path.slice(0, -1);
-    return new Place(this.document, path, valueAt(this.document.root, ...path));
+    return new Place(this.document, path, descend(this.document.root, path));
   }
 
   at(...path: Path): Place {
-    return new Place(this.document, [...this.path, ...path], valueAt(this.value, ...path));
+    return new Place(this.document, path, descend(this.value, path), this);
   }
 
   text(...path: Path): string | undefined {
-    return textAt(this.value, ...path);
+    const value = descend(this.value, path);
+    return typeof value === 'string' ? value : undefined;
   }
 
   /** The items of the list at `path`; none if it is no list. */
   items(...path: Path): Place[] {
-    const list = valueAt(this.value, ...path);
-    return Array.isArray(list) ? list.map((_, index) => this.at(...path, index)) : [];
+    const list = descend(this.value, path);
+    return Array.isArray(list) ? list.map((item, index) => this.#child(path, index, item)) : [];
   }
 
   /** The values of the map at `path`; none if it is no map. */
   entries(...path: Path): Place[] {
-    const map = valueAt(this.value, ...path);
-    return isMap(map) ? Object.keys(map).map((key) => this.at(...path, key)) : [];
+    const map = descend(this.value, path);
+    return isMap(map) ? Object.keys(map).map((key) => this.#child(path, key, map[key])) : [];
   }
 
   /** The documents in this string; none if it is no string, or not YAML. */
@@ -121,7 +132,11 @@ export class Place {
     return typeof this.value === 'string' ? this.document.yaml.documentsIn(this, this.value) : [];
   }
 
-  #steps(): Step[] {
+  #child(path: Path, key: string | number, value: Value | undefined): Place {
+    return new Place(this.document, [...path, key], value, this);
+  }
+
+  #located(): Step[] {
     return this.document.yaml.steps(this.document.index, this.path);
   }
 }

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { addFile, findSetup } from '../applications/find.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
 import type { Setup } from '../applications/setup.ts';
@@ -50,6 +51,10 @@ export async function run(args: string[]): Promise<number> {
   if (unknown) throw new PurserError('usage', `no finding has the id "${unknown}"`, hintForId(unknown));
   if (flags['pull-charts'] && flags.repo === undefined) throw usageError('--pull-charts needs --repo');
   if (flags.namespace !== undefined && !flags.live) throw usageError('--namespace needs --live');
+
+  // V8's optimiser would cost more than a short run of many small functions wins back. A changed flag makes V8 refuse
+  // the stored bytecode, so this is only for runs that load nothing more.
+  if (flags.repo === undefined && !flags.live) setFlagsFromString('--no-opt');
 
   const paths = positionals.length > 0 || flags.live ? positionals : ['.'];
   const setup = findSetup(paths.filter((path) => path !== '-'));

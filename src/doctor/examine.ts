@@ -1,3 +1,4 @@
+import { rulesOf } from '../applications/ignore-differences.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
 import type { Application, Setup } from '../applications/setup.ts';
 import { checkCredentials } from './credentials/check.ts';
@@ -36,10 +37,12 @@ export async function examine(setup: Setup, { hasGateway, checkout }: Knowledge 
       ...contexts.flatMap(({ inputs }) => inputs),
       ...(dry.exists ? inputsOf(dry, []) : []),
     ]);
-    yield* checkWrittenRules(application);
-    if (!rendition?.complete.has(application)) {
+    const rules = rulesOf(spec);
+    yield* checkWrittenRules(application, rules);
+    if (rules.length > 0 && !rendition?.complete.has(application)) {
       yield* guessWhatRulesHide(
         application,
+        rules,
         sources.some((source) => installation.isStable(source)),
       );
     }

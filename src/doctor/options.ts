@@ -2,12 +2,13 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { Place } from '../applications/place.ts';
 import { isTemplated } from '../applications/setup.ts';
+import { memo } from '../async/memo.ts';
 import { optionsSchema } from '../config/schema.ts';
 import { failuresOf, type PurserError } from '../errors/error.ts';
 import { isOption, OPTION_PREFIX, readOptions } from '../handover/options.ts';
 import { parseParameters } from '../handover/parameters.ts';
 import { formatYaml } from '../yaml/format.ts';
-import type { Value } from '../yaml/value.ts';
+import type { Value, ValueMap } from '../yaml/value.ts';
 import { ELIDED } from './conversions.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { SourceContext } from './sources.ts';
@@ -18,6 +19,15 @@ const CHOICES = ['true', 'false', 'none', 'restart', 'before', 'after', 'plain',
 const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no: 'false', off: 'false', 0: 'false' };
 const FURTHEST_TYPO = 2;
 
+interface Verdict {
+  problem: string;
+  /** The parameter, corrected. */
+  meant: ValueMap | undefined;
+}
+
+/** A refusal is slow to make, and the same few options recur in every Application. */
+const verdicts = new Map<string, Verdict | undefined>();
+
 export function* checkOptions({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
   const report = (place: Place, message: string, fix: Finding['fix']): Finding =>
     finding('mistyped-option', place, subjectOf(application), { message, fix });
@@ -25,20 +35,21 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
   const carriers = optionCarriers(source);
   for (const parameter of carriers) {
     const [name, value] = [parameter.text('name') ?? '', String(parameter.at('value').value ?? '')];
-    const problem = isTemplated(name) ? undefined : problemWith(name, value);
-    if (!problem) continue;
-    const meant = optionMeant(name);
+    const verdict = isTemplated(name) ? undefined : memo(verdicts, `${name}\0${value}`, () => judge(name, value));
+    if (!verdict) continue;
+    const { problem, meant } = verdict;
     const fix = meant
-      ? replaceWith('Correct it.', parameter, { name: OPTION_PREFIX + meant, value: valueMeant(meant, value) })
+      ? replaceWith('Correct it.', parameter, meant)
       : removal(`Remove it, or choose from: ${NAMES.join(', ')}.`, parameter);
     yield report(parameter, problem, fix);
   }
 
   const isForPlugin = installation.isPurser(source.text('plugin', 'name'));
   for (const { place, names, text } of inputs) {
-    const name = names.length <= 2 && names[0]?.startsWith('purser') ? names.join('.') : '';
-    const meant = isOption(name) && optionMeant(name);
-    if (!meant || place.parent.text('name') === name) continue;
+    if (names.length > 2 || !names[0]?.startsWith('purser')) continue;
+    const name = names.join('.');
+    const meant = isOption(name) && place.parent.text('name') !== name && optionMeant(name);
+    if (!meant) continue;
     const value = valueMeant(meant, text);
     const entry: Value = isForPlugin ? { name: meant, string: value } : { name: OPTION_PREFIX + meant, value };
     const yaml = formatYaml({ [isForPlugin ? 'plugin' : 'helm']: { parameters: [entry] } });
@@ -57,12 +68,19 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
   }
 }
 
+function judge(name: string, value: string): Verdict | undefined {
+  const problem = problemWith(name, value);
+  if (!problem) return undefined;
+  const option = optionMeant(name);
+  return { problem, meant: option ? { name: OPTION_PREFIX + option, value: valueMeant(option, value) } : undefined };
+}
+
 function problemWith(name: string, value: string): string | undefined {
   if (!isOption(name))
     return optionMeant(name) && `${name} does not start with "${OPTION_PREFIX}", so the chart gets it`;
   if (!NAMES.includes(name.slice(OPTION_PREFIX.length))) return `there is no option ${name}`;
-  const failure = isTemplated(value) ? undefined : failureOf(() => readOptions([{ name, value }]));
-  return failure && `${name}: ${failure.message}`;
+  const refusal = isTemplated(value) ? '' : refusalOf(name, value);
+  return refusal ? `${name}: ${refusal}` : undefined;
 }
 
 /** The option that `name` is a near miss of, in its prefix or in the rest. */
@@ -77,10 +95,15 @@ function optionMeant(name: string): string | undefined {
 
 /** The nearest of the values that the option takes. Free text is not shown. */
 function valueMeant(option: string, value: string): string {
-  const accepts = (choice: string) => !failureOf(() => readOptions([{ name: OPTION_PREFIX + option, value: choice }]));
+  const accepts = (choice: string): boolean => !refusalOf(OPTION_PREFIX + option, choice);
   if (accepts(ELIDED)) return ELIDED;
   const written = value.toLowerCase().slice(0, 40);
   return closest(Object.hasOwn(TRUTHS, written) ? (TRUTHS[written] as string) : written, CHOICES.filter(accepts));
+}
+
+/** Why the gateway would refuse the option; empty if it would not. */
+function refusalOf(name: string, value: string): string {
+  return failureOf(() => readOptions([{ name, value }]))?.message ?? '';
 }
 
 function failureOf(action: () => unknown): PurserError | undefined {

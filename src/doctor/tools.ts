@@ -2,7 +2,7 @@
 import type { Place } from '../applications/place.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
-import { scalars } from '../yaml/value.ts';
+import { scalars, type Value } from '../yaml/value.ts';
 import { invocationAt, programLine, scriptOf } from './shell/invocation.ts';
 
 const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
@@ -15,10 +15,12 @@ export function toolsOf(source: Place): Tool[] {
   return TOOLS.filter((tool) => {
     const { value } = source.at(tool);
     if (value === undefined || value === null) return false;
-    if (tool === 'plugin') return true;
-    for (const [, leaf] of scalars(value)) if (leaf) return true;
-    return false;
+    return tool === 'plugin' || !isEmpty(value);
   });
+}
+
+function isEmpty(value: Value): boolean {
+  return typeof value === 'object' && value !== null ? Object.values(value).every(isEmpty) : !value;
 }
 
 /** The commands of a plugin's `generate`, each as one line of words. */

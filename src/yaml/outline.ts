@@ -13,8 +13,15 @@ export interface Outline {
   children: Outline[];
 }
 
-/** One step of a path: the line of its key or list item, counted from 0, and its value. */
+/** One step of a path. Lines count from 0. */
 export interface Step {
+  /** Of its key or list item. */
+  line: number;
+  /** Where its text starts, if it is a `|` block, whose lines are those of the file. */
+  literalLine?: number;
+}
+
+interface Entry {
   line: number;
   node: Outline;
 }
@@ -45,33 +52,29 @@ export function outlineYaml(text: string): Outline[] {
   return documents.filter(({ result }) => result !== null && result !== undefined);
 }
 
-/** The steps of `path`, as far as it exists. */
+/** The document, then each step of `path` that exists. */
 export function followPath(text: string, root: Outline, path: Path): Step[] {
-  const steps: Step[] = [];
+  const steps: Step[] = [{ line: root.children[0]?.line ?? root.line }];
+  let node = root;
   for (const name of path) {
-    const parent = steps.at(-1)?.node ?? root;
-    const step = Array.isArray(parent.result) ? itemOf(parent, Number(name)) : entryOf(text, parent, String(name));
-    if (!step) break;
-    steps.push(step);
+    const entry = Array.isArray(node.result) ? itemOf(node, Number(name)) : entryOf(text, node, String(name));
+    if (!entry) break;
+    node = entry.node;
+    LITERAL_HEADER.lastIndex = node.start;
+    steps.push({ line: entry.line, literalLine: LITERAL_HEADER.test(text) ? node.line + 1 : undefined });
   }
   return steps;
 }
 
-/** Whether `node` is a `|` block, whose lines are those of the file. */
-export function isLiteralBlock(text: string, node: Outline): boolean {
-  LITERAL_HEADER.lastIndex = node.start;
-  return LITERAL_HEADER.test(text);
-}
-
-function itemOf({ result, children }: Outline, index: number): Step | undefined {
+function itemOf({ result, children }: Outline, index: number): Entry | undefined {
   const items = result as unknown[];
   // A dash with nothing after it makes no node.
   const node = children.length === items.length ? children[index] : children.find((it) => it.result === items[index]);
   return node && { line: node.line, node };
 }
 
-function entryOf(text: string, { children }: Outline, name: string): Step | undefined {
-  let found: Step | undefined;
+function entryOf(text: string, { children }: Outline, name: string): Entry | undefined {
+  let found: Entry | undefined;
   for (let index = 0; index < children.length; index++) {
     const key = children[index] as Outline;
     COLON.lastIndex = key.end;

@@ -70,6 +70,7 @@ it.each([
   'passwordLength: 32',
   'tokenUrl: https://sso.example/token',
   'topologyKey: kubernetes.io/hostname',
+  'privateKey: private.key',
   'privateKey: /etc/tls/tls.key',
   'password: ref+vault://kv/shop#/password',
   'password: <password>',

@@ -9,14 +9,17 @@ const ADVICE = 'Put a new one in a store, since Git remembers this one, and refe
 export function* checkCredentials(application: Application, inputs: readonly Input[]): Generator<Finding> {
   const subject = subjectOf(application);
   for (const { place, names, text } of inputs) {
+    const isWhole = isCredential(names, text);
+    const spans = isWhole ? [] : credentialsIn(text);
+    if (!isWhole && spans.length === 0) continue;
     const name = names.join('.') || String(place.key);
-    if (isCredential(names, text)) {
+    if (isWhole) {
       const fix = replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
       yield finding('clear-credential', place, subject, { message: `${name} is a credential in clear`, fix });
       continue;
     }
     // The rest of the text may hold one that is not recognised, so none of it is shown.
-    const lines = credentialsIn(text).map(({ start }) => place.lineWithin(text.slice(0, start).split('\n').length - 1));
+    const lines = spans.map(({ start }) => place.lineWithin(text.slice(0, start).split('\n').length - 1));
     for (const line of new Set(lines)) {
       const inline = `... ${referenceFor(application, undefined)}+ ...`;
       yield finding('clear-credential', place, subject, {

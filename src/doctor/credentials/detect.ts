@@ -1,4 +1,5 @@
 // Tells a credential from the name of one, a reference to one, and the settings around one.
+import { memo } from '../../async/memo.ts';
 import { holdsMarker } from '../../references/markers.ts';
 
 const HINT = /pass|pwd|secret|token|key|credential/i;
@@ -16,7 +17,7 @@ const ABOUT =
 const POINTING = /existing|(ref|keys|keynames?|mappings?|from|fromsecret|selector|labels|encrypteddata)$/i;
 
 const NAME = /^[A-Za-z]+\d{0,2}([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
-const KEY_NAME = /(^| )(password|pass|key|token|secret|credentials?|value|config|url|uri|crt|json|yaml|id)$/;
+const KEY_NAME = /(^| )(password|pass|key|token|secret|credentials?|value|config|license|url|uri|crt|json|yaml|id)$/;
 const NO_CREDENTIAL = [
   /^(true|false|yes|no|on|off|null|nil|none|auto|enabled|disabled|required|optional|\[\]|\{\}|""|''|[|>][-+]?|\d{1,3}|\d+[smhd])$/i,
   // What someone else fills in.
@@ -24,6 +25,7 @@ const NO_CREDENTIAL = [
   /^(change|replace|fill|set)[-_ ]?(me|it|this|in)|^(your|insert)[-_ ]|^(todo|tbd|redacted|dummy|example|unused|not[-_ ]?(set|used))$|placeholder|^(x+|\*+|\.+|-+)$/i,
   // Where it is kept.
   /^\.{0,2}(\/[a-z_.][\w.-]*){2,}$|^(vault|arn|env|file|secret|secrets|sm|ssm|op|gcpsm|awssm|azurekv|keyvault|k8s|https?):[\w/]|^os\.environ\//,
+  /^[\w.-]{1,60}\.(key|pem|crt|json|p12|jks|txt)$/,
   // Encrypted or hashed.
   /^ENC[[(]|^\$(2[abxy]?|[156]|apr1|argon2\w*|pbkdf2[\w-]*)\$|^\$ANSIBLE_VAULT|^\{(cipher|S?SHA\w*)\}|^Ag[A-Za-z\d+/]{300}|^-----BEGIN (?!.*PRIVATE)/,
 ];
@@ -42,6 +44,8 @@ const SHAPES = [
 const ASSIGNMENT =
   /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&"']+)))/dg;
 
+const wordsByName = new Map<string, string>();
+
 export interface Span {
   start: number;
   end: number;
@@ -52,7 +56,7 @@ export function isCredential(names: readonly string[], text: string): boolean {
   const path = names.length > 1 && /^(value|plain|raw)$/.test(names.at(-1) as string) ? names.slice(0, -1) : names;
   const last = path.at(-1) ?? '';
   if (!HINT.test(last) || isStandIn(text)) return false;
-  const [name, parent] = [wordsOf(last), path.at(-2) ?? ''];
+  const [name, parent] = [memo(wordsByName, last, () => wordsOf(last)), path.at(-2) ?? ''];
   if (ABOUT.test(name) || POINTING.test(parent)) return false;
   if (PASSWORD.test(name)) return true;
   // A sentence is a label or a description.
@@ -68,13 +72,14 @@ export function credentialsIn(text: string, isSuspect = isCredential): Span[] {
   const add = ([start, end]: [number, number]): void => {
     if (!spans.some((span) => start < span.end && span.start < end)) spans.push({ start, end });
   };
-  if (text.length < 8) return spans;
+  if (text.length < 8 || !/[:= ]|[\w-]{20}/.test(text)) return spans;
   for (const shape of SHAPES) {
-    for (const match of text.matchAll(shape)) {
+    // `matchAll` copies the pattern, which costs more than the search.
+    for (const match of text.search(shape) < 0 ? [] : text.matchAll(shape)) {
       if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) add(match.indices?.[1] as [number, number]);
     }
   }
-  for (const match of HINT.test(text) ? text.matchAll(ASSIGNMENT) : []) {
+  for (const match of HINT.test(text) && text.search(ASSIGNMENT) >= 0 ? text.matchAll(ASSIGNMENT) : []) {
     const group = [3, 4, 5].find((index) => match[index] !== undefined) as number;
     const range = match.indices?.[group] as [number, number];
     const isVariable = /^\$\w+$/.test(match[group] as string);

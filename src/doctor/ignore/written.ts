@@ -1,6 +1,7 @@
 // Faults of `ignoreDifferences` that the text alone shows.
-import { ANY, type Field, type Rule, rulesOf } from '../../applications/ignore-differences.ts';
+import { ANY, type Field, type Rule } from '../../applications/ignore-differences.ts';
 import { type Application, isTemplated } from '../../applications/setup.ts';
+import { memo } from '../../async/memo.ts';
 import { mapAt } from '../../yaml/value.ts';
 import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
 import { correctKind } from './kinds.ts';
@@ -10,9 +11,12 @@ import { formatPattern, type Mistake, mistakeIn } from './paths.ts';
 const BROAD =
   /^\/spec(\/jobTemplate(\/spec)?)?(\/template(\/metadata(\/annotations)?|\/spec(\/containers(\/(\d+|\*))?)?)?)?$/;
 
-export function* checkWrittenRules(application: Application): Generator<Finding> {
+/** Rules are copied from one Application to the next. */
+const mistakes = new Map<string, Mistake | undefined>();
+
+export function* checkWrittenRules(application: Application, rules: Rule[]): Generator<Finding> {
   const subject = subjectOf(application);
-  for (const rule of rulesOf(application.spec)) {
+  for (const rule of rules) {
     const { place } = rule;
     const meant = isTemplated(rule.group + rule.kind) ? rule : correctKind(rule.group, rule.kind);
     if (meant.group !== rule.group) {
@@ -46,8 +50,8 @@ export function* checkWrittenRules(application: Application): Generator<Finding>
 }
 
 /** What rules hide, as far as it can be told without the objects. `isStable`: Purser renders every source. */
-export function* guessWhatRulesHide(application: Application, isStable: boolean): Generator<Finding> {
-  for (const rule of rulesOf(application.spec).filter(isSound)) {
+export function* guessWhatRulesHide(application: Application, rules: Rule[], isStable: boolean): Generator<Finding> {
+  for (const rule of rules.filter(isSound)) {
     for (const field of rule.fields.filter((field) => !mistakeOf(rule, field))) {
       const [first, last] = [field.pattern?.[0], field.pattern?.at(-1)];
       if (isBroad(rule, field)) yield hidesChanges(application, field, `everything under ${field.text}`);
@@ -69,12 +73,13 @@ export function isSound(rule: Rule): boolean {
 }
 
 export function mistakeOf(rule: Rule, field: Field): Mistake | undefined {
-  const mistake = isTemplated(field.text) ? undefined : mistakeIn(field, correctKind(rule.group, rule.kind).kind);
+  if (isTemplated(field.text)) return undefined;
+  const key = `${rule.group} ${rule.kind} ${field.isPointer} ${field.text}`;
+  const mistake = memo(mistakes, key, () => mistakeIn(field, correctKind(rule.group, rule.kind).kind));
+  if (!mistake || rule.fields.length === 1) return mistake;
   // A rule that also has the right spelling works.
-  const right = mistake && formatPattern(mistake.pattern, true);
-  return right && rule.fields.some(({ pattern }) => pattern && formatPattern(pattern, true) === right)
-    ? undefined
-    : mistake;
+  const right = formatPattern(mistake.pattern, true);
+  return rule.fields.some(({ pattern }) => pattern && formatPattern(pattern, true) === right) ? undefined : mistake;
 }
 
 export function isBroad({ kind }: Rule, { pattern }: Field): boolean {
