@@ -64,7 +64,8 @@ it('the examples are clean, together and each on its own', async () => {
   const setup = findSetup(['examples', 'deploy']);
   expect(setup.applications.length).toBeGreaterThan(3);
   expect(await examine(setup)).toEqual([]);
-  for (const { file } of setup.files) expect(await examine(findSetup([file]))).toEqual([]);
+  for (const path of ['examples', ...setup.files.map(({ file }) => file)])
+    expect(await examine(findSetup([path]))).toEqual([]);
 });
 
 it('docs/doctor.md lists every id that needs no cluster, with its severity, and no other', () => {

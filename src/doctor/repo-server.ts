@@ -1,4 +1,5 @@
 // Vault's settings on the repo-server's own container, where a sidecar cannot see them.
+import { dirname } from 'node:path';
 import type { Place } from '../applications/place.ts';
 import type { Setup } from '../applications/setup.ts';
 import type { Value } from '../yaml/value.ts';
@@ -18,14 +19,15 @@ export function* checkRepoServers(setup: Setup, { resolvers }: Installation): Ge
   const needsSettings = (sidecar: Place): boolean =>
     !isGateway(sidecar) &&
     (mentionsResolver(sidecar) || (resolvers.length > 0 && /cmp-server/.test(String(sidecar.at('command').value))));
-  // One patch may add the sidecars, and another the settings.
+  // One patch may add the sidecars, and another beside it the settings.
   const fromPatches = setup.repoServers.flatMap(({ main, sidecars }) => (main ? [] : sidecars));
 
   for (const { main, sidecars } of setup.repoServers) {
     if (!main) continue;
     const variables = [...main.items('env'), ...main.items('extraEnvVars')].filter((it) => SETTING.test(nameOf(it)));
     const bundles = main.items('envFrom').filter((bundle) => holdsSettings(bundle, setup));
-    const candidates = (sidecars.length > 0 ? sidecars : fromPatches).filter(needsSettings);
+    const beside = fromPatches.filter(({ file }) => dirname(file) === dirname(main.file));
+    const candidates = (sidecars.length > 0 ? sidecars : beside).filter(needsSettings);
     const named = candidates.filter(mentionsResolver);
     for (const sidecar of named.length > 0 ? named : candidates) {
       const own = sidecar.items('env').map(nameOf);

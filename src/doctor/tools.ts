@@ -7,6 +7,7 @@ import { invocationAt, programLine, scriptOf } from './shell/invocation.ts';
 
 const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
 const RESOLVER = /vault-plugin|\bavp\b|purser/i;
+const AVP_COMMAND = /(vault-plugin|\bavp|purser) +generate\b/;
 
 export type Tool = (typeof TOOLS)[number];
 
@@ -51,7 +52,8 @@ export class Installation {
     const sidecars = repoServers.flatMap((server) => server.sidecars);
     const containers = [...sidecars, ...objects.flatMap((it) => it.items('spec', 'template', 'spec', 'containers'))];
     const isKnown =
-      sidecars.some(mentionsResolver) || this.resolvers.some(({ name }) => !this.isPurser(name) && name !== 'kapitan');
+      sidecars.some(mentionsResolver) ||
+      this.resolvers.some(({ name }) => AVP_COMMAND.test(this.scripts.get(name) ?? ''));
     this.hasGateway = hasGateway ?? (containers.some(isGateway) || (isKnown ? false : undefined));
   }
 

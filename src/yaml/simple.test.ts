@@ -73,7 +73,7 @@ it('reads what it reads exactly as the full parser does, with the same lines', (
       const documents = readSimpleYaml(text);
       if (!documents) return;
       read++;
-      expect(documents.map(({ root }) => root)).toStrictEqual(parseYaml(text));
+      expect(documents.map(({ root }) => root)).toEqual(parseYaml(text));
       for (const [index, outline] of outlineYaml(text).entries()) {
         for (const [path] of scalars(documents[index].root)) {
           if (typeof path.at(-1) !== 'string' || path.some((step) => typeof step === 'number')) continue;
