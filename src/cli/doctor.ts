@@ -67,7 +67,7 @@ export async function run(args: string[]): Promise<number> {
 
   using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags);
   const visit = flags.live ? await visitCluster(setup, flags) : undefined;
-  const found = await examine(setup, { hasGateway: flags.gateway ?? visit?.hasGateway, checkout });
+  const found = await examine(setup, { hasGateway: visit?.hasGateway ?? flags.gateway, checkout });
   const all = diagnose(setup, [...found, ...(visit?.findings ?? [])], ignored);
   const diagnosis = visit?.locate(all) ?? all;
   const { stdout, env } = process;

@@ -122,7 +122,7 @@ function* checkReferences({ application, source, inputs, installation }: SourceC
 
 /** How a source whose references nothing resolves can have them resolved. */
 export function resolveFix(source: Place): Finding['fix'] {
-  const gateway = 'install the gateway (docs/gateway.md); if it is installed, say so with --gateway.';
+  const gateway = 'install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.';
   if (usesOtherSource(source) || toolsOf(source).some((tool) => tool !== 'helm')) {
     return { text: `To keep the source as it is, ${gateway}` };
   }

@@ -53,14 +53,18 @@ export class Container {
     return { namespace: namespaceOf(this.workload), name: textAt(this.pod, 'serviceAccountName') || 'default' };
   }
 
+  /** By its command, or by its name where the image's entry point starts the program. */
   runs(program: string): boolean {
-    return this.#words.some((word) => posix.basename(word) === program);
+    const isValue = (index: number): boolean => /^--[\w-]+$/.test(this.#words[index - 1] ?? '');
+    const hasCommand = !(this.#words[0] ?? '-').startsWith('-');
+    if (!hasCommand) return String(this.spec.image).includes('argo') && `argocd-${this.name}`.endsWith(program);
+    return this.#words.some((word, index) => posix.basename(word) === program && !isValue(index));
   }
 
   runsPurser(command: string): boolean {
-    const [before, ...rest] = [undefined, ...this.#words].slice(Math.max(this.#words.indexOf(command), 0));
-    // An image may have `purser` as its entry point.
-    return rest[0] === command && /purser/.test(before ?? `${this.name} ${this.spec.image}`);
+    const at = this.#words.indexOf(command);
+    const program = at === 0 ? `${this.name} ${this.spec.image}` : this.#words[at - 1];
+    return program?.includes('purser') ?? false;
   }
 
   /** The last such flag, else the variable that is its default. */

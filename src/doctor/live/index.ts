@@ -64,16 +64,22 @@ export async function visitCluster(setup: Setup, options: LiveOptions): Promise<
     locate: (diagnosis) => ({
       ...diagnosis,
       cluster: cluster.address,
-      findings: diagnosis.findings.map((found) => (objects.has(found.file) ? { ...found, line: undefined } : found)),
+      findings: diagnosis.findings.map((found) => (objects.has(found.file) ? inObject(found) : found)),
       setup: { ...diagnosis.setup, files: diagnosis.setup.files.filter(({ file }) => !objects.has(file)) },
     }),
   };
 }
 
+/** The location names the subject already, unless that is nested in the object. */
+function inObject(found: Finding): Finding {
+  const isRepeated = found.subject === found.file.replace(/\/.*\//, '/');
+  return { ...found, line: undefined, subject: isRepeated ? undefined : found.subject };
+}
+
 async function observe(setup: Setup, { settings: own, namespace, env }: LiveOptions): Promise<Scene> {
   const cluster = await Cluster.connect(currentConnection(env));
   const notebook = new Notebook(cluster.address);
-  const home = namespace ?? own?.argocd?.namespace ?? (await findArgoCdNamespace(cluster));
+  const home = namespace || own?.argocd?.namespace || (await findArgoCdNamespace(cluster));
   const what = `the gateway, the plugins and Argo CD's version${own ? '' : ', the projects and the state'}`;
   const installation = await notebook.attempt(what, () => findInstallation(cluster, home, notebook));
   const settings = own ?? (installation && (await installedSettings(installation, notebook)));

@@ -52,9 +52,7 @@ export async function findInstallation(cluster: Cluster, namespace: string, note
     ...(await cluster.list('StatefulSet', namespace)),
   ];
   const containers = workloads.filter(isScaledUp).flatMap((workload) => containersOf(workload, cluster));
-  const repoServers = containers.filter(
-    (container) => container.runs('argocd-repo-server') || /^(argocd-)?repo-server$/.test(container.name),
-  );
+  const repoServers = containers.filter((container) => container.runs('argocd-repo-server'));
   if (repoServers.length === 0) {
     const next = `${WRONG_CLUSTER} Name its namespace with --namespace.`;
     throw new PurserError('absent', `no repo-server runs in the namespace ${namespace}`, next);

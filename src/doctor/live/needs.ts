@@ -6,7 +6,7 @@ import { expandBuildVariables } from '../../handover/build-variables.ts';
 import type { Reference } from '../../references/reference.ts';
 import { parseObjectPath } from '../../stores/kubernetes/path.ts';
 import { listAt, textAt, valueAt } from '../../yaml/value.ts';
-import type { Use } from './uses.ts';
+import { generates, type Use } from './uses.ts';
 
 export interface Need {
   use: Use;
@@ -35,6 +35,7 @@ function* referenced(use: Use, settings: Settings, home: string): Generator<Need
   const { name, namespace = home, spec } = use.application;
   const destination = spec.text('destination', 'namespace');
   const variables = {
+    // The name of what an ApplicationSet makes is not known, so a path that holds it must come out invalid.
     ARGOCD_APP_NAME:
       use.application.kind === 'Application' ? (namespace === home ? name : `${namespace}_${name}`) : '{{',
     ARGOCD_APP_NAMESPACE: destination,
@@ -55,9 +56,8 @@ function* referenced(use: Use, settings: Settings, home: string): Generator<Need
 }
 
 function* adopted(use: Use): Generator<Need> {
-  const isSure = use.stable === 'asked' || use.references.some(({ store }) => store === 'generated');
-  if (use.isNewInstall || !(isSure || use.stable)) return;
-  const purpose = isSure ? 'adoption' : 'possible adoption';
+  if (use.isNewInstall || !(generates(use) || use.stable)) return;
+  const purpose = generates(use) ? 'adoption' : 'possible adoption';
   const common = { use, purpose, kind: 'Secret', cluster: destinationOf(use), isAtDestination: true } as const;
   const namespace = use.application.spec.text('destination', 'namespace');
 

@@ -10,6 +10,12 @@ export function locationOf(object: ValueMap): string {
   return [textAt(object, 'kind'), namespaceOf(object), nameOf(object)].filter(Boolean).join('/');
 }
 
+/** The first few of `names`, for a message. */
+export function firstFew(names: Iterable<string>): string {
+  const all = [...new Set(names)];
+  return all.length > 4 ? `${all.slice(0, 3).join(', ')} and ${all.length - 3} more` : all.join(', ');
+}
+
 /** Gathers what was found, and what could not be looked at. */
 export class Notebook {
   readonly #findings = new Map<string, Finding>();
@@ -40,12 +46,13 @@ export class Notebook {
     this.note('not-checked', about, { message: `did not check ${what}: ${reason}`, fix: { text: next } });
   }
 
-  /** What `look` returns. If it is refused, or cannot finish, `what` is noted as not checked. */
+  /** What `look` returns. If it is refused, `what` is noted as not checked. An outage of the cluster ends the run. */
   async attempt<Result>(what: string, look: () => Promise<Result>): Promise<Result | undefined> {
     try {
       return await look();
     } catch (error) {
       for (const { code, message, next } of failuresOf(error)) {
+        if (code === 'unavailable') throw error;
         this.notChecked(what, message, code === 'denied' ? 'Run this as someone who has that right.' : next);
       }
       return undefined;

@@ -47,10 +47,11 @@ export async function readObjects(
   return objects;
 }
 
+/** Without the copies of a spec that the status and kubectl keep, which would be found again. */
 export function addObjects(setup: Setup, objects: Objects): void {
   for (const [location, { status: _status, operation: _operation, ...object }] of objects) {
-    const { managedFields: _fields, annotations: _all, ...metadata } = mapAt(object, 'metadata');
-    const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...annotations } = mapAt(_all);
+    const { managedFields: _fields, annotations: all, ...metadata } = mapAt(object, 'metadata');
+    const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...annotations } = mapAt(all);
     addFile(setup, location, formatYaml({ ...object, metadata: { ...metadata, annotations } }));
   }
 }

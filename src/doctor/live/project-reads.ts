@@ -4,9 +4,10 @@ import { isManagementCluster, isNamed } from '../../tenancy/clusters.ts';
 import { isProtectedSecret } from '../../tenancy/policy.ts';
 import { formatYaml } from '../../yaml/format.ts';
 import type { Severity } from '../catalog.ts';
-import { grantYaml, some } from './grant.ts';
+import { grantYaml } from './grant.ts';
 import { type Need, needsOf } from './needs.ts';
-import { accountName, rendererAccounts, type Scene } from './scene.ts';
+import { firstFew } from './notebook.ts';
+import { accountName, accountValue, rendererAccounts, type Scene } from './scene.ts';
 import type { Project } from './uses.ts';
 
 export async function checkReads(project: Project, scene: Scene): Promise<void> {
@@ -65,7 +66,7 @@ function reportDenied(namespace: string, needs: Need[], project: Project, { note
       : `${namespace} to projects.${project.name}.namespaces`,
   );
   notebook.note('project-cannot-read', project.about, {
-    message: `${project.accounts.map(accountName).join(' or ')} may not read ${some(what)} in the namespace ${namespace}, for ${usersOf(needs)}`,
+    message: `${project.accounts.map(accountName).join(' or ')} may not read ${firstFew(what)} in the namespace ${namespace}, for ${usersOf(needs)}`,
     severity: severityOf(needs),
     fix: {
       text: `If the project is meant to read that, grant it. In Purser's chart, add ${inChart.join(', and ')}.`,
@@ -79,7 +80,7 @@ function reportProtected(needs: Need[], project: Project, { notebook }: Scene): 
   const names = [...new Set(needs.map(({ namespace, name }) => `${namespace}/${name}`))];
   const allowSecrets = [...(project.settings.tenancy?.allowSecrets ?? []), ...names];
   notebook.note('project-cannot-read', project.about, {
-    message: `Purser refuses the Secret ${some(names)}, which is among Argo CD's or its own, for ${usersOf(needs)}`,
+    message: `Purser refuses the Secret ${firstFew(names)}, which is among Argo CD's or its own, for ${usersOf(needs)}`,
     fix: {
       text: "Move it to another namespace, or allow it in the settings (in Purser's chart, under `settings`).",
       yaml: formatYaml({ projects: { [project.name]: { tenancy: { allowSecrets } } } }),
@@ -114,7 +115,7 @@ async function checkFindsDestination(namespace: string, needs: Need[], project: 
   for (const account of rendererAccounts(scene)) {
     if (await scene.cluster.allows(account, access)) continue;
     const rule = { apiGroups: [access.group], resources: ['applications', 'appprojects'], verbs: ['get'] };
-    const value = namespace === scene.home ? 'the right repoServerAccount' : 'applicationsInAnyNamespace: true';
+    const value = namespace === scene.home ? accountValue(scene) : 'applicationsInAnyNamespace: true';
     scene.notebook.note('project-cannot-read', project.about, {
       message: `Purser's account ${accountName(account)} may not read Applications in ${namespace}, to find the destination of ${usersOf(needs)}`,
       severity: severityOf(needs),
@@ -131,7 +132,7 @@ function resourceOf(kind: string): string {
 }
 
 function usersOf(needs: Need[]): string {
-  return some(needs.map(({ use }) => use.application.name));
+  return firstFew(needs.map(({ use }) => use.application.name));
 }
 
 function severityOf(needs: Need[]): Severity {

@@ -2,10 +2,14 @@
 import { isTemplated } from '../../applications/setup.ts';
 import { suggestNearest } from '../../errors/nearest.ts';
 import { finding, subjectOf } from '../finding.ts';
-import { some } from './grant.ts';
 import type { Installation } from './installation.ts';
+import { firstFew } from './notebook.ts';
 import type { Scene } from './scene.ts';
 import { ownPluginName, type Use } from './uses.ts';
+import { runsLegacyPlugins } from './version.ts';
+
+const HOW_TO_MEND_SIDECAR =
+  "Correct that container's mounts. Purser's own definition is in the ConfigMap purser, which its chart makes.";
 
 function howToInstall(part: 'gateway' | 'plugin'): string {
   return `Install the ${part}: add deploy/kustomize/${part} to Argo CD's kustomization, or deploy/argo-cd-values/${part}.yaml (both.yaml for both) to the argo-cd chart's values.`;
@@ -19,7 +23,7 @@ export function reportUnread(uses: Use[], { notebook, settings }: Scene, install
 
   for (const { application, options } of uses) {
     if (!options[0]) continue;
-    const message = `nothing reads ${some(options.map((option) => option.text('name') ?? ''))}: ${reason}`;
+    const message = `nothing reads ${firstFew(options.map((option) => option.text('name') ?? ''))}: ${reason}`;
     notebook.add(finding('no-gateway', options[0], subjectOf(application), { message, fix: { text } }));
   }
   const [sealer] = installation.renderers;
@@ -29,11 +33,11 @@ export function reportUnread(uses: Use[], { notebook, settings }: Scene, install
   }
 }
 
-export function checkPluginsServed(uses: Use[], scene: Scene, { sidecars, gateways }: Installation): void {
+export function checkPluginsServed(uses: Use[], scene: Scene, { sidecars, gateways, repoServers }: Installation): void {
   const { notebook, setup, objects } = scene;
   const legacy = setup.plugins.filter(({ isLegacy, spec }) => isLegacy && objects.has(spec.file));
-  const served = [...sidecars.flatMap(({ plugin, fault }) => (plugin && !fault ? [plugin] : [])), ...legacy];
-  const names = served.map(({ name }) => name);
+  const names = sidecars.flatMap(({ plugin, fault }) => (plugin && !fault ? [plugin.name] : []));
+  if (repoServers.every(runsLegacyPlugins)) names.push(...legacy.map(({ name }) => name));
   const unseen = sidecars.filter(({ plugin, fault }) => !plugin && !fault);
 
   for (const { application, source, renderer, stable } of uses) {
@@ -41,26 +45,28 @@ export function checkPluginsServed(uses: Use[], scene: Scene, { sidecars, gatewa
     const name = isHandedOver ? ownPluginName(scene) : source.text('plugin', 'name');
     if (!name || isTemplated(name) || names.includes(name)) continue;
     if (unseen.length > 0) {
-      const reason = `the definition in the container ${some(unseen.map(({ container }) => container.name))} cannot be seen`;
+      const reason = `the definition in the container ${firstFew(unseen.map(({ container }) => container.name))} cannot be seen`;
       const next = 'Make sure that it has this name, followed by its version if it has one.';
       notebook.notChecked(`whether a sidecar serves the plugin ${name}`, reason, next);
       continue;
     }
 
     const broken = sidecars.filter(({ plugin, fault }) => fault && (plugin?.name ?? name) === name);
-    const detail =
-      broken.map(({ container, fault }) => `the container ${container.name} ${fault}`).join('; ') ||
-      (names.length > 0 ? `the repo-server has ${some(names)}` : 'the repo-server has none');
-    const versioned = names.find((each) => each.startsWith(`${name}-`) && /^v?\d/.test(each.slice(name.length + 1)));
-    const next =
-      name === ownPluginName(scene)
-        ? howToInstall('plugin')
-        : 'Otherwise add its sidecar to the repo-server: in the argo-cd chart, under repoServer.extraContainers.';
-    const text = versioned
-      ? `A plugin's name includes its version: write ${versioned}${isHandedOver ? ' as gateway.plugin in the settings' : ''}.`
-      : `${suggestNearest(name, names)}${next}`;
-    const message = `no sidecar serves the plugin ${name}${isHandedOver ? ', which a stable chart needs' : ''}: ${detail}`;
+    const reasons = broken.map(({ container, fault }) => `the container ${container.name} ${fault}`);
+    if (legacy.some((plugin) => plugin.name === name)) reasons.push('since 2.8, Argo CD runs no plugin from argocd-cm');
+    const reason = reasons.join('; ') || `the repo-server has ${firstFew(names) || 'none'}`;
+    const message = `no sidecar serves the plugin ${name}${isHandedOver ? ', which a stable chart needs' : ''}: ${reason}`;
+    const text = broken.length > 0 ? HOW_TO_MEND_SIDECAR : howToServe(name, names, isHandedOver, scene);
     const place = isHandedOver ? source.at('helm') : source.at('plugin', 'name');
     notebook.add(finding('plugin-not-served', place, subjectOf(application), { message, fix: { text } }));
   }
+}
+
+function howToServe(name: string, served: string[], isHandedOver: boolean, scene: Scene): string {
+  const versioned = served.find((each) => each.startsWith(`${name}-`) && /^v?\d/.test(each.slice(name.length + 1)));
+  if (versioned) {
+    return `A plugin's name includes its version: write ${versioned}${isHandedOver ? ' as gateway.plugin in the settings' : ''}.`;
+  }
+  if (name === ownPluginName(scene)) return howToInstall('plugin');
+  return `${suggestNearest(name, served)}A plugin needs a sidecar in the repo-server's pod: in the argo-cd chart, under repoServer.extraContainers.`;
 }

@@ -38,6 +38,11 @@ export function ownAccounts(scene: Scene): ServiceAccount[] {
   return distinctAccounts([...rendererAccounts(scene), ...watchers]);
 }
 
+/** The value of Purser's chart that gives the renderers their rights. */
+export function accountValue(scene: Scene): string {
+  return `repoServerAccount: ${rendererAccounts(scene)[0]?.name}`;
+}
+
 export function accountName({ namespace, name }: ServiceAccount): string {
   return `${namespace}/${name}`;
 }

@@ -56,7 +56,7 @@ function checkSecret(secret: ValueMap, notebook: Notebook): void {
 }
 
 /** `hasPath`: AVP's path annotation makes `<KEY>` a placeholder. */
-export function leftoverIn(text: string, hasPath: boolean): Leftover | undefined {
+function leftoverIn(text: string, hasPath: boolean): Leftover | undefined {
   const layers = [text, decodeBase64Text(text) ?? ''];
   if (layers.some((layer) => SEALED_VALUE.test(layer))) return { kind: 'a value that is still sealed' };
 

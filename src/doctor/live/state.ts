@@ -4,9 +4,10 @@ import { formatYaml } from '../../yaml/format.ts';
 import { textAt, valueAt } from '../../yaml/value.ts';
 import type { Container } from './container.ts';
 import { grantYaml } from './grant.ts';
-import { accountName, ownAccounts, type Scene } from './scene.ts';
-import type { Use } from './uses.ts';
+import { accountName, accountValue, ownAccounts, type Scene } from './scene.ts';
+import { generates, type Use } from './uses.ts';
 
+const WHAT = 'that Purser may write its state';
 const RENDER_VERBS = ['get', 'create', 'update'];
 const IN_A_NAMESPACE = {
   text: "Keep the state in a namespace of its own. In Purser's chart, that is settings.state.namespace.",
@@ -18,16 +19,17 @@ export async function checkState(uses: Use[], scene: Scene): Promise<void> {
   const { directory, namespace } = settings?.state ?? {};
   if (directory) {
     for (const container of installation?.renderers ?? []) checkDirectory(directory, container, scene);
+    if (!installation?.renderers.length) {
+      notebook.notChecked(WHAT, `it is in the folder ${directory}, and Purser runs in no pod`, IN_A_NAMESPACE.text);
+    }
   } else if (namespace) {
     await notebook.attempt(`that the namespace ${namespace} exists`, () => checkNamespace(namespace, scene));
-    await notebook.attempt('that Purser may write its state', () => checkRights(namespace, scene));
+    await notebook.attempt(WHAT, () => checkRights(namespace, scene));
   } else {
-    const isNeeded = ({ stable, references }: Use): boolean =>
-      stable === 'asked' || references.some(({ store }) => store === 'generated');
-    if (!uses.some((use) => isNeeded(use) || use.stable)) return;
+    if (!uses.some((use) => generates(use) || use.stable)) return;
     notebook.note('state-unwritable', installation?.renderers[0]?.workload ?? notebook.cluster, {
       message: 'the settings name no place for the state',
-      severity: uses.some(isNeeded) ? 'error' : 'warning',
+      severity: uses.some(generates) ? 'error' : 'warning',
       fix: IN_A_NAMESPACE,
     });
   }
@@ -58,8 +60,8 @@ async function checkRights(namespace: string, scene: Scene): Promise<void> {
     scene.notebook.note('state-unwritable', `Namespace/${namespace}`, {
       message: `Purser's account ${accountName(account)} may not ${missing.join(', ')} Secrets here`,
       fix: {
-        text: `Grant that. Purser's chart does, given settings.state.namespace: ${namespace} and the right repoServerAccount.`,
-        yaml: grantYaml(`purser-state-${account.name}`, namespace, [rule], [account]),
+        text: `Grant that. Purser's chart does, given settings.state.namespace: ${namespace} and ${accountValue(scene)}.`,
+        yaml: grantYaml('purser-state', namespace, [rule], [account]),
       },
     });
   }
@@ -76,7 +78,7 @@ function checkDirectory(directory: string, container: Container, { notebook, has
     const message = `the state is in ${what}, which ${isReadOnly ? 'is read-only' : 'is lost with the pod'}`;
     notebook.note('state-unwritable', container.workload, { message, fix: IN_A_NAMESPACE });
   } else {
-    notebook.notChecked('that Purser may write its state', `it is in ${what}`, IN_A_NAMESPACE.text, container.workload);
+    notebook.notChecked(WHAT, `it is in ${what}`, IN_A_NAMESPACE.text, container.workload);
   }
 }
 

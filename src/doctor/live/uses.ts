@@ -63,6 +63,11 @@ export function involvesPurser({ renderer, references, options, stable, hasFaile
   return references.length > 0 || options.length > 0 || stable !== undefined;
 }
 
+/** Whether a render is sure to need the state, and a look at its destination. */
+export function generates({ stable, references }: Use): boolean {
+  return stable === 'asked' || references.some(({ store }) => store === 'generated');
+}
+
 /** The name under which Purser's plugin is, or would be, served. */
 export function ownPluginName({ settings }: Scene): string {
   return settings?.gateway?.plugin ?? 'purser';
@@ -85,7 +90,8 @@ function describe(application: Application, source: Place, children: Place[], sc
         ?.at('string');
     return given && String(given.value) === 'true';
   };
-  const isChart = source.at('helm').exists || source.at('chart').exists;
+  const isChart =
+    source.at('helm').exists || source.at('chart').exists || textAt(object, 'status', 'sourceType') === 'Helm';
   const isStableByDefault =
     renderer === 'plugin' ? (defaults?.stable ?? true) : renderer === 'native' && isChart && defaults?.stable;
 

@@ -5,7 +5,7 @@ import type { VaultSettings } from '../../config/schema.ts';
 import { PurserError } from '../../errors/error.ts';
 import { readSettingFile } from '../../files/repository.ts';
 import { normalizePath, reasonOf, VaultApi } from '../../stores/vault/api.ts';
-import { mapAt, type ValueMap } from '../../yaml/value.ts';
+import { mapAt, type ValueMap, valueAt } from '../../yaml/value.ts';
 import type { Scene } from './scene.ts';
 
 const TIMEOUT_SECONDS = 15;
@@ -23,18 +23,24 @@ export async function askAboutRole(
   role: string,
   scene: Scene,
 ): Promise<RoleAnswer> {
-  const { settings, token } = accessTo(store, scene);
-  const api = new VaultApi(settings, deadline(TIMEOUT_SECONDS));
-  const response = token && (await api.send(`${mount}/role/${normalizePath(role)}`, { token }));
-  if (response && response.status === 200) return { role: mapAt(response.json, 'data') };
-  if (response && response.status === 404) return { isMissing: true };
+  try {
+    const { settings, token } = accessTo(store, scene);
+    return await ask(new VaultApi(settings, deadline(TIMEOUT_SECONDS)), token, mount, role);
+  } catch (error) {
+    if (error instanceof PurserError) return { unread: error.message };
+    throw error;
+  }
+}
+
+async function ask(api: VaultApi, token: string | undefined, mount: string, role: string): Promise<RoleAnswer> {
+  const response = token ? await api.send(`${mount}/role/${normalizePath(role)}`, { token }) : undefined;
+  if (response?.status === 200) return { role: mapAt(response.json, 'data') };
+  // A proxy's 404 page says nothing about the role.
+  if (response?.status === 404 && valueAt(response.json, 'errors')) return { isMissing: true };
 
   // Vault looks for the role before it reads the JWT. This text is none, so the login fails and issues nothing.
-  const refusal = await api.send(`${mount}/login`, { json: { role, jwt: 'purser-doctor' } }).catch((error) => {
-    if (error instanceof PurserError) return undefined;
-    throw error;
-  });
-  if (refusal && UNKNOWN_ROLE.test(reasonOf(refusal))) return { isMissing: true };
+  const refusal = await api.send(`${mount}/login`, { json: { role, jwt: 'purser-doctor' } });
+  if (UNKNOWN_ROLE.test(reasonOf(refusal))) return { isMissing: true };
   return { unread: response ? `Vault says: ${reasonOf(response)}` : 'there is no token for this Vault' };
 }
 

@@ -1,5 +1,5 @@
 // Whether Vault has the role that a project logs in as, and admits the project's account to it.
-import type { VaultAuth, VaultSettings } from '../../config/schema.ts';
+import type { VaultAuth } from '../../config/schema.ts';
 import { normalizePath } from '../../stores/vault/api.ts';
 import { matchesPattern } from '../../tenancy/policy.ts';
 import type { ServiceAccount } from '../../tenancy/project.ts';
@@ -13,62 +13,61 @@ import { askAboutRole, HOW_TO_READ_ROLES } from './vault-access.ts';
 
 type RoleAuth = Extract<VaultAuth, { role: string }>;
 
+/** One project's login to one store. */
 interface Login {
+  storeName: string;
   auth: RoleAuth;
+  /** Of the role. */
+  path: string;
   account: ServiceAccount;
   /** Undefined for the pod's own token, whose audience is the cluster's. */
   audience: string | undefined;
 }
 
 export async function checkVaultRoles(project: Project, scene: Scene): Promise<void> {
-  for (const [name, store] of Object.entries(project.settings.stores ?? {})) {
-    if (!('address' in store) || !store.auth || !('role' in store.auth)) continue;
+  const { settings, uses, accounts, about } = project;
+  const referred = uses.flatMap(({ references }) => references.map((reference) => storeNameOf(reference, settings)));
+  // A source that shows no reference has them in Git, if anywhere, and they may be to any store.
+  const mayReferToAny = uses.length === 0 || uses.some(({ references }) => references.length === 0);
+
+  for (const [storeName, store] of Object.entries(settings.stores ?? {})) {
+    const isReferred = referred.includes(storeName);
+    if (!('address' in store && store.auth && 'role' in store.auth) || !(isReferred || mayReferToAny)) continue;
     const { auth } = store;
-    await scene.notebook.attempt(`the Vault role ${auth.role}`, () => checkRole(name, store, auth, project, scene));
+    const mount = `auth/${normalizePath(auth.mount ?? auth.method).replace(/^auth\//, '')}`;
+    const path = `${mount}/role/${auth.role}`;
+    const audience = settings.tenancy?.mode === 'projects' ? (auth.audience ?? 'vault') : undefined;
+    const login = { storeName, auth, path, audience, account: accounts[0] as ServiceAccount };
+
+    const answer = await askAboutRole(store, mount, auth.role, scene);
+    if ('role' in answer) checkBinding(answer.role, login, project, scene);
+    else if ('unread' in answer) {
+      scene.notebook.notChecked(`the role ${path} of the store ${storeName}`, answer.unread, HOW_TO_READ_ROLES, about);
+    } else {
+      scene.notebook.note('vault-role-missing', about, {
+        message: `the store ${storeName} has no role ${path}${isReferred ? '' : ', which a reference in Git would need'}`,
+        severity: isReferred ? 'error' : 'warning',
+        fix: fixFor(login, { token_policies: [project.name], token_ttl: '1h' }),
+      });
+    }
   }
 }
 
-async function checkRole(name: string, store: VaultSettings, auth: RoleAuth, project: Project, scene: Scene) {
-  const { notebook } = scene;
-  const { settings, uses, about } = project;
-  const isReferred = uses.some(({ references }) =>
-    references.some((reference) => storeNameOf(reference, settings) === name),
-  );
-  // An Application that shows no reference has them in Git, if anywhere, and they may be to any store.
-  if (!isReferred && uses.every(({ references }) => references.length > 0)) return;
-
-  const mount = `auth/${normalizePath(auth.mount ?? auth.method).replace(/^auth\//, '')}`;
-  const path = `${mount}/role/${auth.role}`;
-  const audience = settings.tenancy?.mode === 'projects' ? (auth.audience ?? 'vault') : undefined;
-  const login = { auth, account: project.accounts[0] as ServiceAccount, audience };
-  const answer = await askAboutRole(store, mount, auth.role, scene);
-
-  if ('unread' in answer) {
-    notebook.notChecked(`the Vault role ${path} of the store ${name}`, answer.unread, HOW_TO_READ_ROLES, about);
-  } else if ('isMissing' in answer) {
-    notebook.note('vault-role-missing', about, {
-      message: `the store ${name} has no role ${path}${isReferred ? '' : ', which any reference to it in Git needs'}`,
-      severity: isReferred ? 'error' : 'warning',
-      fix: fixFor(path, login, { token_policies: [project.name], token_ttl: '1h' }, name),
-    });
-  } else if (auth.tokenFile !== undefined) {
+function checkBinding(role: ValueMap, login: Login, { about }: Project, { notebook }: Scene): void {
+  const { auth, path, account, audience } = login;
+  if (auth.tokenFile !== undefined) {
     notebook.notChecked(`whom ${path} admits`, 'the login uses a token from a file', 'Compare the two.', about);
-  } else {
-    const faults = [...(auth.method === 'jwt' ? jwtFaults : kubernetesFaults)(answer.role, login)];
-    const fix = fixFor(path, login, {}, name);
-    if (faults.length > 0)
-      notebook.note('vault-role-misbound', about, { message: `${path} ${faults.join(', and ')}`, fix });
-    else if (audience && listAt(answer.role, 'bound_service_account_names').includes('*')) {
-      const message = `${path} admits accounts of any name, and not only ${accountName(login.account)}`;
-      notebook.note('vault-role-misbound', about, { message, fix, severity: 'warning' });
-    }
-    if (
-      textAt(answer.role, 'bound_service_account_namespace_selector') &&
-      !admits(answer.role, 'namespaces', login.account.namespace)
-    ) {
-      const next = `Make sure that ${login.account.namespace} has those labels.`;
-      notebook.notChecked(`which namespaces ${path} admits`, 'it selects them by label', next, about);
-    }
+    return;
+  }
+  const faults = [...(auth.method === 'jwt' ? jwtFaults : kubernetesFaults)(role, login)];
+  if (faults.length > 0) {
+    notebook.note('vault-role-misbound', about, { message: `${path} ${faults.join(', and ')}`, fix: fixFor(login) });
+  } else if (audience && listAt(role, 'bound_service_account_names').includes('*')) {
+    const message = `${path} admits accounts of any name, and not only ${accountName(account)}`;
+    notebook.note('vault-role-misbound', about, { message, fix: fixFor(login), severity: 'warning' });
+  } else if (auth.method === 'kubernetes' && !admits(role, 'namespaces', account.namespace)) {
+    const next = `Make sure that ${account.namespace} has those labels.`;
+    notebook.notChecked(`which namespaces ${path} admits`, 'it selects them by label', next, about);
   }
 }
 
@@ -96,7 +95,7 @@ function subjectOf({ namespace, name }: ServiceAccount): string {
   return `system:serviceaccount:${namespace}:${name}`;
 }
 
-function fixFor(path: string, { auth, account, audience }: Login, more: ValueMap, store: string): Fix {
+function fixFor({ storeName, auth, path, account, audience }: Login, more: ValueMap = {}): Fix {
   const binding: ValueMap =
     auth.method === 'jwt'
       ? {
@@ -111,7 +110,7 @@ function fixFor(path: string, { auth, account, audience }: Login, more: ValueMap
           ...(audience && { audience }),
         };
   return {
-    text: `Set these fields with \`vault write ${path}\`, or correct the store's login (in Purser's chart, settings.stores.${store}.auth).`,
+    text: `Set these fields with \`vault write ${path}\`, or correct the store's login (in Purser's chart, settings.stores.${storeName}.auth).`,
     yaml: formatYaml({ ...binding, ...more }),
   };
 }

@@ -32,6 +32,11 @@ export function checkVersion({ notebook, settings }: Scene, { repoServers, sidec
   }
 }
 
+/** Argo CD 2.8 stopped running the plugins that argocd-cm defines. */
+export function runsLegacyPlugins(repoServer: Container): boolean {
+  return /^(1\.|2\.[0-7](\.|$))/.test(versionOf(repoServer) ?? '');
+}
+
 function versionOf({ spec, workload }: Container): string | undefined {
   const label = textAt(workload, 'metadata', 'labels', 'app.kubernetes.io/version') ?? '';
   return (STOCK_IMAGE.exec(textAt(spec, 'image') ?? '') ?? VERSION.exec(label))?.[1];
