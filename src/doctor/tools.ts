@@ -1,9 +1,10 @@
 // What renders a source, and what can resolve its references.
 import type { Place } from '../applications/place.ts';
+import { scriptOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
 import { scalars, type Value } from '../yaml/value.ts';
-import { invocationAt, programLine, scriptOf } from './shell/invocation.ts';
+import { invocationAt, programLine } from './shell/invocation.ts';
 
 const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
 const RESOLVER = /vault-plugin|\bavp\b|purser/i;
@@ -47,7 +48,7 @@ export class Installation {
   /** `hasGateway` is what the user or a cluster says, and outranks the files. */
   constructor({ plugins, repoServers, objects }: Setup, hasGateway?: boolean) {
     this.#commands = new Map(plugins.map((plugin) => [plugin.name, commandsOf(plugin)]));
-    this.scripts = new Map(plugins.map(({ name, spec }) => [name, scriptOf(invocationAt(spec.at('generate')))]));
+    this.scripts = new Map(plugins.map(({ name, spec }) => [name, scriptOf(spec.at('generate'))]));
     this.resolvers = plugins.filter(({ spec }) => mentionsResolver(spec.at('generate')));
     const sidecars = repoServers.flatMap((server) => server.sidecars);
     const containers = [...sidecars, ...objects.flatMap((it) => it.items('spec', 'template', 'spec', 'containers'))];

@@ -1,7 +1,8 @@
 // Migrates the Applications of a set-up, file by file. One that is refused does not stop the others.
 import { readFileSync } from 'node:fs';
 import type { YamlText } from '../applications/place.ts';
-import type { Application, Plugin, Setup } from '../applications/setup.ts';
+import { scriptOf } from '../applications/plugin-command.ts';
+import type { Application, Setup } from '../applications/setup.ts';
 import { failuresOf, type PurserError, systemCode } from '../errors/error.ts';
 import { type Context, type Migration, migrateApplication } from './application.ts';
 import { diffOf, readExactly, writeInPlace } from './file.ts';
@@ -23,7 +24,7 @@ const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^\s*applicat
 export async function* migrate(setup: Setup, request: Request): AsyncGenerator<FileResult> {
   const context = {
     ...request,
-    scripts: new Map(setup.plugins.map((plugin) => [plugin.name, scriptOf(plugin)])),
+    scripts: new Map(setup.plugins.map((plugin) => [plugin.name, scriptOf(plugin.spec.at('generate'))])),
     hasGlobalRules: setup.files.some(({ text }) => /resource\.customizations(\.ignoreDifferences\.|["']?:)/.test(text)),
   };
   const byFile = new Map(setup.files.map(({ file }) => [file, [] as Application[]]));
@@ -83,11 +84,4 @@ async function migrateFile(
       : failuresOf(error);
     return { diff: '', verdicts: applications.map((application) => ({ subject: subjectOf(application), refused })) };
   }
-}
-
-/** What the shell is given, or the command itself. */
-function scriptOf({ spec }: Plugin): string {
-  const words = ['command', 'args'].flatMap((key) => spec.items('generate', key)).map(({ value }) => `${value}`);
-  const flag = /^(.*\/)?(ba|da)?sh$/.test(words[0] ?? '') ? words.findIndex((word) => /^-\w*c$/.test(word)) : -1;
-  return flag < 0 ? words.join(' ') : (words[flag + 1] ?? '');
 }

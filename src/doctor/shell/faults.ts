@@ -1,5 +1,6 @@
 // What is wrong with a plugin's command, and the command with all of it put right.
-import { applyOptions, type Invocation, programLine, scriptOf } from './invocation.ts';
+import { applyOptions, scriptOf } from '../../applications/plugin-command.ts';
+import { type Invocation, programLine } from './invocation.ts';
 import type { ShellCommand, Word } from './parse.ts';
 
 export interface Fault {
@@ -22,7 +23,7 @@ const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--re
 
 export function faultsOf(invocation: Invocation): Fault[] {
   const { lists, processSubstitutions, shell } = invocation;
-  const readsStatus = scriptOf(invocation).includes('$?');
+  const readsStatus = scriptOf(invocation.place).includes('$?');
   const faults: Fault[] = [];
   const [substitution] = processSubstitutions;
   if (substitution !== undefined && /^(da)?sh$/.test(shell?.name ?? '')) {

@@ -1,16 +1,8 @@
-// A plugin's `command` and `args`, which Argo CD joins and runs without a shell of its own.
+// The commands that a plugin's `init` or `generate` runs.
 import { basename } from 'node:path';
 import type { Place } from '../../applications/place.ts';
+import { argvOf, type Shell, shellIn } from '../../applications/plugin-command.ts';
 import { parseScript, type Script, type ShellCommand } from './parse.ts';
-
-export interface Shell {
-  /** Where the shell's name stands in `argv`. Before it may be `env` or `purser exec --`. */
-  at: number;
-  /** Where the script stands. */
-  scriptAt: number;
-  name: string;
-  options: Set<string>;
-}
 
 export interface Invocation extends Script {
   /** `init` or `generate`. */
@@ -20,23 +12,13 @@ export interface Invocation extends Script {
   shell: Shell | undefined;
 }
 
-const SHELL = /^(ba|da|a|z|k)?sh$/;
-
 export function invocationAt(place: Place): Invocation {
-  const argv = [...place.items('command'), ...place.items('args')];
+  const argv = argvOf(place);
   const texts = argv.map(({ value }) => String(value));
-  const at = texts.findIndex((text) => SHELL.test(basename(text)));
-  const options = new Set<string>();
-  const scriptAt = at + 1 + applyOptions(texts.slice(at + 1), options);
-  if (at >= 0 && options.has('c') && scriptAt < argv.length) {
-    const { lists, processSubstitutions } = parseScript(texts[scriptAt] as string);
-    return {
-      place,
-      argv,
-      lists,
-      processSubstitutions,
-      shell: { at, scriptAt, name: basename(texts[at] as string), options },
-    };
+  const shell = shellIn(texts);
+  if (shell) {
+    const { lists, processSubstitutions } = parseScript(texts[shell.scriptAt] as string);
+    return { place, argv, lists, processSubstitutions, shell };
   }
   const words = texts.map((text, start) => ({ text, start, end: start }));
   return {
@@ -48,21 +30,6 @@ export function invocationAt(place: Place): Invocation {
   };
 }
 
-/** Applies the leading options of a shell or of `set`, and returns how many words they were. */
-export function applyOptions(words: readonly string[], options: Set<string>): number {
-  let index = 0;
-  while (/^[-+]/.test(words[index] ?? '')) {
-    const word = words[index++] as string;
-    if (word.startsWith('--')) continue;
-    for (const letter of word.slice(1)) {
-      const name = letter === 'o' ? words[index++] : letter === 'e' ? 'errexit' : letter;
-      if (word.startsWith('-')) options.add(name ?? '');
-      else options.delete(name ?? '');
-    }
-  }
-  return index;
-}
-
 /** The name of the program that `command` runs, and then its arguments. */
 export function programLine({ words }: ShellCommand): string[] {
   const texts = words.map(({ text }) => text);
@@ -70,9 +37,4 @@ export function programLine({ words }: ShellCommand): string[] {
     texts.findIndex((text) => !/^(exec|env|command|time|\w+=.*)$/.test(text)),
   );
   return [basename(program), ...args];
-}
-
-/** The script, or the command as one line. */
-export function scriptOf({ argv, shell }: Invocation): string {
-  return (shell ? [argv[shell.scriptAt] as Place] : argv).map(({ value }) => value).join(' ');
 }
