@@ -6,7 +6,7 @@ import { report } from './report.ts';
 test('the troubleshooting page explains every error code', () => {
   const [, union] = /type ErrorCode =([^;]+);/.exec(readFileSync('src/errors/error.ts', 'utf8'));
   const documented = readFileSync('docs/troubleshooting.md', 'utf8').match(/(?<=^\| `)[\w-]+/gm);
-  expect(documented).toEqual([...union.match(/[\w-]+/g), 'system', 'internal']);
+  expect(documented).toEqual([...union.match(/[\w-]+/g), 'internal']);
 });
 
 test('an unexpected error is reported without its message, which may quote a value', () => {

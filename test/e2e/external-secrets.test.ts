@@ -97,7 +97,9 @@ describe.skipIf(lacks('vault', 'helm'))('ExternalSecret output', () => {
   });
 
   test('the example gives what its page shows', async () => {
-    const [, shown] = /```yaml\n(apiVersion: external-secrets.*?)```/s.exec(repositoryFile('docs/external-secrets.md'));
+    const [, shown] = /```yaml output\n(apiVersion: external-secrets.*?)```/s.exec(
+      repositoryFile('docs/external-secrets.md'),
+    );
     const args = ['render', `${ROOT}examples/external-secrets`, ...EXTERNAL, '--secret-store', 'vault'];
     expect(await workspace.objects(args, { env: { VAULT_ADDR: undefined } })).toEqual(parseObjects(shown));
   });
