@@ -9,7 +9,7 @@ import { listFolder, Repository, readInput } from '../files/repository.ts';
 import { bareEnvironment, type Environment, run } from '../process/run.ts';
 import { Chart } from '../sources/helm/chart.ts';
 import { withDependencies } from '../sources/helm/dependencies.ts';
-import { secretsIn } from '../tenancy/policy.ts';
+import { allowedRemotes, secretsIn } from '../tenancy/policy.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 
@@ -40,6 +40,7 @@ export class Checkout implements Disposable {
     const { tenancy, stores, clusters, ...rest } = settings;
     this.settings = {
       ...rest,
+      allowRemote: allowedRemotes(settings),
       tenancy: { mode: 'single', secretsIn: secretsIn(settings) },
       state: { directory: this.scratch.newPath('state') },
     };

@@ -49,7 +49,7 @@ export function checkPublic(settings: Settings, location: string): void {
 
 /** Refuses an address that a repository chose, unless the operator allows it. */
 export function checkRemote(settings: Settings, url: string): void {
-  const allowed = settings.allowRemote ?? settings.tenancy?.mode !== 'projects';
+  const allowed = allowedRemotes(settings);
   if (allowed === true || (Array.isArray(allowed) && allowed.some((prefix) => isUnder(prefix, url)))) return;
   const shown = url.replace(/\/\/[^/]*@/, '//');
   throw new PurserError(
@@ -57,6 +57,10 @@ export function checkRemote(settings: Settings, url: string): void {
     `the source asks to download ${shown}`,
     'Vendor it, or have it listed under allowRemote.',
   );
+}
+
+export function allowedRemotes(settings: Settings): boolean | string[] {
+  return settings.allowRemote ?? settings.tenancy?.mode !== 'projects';
 }
 
 /** Whether `url` is `prefix`, or a path below it. */

@@ -54,7 +54,8 @@ export async function withDependencies(
   const reason = (unread?.join('\n') ?? stderr)
     .trim()
     .replace(/^Error: /, '')
-    .replaceAll(mirror, '');
+    .replaceAll(mirror, '')
+    .replace(/\/\/[^/\s]*@/g, '//');
   const message = `Helm cannot build the chart's dependencies: ${reason}`;
   throw new PurserError(
     'program',
