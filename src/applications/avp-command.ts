@@ -1,6 +1,8 @@
 // The arguments that an AVP plugin's shell script gives to Helm.
 import { PurserError } from '../errors/error.ts';
 import type { AvpSetup } from './avp.ts';
+import { scriptOf } from './plugin-command.ts';
+import type { Plugin } from './setup.ts';
 
 /** An argument, or for `<(echo "$VARIABLE")` the text of the file. */
 export type Word = string | { content: string };
@@ -12,9 +14,12 @@ export interface HelmCommand {
   used: Set<string>;
 }
 
-const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =]\S+|\s+--[\w-]+`;
-const INTO_AVP = `(?:argocd-vault-plugin|purser) generate(?:${SETTINGS_FLAG})*`;
-const PREAMBLE = String.raw`(?:(?:set -[\w -]+|helm dep\w* (?:build|up\w*)[^;&|\n]*)\s*(?:;|&&|\n)\s*)*`;
+const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =]\S+`;
+const AVP_FLAGS = String.raw`(?:${SETTINGS_FLAG}|\s+--[\w-]+)*`;
+const INTO_AVP = `(?:argocd-vault-plugin|purser) generate${AVP_FLAGS}`;
+const FETCH = String.raw`helm (?:dep\w* (?:build|up)|repo (?:add|up)|registry login)[^;&|\n]*(?:\|\| true *)?`;
+/** Steps that change nothing but a chart's dependencies, which Purser fetches itself. */
+const PREAMBLE = String.raw`(?:(?:set -[\w -]+|${FETCH})(?:;|&&|\n)\s*)*`;
 const SCRIPTS = {
   files: String.raw`${INTO_AVP}\s+\./?`,
   kustomize: String.raw`kustomize build(?: \./?)?\s*\|\s*${INTO_AVP}\s+-`,
@@ -23,15 +28,22 @@ const SCRIPTS = {
 const WORD = /<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)|(?:"[^"]*"|[^\s"])+/g;
 const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^}]*))?\}/g;
 
+/** A plugin's `generate`, after its `init` if that may change what is rendered. */
+export function effectiveScript({ spec }: Plugin): string {
+  const [init, generate] = [scriptOf(spec.at('init')), scriptOf(spec.at('generate'))];
+  return new RegExp(String.raw`^${PREAMBLE}\s*$`).test(`${tidy(init)}\n`) ? generate : `${init}\n${generate}`;
+}
+
+/** Whether the script names a file or a Secret with AVP's settings. */
+export function namesSettings({ script = '' }: AvpSetup): boolean {
+  return new RegExp(String.raw`\bgenerate\b.*${SETTINGS_FLAG}`, 's').test(tidy(script));
+}
+
 /** Refuses a script that does more than AVP's manual shows. Returns Helm's arguments, if it runs Helm. */
 export function checkScript({ type = 'files', script, isChained }: AvpSetup): string | undefined {
   if (isChained) throw unknownScript();
   if (script === undefined) return undefined;
-  const lines = script
-    .replace(/^\s*#.*\n/gm, '')
-    .replaceAll('\\\n', ' ')
-    .trim();
-  const match = new RegExp(`^${PREAMBLE}${SCRIPTS[type]}(?:${SETTINGS_FLAG})*$`).exec(lines);
+  const match = new RegExp(`^${PREAMBLE}${SCRIPTS[type]}${AVP_FLAGS}$`).exec(tidy(script));
   if (match) return match[1];
   throw unknownScript();
 }
@@ -59,6 +71,14 @@ export function helmCommandOf(setup: AvpSetup, valueFor: (name: string) => strin
   return { words, used };
 }
 
+/** Without comment lines and continued lines. */
+function tidy(script: string): string {
+  return script
+    .replace(/^\s*#.*\n/gm, '')
+    .replaceAll('\\\n', ' ')
+    .trim();
+}
+
 function usualArguments(names: readonly string[]): string {
   const spelling = (name: string): string => names.find((each) => each.toUpperCase() === name) ?? name;
   const values = `-f <(echo "$ARGOCD_ENV_${spelling('HELM_VALUES')}")`;
@@ -68,7 +88,7 @@ function usualArguments(names: readonly string[]): string {
 function unknownScript(): PurserError {
   return new PurserError(
     'input',
-    "the plugin's command does more than pipe Helm, Kustomize or a folder into argocd-vault-plugin",
+    "the plugin's `init` or `generate` does more than pipe Helm, Kustomize or a folder into argocd-vault-plugin",
     'Keep the plugin, and put Purser in the place of argocd-vault-plugin there: see docs/avp.md.',
   );
 }

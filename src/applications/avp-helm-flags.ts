@@ -8,7 +8,15 @@ const LONG_NAMES = new Map([
   ['-n', '--namespace'],
   ['-a', '--api-versions'],
 ]);
-const WITHOUT_EFFECT = ['--debug', '--dependency-update', '--create-namespace', '--dry-run', '--atomic', '--wait'];
+const WITHOUT_EFFECT = [
+  '--debug',
+  '--dependency-update',
+  '--create-namespace',
+  '--dry-run',
+  '--atomic',
+  '--wait',
+  '--release-name',
+];
 const ASSIGNMENT = /((?:\\.|[^\\=,])+)=(\{(?:\\.|[^\\}])*\}|(?:\\.|[^\\,])*)(?:,|$)/gsy;
 
 /** Messages name flags and never their values, which may be credentials. */

@@ -65,7 +65,7 @@ describe("Helm's arguments", () => {
 
   it('become a helm block', () => {
     const args = String.raw`-f a.yaml,b.yaml --values=c.yaml -fa.yaml --set a=1,b={x,y},c\.d=e\,f --set-string=t=$ARGOCD_APP_REVISION
-      --set-file k=key.txt -n other --name-template $ARGOCD_APP_NAME-x --kube-version $KUBE_VERSION -a a/v1,b/v1 --skip-tests --debug`;
+      --set-file k=key.txt -n other --name-template $ARGOCD_APP_NAME-x --kube-version $KUBE_VERSION -a a/v1,b/v1 --release-name --skip-tests --debug`;
     expect(blockFor(args)).toEqual({
       releaseName: 'shop-x',
       namespace: 'other',

@@ -43,10 +43,11 @@ export function recogniseAvp(source: ValueMap, { folder, scripts }: AvpClues = {
   if (name) {
     const script = scripts?.get(name);
     if (script === undefined ? !AVP_NAME.test(name) : !AVP_COMMAND.test(script)) return undefined;
-    const isStock = script !== undefined || (/^argocd-vault-plugin(-v?\d.*)?$/.test(name) && !hasHelmVariables);
+    // The name of AVP's plugin for plain files is also given to others, so what the source holds comes first.
+    const byName = found ?? (/^argocd-vault-plugin(-v?\d.*)?$/.test(name) ? 'files' : undefined);
     const isChained = script === undefined && /helm.*kustomize|kustomize.*helm|helmfile/i.test(name);
     return {
-      type: typeNamedIn(script ?? name) ?? (isStock ? 'files' : found),
+      type: typeNamedIn(script ?? name) ?? (script === undefined ? byName : 'files'),
       isDiscovered: false,
       env,
       script,

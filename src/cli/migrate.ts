@@ -16,6 +16,7 @@ PATH is a file or a folder with Applications, ApplicationSets or argocd-apps val
       --write               Apply the diff
       --repo DIR            A checkout of the sources: to tell what they are, and which ignoreDifferences can go
       --verify              Render before and after, and refuse what differs or cannot be compared. Needs --repo
+      --keep-ignores        Drop no ignoreDifferences. Without --repo, those for passwords and checksums go by name
       --no-stable           No stable rendering. The gateway then needs no plugin
       --drop-env NAME,...   Entries of plugin.env that may be lost
       --config FILE         The settings file, for Helm and the plugin's name (default: PURSER_CONFIG)
@@ -31,6 +32,7 @@ const FLAGS = {
   write: { type: 'boolean' },
   repo: { type: 'string' },
   verify: { type: 'boolean' },
+  'keep-ignores': { type: 'boolean' },
   'no-stable': { type: 'boolean' },
   'drop-env': { type: 'string', multiple: true },
   config: { type: 'string' },
@@ -54,6 +56,7 @@ export async function run(args: string[]): Promise<number> {
     checkout,
     verifies: flags.verify ?? false,
     plugin: settings?.gateway?.plugin ?? 'purser',
+    keepsRules: flags['keep-ignores'] ?? false,
     isStable: !flags['no-stable'],
     dropEnv: (flags['drop-env'] ?? []).flatMap((list) => list.split(',')),
   });

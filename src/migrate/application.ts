@@ -10,8 +10,9 @@ import { mapAt, type Path, textAt, type Value, type ValueMap, valueAt } from '..
 import type { Wishes } from './conversion.ts';
 import { convertSource } from './convert.ts';
 import { applyEdits, type Edit } from './edit.ts';
+import type { Patches } from './patches.ts';
 import { checkReach } from './reach.ts';
-import { type Judgement, judgeRules, unjudged } from './rules.ts';
+import { guessRules, type Judgement, judgeRules, unjudged } from './rules.ts';
 import type { Editor } from './text/editor.ts';
 import { notChecked, type Version, verify } from './verify.ts';
 
@@ -21,6 +22,8 @@ export interface Context extends Wishes {
   /** The `generate` commands of the plugins that are defined among the paths, by name. */
   scripts: ReadonlyMap<string, string>;
   hasGlobalRules: boolean;
+  keepsRules: boolean;
+  patches: Patches;
 }
 
 export interface Migration {
@@ -30,6 +33,8 @@ export interface Migration {
   notes: string[];
 }
 
+type SourceMigration = Migration & { becomesStable?: boolean };
+
 const TEMPLATE = 'an ApplicationSet is rendered only once its generators have run';
 
 export async function migrateApplication(
@@ -37,12 +42,13 @@ export async function migrateApplication(
   editor: Editor,
   context: Context,
 ): Promise<Migration> {
-  const migrations: Migration[] = [];
+  const migrations: SourceMigration[] = [];
   for (const { path } of renderedSources(application.spec.value))
     migrations.push(await migrateSource(application, path, editor, context));
   const changed = migrations.filter(({ edits }) => edits.length > 0);
   const ofSources = changed.flatMap(({ edits }) => edits);
-  const ofRules = await rulesFor(application, ofSources, context);
+  const allBecomeStable = migrations.every(({ becomesStable }) => becomesStable);
+  const ofRules = await rulesFor(application, ofSources, allBecomeStable, context);
 
   const edits = [...ofSources, ...ofRules.edits];
   if (edits.length === 0) {
@@ -50,6 +56,7 @@ export async function migrateApplication(
     return { edits, findings: reasons.size > 0 ? [...reasons] : ['it has no source to render'], notes: [] };
   }
   checkReach(application);
+  context.patches.check(application);
   const notes = [...changed.flatMap((each) => each.notes), ...ofRules.notes];
   if (context.target === 'gateway' && changed.length > 0)
     notes.push(
@@ -64,7 +71,7 @@ async function migrateSource(
   path: Path,
   editor: Editor,
   context: Context,
-): Promise<Migration> {
+): Promise<SourceMigration> {
   const { spec } = application;
   const { checkout, scripts, plugin } = context;
   const isTemplate = application.kind === 'ApplicationSet';
@@ -84,21 +91,23 @@ async function migrateSource(
     scripts,
   );
   if ('left' in outcome) return { edits: [], findings: [outcome.left], notes: [] };
-  const { edit, notes, wasAvp } = outcome;
+  const { edit, notes, wasAvp, becomesStable } = outcome;
   const migrated = versionOf(edited(spec, [edit]));
   // Throws if a file in the folder puts another block beside the new one.
   if (folder) planOf(migrated.source, { folder, variables, plugin });
 
-  if (!checkout || !context.verifies) return { edits: [edit], findings: [], notes };
+  const migration = { edits: [edit], findings: [], notes, becomesStable };
+  if (!checkout || !context.verifies) return migration;
   if (isTemplate) throw notChecked({ message: TEMPLATE, location: [] });
-  return { edits: [edit], findings: await verify(old, migrated, checkout, { avpDiscovers: wasAvp, scripts }), notes };
+  return { ...migration, findings: await verify(old, migrated, checkout, { avpDiscovers: wasAvp, scripts }) };
 }
 
 /** An Application that was moved earlier is judged too, so that its rules can go once a checkout is at hand. */
 async function rulesFor(
   application: Application,
   edits: Edit[],
-  { checkout, hasGlobalRules, plugin }: Context,
+  allBecomeStable: boolean,
+  { checkout, hasGlobalRules, keepsRules, plugin }: Context,
 ): Promise<Judgement> {
   const { spec } = application;
   const migrated = edited(spec, edits);
@@ -107,11 +116,11 @@ async function rulesFor(
       valueAt(source, 'plugin', 'name') === plugin ||
       formatJson(valueAt(source, 'helm', 'parameters') ?? null).includes('purser.stable'),
   );
-  if (spec.items('ignoreDifferences').length === 0 || !usesPurser) return { edits: [], notes: [] };
-  if (application.kind === 'ApplicationSet') return unjudged(TEMPLATE);
-  return checkout
-    ? judgeRules(spec, asObject(application, migrated), checkout, hasGlobalRules)
-    : unjudged('that takes --repo');
+  if (keepsRules || spec.items('ignoreDifferences').length === 0 || !usesPurser) return { edits: [], notes: [] };
+  const isTemplate = application.kind === 'ApplicationSet';
+  if (checkout && !isTemplate) return judgeRules(spec, asObject(application, migrated), checkout, hasGlobalRules);
+  if (allBecomeStable) return guessRules(spec, hasGlobalRules);
+  return unjudged(isTemplate ? TEMPLATE : 'that takes --repo');
 }
 
 /** For an ApplicationSet, the Application that its template describes. */

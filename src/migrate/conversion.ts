@@ -29,6 +29,8 @@ export interface Subject extends Wishes {
 export interface Conversion {
   edit: Edit;
   notes: string[];
+  /** It is a chart, and nothing in it will be drawn anew. */
+  becomesStable: boolean;
 }
 
 /** Puts `blocks` in the place of whichever the source has. */

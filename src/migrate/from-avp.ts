@@ -1,8 +1,10 @@
 // A source that argocd-vault-plugin renders, for the plugin or for the gateway.
+import * as z from 'zod/mini';
 import type { AvpSetup } from '../applications/avp.ts';
-import { checkScript } from '../applications/avp-command.ts';
+import { checkScript, namesSettings } from '../applications/avp-command.ts';
 import { readAvpHelm } from '../applications/avp-helm.ts';
 import { parametersOf } from '../applications/render-spec.ts';
+import { validate } from '../config/validate.ts';
 import type { HelmBlock } from '../handover/helm-block.ts';
 import { OPTION_PREFIX } from '../handover/options.ts';
 import type { Environment } from '../process/run.ts';
@@ -13,9 +15,16 @@ import { refusal } from './refusal.ts';
 /** Settings that choose where a placeholder is read. Losing one could deploy another value. */
 const STORE_SETTING = /^(AVP|VAULT|AWS|SOPS)_/i;
 
+const pluginSchema = z.object({
+  name: z.nullish(z.string()),
+  env: z.nullish(z.array(z.object({ name: z.string() }))),
+});
+const PLUGIN_BLOCK = { code: 'input', where: 'plugin', manual: "Argo CD's manual on plugins" } as const;
+
 /** Undefined if the source is as the target wants it. */
 export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined {
   const { source, target } = subject;
+  validate(pluginSchema, source.at('plugin').value ?? {}, PLUGIN_BLOCK);
   if (avp.type === undefined && target === 'gateway') {
     throw refusal(
       'only its folder can tell whether the source is a chart, a kustomization or plain files',
@@ -38,12 +47,16 @@ export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined
   const notes = [...(helm?.notes ?? [])];
   if (avp.isDiscovered)
     notes.push('no plugin is named, and the source is taken to be discovered by argocd-vault-plugin');
+  if (namesSettings(avp))
+    notes.push(
+      "the plugin's command gives argocd-vault-plugin settings of its own: put that store and its login into Purser's settings (docs/projects.md)",
+    );
   if (helm && avp.script === undefined)
     notes.push(
-      "the plugin's definition is not among the paths, so it is taken to run `helm template $ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE`",
+      'the paths show no single definition of the plugin, so it is taken to run `helm template $ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE`',
     );
   if (helm) notes.push("the chart now sees the destination's Kubernetes version and APIs, and may render more");
-  return { edit, notes };
+  return { edit, notes, becomesStable: helm !== undefined && subject.isStable };
 }
 
 /** A name has a prefix only outside Argo CD's own namespace, and that need not be `argocd`. */

@@ -32,7 +32,8 @@ export function fromHelm(subject: Subject): Conversion | undefined {
         "passCredentials has no effect on the plugin: give it the logins for a chart's dependencies under helm.repositories",
       ]
     : [];
-  if (target === 'gateway') return { edit: addStable(subject), notes };
+  const becomesStable = (parameters.stable ?? isStable) && !parameters.fresh?.length;
+  if (target === 'gateway') return { edit: addStable(subject), notes, becomesStable };
 
   const object = source.at('helm', 'valuesObject');
   if (object.exists) {
@@ -49,7 +50,7 @@ export function fromHelm(subject: Subject): Conversion | undefined {
   }
   if (!isStable) parameters.stable ??= false;
   const ordered = inOrderOf(Object.keys(mapAt(source.value, 'helm')), withoutDefaults(parameters));
-  return { edit: replaceBlock(source, pluginBlock(subject.plugin, ordered)), notes };
+  return { edit: replaceBlock(source, pluginBlock(subject.plugin, ordered)), notes, becomesStable };
 }
 
 function checkFiles({ valueFiles = [], fileParameters = {} }: Parameters, target: Subject['target']): void {

@@ -18,6 +18,7 @@ async function run(path: string, changes: Partial<Request>): Promise<{ said: str
     plugin: 'purser',
     isStable: true,
     dropEnv: [],
+    keepsRules: false,
     checkout: undefined,
     verifies: false,
   } as const;
@@ -51,6 +52,11 @@ const sourceAfter = async (source: object, changes?: Partial<Request>) =>
 const avp = (name: string | undefined, env: Record<string, string> = {}) => ({
   plugin: { name, env: Object.entries(env).map(([name, value]) => ({ name, value })) },
 });
+const definition = (generate: string, init?: string) => {
+  const step = (script?: string) => script && { command: ['bash', '-o', 'pipefail', '-c'], args: [script] };
+  const spec = { init: step(init), generate: step(generate) };
+  return `${stringify({ kind: 'ConfigManagementPlugin', metadata: { name: 'ours' }, spec })}---\n`;
+};
 const set = (source: string, extra = '') =>
   `${HEAD.replace('Application', 'ApplicationSet')}${extra}  template:\n    metadata:\n      name: '{{.name}}'\n    spec:\n${app(
     source,
@@ -268,13 +274,9 @@ describe('a source', () => {
 
   it("follows the plugin's definition", async () => {
     const script = 'helm template $ARGOCD_ENV_RELEASE -n $ARGOCD_APP_NAMESPACE . | argocd-vault-plugin generate -';
-    const definition = {
-      kind: 'ConfigManagementPlugin',
-      metadata: { name: 'ours' },
-      spec: { generate: { command: ['sh', '-c'], args: [script] } },
-    };
+    const init = '# Fetch.\nhelm repo add a https://a.example || true\nhelm dependency build;\n';
     const { text } = await migrated(
-      `${stringify(definition)}---\n${stringify(object(avp('ours', { RELEASE: 'old' })))}`,
+      definition(script, init) + app(stringify(avp('ours', { RELEASE: 'old' }))),
       GATEWAY,
     );
     expect(parse(text.split('---')[1] ?? '').spec.source.helm).toMatchObject({ releaseName: 'old', skipCrds: true });
@@ -291,10 +293,69 @@ describe('a source', () => {
     expect(text).toContain('# Was {{.old}}');
   });
 
-  it('keeps its ignoreDifferences without a checkout', async () => {
-    const rest = '  ignoreDifferences:\n    - { kind: Secret, jsonPointers: [/data/password] }\n';
-    const { text, said } = await migrated(app('helm: {}', rest));
-    expect([text.endsWith(rest), said]).toEqual([true, expect.stringContaining('cannot be judged')]);
+  it.each(['-s team-a .', '. --config-path=/team-a.yaml'])('says that generate %s chose the store', async (args) => {
+    const { said } = await migrated(definition(`argocd-vault-plugin generate ${args}`) + app('plugin: { name: ours }'));
+    expect(said).toMatch(/notice: .*settings of its own[\s\S]*1 changed/);
+  });
+
+  it("stays a chart although the plugin has AVP's plain name", async () => {
+    const source = await sourceAfter({ chart: 'shop', ...avp('argocd-vault-plugin') }, GATEWAY);
+    expect(Object.keys(source)).toEqual(['path', 'chart', 'helm']);
+  });
+
+  it('is changed although a patch sets its revision', async () => {
+    const base = app('repoURL: https://git.example/a\nhelm: {}');
+    const { said } = await migrated(`${base}---\n${HEAD}  source: { targetRevision: v2 }\n`);
+    expect(said).toContain('1 changed, 1 unchanged, 0 refused');
+  });
+});
+
+describe('ignoreDifferences, without a checkout', () => {
+  const ANNOTATIONS = '/spec/template/metadata/annotations';
+  const DEPLOYMENT = { group: 'apps', kind: 'Deployment' };
+  const DRAWN = [
+    { kind: 'Secret', name: 'hub', jsonPointers: ['/data/hub.config.JupyterHub.cookie_secret'] },
+    { group: 'apps', kind: 'Secret', jsonPointers: ['/data/hub~0config~0CryptKeeper~0keys'] },
+    { kind: 'Secret', jqPathExpressions: ['.data["postgres-password"]'] },
+    { ...DEPLOYMENT, jsonPointers: [`${ANNOTATIONS}/checksum~1auth-token`, `${ANNOTATIONS}/checksum/secret`] },
+  ];
+  const NEEDED = [
+    { ...DEPLOYMENT, jsonPointers: ['/spec/replicas', ANNOTATIONS, `${ANNOTATIONS}/restartedAt`] },
+    { kind: 'Secret', jsonPointers: ['/data', '/data/tls.key', '/data/ca.crt', '/data/url', '/metadata/labels/key'] },
+    { kind: 'Secret', jsonPointers: ['/data/token'] },
+    { kind: 'ConfigMap', jsonPointers: ['/data/password'] },
+    { kind: 'MutatingWebhookConfiguration', jqPathExpressions: ['.webhooks[].clientConfig.caBundle'] },
+  ];
+  const withRules = (source: string, ignoreDifferences: object[]) =>
+    app(source, stringify({ ignoreDifferences }).replace(/^(?=.)/gm, '  '));
+
+  it.each(['plugin', 'gateway'] as const)('go if they name a password or a checksum, for the %s', async (target) => {
+    const { text, said } = await migrated(withRules('helm: {}', [...DRAWN, ...NEEDED]), { target });
+    expect(parse(text).spec.ignoreDifferences).toEqual(NEEDED);
+    expect(said).toMatch(/notice: .*by their names alone/);
+  });
+
+  it("go from an ApplicationSet's template", async () => {
+    const { text } = await migrated(`${set('helm: {}')}      ignoreDifferences: ${JSON.stringify(DRAWN)}\n`);
+    expect(Object.keys(parse(text).spec.template.spec)).toEqual(['source']);
+  });
+
+  it.each<[string, Partial<Request>?]>([
+    ['helm: {}', { keepsRules: true }],
+    ['helm: {}', { isStable: false }],
+    ['helm: { parameters: [{ name: purser.stable, value: "false" }] }'],
+    ['helm: { parameters: [{ name: purser.fresh, value: templates/secret.yaml }] }', GATEWAY],
+    ['plugin: { name: avp-kustomize }'],
+    ['plugin: { name: purser }'],
+  ])('stay with %s and %j', async (source, changes) => {
+    const { text, said } = await migrated(withRules(source, DRAWN), changes);
+    expect([parse(text).spec.ignoreDifferences, said]).toEqual([DRAWN, expect.stringContaining('0 refused')]);
+  });
+
+  it('stay if another source may hold the Secret', async () => {
+    const rules = `  ignoreDifferences: ${JSON.stringify(DRAWN)}\n`;
+    const { text } = await migrated(`${HEAD}  sources: [{ chart: a }, { path: b }]\n${rules}`);
+    expect(parse(text).spec).toMatchObject({ sources: [{ plugin: {} }, {}], ignoreDifferences: DRAWN });
   });
 });
 
@@ -313,12 +374,21 @@ describe('what cannot be carried over', () => {
     ['--drop-env VAULT_ADDR,VAULT_TOKEN', app(stringify(avp('avp', { VAULT_ADDR: 'a', VAULT_TOKEN: 'hunter2' })))],
     ['--drop-env RELEASE_NAME', app(stringify(avp('avp-helm', { RELEASE_NAME: 'a' })))],
     ['does more than', app(stringify(avp('argocd-vault-plugin-helm-kustomize')))],
+    [
+      'does more than',
+      definition('kustomize build | argocd-vault-plugin generate -', 'kustomize edit set image a:1') +
+        app('plugin: { name: ours }'),
+    ],
+    ['at: plugin > env', app('plugin: { name: avp-helm, env: { HELM_ARGS: -f a.yaml } }')],
+    ['at: plugin', app('plugin: avp')],
+    ['is a patch', `${HEAD}  source:\n    helm: { valueFiles: [prod.yaml] }\n`, GATEWAY],
+    ['a patch also', `${app('repoURL: a\nhelm: { releaseName: a }')}---\n${app('helm: { valueFiles: [prod.yaml] }')}`],
     ['--repo', app('plugin: {}'), GATEWAY],
     ['templatePatch', set('helm: {}', '  templatePatch: "spec: { source: { helm: {} } }"\n')],
     ['templatePatch', set('helm: {}', '  generators: [{ list: { template: { spec: { source: { helm: {} } } } } }]\n')],
     ['single quote', set(`helm: { valuesObject: { a: "{{ eq .a 'b' }}" } }`)],
     ['comments between braces', `${HEAD}  source: { path: a, helm: { # Why.\n    skipCrds: true } }\n`],
-    ['anchor', `${HEAD}  base: &base { helm: {} }\n  source:\n    <<: *base\n`],
+    ['anchor', `${HEAD}  base: &base { path: a, helm: {} }\n  source:\n    <<: *base\n`],
     ['inside a string', app(`helm:\n  values: |\n    applications:\n      a:\n        source: { helm: {} }`)],
     ['Helm template', app('helm:\n  {{- toYaml .Values.helm | nindent 6 }}')],
     ['invalid YAML', 'applications:\n\ta: {}\n'],

@@ -1,15 +1,16 @@
 // Migrates the Applications of a set-up, file by file. One that is refused does not stop the others.
 import { readFileSync } from 'node:fs';
+import { effectiveScript } from '../applications/avp-command.ts';
 import type { YamlText } from '../applications/place.ts';
-import { scriptOf } from '../applications/plugin-command.ts';
 import type { Application, Setup } from '../applications/setup.ts';
 import { failuresOf, type PurserError, systemCode } from '../errors/error.ts';
 import { type Context, type Migration, migrateApplication } from './application.ts';
 import { diffOf, readExactly, writeInPlace } from './file.ts';
+import { Patches } from './patches.ts';
 import { refusal } from './refusal.ts';
 import { type Change, Editor } from './text/editor.ts';
 
-export type Request = Omit<Context, 'scripts' | 'hasGlobalRules'> & { writes: boolean };
+export type Request = Omit<Context, 'scripts' | 'hasGlobalRules' | 'patches'> & { writes: boolean };
 
 /** `subject` is the file and line, and the Application. */
 export type Verdict = { subject: string } & (Migration | { refused: PurserError[] });
@@ -24,7 +25,8 @@ const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^\s*applicat
 export async function* migrate(setup: Setup, request: Request): AsyncGenerator<FileResult> {
   const context = {
     ...request,
-    scripts: new Map(setup.plugins.map((plugin) => [plugin.name, scriptOf(plugin.spec.at('generate'))])),
+    scripts: new Map(setup.plugins.map((plugin) => [plugin.name, effectiveScript(plugin)])),
+    patches: new Patches(setup.applications),
     hasGlobalRules: setup.files.some(({ text }) => /resource\.customizations(\.ignoreDifferences\.|["']?:)/.test(text)),
   };
   const byFile = new Map(setup.files.map(({ file }) => [file, [] as Application[]]));

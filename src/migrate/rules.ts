@@ -14,6 +14,7 @@ import { renderApplication, type Way } from '../applications/render.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
 import { scalars, type ValueMap, valueAt } from '../yaml/value.ts';
 import { type Edit, removalOf } from './edit.ts';
+import { hasImpossibleKey, namesRandomValue } from './rules-by-name.ts';
 
 export interface Judgement {
   edits: Edit[];
@@ -26,8 +27,8 @@ interface Sample {
 }
 
 /**
- * A field of a rule goes only if all that it covers is drawn anew by native Helm, and holds still under Purser.
- * `hasGlobalRules`: argocd-cm has rules too, which RespectIgnoreDifferences also applies to.
+ * A field of a rule goes if all that it covers is drawn anew by native Helm, and holds still under Purser, or if it was
+ * meant for such a value and misses it. `hasGlobalRules`: argocd-cm has rules too.
  */
 export async function judgeRules(
   spec: Place,
@@ -40,8 +41,33 @@ export async function judgeRules(
   if (typeof native === 'string' || typeof stable === 'string') return unjudged(`${stable}`);
 
   const namespace = spec.text('destination', 'namespace');
-  const isSpare = (rule: Rule, field: Field): boolean =>
+  const isCured = (rule: Rule, field: Field): boolean =>
     coversOnlyDrift(rule, field, native, namespace) && driftHiddenBy(rule, field, stable.drift, namespace).length === 0;
+  const misses = (rule: Rule, field: Field): boolean =>
+    hasImpossibleKey(field) || !native.objects.some((object) => selects(rule, object, namespace));
+  const isSpare = (rule: Rule, field: Field): boolean =>
+    isCured(rule, field) || (stable.drift.length === 0 && namesRandomValue(rule, field) && misses(rule, field));
+  return drop(spec, isSpare, hasGlobalRules, {
+    dropped: 'ignoreDifferences that only hid random values are dropped; pods with a checksum of them restart once',
+    kept: 'ignoreDifferences that do not just hide random values are kept; `purser doctor --repo` examines them',
+  });
+}
+
+/** For an Application that is not rendered, and whose sources are all charts that become stable. */
+export function guessRules(spec: Place, hasGlobalRules: boolean): Judgement {
+  return drop(spec, namesRandomValue, hasGlobalRules, {
+    dropped:
+      'ignoreDifferences for passwords and checksums are dropped by their names alone. If such a password is set by hand or by an operator, the next sync overwrites it: use --repo or --keep-ignores',
+    kept: 'ignoreDifferences for more than a password or a checksum are kept, as only a render can judge them',
+  });
+}
+
+function drop(
+  spec: Place,
+  isSpare: (rule: Rule, field: Field) => boolean,
+  hasGlobalRules: boolean,
+  say: { dropped: string; kept: string },
+): Judgement {
   const rules = rulesOf(spec).map((rule) => {
     const spare = rule.fields.filter((field) => isSpare(rule, field));
     return { rule, spare, isWhole: spare.length > 0 && spare.length === rule.fields.length && !rule.hasManagers };
@@ -56,9 +82,8 @@ export async function judgeRules(
     .filter((option) => option.text() === 'RespectIgnoreDifferences=true');
   const dropsRespect = kept === 0 && !hasGlobalRules && respect.length > 0;
   const notes = [
-    places.length > 0 &&
-      'ignoreDifferences that only hid random values are dropped; pods with a checksum of them restart once',
-    kept > 0 && 'ignoreDifferences that do not just hide random values are kept; `purser doctor --repo` examines them',
+    places.length > 0 && say.dropped,
+    kept > 0 && say.kept,
     dropsRespect && 'RespectIgnoreDifferences is dropped with the last rule; put it back if rules in argocd-cm need it',
   ];
   return {

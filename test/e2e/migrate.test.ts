@@ -1,7 +1,10 @@
 // The command, with real Helm. The rewriting of text is tested beside the source.
+import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { chartYaml, manifest } from '../support/charts.js';
 import { lacks, ROOT } from '../support/tools.js';
@@ -92,10 +95,13 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     const kept = [
       { group: 'apps', kind: 'Deployment', jsonPointers: ['/spec/replicas'] },
       { kind: 'Secret', jsonPointers: ['/data'] },
+      { kind: 'Secret', name: 'other', jsonPointers: ['/data/password'] },
       { kind: 'Secret', jqPathExpressions: ['.data | del(.user)'] },
     ];
     const ignoreDifferences = [
       { kind: 'Secret', name: 'shop', jqPathExpressions: ['.data.password'] },
+      { group: 'apps', kind: 'Secret', jsonPointers: ['/data/password'] },
+      { kind: 'Secret', name: 'shop', jsonPointers: ['/data/hub~0keys'] },
       ...kept,
       { jsonPointers: ['/data/password'], kind: 'Secret', managedFieldsManagers: ['operator'] },
       { kind: 'Secret', jsonPointers: ['/data/password', '/data/user'] },
@@ -148,6 +154,24 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
       { name: 'resolve', string: 'after' },
     ]);
     for (const form of [CLEAR, base64(CLEAR).slice(0, -4)]) expect(stdout + stderr).not.toContain(form);
+  });
+
+  it('downloads no chart that the settings would not allow', async () => {
+    const requests: unknown[] = [];
+    const server = createServer(({ url }, response) => response.writeHead(404).end(void requests.push(url)));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const repoURL = `http://user:${CLEAR}@127.0.0.1:${(server.address() as AddressInfo).port}`;
+    workspace.write({
+      'remote.yaml': app({ repoURL, chart: 'shop', targetRevision: '1.0.0' }),
+      'projects.yaml': 'tenancy: { mode: projects }\n',
+    });
+
+    const denied = await migrate('remote.yaml', '--verify', '--repo', '.', '--config', 'projects.yaml');
+    expect([denied.status, denied.stderr, requests]).toEqual([1, expect.stringContaining('asks to download'), []]);
+    const { status, stderr } = await migrate('remote.yaml', '--verify', '--repo', '.');
+    expect([status, requests[0]]).toEqual([1, '/index.yaml']);
+    expect(denied.stderr + stderr).not.toContain(CLEAR);
   });
 
   it.each([
