@@ -3,11 +3,13 @@
 ARG NODE_IMAGE=docker.io/library/node:24.19.0-trixie-slim
 
 FROM ${NODE_IMAGE} AS base
-# Argo CD's plugin socket needs uid 999. Kustomize fetches remote bases with git and ssh.
+# The plugin shares a socket with Argo CD's uid, 999. A pod that sets another must still be able to enter the home.
+# Kustomize fetches remote bases with git and ssh.
 RUN groupadd --gid 999 argocd \
  && useradd --uid 999 --gid 999 --create-home argocd \
+ && chmod 755 /home/argocd \
  && apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
+ && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
  && rm -rf /var/lib/apt/lists/*
 
 FROM base AS programs
@@ -46,5 +48,5 @@ RUN ln -s /opt/purser/purser.cjs /usr/local/bin/purser \
  && ln -s /opt/purser/purser.cjs /usr/local/bin/argocd-vault-plugin
 # Only /tmp must be writable.
 USER 999:999
-RUN purser --version && helm version --short && kustomize version
-ENTRYPOINT ["purser"]
+RUN purser --version && helm version --short && kustomize version && tini --version
+ENTRYPOINT ["tini", "--", "purser"]

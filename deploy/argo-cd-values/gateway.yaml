@@ -1,8 +1,8 @@
 # Values for the community argo-cd chart that add Purser's gateway. Set purser.image too. See docs/install.md.
-# Helm replaces lists: if your own values have one of the lists below, join the two in one file.
+# Helm replaces lists: if your own values have one of the lists below, join the two in one file, and pass only that.
 repoServer:
   automountServiceAccountToken: false
-  # The gateway takes over the port 8081, so the Service, the NetworkPolicy and every client stay as they are.
+  # The gateway takes over the repo-server's port, so the Service, the NetworkPolicy and every client stay as they are.
   extraArgs: [--address=127.0.0.1, --port=8091]
   networkPolicy: { create: true }
   terminationGracePeriodSeconds: 70
@@ -11,8 +11,12 @@ repoServer:
       image: '{{ (.Values.purser).image | required "Set purser.image" }}'
       command: [purser, gateway]
       args:
-        - --network-is-restricted
-        - --listen=0.0.0.0:8081
+        # Whoever reaches the port can name any project. If something else guards it, write only the flag.
+        - >-
+          {{ if .Values.repoServer.hostNetwork }}{{ fail `No NetworkPolicy guards Purser with hostNetwork` }}{{ else
+          if not (or .Values.repoServer.networkPolicy.create .Values.global.networkPolicy.create) }}{{
+          fail `Purser needs repoServer.networkPolicy.create` }}{{ end }}--network-is-restricted
+        - --listen=0.0.0.0:{{ .Values.repoServer.containerPorts.server }}
         - --upstream=127.0.0.1:8091
         - --metrics-listen=0.0.0.0:8085
         # Where clients verify the certificate, as with repoServer.certificateSecret:
@@ -38,7 +42,6 @@ repoServer:
         requests: { cpu: 50m, memory: 192Mi }
       securityContext:
         runAsNonRoot: true
-        runAsUser: 999
         readOnlyRootFilesystem: true
         allowPrivilegeEscalation: false
         capabilities: { drop: [ALL] }

@@ -1,12 +1,14 @@
 # Values for the community argo-cd chart that add Purser's plugin. Set purser.image too. See docs/install.md.
-# Helm replaces lists: if your own values have one of the lists below, join the two in one file.
+# Helm replaces lists: if your own values have one of the lists below, join the two in one file, and pass only that.
 repoServer:
   automountServiceAccountToken: false
   extraContainers:
     - name: purser
       image: '{{ (.Values.purser).image | required "Set purser.image" }}'
-      command: [/var/run/argocd/argocd-cmp-server]
+      # The plugin server does not reap the processes that a cancelled render leaves.
+      command: [tini, --, /var/run/argocd/argocd-cmp-server]
       env:
+        - { name: ARGOCD_CMP_WORKDIR, value: /repositories }
         - { name: PURSER_CONFIG, value: /etc/purser/settings.yaml }
         - name: ARGOCD_GRPC_MAX_SIZE_MB
           valueFrom:
@@ -18,7 +20,6 @@ repoServer:
         requests: { cpu: 50m, memory: 128Mi }
       securityContext:
         runAsNonRoot: true
-        runAsUser: 999
         readOnlyRootFilesystem: true
         allowPrivilegeEscalation: false
         capabilities: { drop: [ALL] }
@@ -30,8 +31,11 @@ repoServer:
         - { name: purser-settings, mountPath: /home/argocd/cmp-server/config/plugin.yaml, subPath: plugin.yaml }
         - { name: plugins, mountPath: /home/argocd/cmp-server/plugins }
         - { name: var-files, mountPath: /var/run/argocd }
+        - { name: purser-repositories, mountPath: /repositories }
         - { name: purser-plugin-tmp, mountPath: /tmp }
   volumes:
+    # Each render unpacks a whole repository. Only /tmp holds secrets, and so only it is in memory.
+    - { name: purser-repositories, emptyDir: {} }
     - { name: purser-plugin-tmp, emptyDir: { medium: Memory } }
     - { name: purser-settings, configMap: { name: purser } }
     - { name: purser-files, secret: { secretName: purser-files, optional: true } }

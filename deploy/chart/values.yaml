@@ -43,10 +43,8 @@ watch:
   serviceAccountAnnotations: {}
   nodeSelector: {}
   tolerations: []
-  # Set runAsUser to null where the platform assigns one.
   podSecurityContext:
     runAsNonRoot: true
-    runAsUser: 999
     seccompProfile: { type: RuntimeDefault }
 
 # For a cluster that Argo CD only deploys to: the projects' accounts and rights, and nothing that runs.

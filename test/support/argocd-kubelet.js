@@ -102,7 +102,8 @@ function onThisMachine({ command = [], args = [], env = [], volumeMounts, readin
   const variables = env.filter(({ value }) => value).map(({ name, value }) => [name, rewrite(value)]);
   return {
     pathOf,
-    command: [...command, ...args].map(rewrite),
+    // Here, the machine's own first process reaps orphans.
+    command: [...command.slice(command[0] === 'tini' ? 2 : 0), ...args].map(rewrite),
     env: { ...Object.fromEntries(variables), ...(pathOf('/tmp') && { TMPDIR: pathOf('/tmp') }) },
     async isReady() {
       const { httpGet, exec } = readinessProbe;

@@ -38,7 +38,6 @@ spec:
             requests: { cpu: 50m, memory: 192Mi }
           securityContext:
             runAsNonRoot: true
-            runAsUser: 999
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }

@@ -10,8 +10,10 @@ spec:
         - name: argocd-repo-server
         - name: purser
           image: purser
-          command: [/var/run/argocd/argocd-cmp-server]
+          # The plugin server does not reap the processes that a cancelled render leaves.
+          command: [tini, --, /var/run/argocd/argocd-cmp-server]
           env:
+            - { name: ARGOCD_CMP_WORKDIR, value: /repositories }
             - { name: PURSER_CONFIG, value: /etc/purser/settings.yaml }
             - name: ARGOCD_GRPC_MAX_SIZE_MB
               valueFrom:
@@ -23,7 +25,6 @@ spec:
             requests: { cpu: 50m, memory: 128Mi }
           securityContext:
             runAsNonRoot: true
-            runAsUser: 999
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
@@ -35,6 +36,9 @@ spec:
             - { name: purser-settings, mountPath: /home/argocd/cmp-server/config/plugin.yaml, subPath: plugin.yaml }
             - { name: plugins, mountPath: /home/argocd/cmp-server/plugins }
             - { name: var-files, mountPath: /var/run/argocd }
+            - { name: purser-repositories, mountPath: /repositories }
             - { name: purser-plugin-tmp, mountPath: /tmp }
       volumes:
+        # Each render unpacks a whole repository. Only /tmp holds secrets, and so only it is in memory.
+        - { name: purser-repositories, emptyDir: {} }
         - { name: purser-plugin-tmp, emptyDir: { medium: Memory } }
