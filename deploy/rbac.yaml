@@ -1,9 +1,12 @@
 # All that Purser's own account needs. As a sidecar it runs under the repo-server's ServiceAccount.
 # Each project adds the right to request tokens for its one account: see examples/projects/red.yaml.
+# `kubectl delete -f` on this file deletes the namespace below, and every generated value with it.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: purser-state
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 ---
 # Generated values and records of reads. Only `purser state` and `purser status` use list and delete.
 apiVersion: rbac.authorization.k8s.io/v1

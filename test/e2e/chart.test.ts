@@ -42,6 +42,8 @@ describe.skipIf(lacks('helm', 'helm3'))('the chart', () => {
     const objects = render({ ...EXAMPLE, settings: { argocd: { useClusterSecrets: true } } });
 
     expect(grantsIn(objects)).toEqual(plain.map((line) => line.replace(' in *:', ' in argocd:')).sort());
+    const [state] = parseObjects(repositoryFile('deploy/rbac.yaml'));
+    expect(find(objects, 'Namespace', 'purser-state')).toMatchObject(state);
     expect(find(objects, 'ConfigMap').data['plugin.yaml']).toBe(repositoryFile('deploy/plugin.yaml'));
   });
 
@@ -84,6 +86,8 @@ describe.skipIf(lacks('helm', 'helm3'))('the chart', () => {
     [{ projects: { 'Red Team': {} } }, 'does not match pattern'],
     [{ projects: { watch: {} } }, 'would share the account argocd/purser-watch'],
     [{ projects: { red: { namespaces: ['purser-state'] } } }, 'would open every Secret in purser-state'],
+    [{ destination: { enabled: true }, projects: { red: { namespaces: ['argocd'] } } }, 'every Secret in argocd'],
+    [{ repoServerAccount: 'default' }, 'its own ServiceAccount'],
     [{ projects: { red: { reads: [{ namespace: 'a', resources: ['secrets'], names: [] }] } } }, 'minItems'],
   ])('refuses %j', (values, message) => {
     expect(() => render(values)).toThrow(message);

@@ -1,6 +1,10 @@
 {{- $settings := .Values.settings }}
 {{- $own := include "purser.ownSubjects" . | fromJsonArray }}
-{{- $protected := ternary list (list .Release.Namespace $settings.state.namespace) .Values.destination.enabled }}
+{{- $protected := list .Release.Namespace $settings.state.namespace }}
+{{- if .Values.destination.enabled }}
+  {{- /* The Secret purser-token can act as every project. */}}
+  {{- $protected = ternary (list .Release.Namespace) list (empty .Values.destination.subjects) }}
+{{- end }}
 {{- $pattern := $settings.tenancy.serviceAccount | default (printf "%s/purser-{project}" .Release.Namespace) }}
 {{- $takenAccounts := list (printf "%s/purser-watch" .Release.Namespace) (printf "%s/%s" .Release.Namespace .Values.repoServerAccount) }}
 {{- $newNamespaces := list }}

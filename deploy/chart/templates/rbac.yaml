@@ -3,6 +3,9 @@
 {{- $home := .Release.Namespace }}
 {{- $state := .Values.settings.state.namespace }}
 {{- $repoServer := list (dict "kind" "ServiceAccount" "name" .Values.repoServerAccount "namespace" $home) }}
+{{- if eq .Values.repoServerAccount "default" }}
+  {{- fail "Every pod without an account of its own would get Purser's rights. Give the repo-server its own ServiceAccount, and name that in repoServerAccount." }}
+{{- end }}
 {{- if eq $state $home }}
   {{- fail "The state needs a namespace of its own: Purser may read and delete every Secret there. Install this chart in Argo CD's namespace, and name another in settings.state.namespace." }}
 {{- end }}
