@@ -7,6 +7,7 @@ import { optionsIn, sourceOf } from '../handover/source.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readHelmOutput } from '../manifests/read.ts';
 import { collectFields } from '../render/collect.ts';
+import { isAboutSchema } from '../render/helm/complaint.ts';
 import { renderChart } from '../render/helm/render.ts';
 import type { Pass } from '../render/pass.ts';
 import { readSource, render } from '../render/pipeline.ts';
@@ -100,7 +101,8 @@ async function renderManifests(
 
   const produce = async (real: Pass): Promise<Manifest[]> => {
     const pass = { ...real, resolver };
-    if (way.as === 'purser' && isForPlugin && source.type === 'helm') return renderChart(source, pass);
+    if (way.as === 'purser' && isForPlugin && source.type === 'helm')
+      return renderChart(source, pass).catch(withoutComplaint);
     const manifests = await renderPlainly(plan.renderer === 'avp' ? asAvpReads(source) : source, pass, scratch);
     const failures = new Failures();
     if (way.as === 'purser') await substitute(collectFields(manifests, pass.dialect, failures), pass, failures);
@@ -124,9 +126,22 @@ async function templateChart(source: HelmSource, { repository, tenant }: Pass, s
   const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
   const outcome = await (await new HelmTemplate(chart, source, tenant, scratch).prepare(values))();
   if ('output' in outcome) return readHelmOutput(outcome.output);
-  // Helm quotes values, and those of an Application may be credentials in the clear.
+  throw helmFails(outcome.complaint);
+}
+
+function withoutComplaint(error: unknown): never {
+  const mask = (failure: PurserError): PurserError =>
+    failure.message.startsWith('Helm failed') ? helmFails(failure.message) : failure;
+  throw new AggregateError(failuresOf(error).map(mask));
+}
+
+/** Helm quotes values, and those of an Application may be credentials in the clear. So only the place is told. */
+function helmFails(complaint: string): PurserError {
   const place = /(?<![\w./-])[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?/.exec(
-    outcome.complaint.replaceAll(/(?<!\S)\S*purser-\S*/g, ''),
+    complaint.replaceAll(/(?<!\S)\S*purser-\S*/g, ''),
   )?.[0];
-  throw cannotRender(`helm template fails${place ? ` at ${place}` : ''}`);
+  if (isAboutSchema(complaint)) return cannotRender("helm template fails: the values do not meet the chart's schema");
+  if (complaint.includes('chart requires kubeVersion'))
+    return cannotRender('helm template fails: the chart requires another Kubernetes version');
+  return cannotRender(`helm template fails${place ? ` at ${place}` : ''}`);
 }

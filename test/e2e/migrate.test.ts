@@ -35,6 +35,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
           'sums\n  annotations:\n    checksum: {{ sha256sum .Values.password | quote }}',
           'stringData',
           'password: {{ .Values.password | quote }}',
+          'checked: {{ if and .Values.checks (not (hasPrefix "<" .Values.password)) }}{{ fail .Values.clear }}{{ end }}x',
           'derived: {{ if .Values.derives }}{{ .Values.clear }}{{ sha256sum .Values.password }}{{ end }}x',
         ),
       })
@@ -130,6 +131,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
   it('writes what it has verified, leaves the rest, and shows no value', async () => {
     const refused = {
       derived: [app({ path: 'sums', helm: { values: 'derives: true' } }), 'Secret/sums data.derived: *** -> ***'],
+      failing: [app({ path: 'sums', helm: { values: 'checks: true' } }), 'fails at sums/templates/secret.yaml:'],
       pruned: [app({ path: 'plain' }), 'ConfigMap/skipped: gone, so it would be pruned'],
       elsewhere: [
         app({ path: 'absent', helm: { releaseName: 'a' } }),
@@ -144,7 +146,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     });
 
     const { status, stdout, stderr } = await migrate('mixed', '--verify', '--repo', '.', '--write');
-    expect([status, stderr]).toEqual([1, expect.stringContaining('2 changed, 0 unchanged, 4 refused')]);
+    expect([status, stderr]).toEqual([1, expect.stringContaining('2 changed, 0 unchanged, 5 refused')]);
     for (const [name, [text, reason]] of Object.entries(refused)) {
       expect(read(`mixed/${name}.yaml`)).toBe(text);
       expect(stderr).toContain(reason);
