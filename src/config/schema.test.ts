@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import * as z from 'zod/mini';
+import { SHARED_SETTINGS } from './overrides.ts';
 import { settingsSchema } from './schema.ts';
 
 type Schema = Record<string, never>;
@@ -39,8 +40,12 @@ it('docs/settings.md describes every key of the schema, and no other', () => {
 it('settings.schema.json follows the schema and the manual; `npm run schema` writes it anew', async () => {
   const { $schema, ...schema } = JSON.parse(JSON.stringify(z.toJSONSchema(settingsSchema, { target: 'draft-7' })));
   for (const [key, leaf] of leavesOf(schema)) leaf.description = MEANINGS.get(key);
-  const { projects, state: _state, argocd: _argocd, ...overridable } = schema.properties;
-  projects.additionalProperties = asOverride({ ...schema, properties: overridable });
+  const override = asOverride(schema);
+  for (const path of SHARED_SETTINGS) {
+    const holder = path.slice(0, -1).reduce((parent, key) => parent.properties[key], override);
+    delete holder.properties[path.at(-1)];
+  }
+  schema.properties.projects.additionalProperties = override;
 
   const text = JSON.stringify({ $schema, title: "Purser's settings", ...schema }, null, 2);
   await expect(`${text}\n`).toMatchFileSnapshot('../../settings.schema.json');

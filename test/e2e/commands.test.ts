@@ -48,6 +48,7 @@ describe.skipIf(lacks('helm'))("settings.schema.json, in Helm's validator", () =
     ['projects: { red: { stores: { vault: { auth: { role: red } } } } }', 0],
     ['projects: { red: { stores: { vault: { auth: { rloe: red } } } } }', 1],
     ['projects: { red: { state: { namespace: red } } }', 1],
+    ['projects: { red: { tenancy: { mode: single } } }', 1],
     ['tenancy: { mode: project }', 1],
     ['stores: { vault: { type: vault } }', 1],
   ] as const)('on %s exits with %i', async ([settings, status]) => {
