@@ -53,21 +53,25 @@ metadata:
   namespace: argocd
 spec:
   project: default
-  destination:
-    server: https://kubernetes.default.svc
-    namespace: ${name}
+  destination: { server: "https://kubernetes.default.svc", namespace: ${name} } # this cluster
+  info:
+    - name: about
+      value: >-
+        One of the shops, which
+        the platform team runs.
   source:
     repoURL: https://git.example/platform/apps.git
     targetRevision: main
     path: charts/${name}
     helm:
-      valueFiles:
-        - prod.yaml
+      valueFiles: [prod.yaml]
       parameters:
         - name: ${isFaulty ? 'purser.onchange' : 'purser.onChange'}
           value: restart
       values: |
+        # Enough for a rolling update.
         replicas: 2
+        resources: { limits: { cpu: 1, memory: 1Gi } }
         auth:
           existingSecret: ${name}-auth
           password: ${isFaulty ? `hunter2-${name}` : `ref+vault://kv/${name}#/password`}

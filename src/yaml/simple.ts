@@ -1,17 +1,18 @@
 // Reads ordinary block YAML a line at a time, several times as fast as js-yaml, and notes each key's line on the way.
-// It gives up on everything else: anchors, tags, escapes, scalars over several lines.
+// It gives up on everything else: anchors, tags, escapes, and what runs over several lines outside a block.
 import { MAX_DEPTH } from './limits.ts';
 import type { Step } from './outline.ts';
 import { typePlainScalar } from './scalars.ts';
+import { readFlow } from './simple-flow.ts';
 import { PLAIN_REST, PLAIN_START, UNUSUAL, WIDE_GAP } from './skim.ts';
 import type { Path, Value, ValueMap } from './value.ts';
 
-const VALUE = String.raw`(${PLAIN_START}${PLAIN_REST})|"([^"\\\n]*)"|'([^'\n]*)'|(\|-?|\{\}|\[[\w./", -]{0,500}\])`;
+const VALUE = String.raw`(${PLAIN_START}${PLAIN_REST})|"([^"\\\n]*)"|'([^'\n]*)'|([|>]-?|[[{].{0,500}?[\]}])`;
 const LINE = new RegExp(
   String.raw`( *)(- +)?(?:([A-Za-z_][\w./-]{0,250}):(?: +|(?=\n)))?(?:${VALUE})?(?: *|(?:(?<![^ \n])| +)#.*)\n`,
   'y',
 );
-const FLOW_ITEM = /^ *(?:(\w[\w./-]*)|"([^"]*)") *$/;
+const DOCUMENT_START = /---(?: +#.*| *)\n/y;
 const BLOCK_START = / +(?=[^ \n])/y;
 
 type Collection = ValueMap | Value[];
@@ -55,9 +56,10 @@ function readLines(source: string): SimpleDocument[] | undefined {
   let builder = new Builder();
 
   for (let position = 0, line = 0; position < text.length; line++) {
-    if (text.startsWith('---\n', position)) {
+    DOCUMENT_START.lastIndex = position;
+    if (text[position] === '-' && DOCUMENT_START.test(text)) {
       builder = new Builder();
-      position += 4;
+      position = DOCUMENT_START.lastIndex;
       continue;
     }
     LINE.lastIndex = position;
@@ -80,15 +82,16 @@ function readLines(source: string): SimpleDocument[] | undefined {
       if (!builder.add(column, undefined, undefined, line, false)) return undefined;
       column += dash.length;
     }
-    const isBlock = other?.[0] === '|';
+    const isLiteral = other?.[0] === '|';
+    const isBlock = isLiteral || other?.[0] === '>';
     const block = isBlock ? readBlock(text, position, column) : undefined;
     if (other) {
       // js-yaml ends a block with a line break only if the file does.
       if (block && block.end > source.length) return undefined;
-      value = isBlock ? block && (other === '|' ? `${block.content}\n` : block.content) : readFlow(other);
+      value = isBlock ? block && textOf(block.content, other) : readFlow(other);
       if (value === undefined) return undefined;
     }
-    if (!builder.add(column, key, value, line, isBlock)) return undefined;
+    if (!builder.add(column, key, value, line, isLiteral)) return undefined;
     if (block) {
       position = block.end;
       line += block.lines;
@@ -105,14 +108,14 @@ class Builder {
   #awaiting: string | number | undefined;
 
   /** Adds a key, or without one a list item. False if that is not simple YAML. */
-  add(column: number, key: string | undefined, value: Value | undefined, line: number, isBlock: boolean): boolean {
+  add(column: number, key: string | undefined, value: Value | undefined, line: number, isLiteral: boolean): boolean {
     const holder = this.#holderAt(column, key === undefined);
     if (!holder) return false;
     if (key !== undefined && (Object.hasOwn(holder, key) || key === '__proto__' || isTypedWord(key))) return false;
     const name = key ?? (holder as Value[]).length;
     (holder as ValueMap)[name] = value ?? null;
     this.#awaiting = value === undefined ? name : undefined;
-    this.document.entries.push(holder, name, line, isBlock);
+    this.document.entries.push(holder, name, line, isLiteral);
     return true;
   }
 
@@ -126,7 +129,7 @@ class Builder {
       if (top < 0) this.document.root = collection;
       else (open[top] as ValueMap)[this.#awaiting as string] = collection;
       columns.push(column);
-      return open.push(collection) < MAX_DEPTH - 2 ? collection : undefined;
+      return open.push(collection) < MAX_DEPTH / 2 ? collection : undefined;
     }
     while (
       top >= 0 &&
@@ -140,7 +143,7 @@ class Builder {
   }
 }
 
-/** The `|` block that starts at `start`, under a parent at `column`, without its last line breaks. */
+/** The block that starts at `start`, under a parent at `column`, without its last line breaks. */
 function readBlock(
   text: string,
   start: number,
@@ -163,15 +166,11 @@ function readBlock(
   return { content: lines.join('\n'), end, lines: count };
 }
 
-function readFlow(text: string): Value | undefined {
-  if (text.length === 2) return text === '{}' ? {} : [];
-  const items = text
-    .slice(1, -1)
-    .split(',')
-    .map((item) => FLOW_ITEM.exec(item));
-  return items.every((item) => item !== null)
-    ? items.map((item) => item[2] ?? typePlainScalar(item[1] as string))
-    : undefined;
+/** A folded block is read only if it is one paragraph, with no line indented further. */
+function textOf(content: string, header: string): string | undefined {
+  const isFolded = header[0] === '>';
+  if (isFolded && /\n[ \n]/.test(content)) return undefined;
+  return (isFolded ? content.replaceAll('\n', ' ') : content) + (header.length === 1 ? '\n' : '');
 }
 
 /** Such as `on` and `null`. None is longer than `false`. */
