@@ -149,3 +149,13 @@ it('passes over what is not YAML or is a template, and reads each other file onc
   });
   expect(JSON.stringify(passedOver)).not.toContain('hunter2');
 });
+
+it.each([
+  [APP.replace('name: shop', 'name: {{name}}'), 'a {{...}} has no quotes'],
+  [
+    application('source:\n  helm:\n    values: |\n      a: {{ .Release.Name }}\n   parameters: []'),
+    'invalid YAML at line 12',
+  ],
+])('says why an Application that only looks like a Helm template is not checked: %#', (text, mistake) => {
+  expect(read(text).passedOver[0]?.detail).toContain(mistake);
+});

@@ -7,10 +7,12 @@ import { decodeFile } from '../yaml/text.ts';
 import type { Value } from '../yaml/value.ts';
 import { YamlText } from './place.ts';
 import { recognize } from './recognize.ts';
-import { emptySetup, type Setup } from './setup.ts';
+import { emptySetup, type PassedOver, type Setup } from './setup.ts';
 
 const YAML_NAME = /\.(ya?ml|json)$/i;
 const TEMPLATE_NAME = /\.(tpl|gotmpl)$|(^|\/)templates\/NOTES\.txt$/;
+const HOLDS_APPLICATION = /\bkind"?: *["']?Application|^application(set)?s:/m;
+const SURELY_HELM = /^\{\{|\.Values\b/m;
 const NOT_ENTERED = new Set(['.git', 'node_modules']);
 
 /** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
@@ -55,8 +57,9 @@ export function addFile(setup: Setup, file: string, content: Buffer | string): S
     text = typeof content === 'string' ? content : decodeFile(content);
     const hasActions = text.includes('{{');
     const yaml = hasActions && isInChartTemplates(file) ? undefined : new YamlText(file, text);
-    if (!yaml || (hasActions && yaml.documents.some(({ value }) => hasBareAction(value)))) {
-      setup.passedOver.push({ file, reason: 'helm-template' });
+    if (!yaml) setup.passedOver.push({ file, reason: 'helm-template' });
+    else if (hasActions && yaml.documents.some(({ value }) => hasBareAction(value))) {
+      setup.passedOver.push(strayTemplate(file, text, 'a {{...}} has no quotes'));
     } else if (yaml.documents.length > 0 && yaml.documents.every(({ value }) => typeof value !== 'object')) {
       setup.passedOver.push({ file, reason: 'not-yaml' });
     } else {
@@ -67,10 +70,17 @@ export function addFile(setup: Setup, file: string, content: Buffer | string): S
     if (!(error instanceof PurserError)) throw error;
     const isTemplate = /(?<![^\n])[^'"#\n]*\{\{/.test(text);
     setup.passedOver.push(
-      isTemplate ? { file, reason: 'helm-template' } : { file, reason: 'not-yaml', detail: error.message },
+      isTemplate ? strayTemplate(file, text, error.message) : { file, reason: 'not-yaml', detail: error.message },
     );
   }
   return setup;
+}
+
+/** Outside a chart, what looks like a template may be an Application with a mistake, which is then worth a word. */
+function strayTemplate(file: string, text: string, mistake: string): PassedOver {
+  const isMistake = HOLDS_APPLICATION.test(text) && !SURELY_HELM.test(text);
+  const detail = isMistake ? `its Applications are not checked: ${mistake}` : undefined;
+  return { file, reason: 'helm-template', detail };
 }
 
 /** Text, if the file is plain UTF-8, which Node reads much faster; otherwise bytes. */

@@ -18,7 +18,6 @@ Finds the faults of an Argo CD set-up that fail without a word, and shows the co
 folder (default: .) with Applications, ApplicationSets, plugin definitions, or values of Argo CD's charts.
 
       --repo DIR        Also render the Applications from this checkout. No store or cluster is read
-      --pull-charts     With --repo, download the charts that come from a chart repository
       --config FILE     The settings file, for programs, chart repositories and --live (default: PURSER_CONFIG)
       --gateway         The gateway is installed, although the files do not show it
       --live            Also look at the current cluster, read-only. PATH then has no default
@@ -34,7 +33,6 @@ Example:
 
 const FLAGS = {
   repo: { type: 'string' },
-  'pull-charts': { type: 'boolean' },
   config: { type: 'string' },
   gateway: { type: 'boolean' },
   live: { type: 'boolean' },
@@ -49,7 +47,6 @@ export async function run(args: string[]): Promise<number> {
   const ignored = (flags.ignore ?? []).flatMap(splitIds);
   const unknown = ignored.find((id) => !isFindingId(id));
   if (unknown) throw new PurserError('usage', `no finding has the id "${unknown}"`, hintForId(unknown));
-  if (flags['pull-charts'] && flags.repo === undefined) throw usageError('--pull-charts needs --repo');
   if (flags.namespace !== undefined && !flags.live) throw usageError('--namespace needs --live');
 
   // V8's optimiser would cost more than a short run of many small functions wins back. A changed flag makes V8 refuse
@@ -65,7 +62,7 @@ export async function run(args: string[]): Promise<number> {
     addFile(setup, '(standard input)', content);
   }
 
-  using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags);
+  using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags.config);
   const visit = flags.live ? await visitCluster(setup, flags) : undefined;
   const found = await examine(setup, { hasGateway: visit?.hasGateway ?? flags.gateway, checkout });
   const all = diagnose(setup, [...found, ...(visit?.findings ?? [])], ignored);
@@ -75,10 +72,9 @@ export async function run(args: string[]): Promise<number> {
   return diagnosis.findings.some(({ severity }) => severity === 'error') ? 1 : 0;
 }
 
-async function openCheckout(root: string, flags: { config?: string; 'pull-charts'?: boolean }): Promise<Checkout> {
+async function openCheckout(root: string, config: string | undefined): Promise<Checkout> {
   const { Checkout } = await import('../applications/render-checkout.ts');
-  const settings = await settingsFile(flags.config);
-  return new Checkout(root, { settings, env: process.env, pullsCharts: flags['pull-charts'] });
+  return new Checkout(root, { settings: await settingsFile(config), env: process.env, pullsCharts: true });
 }
 
 async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {

@@ -10,6 +10,10 @@ interface Kind {
 }
 
 export const CATALOG = {
+  'malformed-field': {
+    severity: 'error',
+    why: 'The field has no effect: the cluster drops it without a word, or refuses the Application.',
+  },
   'mixed-source': {
     severity: 'error',
     why: 'Argo CD takes one tool for a source, and refuses this one with "multiple application sources defined".',

@@ -4,10 +4,11 @@ import type { Application, Setup } from '../applications/setup.ts';
 import { checkCredentials } from './credentials/check.ts';
 import type { Finding } from './finding.ts';
 import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
-import { inputsOf } from './inputs.ts';
+import { inputsBesideSources, inputsOf } from './inputs.ts';
 import { checkOptions } from './options.ts';
 import { checkPlugins } from './plugins.ts';
 import { checkRepoServers } from './repo-server.ts';
+import { checkShape } from './shape.ts';
 import { checkSource } from './sources.ts';
 import { Installation } from './tools.ts';
 
@@ -28,14 +29,14 @@ export async function examine(setup: Setup, { hasGateway, checkout }: Knowledge 
     const others = children.filter(({ parent }) => parent === application).map(({ holder }) => holder);
     const { sources, spec } = application;
     const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), installation }));
+    yield* checkShape(application);
     for (const context of contexts) {
       yield* checkSource(context);
       yield* checkOptions(context);
     }
-    const dry = spec.at('sourceHydrator', 'drySource');
     yield* checkCredentials(application, [
       ...contexts.flatMap(({ inputs }) => inputs),
-      ...(dry.exists ? inputsOf(dry, []) : []),
+      ...inputsBesideSources(application),
     ]);
     const rules = rulesOf(spec);
     yield* checkWrittenRules(application, rules);

@@ -1,6 +1,7 @@
 // The values that an Application hands to its tool, wherever in the source they are written.
 import type { Place } from '../applications/place.ts';
 import { inlineValues } from '../applications/recognize.ts';
+import type { Application } from '../applications/setup.ts';
 import { isMap } from '../yaml/value.ts';
 
 export interface Input {
@@ -14,46 +15,64 @@ const INLINE_DOCUMENT = /^(helm_?)?values(object)?$/i;
 
 /** Every scalar of the source's parameters, values, variables and patches. `others` are places that have their own turn. */
 export function inputsOf(source: Place, others: readonly Place[]): Input[] {
-  const inputs: Input[] = [];
+  const inputs = new Inputs(others);
+  inputs.addNamed(source.items('helm', 'parameters'));
+  inputs.addDocument(inlineValues(source));
+  // Argo CD ignores `values` beside `valuesObject`, but they are in Git all the same.
+  if (source.at('helm', 'valuesObject').exists) inputs.addDocument(source.at('helm', 'values'));
+  inputs.add(source.at('helm', 'valueFiles'), []);
+  inputs.addNamed([...source.items('plugin', 'env'), ...source.items('plugin', 'parameters')]);
+  for (const key of ['extVars', 'tlas']) inputs.addNamed(source.items('directory', 'jsonnet', key));
+  for (const patch of source.items('kustomize', 'patches')) inputs.addDocument(patch.at('patch'));
+  inputs.add(source.at('kustomize', 'commonAnnotations'), []);
+  return inputs.list;
+}
 
-  const add = (place: Place, names: string[]): void => {
+/** Those of a dry source, and what an ApplicationSet fills in or lays over its template. */
+export function inputsBesideSources({ kind, holder, spec }: Application): Input[] {
+  const dry = spec.at('sourceHydrator', 'drySource');
+  if (kind === 'Application') return dry.exists ? inputsOf(dry, []) : [];
+  const set = holder.at('spec').exists ? holder.at('spec') : holder;
+  const inputs = new Inputs([]);
+  inputs.add(set.at('generators'), []);
+  inputs.addDocument(set.at('templatePatch'));
+  return [...inputsOf(dry, []), ...inputs.list];
+}
+
+class Inputs {
+  readonly list: Input[] = [];
+
+  constructor(private readonly others: readonly Place[]) {}
+
+  add(place: Place, names: string[]): void {
     const { value } = place;
-    if (others.some((other) => other.value === value)) return;
-    if (Array.isArray(value)) for (const item of place.items()) add(item, names);
+    if (!place.exists || this.others.some((other) => other.value === value)) return;
+    if (Array.isArray(value)) for (const item of place.items()) this.add(item, names);
     else if (isMap(value)) {
       // As in a container's `env`.
       const name = place.at('value').exists ? place.text('name') : undefined;
       for (const entry of place.entries())
-        add(entry, [...names, name && entry.key === 'value' ? name : `${entry.key}`]);
-    } else if (place.exists) inputs.push({ place, names, text: String(value) });
-  };
-  const addDocument = (place: Place): void => {
+        this.add(entry, [...names, name && entry.key === 'value' ? name : `${entry.key}`]);
+    } else this.list.push({ place, names, text: String(value) });
+  }
+
+  addDocument(place: Place): void {
     const documents = place.embedded().filter(({ value }) => typeof value === 'object');
-    for (const document of documents.length > 0 ? documents : [place]) add(document, []);
-  };
-  const addNamed = (list: Place[]): void => {
-    for (const entry of list) {
+    for (const document of documents.length > 0 ? documents : [place]) this.add(document, []);
+  }
+
+  addNamed(entries: Place[]): void {
+    for (const entry of entries) {
       const name = entry.text('name') ?? '';
       // `env[0].value` is named by the parameter `env[0].name`.
-      const label = name.endsWith('].value') && list.find((it) => it.text('name') === `${name.slice(0, -5)}name`);
+      const label = name.endsWith('].value') && entries.find((it) => it.text('name') === `${name.slice(0, -5)}name`);
       const place = entry.at(entry.at('string').exists ? 'string' : 'value');
-      if (INLINE_DOCUMENT.test(name)) addDocument(place);
-      else add(place, label ? [label.text('value') ?? ''] : splitName(name));
-      for (const item of entry.entries('map')) add(item, splitName(String(item.key)));
-      add(entry.at('array'), []);
+      if (INLINE_DOCUMENT.test(name)) this.addDocument(place);
+      else this.add(place, label ? [label.text('value') ?? ''] : splitName(name));
+      for (const item of entry.entries('map')) this.add(item, splitName(String(item.key)));
+      this.add(entry.at('array'), []);
     }
-  };
-
-  addNamed(source.items('helm', 'parameters'));
-  addDocument(inlineValues(source));
-  // Argo CD ignores `values` beside `valuesObject`, but they are in Git all the same.
-  if (source.at('helm', 'valuesObject').exists) addDocument(source.at('helm', 'values'));
-  add(source.at('helm', 'valueFiles'), []);
-  addNamed([...source.items('plugin', 'env'), ...source.items('plugin', 'parameters')]);
-  addNamed([...source.items('directory', 'jsonnet', 'extVars'), ...source.items('directory', 'jsonnet', 'tlas')]);
-  for (const patch of source.items('kustomize', 'patches')) addDocument(patch.at('patch'));
-  add(source.at('kustomize', 'commonAnnotations'), []);
-  return inputs;
+  }
 }
 
 function splitName(name: string): string[] {

@@ -62,9 +62,17 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
   for (const parameter of isForPlugin ? source.items('plugin', 'parameters') : []) {
     const json = JSON.stringify([parameter.value], (_, value) => (typeof value === 'bigint' ? Number(value) : value));
     const [asChart, asFiles] = ['helm', 'files'].map((type) => failureOf(() => parseParameters(json, type)));
-    if (!asChart || !asFiles || isTemplated(json)) continue;
-    const { message, next } = asChart.message.startsWith('the source is not') ? asFiles : asChart;
-    yield report(parameter, `${parameter.text('name')}: ${message}`, { text: next });
+    if (isTemplated(json)) continue;
+    const [name, value] = [parameter.text('name') ?? '', String(parameter.at('string').value ?? '')];
+    const refusal = asChart?.message.startsWith('the source is not') ? asFiles : asFiles && asChart;
+    const problem = refusal?.message ?? (value && NAMES.includes(name) && refusalOf(OPTION_PREFIX + name, value));
+    if (!problem) continue;
+    const option = optionMeant(OPTION_PREFIX + name);
+    const fix =
+      option && option !== 'fresh' && value
+        ? replaceWith('Correct it.', parameter, { name: option, string: valueMeant(option, value) })
+        : { text: refusal?.next ?? 'See docs/plugin.md.' };
+    yield report(parameter, `${name}: ${problem}`, fix);
   }
 }
 

@@ -66,6 +66,11 @@ describe('a command that hides a failure', () => {
   });
 });
 
+it('a corrected script keeps the arguments that are no credentials', async () => {
+  const script = `helm template --namespace team1-prod --kube-version v1.31.0 --set tier=web1,a.b=$B . | ${AVP} -`;
+  expect((await commandOf(under('bash -c', script))).at(-1)).toBe(script);
+});
+
 it('<(...) needs bash', async () => {
   const script = 'helm template . -f <(echo "$ARGOCD_ENV_HELM_VALUES")';
   expect(await ids(under('sh -c', script))).toEqual(['needs-bash']);
@@ -121,9 +126,10 @@ describe("Vault's settings on the repo-server", () => {
     [values(ENV), 4, 'VAULT_ADDR'],
     [values(ENV_FROM), 3, 'argocd-vault-plugin-credentials'],
     [patch(main + SIDECAR), 10, 'VAULT_ADDR'],
+    [values(ENV.replace('VAULT_ADDR', 'AVP_TYPE'), SIDECAR.replace('avp', 'secrets')), 4, 'AVP_TYPE'],
   ])('belong on the sidecar: %#', async (text, line, setting) => {
     expect(await found(text)).toEqual([`${line} settings-on-repo-server`]);
-    expect((await cured(text)).split('name: avp')[1]).toContain(setting);
+    expect((await cured(text)).split('cmp-server')[1]).toContain(setting);
   });
 
   it('are found across patches', async () => {

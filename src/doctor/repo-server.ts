@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import type { Place } from '../applications/place.ts';
 import type { Setup } from '../applications/setup.ts';
 import type { Value } from '../yaml/value.ts';
+import { ELIDED } from './conversions.ts';
 import { withoutCredentials } from './credentials/detect.ts';
 import { type Finding, finding, replaceWith } from './finding.ts';
 import { commandsOf, type Installation, isGateway, mentionsResolver } from './tools.ts';
@@ -16,9 +17,6 @@ export function* checkRepoServers(setup: Setup, { resolvers }: Installation): Ge
   // A plugin that is handed a file or a Secret of settings needs no variables.
   if (resolvers.length > 0 && resolvers.every((plugin) => commandsOf(plugin).some((it) => OWN_SETTINGS.test(it))))
     return;
-  const needsSettings = (sidecar: Place): boolean =>
-    !isGateway(sidecar) &&
-    (mentionsResolver(sidecar) || (resolvers.length > 0 && /cmp-server/.test(String(sidecar.at('command').value))));
   // One patch may add the sidecars, and another beside it the settings.
   const fromPatches = setup.repoServers.flatMap(({ main, sidecars }) => (main ? [] : sidecars));
 
@@ -27,9 +25,12 @@ export function* checkRepoServers(setup: Setup, { resolvers }: Installation): Ge
     const variables = [...main.items('env'), ...main.items('extraEnvVars')].filter((it) => SETTING.test(nameOf(it)));
     const bundles = main.items('envFrom').filter((bundle) => holdsSettings(bundle, setup));
     const beside = fromPatches.filter(({ file }) => dirname(file) === dirname(main.file));
-    const candidates = (sidecars.length > 0 ? sidecars : beside).filter(needsSettings);
+    const candidates = (sidecars.length > 0 ? sidecars : beside).filter((sidecar) => !isGateway(sidecar));
     const named = candidates.filter(mentionsResolver);
-    for (const sidecar of named.length > 0 ? named : candidates) {
+    // Without the plugins' definitions, a variable of argocd-vault-plugin's shows that one of the sidecars runs it.
+    const isInUse =
+      resolvers.length > 0 || (setup.plugins.length === 0 && variables.some((it) => nameOf(it).startsWith('AVP_')));
+    for (const sidecar of named.length > 0 ? named : candidates.filter((it) => isInUse && servesPlugin(it))) {
       const own = sidecar.items('env').map(nameOf);
       if (own.includes('PURSER_CONFIG') || sidecar.items('envFrom').some((it) => mayHoldSettings(it, bundles, setup)))
         continue;
@@ -38,6 +39,10 @@ export function* checkRepoServers(setup: Setup, { resolvers }: Installation): Ge
       if (bundles.length > 0 && !own.includes('AVP_TYPE')) yield misplaced(bundles, sidecar.at('envFrom'));
     }
   }
+}
+
+function servesPlugin(sidecar: Place): boolean {
+  return String(sidecar.at('command').value).includes('cmp-server');
 }
 
 function misplaced(entries: Place[], target: Place): Finding {
@@ -57,7 +62,7 @@ function shown(entry: Place): Value {
   const name = nameOf(entry);
   if (!entry.at('value').exists) return entry.value ?? null;
   if (HARMLESS.test(name)) return { name, value: withoutCredentials(String(entry.at('value').value)) };
-  return { name, value: '...' };
+  return { name, value: ELIDED };
 }
 
 /** Of a variable, or of the Secret or ConfigMap in an `envFrom`. */

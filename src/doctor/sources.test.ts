@@ -61,6 +61,7 @@ describe('a file of another source', () => {
 
   it.each([
     ['{ name: avp, env: [{ name: HELM_ARGS, value: -f $values/prod.yaml }] }', ['$values/prod.yaml']],
+    ['{ name: avp, env: [{ name: HELM_ARGS, value: -f $$values/prod.yaml }] }', ['$values/prod.yaml']],
     [
       '{ name: purser, parameters: [{ name: valueFiles, array: [a.yaml, $config/b.yaml] }] }',
       ['a.yaml', '$config/b.yaml'],
@@ -90,6 +91,12 @@ describe('references', () => {
   it("are doubted only in AVP's syntax where the installation is not known", async () => {
     expect(await severities(avp)).toEqual(['warning']);
     expect(await severities(vals)).toEqual([]);
+  });
+
+  it("include the placeholders under AVP's path annotation", async () => {
+    const text = withSource('helm:\n  valuesObject:\n    annotations: { avp.kubernetes.io/path: kv/a }\n    b: <b>');
+    expect(await found(text + AVP)).toEqual(['13 unresolved-reference']);
+    expect(await found(text + AVP + GATEWAY)).toEqual([]);
   });
 
   it('are not resolved by a plugin that only runs Helm', async () => {
@@ -149,6 +156,15 @@ describe('options', () => {
   ])('%s: %s is meant as %s: %s', async (written, given, name, value) => {
     expect(await found(parameter(written, given))).toEqual(['13 mistyped-option']);
     expect(parse(await cured(parameter(written, given))).spec.source.helm.parameters).toEqual([{ name, value }]);
+  });
+
+  it.each([
+    ['stabel', 'false', 'stable', 'false'],
+    ['onChange', 'Restart', 'onChange', 'restart'],
+  ])('%s: %s, given to the plugin, is meant as %s: %s', async (written, given, name, string) => {
+    const text = withSource(`plugin:\n  name: purser\n  parameters: [{ name: ${written}, string: "${given}" }]`);
+    expect(await found(text)).toEqual(['13 mistyped-option']);
+    expect(parse(await cured(text)).spec.source.plugin.parameters).toEqual([{ name, string }]);
   });
 
   it.each([

@@ -7,7 +7,7 @@ import { type Finding, finding, removal, replaceWith, subjectOf } from './findin
 import type { Input } from './inputs.ts';
 import { type Installation, mentionsResolver, optionsOf, toolsOf } from './tools.ts';
 
-const FILE_OF_REF = /(?<![\w$])\$\{?([\w-]+)\}?\/[^\s"',]*/g;
+const FILE_OF_REF = /(?<![\w$])\$?\$\{?([\w-]+)\}?\/[^\s"',]*/g;
 /** A plugin that runs only these resolves nothing. */
 const PLAIN_COMMAND = /^(helm template|helm dep|kustomize|kubectl kustomize|cat|echo|printf|set|cd|rm)\b/;
 
@@ -87,7 +87,7 @@ function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Gene
     message: `the plugin is handed a file of $${filesIn(first.text)[0]?.[1]}, which is another source`,
     fix: asNativeHelm(
       source,
-      handed.flatMap(({ text }) => filesIn(text).map(([file]) => file)),
+      handed.flatMap(({ text }) => filesIn(text).map(([file]) => file.replace('$$', '$'))),
     ),
   });
 }
@@ -95,7 +95,7 @@ function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Gene
 function* checkReferences({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
   const { hasGateway } = installation;
   if (hasGateway) return;
-  const references = inputs.filter(({ text }) => holdsMarker(text));
+  const references = inputs.filter((input) => holdsMarker(input.text) || isAvpPath(input));
   const [first] = references;
   if (!first) return;
   const which = references.length > 1 ? `this reference and ${references.length - 1} more` : 'this reference';
@@ -114,10 +114,16 @@ function* checkReferences({ application, source, inputs, installation }: SourceC
     return;
   }
   // Where the installation is not known, Purser's own syntax and options are a sign that it has a gateway.
-  const isForAvp = references.some(({ text }) => text.includes('<path:')) && optionsOf(source).length === 0;
+  const isForAvp =
+    references.some((input) => input.text.includes('<path:') || isAvpPath(input)) && optionsOf(source).length === 0;
   if (hasGateway === false || isForAvp) {
     yield report(`a source with ${toolsOf(source)[0]}: never reaches a plugin`, hasGateway === false);
   }
+}
+
+/** The annotation that makes each `<KEY>` in its object a placeholder. */
+function isAvpPath({ names }: Input): boolean {
+  return names.at(-1)?.replaceAll('\\', '') === 'avp.kubernetes.io/path';
 }
 
 /** How a source whose references nothing resolves can have them resolved. */

@@ -447,6 +447,12 @@ it('says what it may not look at', async () => {
   );
 });
 
+it('warns where there is no Argo CD, and fails if it was said to be there', async () => {
+  const { findings } = await doctor([], settingsIn(workspace, { argocd: { namespace: 'default' } }));
+  expect(findings.map(({ message }) => message).join()).toContain('no repo-server runs in the namespace default');
+  expect(await workspace.failure(['doctor', '--live', '-n', 'default'])).toContain('no repo-server runs');
+});
+
 it('fails on a cluster that cannot be reached, or that refuses the caller', async () => {
   const kubeconfig = readFileSync(kube.kubeconfig, 'utf8').replace(
     kube.server,

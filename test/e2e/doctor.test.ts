@@ -1,7 +1,11 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { Checkout } from '../../src/applications/render-checkout.ts';
+import { serveChart } from '../support/chart-repository.js';
 import { application, cured, diagnosis, found, withSource } from '../support/doctor.js';
+import { tool } from '../support/tools.js';
 import { Workspace } from '../support/workspace.js';
 
 const SECRET = `apiVersion: v1
@@ -181,6 +185,23 @@ describe('the command', () => {
     expect(json.status).toBe(0);
     expect(JSON.parse(json.stdout).summary).toMatchObject({ errors: 0, notes: 1, silenced: 1, passedOver: 1 });
     expect(text.stdout + json.stdout).not.toMatch(/hunter2|aHVudGVy/);
+  });
+
+  test('downloads a chart from its repository, unless the settings forbid it', async () => {
+    await workspace.run(tool('helm'), ['package', join(workspace.repo, 'chart'), '-d', workspace.base]);
+    const archive = readFileSync(join(workspace.base, 'chart-1.0.0.tgz'));
+    const login = { username: 'red', password: 'secret' };
+    const server = await serveChart({ name: 'chart', version: '1.0.0', archive, ...login });
+    onTestFinished(() => server.stop());
+    const url = `${server.url}/charts`;
+    const input = application(`source: { repoURL: "${url}", chart: chart, targetRevision: 1.0.0 }`);
+    const idsWith = async (settings: object) => {
+      workspace.write({ 'settings.yaml': JSON.stringify(settings) });
+      const args = ['doctor', '-', '--repo', '.', '--config', 'settings.yaml', '-o', 'json'];
+      return JSON.parse((await workspace.purser(args, { input })).stdout).findings.map(({ id }) => id);
+    };
+    expect(await idsWith({ helm: { repositories: [{ url, ...login }] } })).toEqual(['chart-drifts']);
+    expect(await idsWith({ allowRemote: false })).toEqual(['not-rendered']);
   });
 
   test('reads the standard input, and refuses what it cannot do', async () => {

@@ -35,6 +35,15 @@ it.each([
   'password: 12345678',
   'adminPassword: pa$$word',
   'password: { value: correct horse battery }',
+  'password: changeme123',
+  'password: Pa$(word9',
+  'tlsKeyPassword: postgres',
+  'bindPW: postgres',
+  'password2: postgres',
+  'jwtSecretKey: mysupersecret',
+  'erlangCookie: SWQOKODSQALRPCLNMEQG',
+  'salt: 9f86d081884c7d65',
+  'encryption: { key: 9f86d081884c7d65 }',
   'secretKey: minio123',
   'AWS_SECRET_ACCESS_KEY: wJalrXUtnFEMI/K7MDENG',
   'proxy: { secretToken: 9f86d081884c7d65 }',
@@ -59,6 +68,13 @@ it.each([
   'secretKey: admin-password',
   'passwordSecret: shop-db',
   'secret: shop-s3-v2',
+  'secret: k8s-tls',
+  'tlsSecret: shop-7f9c',
+  'secretKey: secretkey',
+  'clientSecret: $dex-secret',
+  'maxToken: 4096',
+  'cache: { key: 9f86d081884c7d65 }',
+  'cookie: session',
   'imagePullSecrets: [{ name: regcred }]',
   'existingSecret: { password: db-password }',
   'secretKeys: { adminPassword: postgres-password }',
@@ -91,8 +107,22 @@ it.each([
   expect(await found(values(text))).toEqual([]);
 });
 
-it('takes the credential out of repoURL', async () => {
-  const text = withSource('').replace('https://', `https://ci:${SECRET}@`);
+it("finds those in an ApplicationSet's generators and patch", async () => {
+  const text = `kind: ApplicationSet
+metadata: { name: shop }
+spec:
+  generators:
+  - list: { elements: [{ name: a, dbPassword: ${SECRET} }] }
+  - pullRequest: { github: { tokenRef: { secretName: github, key: token } } }
+  templatePatch: |
+    spec: { source: { helm: { parameters: [{ name: password, value: ${SECRET} }] } } }
+  template: { spec: { source: { helm: { parameters: [{ name: password, value: "{{ .dbPassword }}" }] } } } }`;
+  expect(await found(text)).toEqual(['5 clear-credential', '8 clear-credential']);
+  await expectNotPrinted(text);
+});
+
+it.each([`ci:${SECRET}`, SECRET + SECRET])('takes the credential %s out of repoURL', async (login) => {
+  const text = withSource('').replace('https://', `https://${login}@`);
   await expectNotPrinted(text);
   expect(await cured(text)).toContain('repoURL: https://git.example/apps.git');
 });
@@ -113,6 +143,10 @@ it.each([
     `AVP_SECRET_ID="${SECRET}"`,
     `helm repo add --password ${SECRET}`,
     `curl -u ci:${SECRET}`,
+    `PIN=${SECRET}`,
+    `helm template --set auth=${SECRET}`,
+    `git clone https://${SECRET}${SECRET}@git.example/a`,
+    `echo ${SECRET} | helm registry login --password-stdin`,
     `helm registry login r -p ${SECRET}`,
   ].map(
     (start) =>

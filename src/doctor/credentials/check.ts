@@ -12,7 +12,7 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
     const isWhole = isCredential(names, text);
     const spans = isWhole ? [] : credentialsIn(text);
     if (!isWhole && spans.length === 0) continue;
-    const name = names.join('.') || String(place.key);
+    const name = names.join('.') || String(place.path.findLast((key) => typeof key === 'string'));
     if (isWhole) {
       const fix = replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
       yield finding('clear-credential', place, subject, { message: `${name} is a credential in clear`, fix });

@@ -2,27 +2,35 @@
 import { memo } from '../../async/memo.ts';
 import { holdsMarker } from '../../references/markers.ts';
 
-const HINT = /pass|pwd|secret|token|key|credential/i;
+const HINT = /pass|pw|secret|token|key|credential|cookie|salt|dockerconfig/i;
 /** These are matched against the end of a name, cut into lower-case words. */
-const PASSWORD = /(password|passwd|passphrase|(^| )(pass|pwd))$/;
+const PASSWORD = /(password|passwd|passphrase|(^| )(pass|pwd?)) ?\d?$/;
 const CERTAIN =
-  /(token|apikey|(api|app|private|license|licence|encryption|signing|master|account|auth|fernet|secret access|client) key|secret key base|(client|cookie|jwt|session|shared|signing|app|api|hmac) ?secret)$/;
+  /(token|apikey|(api|app|private|license|licence|encryption|signing|master|account|auth|fernet|secret access|client|shared) key|(jwt|django|flask) secret key|secret key base|erlang cookie|(client|cookie|jwt|session|shared|signing|app|api|hmac) ?secret)$/;
 /** As often the name of a Secret, or of a key in one. */
 const DOUBTFUL = /(secret|secret id|credentials?)$/;
+/** A credential only if the value looks drawn at random. */
+const VAGUE = /(^| )(key|salt|cookie|passwords|dockerconfigjson)$/;
 const SECRET_KEY = /secret ?key$/;
 /** A setting about a credential: `existingSecret`, `usePassword`, `proxy_pass`. */
 const ABOUT =
-  /(^| )(existing|use|enable|disable|create|generate|require|allow|automount|mount|pull|tls|public|proxy_?pass$|proxy pass$|fastcgi|uwsgi)( |$)/;
+  /(^| )(existing|use|enable|disable|generate|require|allow|automount|mount|public|forgot|max|min|proxy pass$|fastcgi|uwsgi)( |$)/;
+/** `tlsSecret` and `createToken` are settings too, but `tlsKeyPassword` is a password. */
+const ABOUT_UNLESS_PASSWORD = /(^| )(create|pull|tls)( |$)/;
 /** A block that says where credentials are. */
 const POINTING = /existing|(ref|keys|keynames?|mappings?|from|fromsecret|selector|labels|encrypteddata)$/i;
 
-const NAME = /^[A-Za-z]+\d{0,2}([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
-const KEY_NAME = /(^| )(password|pass|key|token|secret|credentials?|value|config|license|url|uri|crt|json|yaml|id)$/;
+const NAME = /^([A-Za-z]+\d{0,2}|[a-z]\d{1,2}[a-z]|\d[a-z]+)([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
+const RANDOM = /^(?=(.*\d){3})(?=.*[A-Za-z])[A-Za-z\d+/]{16,}={0,2}$/;
+/** Letters and digits, as in a password, and not as in a version, a path or an address. */
+const MIXED = /^(?=.*\d)(?=.*[A-Za-z])(?!v?\d+\.\d)[^\s/$=]{8,}=*$/;
+const KEY_NAME =
+  /(^| )(password|pass|(secret|access|api)?key|username|token|secret|credentials?|value|config|license|url|uri|crt|json|yaml|id)$/;
 const NO_CREDENTIAL = [
   /^(true|false|yes|no|on|off|null|nil|none|auto|enabled|disabled|required|optional|\[\]|\{\}|""|''|[|>][-+]?|\d{1,3}|\d+[smhd])$/i,
   // What someone else fills in.
-  /\{\{|\$\{|\$\(|\$__|%\(|^\$[A-Z_][A-Z\d_]*$|^\$[\w-]+[.:][\w.:-]+$|^<.*>$|^(__|%|@@?|#\{).*(__|%|@|\}#?)$/s,
-  /^(change|replace|fill|set)[-_ ]?(me|it|this|in)|^(your|insert)[-_ ]|^(todo|tbd|redacted|dummy|example|unused|not[-_ ]?(set|used))$|placeholder|^(x+|\*+|\.+|-+)$/i,
+  /\{\{(.*\}\}|-? *$|[.$])|\$\{|\$\((.*\)|[a-z]*$)|\$__|%\(|^\$[A-Z_][A-Z\d_]*$|^\$[a-z]+([-_][a-z]+)+$|^\$[\w-]+[.:][\w.:-]+$|^<.*>$|^(__|%|@@?|#\{).*(__|%|@|\}#?)$/s,
+  /^(change|replace|fill|set)[-_ ]?(me|it|this|in)\D*$|^(your|insert)[-_ ]\D*$|^(todo|tbd|redacted|dummy|example|unused|not[-_ ]?(set|used))$|placeholder|^(x+|\*+|\.+|-+)$/i,
   // Where it is kept.
   /^\.{0,2}(\/[a-z_.][\w.-]*){2,}$|^(vault|arn|env|file|secret|secrets|sm|ssm|op|gcpsm|awssm|azurekv|keyvault|k8s|https?):[\w/]|^os\.environ\//,
   /^[\w.-]{1,60}\.(key|pem|crt|json|p12|jks|txt)$/,
@@ -34,15 +42,17 @@ const NO_CREDENTIAL = [
 const SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s:,]{16,})/dg,
   /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200})@/dg,
+  /\bhttps?:\/\/((?=[\w-]*\d)[\w-]{20,200})@(?![\w.-]*(?:sentry|dev\.azure))/dg,
   /\b((?:gh[pousr]_|github_pat_|glpat-|hv[sb]\.|xox[abprs]-|sk_live_|AGE-SECRET-KEY-)[\w-]{16,})/dg,
   /(?:^|\s)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"']+)/dg,
   /\b(?:vault login|login\b[^\n|;&]{0,200}? -p) ["']?([^\s"'-][^\s"']*)/dg,
+  /\b(?:echo|printf)(?: -n| ["']?%s["']?)? ["']?([^\s"'$|][^\s"'|]*)["']? *\|[^\n|;&]{0,200}\blogin\b/dg,
   /hooks\.slack\.com\/services\/(T\w+\/\w+\/\w{16,})/dg,
   /\b(?:Bearer|Basic) ((?=\S*[\d=])[\w+/.=-]{16,})/dg,
 ];
 /** `name=value`, `name: value` and `--name value`, in a command line or a configuration file. */
 const ASSIGNMENT =
-  /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&"']+)))/dg;
+  /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&|"']+)))/dg;
 
 const wordsByName = new Map<string, string>();
 
@@ -59,15 +69,18 @@ export function isCredential(names: readonly string[], text: string): boolean {
   const [name, parent] = [memo(wordsByName, last, () => wordsOf(last)), path.at(-2) ?? ''];
   if (ABOUT.test(name) || POINTING.test(parent)) return false;
   if (PASSWORD.test(name)) return true;
+  if (ABOUT_UNLESS_PASSWORD.test(name)) return false;
   // A sentence is a label or a description.
   if (/^\S+ \S+ /.test(text) && !text.startsWith('-----')) return false;
   if (CERTAIN.test(name)) return true;
   if (SECRET_KEY.test(name)) return !(NAME.test(text) && (KEY_NAME.test(wordsOf(text)) || name !== 'secret key'));
+  // A bare `key` is as often a public one, or a cache's.
+  if (VAGUE.test(name)) return RANDOM.test(text) && (!name.endsWith('key') || /secret|crypt/i.test(parent));
   return DOUBTFUL.test(name) && !NAME.test(text) && !text.includes('\n');
 }
 
 /** The credentials inside a longer text: a URL, a command line, a configuration file. */
-export function credentialsIn(text: string, isSuspect = isCredential): Span[] {
+export function credentialsIn(text: string, isSuspect = isCredential, hint = HINT): Span[] {
   const spans: Span[] = [];
   const add = ([start, end]: [number, number]): void => {
     if (!spans.some((span) => start < span.end && span.start < end)) spans.push({ start, end });
@@ -79,7 +92,7 @@ export function credentialsIn(text: string, isSuspect = isCredential): Span[] {
       if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) add(match.indices?.[1] as [number, number]);
     }
   }
-  for (const match of HINT.test(text) && text.search(ASSIGNMENT) >= 0 ? text.matchAll(ASSIGNMENT) : []) {
+  for (const match of hint.test(text) && text.search(ASSIGNMENT) >= 0 ? text.matchAll(ASSIGNMENT) : []) {
     const group = [3, 4, 5].find((index) => match[index] !== undefined) as number;
     const range = match.indices?.[group] as [number, number];
     const isVariable = /^\$\w+$/.test(match[group] as string);
@@ -89,11 +102,13 @@ export function credentialsIn(text: string, isSuspect = isCredential): Span[] {
   return spans.sort((a, b) => a.start - b.start);
 }
 
-/** `text`, with three dots in the place of each credential, and of whatever is named like one. */
+/** `text`, with three dots in the place of each credential, and of whatever is named or looks like one. */
 export function withoutCredentials(text: string): string {
   const isSuspect = (names: readonly string[], value: string): boolean =>
-    HINT.test(names.join()) && !/(name|path|file)$/i.test(names.join()) && !isStandIn(value);
-  return credentialsIn(text, isSuspect).reduceRight(
+    (HINT.test(names.join()) || (MIXED.test(value) && !NAME.test(value))) &&
+    !/(name|path|file)$/i.test(names.join()) &&
+    !isStandIn(value);
+  return credentialsIn(text, isSuspect, /[=:]|--/).reduceRight(
     (rest, { start, end }) => `${rest.slice(0, start)}...${rest.slice(end)}`,
     text,
   );

@@ -7,6 +7,8 @@ export interface Mistake {
   pattern: Pattern;
 }
 
+const UNQUOTED_JQ = /^(\.[A-Za-z_][\w/-]*(\[\d*\])?)+$/;
+
 /** `kind` is the rule's, corrected. Returns the first problem, with a path that has none. */
 export function mistakeIn({ text, isPointer, pattern }: Field, kind: string): Mistake | undefined {
   const problems: string[] = [];
@@ -20,6 +22,14 @@ export function mistakeIn({ text, isPointer, pattern }: Field, kind: string): Mi
           .split('.')
       : text.split('/').map((step) => step.replaceAll('~1', '/'));
   }
+  if (!steps && !isPointer && UNQUOTED_JQ.test(text)) {
+    problems.push('has a key without quotes, in which jq takes - and / for arithmetic');
+    steps = text
+      .replace(/\[(\d*)\]/g, '.$1')
+      .slice(1)
+      .split('.')
+      .map((step) => step || ANY);
+  }
   if (!steps) return undefined;
 
   const amend = (problem: string, amended: Pattern): void => {
@@ -27,15 +37,19 @@ export function mistakeIn({ text, isPointer, pattern }: Field, kind: string): Mi
     steps = amended;
   };
   const isData = /^(Secret|ConfigMap)$/.test(kind) && /^(data|stringData|binaryData)$/.test(String(steps[0]));
-  const mapAt = isData ? 0 : steps.findIndex((step, at) => holdsOnlyText(steps?.[at - 1], step));
 
   if (isPointer) {
     if (steps.length > 1 && steps.at(-1) === '') amend('ends in a slash', steps.slice(0, -1));
+    amend(
+      'has an index in brackets, which a pointer writes as a step of its own',
+      steps.flatMap((step) => /^(\w+)\[(\d+|\*)\]$/.exec(String(step))?.slice(1) ?? [step]),
+    );
     amend(
       'has a wildcard, which a pointer cannot have',
       steps.map((step) => (step === '*' ? ANY : step)),
     );
   }
+  const mapAt = isData ? 0 : steps.findIndex((step, at) => holdsOnlyText(steps?.[at - 1], step));
   const key = mapAt < 0 ? [] : steps.slice(mapAt + 1);
   if (key.length > 0 && key.every((step) => step !== ANY)) {
     const withKey = (name: string): Pattern => [...(steps ?? []).slice(0, mapAt + 1), name];

@@ -61,6 +61,7 @@ it.each([
   ['Deployment', '.spec.replicas', '/spec/replicas'],
   ['Deployment', '/spec/replicas/', '/spec/replicas'],
   ['Secret', '/data/tls\\.crt', '/data/tls.crt'],
+  ['Deployment', '/spec/template/spec/containers[0]/image', '/spec/template/spec/containers/0/image'],
   ['Secret', '/data/tls/crt', '/data/tls.crt'],
   ['Secret', '/stringData/password', '/data/password'],
 ])('in a %s, %s is meant as %s', async (kind, pointer, meant) => {
@@ -75,6 +76,14 @@ it('a wildcard needs jq, and a key with dots needs quotes there', async () => {
   });
   const { jqPathExpressions } = await curedRule({ kind: 'Secret', jqPathExpressions: ['.data.tls.crt'] });
   expect(jqPathExpressions).toEqual(['.data["tls.crt"]']);
+});
+
+it.each([
+  ['.spec.template.metadata.annotations.checksum/secret', '.spec.template.metadata.annotations["checksum/secret"]'],
+  ['.metadata.labels.app.kubernetes.io/version', '.metadata.labels["app.kubernetes.io/version"]'],
+  ['.spec.items[].tls-key', '.spec.items[]["tls-key"]'],
+])('jq takes %s for arithmetic', async (written, meant) => {
+  expect((await curedRule({ ...DEPLOYMENT, jqPathExpressions: [written] })).jqPathExpressions).toEqual([meant]);
 });
 
 it.each([

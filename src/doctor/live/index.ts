@@ -81,7 +81,9 @@ async function observe(setup: Setup, { settings: own, namespace, env }: LiveOpti
   const notebook = new Notebook(cluster.address);
   const home = namespace || own?.argocd?.namespace || (await findArgoCdNamespace(cluster));
   const what = `the gateway, the plugins and Argo CD's version${own ? '' : ', the projects and the state'}`;
-  const installation = await notebook.attempt(what, () => findInstallation(cluster, home, notebook));
+  const find = () => findInstallation(cluster, home, notebook);
+  // A cluster without Argo CD still has Secrets to check. Whoever names the namespace expects Argo CD there.
+  const installation = await notebook.attempt(what, find, namespace ? 'absent' : undefined);
   const settings = own ?? (installation && (await installedSettings(installation, notebook)));
   const objects = await readObjects(cluster, home, installation, notebook);
   addObjects(setup, objects);

@@ -46,13 +46,13 @@ export class Notebook {
     this.note('not-checked', about, { message: `did not check ${what}: ${reason}`, fix: { text: next } });
   }
 
-  /** What `look` returns. If it is refused, `what` is noted as not checked. An outage of the cluster ends the run. */
-  async attempt<Result>(what: string, look: () => Promise<Result>): Promise<Result | undefined> {
+  /** What `look` returns. If it is refused, `what` is noted as not checked. An outage, or `fatal`, ends the run. */
+  async attempt<Result>(what: string, look: () => Promise<Result>, fatal?: 'absent'): Promise<Result | undefined> {
     try {
       return await look();
     } catch (error) {
       for (const { code, message, next } of failuresOf(error)) {
-        if (code === 'unavailable') throw error;
+        if (code === 'unavailable' || code === fatal) throw error;
         this.notChecked(what, message, code === 'denied' ? 'Run this as someone who has that right.' : next);
       }
       return undefined;
