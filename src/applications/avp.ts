@@ -1,9 +1,8 @@
 // Recognises the sources that argocd-vault-plugin (AVP) renders.
-import { join } from 'node:path';
-import { type Repository, readInput } from '../files/repository.ts';
-import { walkFiles } from '../files/walk.ts';
+import type { Repository } from '../files/repository.ts';
 import { detectType, type SourceType } from '../sources/source.ts';
 import { listAt, textAt, type ValueMap, valueAt } from '../yaml/value.ts';
+import { holdsPlaceholders } from './avp-markers.ts';
 
 export interface AvpSetup {
   /** What is piped into AVP, or `files`. Undefined where only the source's folder could tell. */
@@ -27,8 +26,6 @@ export interface AvpClues {
 
 const AVP_NAME = /vault-(plugin|helm|kustomize)|(^|[-_.])avp($|[-_.])/i;
 const AVP_COMMAND = /\b(argocd-vault-plugin|purser)\s+generate\b/;
-/** What the discovery rule of AVP's stock plugin looks for. */
-const AVP_MARKER = /<path:|avp\.kubernetes\.io\//;
 
 /** Undefined for a source that is native or another plugin's, as far as `clues` tell. */
 export function recogniseAvp(source: ValueMap, { folder, scripts }: AvpClues = {}): AvpSetup | undefined {
@@ -73,10 +70,4 @@ function typeNamedIn(text: string): SourceType | undefined {
     : /kustomize/i.test(text)
       ? 'kustomize'
       : undefined;
-}
-
-function holdsPlaceholders(folder: Repository): boolean {
-  return walkFiles(folder, folder.directory, { recurse: true, enterLinkedFolders: false })
-    .filter((name) => /\.(ya?ml|json)$/.test(name))
-    .some((name) => AVP_MARKER.test(readInput(join(folder.directory, name))?.toString() ?? ''));
 }

@@ -47,6 +47,10 @@ export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined
   const notes = [...(helm?.notes ?? [])];
   if (avp.isDiscovered)
     notes.push('no plugin is named, and the source is taken to be discovered by argocd-vault-plugin');
+  if (avp.type === 'files' && avp.script === undefined && !subject.folder && target === 'gateway')
+    notes.push(
+      "going by the plugin's name, the source is taken to be plain files; --repo would show a chart or a kustomization",
+    );
   if (namesSettings(avp))
     notes.push(
       "the plugin's command gives argocd-vault-plugin settings of its own: put that store and its login into Purser's settings (docs/projects.md)",

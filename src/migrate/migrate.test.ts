@@ -303,6 +303,11 @@ describe('a source', () => {
     expect(Object.keys(source)).toEqual(['path', 'chart', 'helm']);
   });
 
+  it('says when only the name of the plugin speaks for plain files', async () => {
+    const { said } = await migrated(app('plugin: { name: argocd-vault-plugin }'), GATEWAY);
+    expect(said).toContain('taken to be plain files');
+  });
+
   it('is changed although a patch sets its revision', async () => {
     const base = app('repoURL: https://git.example/a\nhelm: {}');
     const { said } = await migrated(`${base}---\n${HEAD}  source: { targetRevision: v2 }\n`);

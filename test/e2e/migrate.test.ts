@@ -158,6 +158,20 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     for (const form of [CLEAR, base64(CLEAR).slice(0, -4)]) expect(stdout + stderr).not.toContain(form);
   });
 
+  it("finds a discovered overlay's placeholders in its base", async () => {
+    workspace.write({
+      'base/kustomization.yaml': 'resources: [a.yaml]\n',
+      'base/a.yaml': read('plain/nested/a.yaml'),
+      'overlay/kustomization.yaml': 'resources: [../base]\n',
+      'circular/kustomization.yaml': 'resources: [., ../absent, ../../outside]\n',
+      'overlays/a.yaml': app({ path: 'overlay' }),
+      'overlays/b.yaml': app({ path: 'circular' }),
+    });
+    const { stderr } = await migrate('overlays', '--verify', '--repo', '.', '--write');
+    expect(stderr).toContain('1 changed, 1 unchanged, 0 refused');
+    expect(parse(read('overlays/a.yaml')).spec.source.plugin).toEqual({ name: 'purser' });
+  });
+
   it('downloads no chart that the settings would not allow', async () => {
     const requests: unknown[] = [];
     const server = createServer(({ url }, response) => response.writeHead(404).end(void requests.push(url)));
