@@ -1,12 +1,18 @@
 // The ways a command ends. Requests that a failure left running are not waited for.
 import { fstatSync, ftruncateSync, writeSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { PurserError, systemCode } from '../errors/error.ts';
 import { report } from '../errors/report.ts';
 
 const STDOUT = 1;
+let hasFailed = false;
 
 /** Exits with 0 only once all of `text` has been handed on. */
-export function succeed(text: string): void {
+export async function succeed(text: string): Promise<void> {
+  // Ctrl-C also ends the program before a pipe, and Node tells of the input's end first. Two turns span a poll for signals.
+  await nextTurn();
+  await nextTurn();
+  if (hasFailed) return;
   const finish = (error?: unknown): void => (error ? fail(cannotPrint(error)) : process.exit(0));
   const status = fstatSync(STDOUT);
   if (status.isFile()) finish(printToFile(Buffer.from(text), status.size));
@@ -14,6 +20,7 @@ export function succeed(text: string): void {
 }
 
 export function fail(error: unknown): void {
+  hasFailed = true;
   const exit = (): never => process.exit(error instanceof PurserError && error.code === 'usage' ? 2 : 1);
   process.stderr.on('error', exit).write(report(error), exit);
 }
@@ -24,6 +31,8 @@ export function failOnSignals(): void {
     process.on(signal, () => {
       const commandHandlesIt = process.listenerCount(signal) > 1;
       if (commandHandlesIt) return;
+      // The signal itself ends the process, last of all: only then does a shell stop its loop or its script.
+      process.on('exit', () => process.removeAllListeners(signal).kill(process.pid, signal));
       const next = 'Run it again. If Argo CD ended it, keep timeoutSeconds below its own time limit.';
       fail(new PurserError('interrupted', `Purser was ended by ${signal}`, next));
     });
