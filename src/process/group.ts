@@ -1,6 +1,8 @@
 // A program is started in a process group of its own, so that whatever it starts can be ended with it.
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
 
+const REAPED_WITHIN_MS = 2000;
 const SHELL = '/bin/sh';
 const LAUNCHER_NAME = 'purser-launcher';
 /** The program's own process names itself to the watchdog before it starts, so there is no moment without a watch. */
@@ -11,8 +13,9 @@ const WATCHDOG = 'read leader && { read _; kill -s KILL -- "-$leader"; }';
 /** One program and its children. They end when told to, or when Purser is killed and can tell nobody. */
 export class ProcessGroup {
   readonly #watchdog = spawn(SHELL, ['-c', WATCHDOG], { env: {}, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
-  readonly #watchdogEnded = new Promise((resolve) => this.#watchdog.on('error', resolve).on('exit', resolve));
+  readonly #watchdogEnded = endOf(this.#watchdog);
   #leader: number | undefined;
+  #leaderEnded: Promise<unknown> | undefined;
 
   /** The shell takes the arguments as data. Where there is none, the program runs without a watchdog. */
   spawn(program: string, args: readonly string[], options: Pick<SpawnOptions, 'env' | 'cwd'>): ChildProcess {
@@ -24,10 +27,11 @@ export class ProcessGroup {
         })
       : spawn(program, args, { ...common, stdio: [...stdio] });
     this.#leader = child.pid;
+    this.#leaderEnded = endOf(child);
     return child;
   }
 
-  /** Resolves once the watchdog is reaped: a container's first process may never do that for an orphan. */
+  /** Resolves once the program and the watchdog are reaped: a container's first process may never do that for an orphan. */
   end(): Promise<unknown> {
     try {
       if (this.#leader) process.kill(-this.#leader, 'SIGKILL');
@@ -35,8 +39,14 @@ export class ProcessGroup {
       // The group is empty already.
     }
     if (this.#watchdog.pid) this.#watchdog.kill('SIGKILL');
-    return this.#watchdogEnded;
+    // A program that hangs in the kernel, on a lost disk, outlasts even SIGKILL.
+    const patience = sleep(REAPED_WITHIN_MS, undefined, { ref: false });
+    return Promise.all([this.#watchdogEnded, Promise.race([this.#leaderEnded, patience])]);
   }
+}
+
+function endOf(child: ChildProcess): Promise<unknown> {
+  return new Promise((resolve) => child.on('error', resolve).on('exit', resolve));
 }
 
 /** The system's error, if this exit means that the program could not be started. */
