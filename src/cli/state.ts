@@ -1,8 +1,7 @@
-import { lstatSync, writeFileSync } from 'node:fs';
 import { ageIdentities } from '../config/age.ts';
 import { sopsFromEnvironment } from '../config/environment.ts';
 import { failuresOf, PurserError } from '../errors/error.ts';
-import { replaceFile } from '../files/private.ts';
+import { writeOutputFile } from '../files/output.ts';
 import { readSettingFile } from '../files/repository.ts';
 import { retireKey } from '../handover/key.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../stable/ledger/backup.ts';
@@ -70,9 +69,7 @@ async function exportState(state: StateStore, flags: Flags, [application]: strin
   const backup = await exportLedgers(state, owners, flags.recipient);
   printNotices([`exported ${owners.length} ledger(s)`]);
   if (!flags.output || flags.output === '-') return backup;
-  // A full disk must not cost the previous backup. A link, a pipe or a device cannot be replaced.
-  if (lstatSync(flags.output, { throwIfNoEntry: false })?.isFile() ?? true) replaceFile(flags.output, backup);
-  else writeFileSync(flags.output, backup, { mode: 0o600 });
+  writeOutputFile(flags.output, backup);
   return '';
 }
 

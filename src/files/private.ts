@@ -1,5 +1,7 @@
 // Places for files that may hold secrets.
 import {
+  chmodSync,
+  chownSync,
   existsSync,
   lstatSync,
   mkdirSync,
@@ -8,6 +10,7 @@ import {
   renameSync,
   rmdirSync,
   rmSync,
+  type Stats,
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -15,7 +18,7 @@ import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { once } from '../async/memo.ts';
 import { PurserError, systemCode } from '../errors/error.ts';
-import { sweep } from './sweep.ts';
+import { quietly, sweep } from './sweep.ts';
 
 const DRAFT = '.purser-draft-';
 const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EIO)$/;
@@ -58,15 +61,19 @@ export function temporaryFolderError(reason: string): PurserError {
   return new PurserError('system', `cannot write to the temporary folder ${tmpdir()} (${reason})`, next);
 }
 
-/** Readers see the old content or the new, never a part. A failure leaves the old. */
-export function replaceFile(path: string, content: string): void {
+/** Readers see the old content or the new, never a part. A failure leaves the old. `like` gives the owner and the mode. */
+export function replaceFile(path: string, content: string, like?: Stats): void {
   sweep(dirname(path), DRAFT);
   const draft = join(dirname(path), `${DRAFT}${process.pid}-${basename(path)}`);
   try {
     writeFileSync(draft, content, { mode: 0o600 });
+    if (like) {
+      chownSync(draft, like.uid, like.gid);
+      chmodSync(draft, like.mode);
+    }
     renameSync(draft, path);
   } catch (error) {
-    rmSync(draft, { force: true });
+    quietly(() => unlinkSync(draft));
     throw error;
   }
 }
