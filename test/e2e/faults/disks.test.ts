@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { lacks, ROOT } from '../../support/tools.js';
-import { scenesUntil, WAYS } from './scene.ts';
+import { nextWays, scenesUntil, WAYS } from './scene.ts';
 import { canMount, PAGE, smallDisk } from './small-disk.ts';
 
 const newScene = scenesUntil(afterAll);
@@ -11,8 +11,9 @@ const NO_MOUNTS = 'this machine allows no mount namespace';
 const LARGE = { reference: 'a-long-password-'.repeat(1000) };
 const shell = (script: string, argument = 'sh') => ({ through: ['sh', '-c', script, argument] });
 
-describe.concurrent.each(WAYS)('%s', (way) => {
-  it('needs a writable state only for a new value', async ({ skip }) => {
+describe.concurrent('disks', () => {
+  // The plugin also writes a record of its reads.
+  it.for(WAYS)('%s needs a writable state only for a new value', async (way, { skip }) => {
     skip(!canMount, NO_MOUNTS);
     const scene = newScene(way);
     using disk = await smallDisk(scene, 'state');
@@ -27,31 +28,32 @@ describe.concurrent.each(WAYS)('%s', (way) => {
     await scene.expectRecovery();
   });
 
-  it.skipIf(lacks('helm'))('names the temporary folder, whichever write to it fails', async ({ skip }) => {
-    skip(!canMount, NO_MOUNTS);
-    const scene = newScene(way, { isChart: true });
-    using disk = await smallDisk(scene, 'tmp');
-    const message = /error\[system\]: cannot write to the temporary folder \S+\/tmp \((.+)\)/;
-    scene.expectFailure(await disk.whileReadOnly(() => scene.attempt()), message);
+  it.skipIf(lacks('helm')).for(nextWays())(
+    '%s names the temporary folder, whichever write to it fails',
+    async (way, { skip }) => {
+      skip(!canMount, NO_MOUNTS);
+      const scene = newScene(way, { isChart: true });
+      using disk = await smallDisk(scene, 'tmp');
+      const message = /error\[system\]: cannot write to the temporary folder \S+\/tmp \((.+)\)/;
+      scene.expectFailure(await disk.whileReadOnly(() => scene.attempt()), message);
 
-    // Both ways make the same writes, so one of them goes through all.
-    const step = way === 'render' ? PAGE : 100 * PAGE;
-    const reasons = new Set();
-    for (let room = 0; ; room += step) {
-      const outcome = await disk.withRoom(room, () => scene.attempt());
-      if (outcome.status === 0) {
-        scene.expectWhole(outcome);
-        break;
+      const reasons = new Set();
+      for (let room = 0; ; room += PAGE) {
+        const outcome = await disk.withRoom(room, () => scene.attempt());
+        if (outcome.status === 0) {
+          scene.expectWhole(outcome);
+          break;
+        }
+        scene.expectFailure(outcome, message);
+        reasons.add(message.exec(outcome.stderr)[1]);
       }
-      scene.expectFailure(outcome, message);
-      reasons.add(message.exec(outcome.stderr)[1]);
-    }
-    // Purser's own writes, and Helm's.
-    expect([...reasons]).toEqual(step === PAGE ? ['ENOSPC', 'no space left on device'] : ['ENOSPC']);
-    await scene.expectRecovery();
-  });
+      // Purser's own writes, and Helm's.
+      expect([...reasons]).toEqual(['ENOSPC', 'no space left on device']);
+      await scene.expectRecovery();
+    },
+  );
 
-  it('leaves no part of its output in a file on a full disk', async ({ skip }) => {
+  it.for(nextWays())('%s leaves no part of its output in a file on a full disk', async (way, { skip }) => {
     skip(!canMount, NO_MOUNTS);
     const scene = newScene(way, LARGE);
     using disk = await smallDisk(scene, 'out');
@@ -64,7 +66,7 @@ describe.concurrent.each(WAYS)('%s', (way) => {
     await scene.expectRecovery();
   });
 
-  it('says so when its output is refused', async () => {
+  it.for(nextWays())('%s says so when its output is refused', async (way) => {
     const scene = newScene(way, LARGE);
     await scene.expectSuccess();
     scene.write({ '../all.yaml': 'earlier\n' });

@@ -1,12 +1,17 @@
 // Purser is killed or told to stop, and Helm hangs or dies.
-import { chmodSync, existsSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { chmodSync, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, describe, expect, it } from 'vitest';
 import { SEED } from '../../support/fuzz.js';
+import { configMapOf } from '../../support/projects.js';
 import { eventually } from '../../support/servers.js';
 import { lacks } from '../../support/tools.js';
-import { type Scene, scenesUntil, WAYS } from './scene.ts';
+import { PURSER } from '../../support/workspace.js';
+import { nextWays, type Scene, scenesUntil, WAYS } from './scene.ts';
 
 const newScene = scenesUntil(afterAll);
 const KILLS = Number(process.env.FAULT_KILLS ?? 2);
@@ -28,8 +33,8 @@ function helmThat(scene: Scene, script: string) {
 
 const HANGS = '"$linger" & "$linger"; :';
 
-describe.skipIf(lacks('helm')).concurrent.each(WAYS)('%s', (way) => {
-  it('survives a Helm that hangs or dies', async () => {
+describe.skipIf(lacks('helm')).concurrent('processes', () => {
+  it.each(nextWays())('%s survives a Helm that hangs or dies', async (way) => {
     const scene = newScene(way, { isChart: true });
     await scene.expectSuccess();
 
@@ -45,39 +50,43 @@ describe.skipIf(lacks('helm')).concurrent.each(WAYS)('%s', (way) => {
     await scene.expectRecovery();
   });
 
-  it.each(['SIGTERM', 'SIGKILL'])('takes a hung Helm and its children along at %s', async (signal) => {
+  const stops = ['SIGTERM', 'SIGKILL'].flatMap((signal) => nextWays().map((way) => [way, signal] as const));
+  it.each(stops)('%s takes a hung Helm and its children along at %s', async (way, signal) => {
     const scene = newScene(way, { isChart: true });
     const { helm, signalOnceHung } = helmThat(scene, HANGS);
     const outcome = await scene.attempt({ settings: { helm }, onStart: signalOnceHung(signal) });
 
-    if (signal === 'SIGTERM') scene.expectFailure(outcome, /error\[interrupted\]: Purser was ended by SIGTERM/);
+    if (signal === 'SIGTERM') scene.expectFailure(outcome, /error\[interrupted\]: Purser was ended by SIGTERM/, null);
     else expect([outcome.stdout, scene.leftovers().length > 0]).toEqual(['', true]);
     await scene.expectRecovery();
   });
 
-  it(`loses nothing to SIGKILL at random moments of a first render (FUZZ_SEED=${SEED})`, async () => {
-    const started = performance.now();
-    await newScene(way, { isChart: true }).expectSuccess();
-    const duration = performance.now() - started;
-    const percents = fc.sample(fc.noBias(fc.integer({ min: 15, max: 100 })), {
-      seed: SEED + WAYS.indexOf(way),
-      numRuns: KILLS,
-    });
+  it.each(nextWays())(
+    `%s loses nothing to SIGKILL at random moments of a first render (FUZZ_SEED=${SEED})`,
+    async (way) => {
+      const started = performance.now();
+      await newScene(way, { isChart: true }).expectSuccess();
+      const duration = performance.now() - started;
+      const percents = fc.sample(fc.noBias(fc.integer({ min: 15, max: 100 })), {
+        seed: SEED + WAYS.indexOf(way),
+        numRuns: KILLS,
+      });
 
-    // The last one is killed as soon as it prints, which is when its values must have been stored.
-    for (const percent of [...percents, 10_000]) {
-      const scene = newScene(way, { isChart: true });
-      const onStart = (child) => {
-        const timer = setTimeout(() => child.kill('SIGKILL'), (duration * percent) / 100);
-        child.on('close', () => clearTimeout(timer)).stdout.once('data', () => child.kill('SIGKILL'));
-      };
-      const outcome = await scene.attempt({ onStart });
-      if (outcome.stdout !== '' || percent > 100) scene.expectWhole(outcome);
-      await scene.expectRecovery();
-    }
-  });
+      // The last one is killed as soon as it prints, which is when its values must have been stored.
+      for (const percent of [...percents, 10_000]) {
+        const scene = newScene(way, { isChart: true });
+        const onStart = (child) => {
+          const timer = setTimeout(() => child.kill('SIGKILL'), (duration * percent) / 100);
+          child.on('close', () => clearTimeout(timer)).stdout.once('data', () => child.kill('SIGKILL'));
+        };
+        const outcome = await scene.attempt({ onStart });
+        if (outcome.stdout !== '' || percent > 100) scene.expectWhole(outcome);
+        await scene.expectRecovery();
+      }
+    },
+  );
 
-  it('sweeps the draft of a ledger whose writer was killed', async () => {
+  it.each(nextWays())('%s sweeps the draft of a ledger whose writer was killed', async (way) => {
     const scene = newScene(way);
     await scene.expectSuccess();
     scene.grow();
@@ -87,4 +96,25 @@ describe.skipIf(lacks('helm')).concurrent.each(WAYS)('%s', (way) => {
     expect([outcome.stdout, scene.leftovers()]).toEqual(['', [expect.stringContaining('/draft-')]]);
     await scene.expectRecovery();
   });
+});
+
+it('prints nothing when Ctrl-C cuts its input short, and ends by the signal', async () => {
+  const scene = newScene('render');
+  const file = join(scene.base, 'all.yaml');
+  // More than a pipe holds, so that the write ends only once Purser reads.
+  const part = JSON.stringify(configMapOf({ a: 'b' })) + '\n'.repeat(1_000_000);
+  const child = spawn(process.execPath, [PURSER, 'render', '-'], {
+    cwd: scene.repo,
+    env: scene.env,
+    stdio: ['pipe', openSync(file, 'w'), 'ignore'],
+  });
+  await new Promise((resolve) => child.stdin.write(part, resolve));
+  await sleep(200);
+  // It finds the signal and the end of the input at once.
+  child.kill('SIGSTOP');
+  child.kill('SIGINT');
+  await once(child.stdin.destroy(), 'close');
+  child.kill('SIGCONT');
+
+  expect([await once(child, 'exit'), readFileSync(file, 'utf8')]).toEqual([[null, 'SIGINT'], '']);
 });

@@ -9,6 +9,12 @@ import { base64, PURSER, parseObjects, secretValues, Workspace } from '../../sup
 
 export const WAYS = ['render', 'plugin generate'] as const;
 
+let turn = 0;
+/** For a fault that both ways meet in the same code: they take turns, unless FAULT_WAYS is `all`. */
+export function nextWays(): (typeof WAYS)[number][] {
+  return process.env.FAULT_WAYS === 'all' ? [...WAYS] : [WAYS[turn++ % WAYS.length]];
+}
+
 interface Outcome {
   status: number | null;
   stdout: string;
@@ -82,8 +88,8 @@ export class Scene extends Workspace {
     this.expectWhole(outcome);
   }
 
-  expectFailure({ status, stdout, stderr }: Outcome, message: RegExp): void {
-    expect({ status, stdout }, stderr).toEqual({ status: 1, stdout: '' });
+  expectFailure({ status, stdout, stderr }: Outcome, message: RegExp, expected: number | null = 1): void {
+    expect({ status, stdout }, stderr).toEqual({ status: expected, stdout: '' });
     expectClearError(stderr, message);
     expect(this.leftovers()).toEqual([]);
   }

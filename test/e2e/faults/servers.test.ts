@@ -1,4 +1,5 @@
 // Vault and the API server fail, under commands, a gateway and `watch` that all run with the documented RBAC.
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,11 +12,12 @@ import { eventually } from '../../support/servers.js';
 import { lacks } from '../../support/tools.js';
 import { startRotationRig, startWatch } from '../../support/watch.js';
 import { secretValues } from '../../support/workspace.js';
-import { expectClearError, expectNoSecret, type SceneOptions, scenesUntil, WAYS } from './scene.ts';
+import { expectClearError, expectNoSecret, nextWays, type SceneOptions, scenesUntil, WAYS } from './scene.ts';
 
 const PASSWORD = 'hunter2/in+the&store';
 const IN_VAULT = 'ref+vault://kv/red/shop#/password';
 const IN_CLUSTER = 'ref+k8s://v1/Secret/red/shop/password';
+/** The lease outlasts a restart of the API server. */
 const WATCH_FLAGS = ['--interval=200ms', '--lease-duration=10m'];
 
 const never = () => new Promise(() => undefined);
@@ -116,11 +118,26 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
     expectNoSecret(running.map((server) => server.log?.() ?? '').join('\n'), credentials());
   });
 
-  describe.concurrent('behind a relay', () => {
+  describe.concurrent('side by side', () => {
+    it('watch removes no record of reads while it looks in a namespace without AppProjects', async () => {
+      const app = await rig.application('misplaced', { password: IN_VAULT });
+      const settings = {
+        argocd: { namespace: 'blue' },
+        tenancy: { mode: 'projects', serviceAccount: 'argocd/purser-{project}' },
+      };
+      const lost = await kept(startWatch(envWith(rig.watchEnv, settings), ['--interval=100ms']));
+      // A record without its Application is given ten intervals.
+      await sleep(2000);
+      expect(await app.stored()).toBeDefined();
+      expect(lost.log()).toMatch(/blue holds no AppProject.*Set argocd.namespace/);
+      lost.child.kill('SIGTERM');
+      await eventually(() => lost.child.exitCode === 0, 'watch to end');
+    });
+
     it.each(VAULT_FAULTS)('Vault is %s', async (_name, fault, timeoutSeconds, message) => {
       const relay = await faulty(rig.vault.address);
       const settings = vaultAt(relay.url);
-      const scenes = await Promise.all(WAYS.map((way) => established(way, { reference: IN_VAULT, settings })));
+      const scenes = await Promise.all(nextWays().map((way) => established(way, { reference: IN_VAULT, settings })));
       const gateway = await gatewayFor(IN_VAULT, { ...settings, timeoutSeconds });
       await gateway.expectRecovery();
 
@@ -140,7 +157,7 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
       await Promise.all([...scenes, gateway].map((each) => each.expectRecovery()));
     });
 
-    it.each(WAYS)('%s waits as long as Retry-After says, and gets past a cut answer', async (way) => {
+    it.each(nextWays())('%s waits as long as Retry-After says, and gets past a cut answer', async (way) => {
       const relay = await faulty(rig.vault.address);
       const scene = await established(way, { reference: IN_VAULT, settings: vaultAt(relay.url) });
       const times: number[] = [];
@@ -150,7 +167,7 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
       expect(times[1] - times[0]).toBeGreaterThan(990);
     });
 
-    it.each(WAYS)('%s loses nothing when it is killed as its ledger is stored', async (way) => {
+    it.each(nextWays())('%s loses nothing when it is killed as its ledger is stored', async (way) => {
       const { relay, env } = await faultyCluster();
       const scene = await established(way, { env });
       const onStart = (child) => {
@@ -188,28 +205,22 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
     });
   });
 
-  it('watch removes no record of reads while it looks in a namespace without AppProjects', async () => {
-    const app = await rig.application('misplaced', { password: IN_VAULT });
-    const settings = {
-      argocd: { namespace: 'blue' },
-      tenancy: { mode: 'projects', serviceAccount: 'argocd/purser-{project}' },
-    };
-    const lost = await kept(startWatch(envWith(rig.watchEnv, settings), ['--interval=100ms']));
-    // A record without its Application is given ten intervals.
-    await sleep(2000);
-    expect(await app.stored()).toBeDefined();
-    expect(lost.log()).toMatch(/blue holds no AppProject.*Set argocd.namespace/);
-    lost.child.kill('SIGTERM');
-    await eventually(() => lost.child.exitCode === 0, 'watch to end');
-  });
-
   describe('under watch', () => {
     let watch: Awaited<ReturnType<typeof startWatch>>;
     let relay: Awaited<ReturnType<typeof faulty>>;
     const reported = (pattern: RegExp) => eventually(() => pattern.test(watch.log()), `the report ${pattern}`, 40_000);
     beforeAll(async () => {
       relay = await faulty(rig.vault.address);
-      watch = await kept(startWatch(envWith(rig.watchEnv, { ...vaultAt(relay.url), timeoutSeconds: 2 }), WATCH_FLAGS));
+      const env = envWith(rig.watchEnv, { ...vaultAt(relay.url), timeoutSeconds: 2 });
+      // On a busy machine its first read can run out of time. It would start over only after a sixth of its lease.
+      const leading = async () => {
+        const started = await kept(startWatch(env, WATCH_FLAGS));
+        if ((await started.metric('leader')) === 1) return started;
+        started.child.kill('SIGTERM');
+        await once(started.child, 'exit');
+        return undefined;
+      };
+      watch = await eventually(leading, 'watch to lead');
     });
 
     it('Vault is slow, throttles, cuts its answers or denies, and no change is missed or made up', async () => {
@@ -230,7 +241,7 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
       const [app, gateway, ...scenes] = await Promise.all([
         polled('sealed'),
         gatewayFor(IN_VAULT),
-        ...WAYS.map((way) => established(way, { reference: IN_VAULT })),
+        ...nextWays().map((way) => established(way, { reference: IN_VAULT })),
       ]);
       const message = /error\[unavailable\]: Vault .*\(HTTP 503\)\n(.*\n)*.*unsealed/;
       await rig.vault.seal();
@@ -253,7 +264,7 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
       const [app, gateway, ...scenes] = await Promise.all([
         rig.application('expiring', { p: 'ref+k8s://v1/Secret/red/expiring/p' }),
         gatewayFor(IN_CLUSTER),
-        ...WAYS.flatMap((way) => [established(way, { env, reference: IN_CLUSTER }), established(way, { env })]),
+        ...nextWays().flatMap((way) => [established(way, { env, reference: IN_CLUSTER }), established(way, { env })]),
       ]);
       await gateway.expectRecovery();
       await polled('clock');
