@@ -4,7 +4,7 @@ import { Scratch } from '../files/private.ts';
 import { isRunning } from '../files/sweep.ts';
 import { run } from './run.ts';
 
-const options = { env: { PATH: process.env.PATH }, signal: new AbortController().signal };
+const options = { env: { PATH: '/usr/bin:/bin' }, signal: new AbortController().signal };
 
 test('arguments arrive as they are', async () => {
   const args = ['$(echo a)', '"b c" ; *', '', '-\\\n$1'];

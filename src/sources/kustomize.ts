@@ -1,5 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { isatty } from 'node:tty';
 import { Failures, PurserError } from '../errors/error.ts';
 import { type Repository, readInput } from '../files/repository.ts';
 import type { Manifest } from '../manifests/manifest.ts';
@@ -26,6 +27,8 @@ export async function buildKustomization(repository: Repository, tenant: Tenant)
     cwd: repository.directory,
     env,
     signal: tenant.signal,
+    // For a remote base, ssh may ask for a passphrase or about a new host.
+    mayPrompt: tenant.application.caller === 'person' && (isatty(0) || isatty(2)),
   });
   // No reference has been resolved yet, so the message cannot hold a secret.
   if (!ok) throw new PurserError('program', `Kustomize failed: ${stderr.trim()}`, 'Correct the kustomization.');

@@ -1,5 +1,5 @@
 // Purser is killed or told to stop, and Helm hangs or dies.
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -117,4 +117,17 @@ it('prints nothing when Ctrl-C cuts its input short, and ends by the signal', as
   child.kill('SIGCONT');
 
   expect([await once(child, 'exit'), readFileSync(file, 'utf8')]).toEqual([[null, 'SIGINT'], '']);
+});
+
+it('leaves Kustomize on the terminal of a person, where ssh may prompt', async ({ skip }) => {
+  skip(spawnSync('script', ['--version']).status !== 0, "util-linux's script is not installed");
+  const scene = newScene('render');
+  const program = join(scene.base, 'kustomize');
+  const script = `#!/bin/sh\n: < /dev/tty && echo '${JSON.stringify(configMapOf({ a: 'b' }))}'`;
+  scene.write({ 'app/kustomization.yaml': 'resources: []', '../kustomize': script });
+  chmodSync(program, 0o755);
+  const through = ['sh', '-c', 'exec script -qec "$*" /dev/null', 'sh'];
+
+  const { status, stdout } = await scene.attempt({ through, settings: { kustomize: { program } } });
+  expect([status, stdout]).toEqual([0, expect.stringContaining('ConfigMap')]);
 });

@@ -118,20 +118,30 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
     expectNoSecret(running.map((server) => server.log?.() ?? '').join('\n'), credentials());
   });
 
+  // Five run at once, so the longest come first.
   describe.concurrent('side by side', () => {
-    it('watch removes no record of reads while it looks in a namespace without AppProjects', async () => {
-      const app = await rig.application('misplaced', { password: IN_VAULT });
-      const settings = {
-        argocd: { namespace: 'blue' },
-        tenancy: { mode: 'projects', serviceAccount: 'argocd/purser-{project}' },
+    it.each(WAYS)("%s keeps the values of a ledger's write whose answer is lost", async (way) => {
+      const { relay, env } = await faultyCluster();
+      const scene = await established(way, { env, isChart: way === 'plugin generate' });
+
+      // The connection breaks, and the server is still there.
+      let writes = 0;
+      relay.fault = (request) => (isLedgerWrite(request) && writes++ === 0 ? loseAnswer : undefined);
+      await scene.expectSuccess();
+      expect([writes, await ledgerOf(scene)]).toEqual([2, expect.stringContaining(scene.printed.key1)]);
+
+      // The server goes down with the answer.
+      scene.grow();
+      relay.fault = (request) => {
+        if (!isLedgerWrite(request)) return undefined;
+        relay.fault = ({ method }) => (method === 'PUT' ? [503] : undefined);
+        return loseAnswer;
       };
-      const lost = await kept(startWatch(envWith(rig.watchEnv, settings), ['--interval=100ms']));
-      // A record without its Application is given ten intervals.
-      await sleep(2000);
-      expect(await app.stored()).toBeDefined();
-      expect(lost.log()).toMatch(/blue holds no AppProject.*Set argocd.namespace/);
-      lost.child.kill('SIGTERM');
-      await eventually(() => lost.child.exitCode === 0, 'watch to end');
+      scene.expectFailure(await scene.attempt(), /error\[state\]: cannot write the state .*HTTP 503/);
+      const stored = await ledgerOf(scene);
+      relay.fault = undefined;
+      await scene.expectRecovery();
+      expect(stored).toContain(scene.printed.key2);
     });
 
     it.each(VAULT_FAULTS)('Vault is %s', async (_name, fault, timeoutSeconds, message) => {
@@ -157,6 +167,21 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
       await Promise.all([...scenes, gateway].map((each) => each.expectRecovery()));
     });
 
+    it('watch removes no record of reads while it looks in a namespace without AppProjects', async () => {
+      const app = await rig.application('misplaced', { password: IN_VAULT });
+      const settings = {
+        argocd: { namespace: 'blue' },
+        tenancy: { mode: 'projects', serviceAccount: 'argocd/purser-{project}' },
+      };
+      const lost = await kept(startWatch(envWith(rig.watchEnv, settings), ['--interval=100ms']));
+      // A record without its Application is given ten intervals.
+      await sleep(2000);
+      expect(await app.stored()).toBeDefined();
+      expect(lost.log()).toMatch(/blue holds no AppProject.*Set argocd.namespace/);
+      lost.child.kill('SIGTERM');
+      await eventually(() => lost.child.exitCode === 0, 'watch to end');
+    });
+
     it.each(nextWays())('%s waits as long as Retry-After says, and gets past a cut answer', async (way) => {
       const relay = await faulty(rig.vault.address);
       const scene = await established(way, { reference: IN_VAULT, settings: vaultAt(relay.url) });
@@ -178,30 +203,6 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('se
       relay.fault = undefined;
       await scene.expectRecovery();
       expect(stored).toContain(scene.printed.key1);
-    });
-
-    it.each(WAYS)("%s keeps the values of a ledger's write whose answer is lost", async (way) => {
-      const { relay, env } = await faultyCluster();
-      const scene = await established(way, { env, isChart: way === 'plugin generate' });
-
-      // The connection breaks, and the server is still there.
-      let writes = 0;
-      relay.fault = (request) => (isLedgerWrite(request) && writes++ === 0 ? loseAnswer : undefined);
-      await scene.expectSuccess();
-      expect([writes, await ledgerOf(scene)]).toEqual([2, expect.stringContaining(scene.printed.key1)]);
-
-      // The server goes down with the answer.
-      scene.grow();
-      relay.fault = (request) => {
-        if (!isLedgerWrite(request)) return undefined;
-        relay.fault = ({ method }) => (method === 'PUT' ? [503] : undefined);
-        return loseAnswer;
-      };
-      scene.expectFailure(await scene.attempt(), /error\[state\]: cannot write the state .*HTTP 503/);
-      const stored = await ledgerOf(scene);
-      relay.fault = undefined;
-      await scene.expectRecovery();
-      expect(stored).toContain(scene.printed.key2);
     });
   });
 
