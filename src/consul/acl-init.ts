@@ -2,23 +2,20 @@
 import { randomUUID } from 'node:crypto';
 import { PurserError } from '../errors/error.ts';
 import { act } from './act.ts';
+import type { Means } from './bootstrap.ts';
 import { ConsulClient } from './client.ts';
 import { observe } from './observe.ts';
-import type { Access, Goal, Log } from './options.ts';
+import type { Access, Goal } from './options.ts';
 import { type Plan, plan } from './plan/plan.ts';
 import { retry } from './retry.ts';
-import type { Secrets } from './secrets.ts';
 import { anyWithLeader } from './servers.ts';
 
-export interface Job {
+export interface Job extends Means {
   goal: Goal;
   access: Access;
   /** The servers as HOST:PORT. Asked again after each failure, since servers move. */
   discover: () => Promise<string[]>;
-  secrets: Secrets;
   givenToken?: string;
-  signal: AbortSignal;
-  log: Log;
 }
 
 /** What a run would do now. Writes nothing. */
@@ -28,7 +25,7 @@ export function preview(job: Job): Promise<Plan> {
 
 /** Resolves, with the number of steps taken, once an observation shows that nothing is left to do. */
 export async function converge(job: Job): Promise<number> {
-  const { secrets, signal, log } = job;
+  const { signal, log } = job;
   let taken = 0;
   const attempt = async (): Promise<string[]> => {
     const addresses = await job.discover();
@@ -41,7 +38,7 @@ export async function converge(job: Job): Promise<number> {
       // What follows a bootstrap in a plan is a forecast, made without seeing Consul.
       for (const step of first.kind === 'bootstrap' ? [first] : plan.steps) {
         if (done.has(step.summary)) throw withoutEffect(step.summary);
-        await act(step, consul, secrets, log);
+        await act(step, consul, job);
         done.add(step.summary);
         taken++;
         log.info(`done: ${step.summary}`);

@@ -2,6 +2,7 @@
 import { deadline, pause } from '../async/time.ts';
 import { failuresOf, PurserError } from '../errors/error.ts';
 import { textAt } from '../yaml/value.ts';
+import type { Verdict } from './answers.ts';
 import { type ConsulClient, Refusal } from './client.ts';
 import { knowsToken } from './observe.ts';
 import type { Log } from './options.ts';
@@ -9,12 +10,22 @@ import type { Step } from './plan/step.ts';
 import { retry } from './retry.ts';
 import { type Secret, type Secrets, versionOf } from './secrets.ts';
 
-/** How long a token that exists only in memory is offered to Kubernetes, whatever -timeout says. */
-const STORE_SECONDS = 300;
+/** How long the token is waited for, and then offered to Kubernetes, however short -timeout is. */
+const PATIENCE_SECONDS = 300;
+/** For the requests that -timeout must not cut short. */
+const ATTEMPT_SECONDS = 15;
 /** How long a job that has lost the race waits for the winner to store the token. */
 const RIVAL_SECONDS = 5;
 const RIVAL_POLL_MS = 200;
+const CLEAR_REFUSALS: Verdict[] = ['bootstrapped', 'denied', 'acls-disabled'];
 const STOP_SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP'] as const;
+
+export interface Means {
+  secrets: Secrets;
+  /** Fires at -timeout. */
+  signal: AbortSignal;
+  log: Log;
+}
 
 /**
  * Stores a proposal first: current Consul takes it for the token, so a kill at any point loses nothing. Older
@@ -23,28 +34,39 @@ const STOP_SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP'] as const;
 export async function bootstrap(
   { name, proposed, secret: existing }: Extract<Step, { kind: 'bootstrap' }>,
   consul: ConsulClient,
-  secrets: Secrets,
-  log: Log,
+  means: Means,
 ): Promise<void> {
+  const { secrets } = means;
   const secret = existing ?? (await secrets.create({ name, values: { proposed } }));
   await secrets.update(secret, withToken(secret, 'rehearsal'), { isRehearsal: true });
 
   try {
-    await uninterrupted(async () => {
-      const signal = deadline(STORE_SECONDS);
-      const answer = await consul.until(signal).send('PUT', 'acl/bootstrap', { BootstrapSecret: proposed });
-      const token = textAt(answer, 'SecretID');
-      if (!token) throw new PurserError('unavailable', 'the bootstrap gave no token', "See the server's log.");
-      await retry(() => storeToken(secrets.until(signal), name, token).catch(notYetStored), signal, log);
-    });
+    await uninterrupted(async () => keepToken(name, await askForToken(consul, proposed), means));
   } catch (error) {
-    if (!(error instanceof Refusal && error.code !== 'unavailable')) throw error;
+    // After any other failure, the servers may have taken the proposal.
+    if (!(error instanceof Refusal && CLEAR_REFUSALS.includes(error.verdict))) throw error;
     if (error.verdict === 'bootstrapped' && (await hasRivalWon(secret, proposed, consul, secrets))) {
       throw new PurserError('unavailable', 'another job has bootstrapped the servers', 'Run the job again.');
     }
-    if (secret.values.token === undefined) await withdraw(secret, secrets);
+    // The proposal of a run that was killed may be the token of other servers than these.
+    if (!existing) await withdraw(secret, secrets);
     throw error.verdict === 'bootstrapped' ? tokenUnknown(secret, error) : error;
   }
+}
+
+async function askForToken(consul: ConsulClient, proposed: string): Promise<string> {
+  const patient = consul.until(deadline(PATIENCE_SECONDS));
+  const answer = await patient.send('PUT', 'acl/bootstrap', { BootstrapSecret: proposed }, PATIENCE_SECONDS * 1000);
+  const token = textAt(answer, 'SecretID');
+  if (token) return token;
+  throw new PurserError('unavailable', 'the bootstrap gave no token', "See the server's log.");
+}
+
+/** The token exists only in memory, so this gives up only when both its patience and -timeout are over. */
+async function keepToken(name: string, token: string, { secrets, signal, log }: Means): Promise<void> {
+  const attempt = (): Promise<void> =>
+    storeToken(secrets.until(deadline(ATTEMPT_SECONDS)), name, token).catch(notYetStored);
+  await retry(attempt, deadline(PATIENCE_SECONDS), log).catch(() => retry(attempt, signal, log));
 }
 
 /** A token that these servers do not know may be the only key to others, so it is kept beside the new one. */
@@ -71,7 +93,7 @@ function notYetStored(error: unknown): never {
 async function hasRivalWon(secret: Secret, proposed: string, consul: ConsulClient, secrets: Secrets): Promise<boolean> {
   const signal = deadline(RIVAL_SECONDS);
   // These reads follow their own clock: a short -timeout must not hide why the job cannot go on.
-  const patience = deadline(STORE_SECONDS);
+  const patience = deadline(RIVAL_SECONDS + ATTEMPT_SECONDS);
   if (await knowsToken(consul.until(patience), proposed)) return true;
   const reader = secrets.until(patience);
   while (!signal.aborted) {

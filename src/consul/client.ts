@@ -59,8 +59,13 @@ export class ConsulClient {
     }
   }
 
-  async send(method: HttpRequest['method'], path: string, body?: Value): Promise<Value | undefined> {
-    const { status, json, text } = await this.#exchange(method, path, body);
+  async send(
+    method: HttpRequest['method'],
+    path: string,
+    body?: Value,
+    timeoutMs = REQUEST_TIMEOUT_MS,
+  ): Promise<Value | undefined> {
+    const { status, json, text } = await this.#exchange(method, path, body, timeoutMs);
     // A page that passed for an empty answer would have the job create everything anew.
     const isJson = json !== undefined || (method !== 'GET' && text === '');
     if (status === 200 && isJson) return json;
@@ -69,12 +74,17 @@ export class ConsulClient {
     throw new Refusal(judge(status, text), message);
   }
 
-  async #exchange(method: HttpRequest['method'], path: string, json?: Value): Promise<WholeResponse> {
+  async #exchange(
+    method: HttpRequest['method'],
+    path: string,
+    json: Value | undefined,
+    timeoutMs: number,
+  ): Promise<WholeResponse> {
     const { isHttps, ca, serverName } = this.access;
     const http = new HttpClient('Consul', { tls: { ca, servername: serverName }, maxConnections: 1 });
     const url = new URL(`${isHttps ? 'https' : 'http'}://${this.address}/v1/${path}`);
     const request = new AbortController();
-    const timer = setTimeout(() => request.abort(), REQUEST_TIMEOUT_MS);
+    const timer = setTimeout(() => request.abort(), timeoutMs);
     const listener = addAbortListener(this.signal, () => request.abort());
     try {
       const headers = { 'X-Consul-Token': this.token };

@@ -33,6 +33,10 @@ test('the client token is on by default, and the old alias means the auth method
   });
 });
 
+test("a prefix may hold dots, as a Helm release's name may", () => {
+  expect(complaint('-resource-prefix=eu.prod-consul')).toBe('');
+});
+
 test.each([
   ['-enable-namespaces', '-enable-namespaces is for Consul Enterprise'],
   ['--sync-k8s-namespace-mirroring-prefix=hunter2', '-sync-k8s-namespace-mirroring-prefix is for Consul Enterprise'],
@@ -45,6 +49,8 @@ test.each([
   ['-timeout', 'needs a value'],
   ['-resource-prefix=', 'is required'],
   ['-resource-prefix=a/b', 'may hold only'],
+  ['-resource-prefix=a.b -create-inject-token', 'a dot'],
+  ['-bootstrap-token-file=0b1f6c1e-1111-2222-3333-444455556666', 'takes a file, not a token'],
   ['-server-port=0', 'from 1 to 65535'],
   ['-consul-ca-cert=ca.pem', 'need -use-https'],
   ['-use-https -consul-ca-cert=package.json', 'no valid PEM certificate'],

@@ -4,18 +4,22 @@ import { PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/repository.ts';
 import { decodeFile } from '../yaml/text.ts';
 import { COMPONENT_FLAGS, type Flags, type Valued } from './flags.ts';
+import { isUuid } from './names.ts';
 import { type Access, COMPONENTS, type Goal, type TokenSource } from './options.ts';
 
 const IN_CLUSTER_HOST = 'https://kubernetes.default.svc';
-/** What Kubernetes allows in the name of a Secret, and Consul in that of an auth method. */
-const NAME = /^[a-z\d]([a-z\d-]{0,98}[a-z\d])?$/;
+const LABEL = /^[a-z\d]([a-z\d-]{0,98}[a-z\d])?$/;
 
 export function goalOf({ switches, values }: Flags): Omit<Goal, 'namespace'> {
-  const prefix = values['resource-prefix'];
+  const { 'resource-prefix': prefix, 'k8s-namespace': namespace } = values;
   if (!prefix) throw wrongUse('-resource-prefix is required');
-  for (const flag of ['resource-prefix', 'k8s-namespace'] as const) {
-    if (!NAME.test(values[flag] ?? prefix)) throw wrongUse(`-${flag} may hold only a-z, 0-9 and inner dashes`);
+  if (!prefix.split('.').every((label) => LABEL.test(label))) {
+    throw wrongUse('-resource-prefix may hold only a-z, 0-9, and inner dashes and dots');
   }
+  if (prefix.includes('.') && switches['create-inject-auth-method']) {
+    throw wrongUse('-resource-prefix has a dot, which Consul refuses in the name of an auth method');
+  }
+  if (namespace && !LABEL.test(namespace)) throw wrongUse('-k8s-namespace may hold only a-z, 0-9 and inner dashes');
   return {
     prefix,
     components: COMPONENTS.filter((component) => switches[COMPONENT_FLAGS[component]] ?? component === 'client'),
@@ -51,6 +55,8 @@ function tokenSource(
 ): TokenSource | undefined {
   const [file, reference] = [values[`${name}-file`], values[name]];
   if (file && reference) throw wrongUse(`-${name} and -${name}-file exclude each other`);
+  // The message for a missing file would quote it.
+  if (file && isUuid(file)) throw wrongUse(`-${name}-file takes a file, not a token`);
   if (file) return { flag: `-${name}-file`, file };
   if (reference) return { flag: `-${name}`, reference };
   // A template that left it empty must not have the job bootstrap servers that belong to someone else.

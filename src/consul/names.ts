@@ -44,6 +44,11 @@ export function serverTokenDescription(node: string, installed?: { address: stri
   return `Agent token of server ${node} ${MARK}${receipt}`;
 }
 
+/** Whether a job made the token, for any Secret or server. A token that was handed over has other words. */
+export function isMadeByJob(token: Value): boolean {
+  return isOurs(token) && /^(Token in Secret|Agent token of server) /.test(descriptionOf(token));
+}
+
 export function installedAt(address: string): string {
   return `, installed at ${address} as of `;
 }

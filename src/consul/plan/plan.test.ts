@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { PurserError } from '../../errors/error.ts';
-import { accessorOf, MARK, serverAccessor, serverTokenDescription } from '../names.ts';
+import { accessorOf, MARK, serverAccessor, serverTokenDescription, tokenDescription } from '../names.ts';
 import type { Observed } from '../observed.ts';
 import type { Goal } from '../options.ts';
 import { wantedPolicies } from '../policies.ts';
@@ -54,6 +54,7 @@ const SETTLED: Observed = {
 
 const planFor = (changes: object, goal = {}) => plan({ ...GOAL, ...goal }, { ...SETTLED, ...changes }, () => DRAWN);
 const client = (component: object) => ({ components: new Map([['client', component]]) });
+const borrowed = (Description: string) => client({ stored: STORED, token: { ...TOKEN, Description, Policies: [] } });
 const policy = (changes: object) => ({
   policies: new Map([...SETTLED.policies, ['client-token', { ...POLICIES[1], ...changes }]]),
 });
@@ -77,6 +78,9 @@ describe('the findings', () => {
     ['a hidden SecretID', client({ token: { ...TOKEN, SecretID: '<hidden>' } }), ['conflict']],
     ['our token without its policy', client({ stored: STORED, token: { ...TOKEN, Policies: [] } }), ['add policy']],
     ['a foreign token without it', client({ stored: STORED, token: {} }), ['notice']],
+    ["another Secret's token without it", borrowed(tokenDescription(GOAL, 'mesh-gateway', 'dc1')), ['notice']],
+    ["a server's token without it", borrowed(AGENT.Description), ['notice']],
+    ["this Secret's token without it", borrowed(tokenDescription(GOAL, 'client', 'dc1')), ['add policy']],
     ['our policy with other rules', policy({ Rules: '' }), ['update policy']],
     ['our policy of another datacenter', policy({ Datacenters: ['dc2'] }), ['conflict']],
     ['an equal foreign policy', policy({ Description: '', Rules: POLICIES[1].Rules.replaceAll('\n', ' ') }), []],
@@ -86,6 +90,8 @@ describe('the findings', () => {
       ['conflict'],
     ],
     ['a policy of consul-k8s', policy({ Description: 'client-token Token Policy', Rules: '' }), ['notice']],
+    ['one for all datacenters', policy({ Description: 'client-token Token Policy', Datacenters: [] }), ['notice']],
+    ['one for another', policy({ Description: 'client-token Token Policy', Datacenters: ['dc2'] }), ['conflict']],
     ['a new server', { servers: [SERVER] }, ['create the agent', 'install', 'record']],
     ['a restarted server', { servers: [{ ...SERVER, incarnation: '2', token: AGENT }] }, ['install', 'record']],
     ['a new server that is down', silent(false), ['wait']],

@@ -8,11 +8,11 @@ export function planPolicy({ name, rules, datacenters }: Policy, existing: Value
   const body = { Name: name, Rules: rules, Datacenters: datacenters };
   if (!existing) return [put(`create policy ${name}`, 'acl/policy', { ...body, Description: `${name} ${MARK}` })];
 
-  const hasSameScope = listAt(existing, 'Datacenters').join() === datacenters.join();
+  const scope = listAt(existing, 'Datacenters');
+  const hasSameScope = scope.join() === datacenters.join();
   if (hasSameScope && withoutLayout(textAt(existing, 'Rules') ?? '') === withoutLayout(rules)) return [];
   if (isOurs(existing)) {
     // Only a secondary datacenter that is run as a primary finds this, and would take the primary's rights away.
-    const scope = listAt(existing, 'Datacenters');
     if (datacenters.length > 0 && scope.length > 0 && !datacenters.some((each) => scope.includes(each))) {
       const next = 'In a secondary datacenter, pass -acl-replication-token-file.';
       return [conflict(`policy ${name} belongs to the datacenter ${scope.join(', ')}`, next)];
@@ -20,8 +20,9 @@ export function planPolicy({ name, rules, datacenters }: Policy, existing: Value
     const Description = descriptionOf(existing);
     return [put(`update policy ${name}`, `acl/policy/${existing.ID}`, { ...body, Description })];
   }
-  if (isFromConsulK8s(existing) && hasSameScope) {
-    return [notice(`policy ${name} is from consul-k8s and has other rules; it is used as it is. ${HOW_TO_HAND_OVER}`)];
+  // A policy for all datacenters gives a local token no more than one for its own.
+  if (isFromConsulK8s(existing) && (hasSameScope || scope.length === 0)) {
+    return [notice(`policy ${name} is from consul-k8s and differs; it is used as it is. ${HOW_TO_HAND_OVER}`)];
   }
   // A token with this policy would have rights that nobody meant it to have.
   return [conflict(`policy ${name} has other rules or datacenters, and Purser did not create it`)];

@@ -3,6 +3,8 @@ import {
   ANONYMOUS_ACCESSOR,
   ANONYMOUS_POLICY,
   accessorOf,
+  descriptionOf,
+  isMadeByJob,
   isOurs,
   isUuid,
   policyName,
@@ -19,6 +21,7 @@ export function planComponent(goal: Goal, component: Component, observed: Observ
   const { stored, token } = observed.components.get(component) ?? {};
   const name = secretName(goal, component);
   const policy = policyName(goal, component, observed.datacenter);
+  const description = tokenDescription(goal, component, observed.datacenter);
   const secret = stored ?? textAt(token, 'SecretID') ?? draw();
   const store = (summary: string): Step[] =>
     stored ? [] : [{ kind: 'secret', summary, secret: { name, values: { token: secret } } }];
@@ -32,7 +35,7 @@ export function planComponent(goal: Goal, component: Component, observed: Observ
     const body = {
       AccessorID: accessorOf(secret),
       SecretID: secret,
-      Description: tokenDescription(goal, component, observed.datacenter),
+      Description: description,
       Policies: [{ Name: policy }],
       Local: isLocal(component),
     };
@@ -42,6 +45,10 @@ export function planComponent(goal: Goal, component: Component, observed: Observ
   const restore = store(`restore Secret ${name} from Consul`);
   if (hasPolicy(token, policy)) return restore;
   if (!isOurs(token)) return [notice(`the token in Secret ${name} lacks the policy ${policy}. ${HOW_TO_HAND_OVER}`)];
+  // Whoever else holds a copied token would gain the policy too.
+  if (isMadeByJob(token) && descriptionOf(token) !== description) {
+    return [notice(`the token in Secret ${name} was made for another use, and is not given the policy ${policy}`)];
+  }
   const path = `acl/token/${token.AccessorID}`;
   return [...restore, put(`add policy ${policy} to the ${component} token`, path, withPolicy(token, policy))];
 }
