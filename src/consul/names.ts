@@ -1,6 +1,6 @@
 // What the job's objects are called, and how it knows them again. Changing any of this disowns what is deployed.
 import { createHash, createHmac } from 'node:crypto';
-import { textAt, type Value } from '../yaml/value.ts';
+import { textAt, type Value, type ValueMap } from '../yaml/value.ts';
 import type { Component, Goal } from './options.ts';
 
 /** A Consul object is Purser's if its description holds this. */
@@ -16,6 +16,11 @@ export function descriptionOf(object: Value | undefined): string {
 
 export function isOurs(object: Value | undefined): boolean {
   return descriptionOf(object).includes(MARK);
+}
+
+/** The oldest first. */
+export function byAge(objects: readonly ValueMap[]): ValueMap[] {
+  return objects.toSorted((a, b) => Number(a.CreateIndex) - Number(b.CreateIndex));
 }
 
 export function secretName({ prefix }: Goal, name: Component | 'bootstrap'): string {

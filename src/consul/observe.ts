@@ -4,7 +4,7 @@ import { PurserError } from '../errors/error.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap } from '../yaml/value.ts';
 import type { ConsulClient } from './client.ts';
 import { checkToken } from './given-token.ts';
-import { ANONYMOUS_ACCESSOR, authMethodName, descriptionOf, secretName, tokenDescription } from './names.ts';
+import { ANONYMOUS_ACCESSOR, authMethodName, byAge, descriptionOf, secretName, tokenDescription } from './names.ts';
 import type { Management, Observed, ObservedComponent } from './observed.ts';
 import type { Component, Goal } from './options.ts';
 import { needsAnonymousPolicy, wantedPolicies } from './policies.ts';
@@ -45,8 +45,9 @@ export async function observe(goal: Goal, surroundings: Surroundings): Promise<O
     const secret = stored.get(component);
     if (secret) return { stored: secret, token: await find('acl/token/self', consul.as(secret)) };
     const description = tokenDescription(goal, component, datacenter);
-    const earlier = (await allTokens()).find((token) => descriptionOf(token) === description);
-    return { token: earlier && (await find(`acl/token/${earlier.AccessorID}`)) };
+    // A value that was replaced in the Secret, perhaps because it leaked, must not come back.
+    const newest = byAge((await allTokens()).filter((token) => descriptionOf(token) === description)).at(-1);
+    return { token: newest && (await find(`acl/token/${newest.AccessorID}`)) };
   };
 
   const hasServers = management.state !== 'given';

@@ -161,10 +161,7 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
       const { consul, tap, job, server, state } = await scene(context, `killed-${release.replace('.', '')}`);
       const answer = release === 'current' ? asCurrentConsul : passOn;
       // The releases part ways only over the bootstrap, so one of them goes through the other writes.
-      const args = [
-        server,
-        ...(release === 'current' ? [] : ['-create-mesh-gateway-token', '-allow-dns', ...withLogins()]),
-      ];
+      const args = [server, ...(release === 'current' ? [] : ['-allow-dns', ...withLogins()])];
       let [countdown, child, lastWrite] = [0, undefined as ChildProcess | undefined, ''];
       const killing = (handle) => async (request, forward) => {
         const response = await handle(request, forward);
@@ -187,7 +184,7 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
       await renew();
       await job.succeed(args);
       const [expected, writes] = [await outcome(), tap.writes.length + job.tap.writes.length];
-      expect(writes).toBe(release === 'current' ? 11 : 19);
+      expect(writes).toBe(release === 'current' ? 11 : 16);
       const lost = [];
       for (let count = 1; count <= (release === 'current' ? 5 : writes); count++) {
         await renew();
@@ -385,6 +382,15 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     await job.deleteSecret('consul-enterprise-license-acl-token');
     await job.succeed(args);
     expect([await state(), await job.tokens()]).toEqual([before, tokens]);
+
+    // Consul lists tokens by id, so the replaced ones are first and last.
+    const { Description } = await self('client');
+    const make = (AccessorID: string) => consul.root('PUT', 'acl/token', { AccessorID, Description });
+    for (const start of ['00000001', 'ffffffff']) await make(start + randomUUID().slice(8));
+    const newest = await make(randomUUID());
+    await job.deleteSecret('consul-client-acl-token');
+    await job.succeed(args);
+    expect((await job.tokens()).client).toBe(newest.SecretID);
   });
 
   for (const [release, answer] of Object.entries({ old: passOn, current: asCurrentConsul })) {

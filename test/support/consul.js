@@ -1,8 +1,8 @@
 // Real Consul servers on loopback, and relays that watch, kill or rewrite what passes between them and Purser.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer, request as httpRequest } from 'node:http';
-import { request as httpsRequest } from 'node:https';
+import { Agent, createServer, request as httpRequest } from 'node:http';
+import { Agent as HttpsAgent, request as httpsRequest } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -18,7 +18,7 @@ process.setMaxListeners(30);
 function call(url, { body, ...options }) {
   return new Promise((resolve, reject) => {
     const headers = { ...options.headers, 'content-length': Buffer.byteLength(body ?? '') };
-    const outgoing = (url.startsWith('https') ? httpsRequest : httpRequest)(url, { ...options, headers, agent: false });
+    const outgoing = (url.startsWith('https') ? httpsRequest : httpRequest)(url, { agent: false, ...options, headers });
     outgoing.on('response', (response) =>
       text(response).then((answer) => resolve({ status: response.statusCode, body: answer }), reject),
     );
@@ -142,7 +142,8 @@ export async function aclState(consul, token, secrets = {}) {
  * to hang up. `tap.writes` lists what was not a GET.
  */
 export async function startTap(target, tls = {}) {
-  const forward = ({ path, ...request }) => call(target + path, { ...tls, ...request });
+  const agent = new (target.startsWith('https') ? HttpsAgent : Agent)({ keepAlive: true, ...tls });
+  const forward = ({ path, ...request }) => call(target + path, { agent, ...request });
   const server = createServer(async (incoming, response) => {
     const { host: _host, ...headers } = incoming.headers;
     try {

@@ -1,6 +1,6 @@
 import { PurserError } from '../../errors/error.ts';
 import { mapAt, textAt, type ValueMap } from '../../yaml/value.ts';
-import { authMethodName, descriptionOf, isOurs, MARK, reviewerName } from '../names.ts';
+import { authMethodName, byAge, descriptionOf, isOurs, MARK, reviewerName } from '../names.ts';
 import type { Observed } from '../observed.ts';
 import type { Goal } from '../options.ts';
 import { conflict, HOW_TO_HAND_OVER, isFromConsulK8s } from './foreign.ts';
@@ -70,7 +70,7 @@ function planRule(method: string, selector: string, rules: readonly ValueMap[]):
   }
 
   // Consul picks a rule's id, so racing jobs make one each. All agree to keep the oldest.
-  const [kept, ...duplicates] = rules.filter(isOurs).sort((a, b) => Number(a.CreateIndex) - Number(b.CreateIndex));
+  const [kept, ...duplicates] = byAge(rules.filter(isOurs));
   if (!kept) {
     const body = { ...wanted, Description: `Service identities ${MARK}` };
     return foreign.some(isWanted) ? [] : [put(`create ${title}`, 'acl/binding-rule', body)];
