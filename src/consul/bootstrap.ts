@@ -4,7 +4,7 @@ import { failuresOf, PurserError } from '../errors/error.ts';
 import { textAt } from '../yaml/value.ts';
 import type { Verdict } from './answers.ts';
 import { type ConsulClient, Refusal } from './client.ts';
-import { knowsToken } from './observe.ts';
+import { knowsToken } from './known-token.ts';
 import type { Log } from './options.ts';
 import type { Step } from './plan/step.ts';
 import { retry } from './retry.ts';

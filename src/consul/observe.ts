@@ -4,6 +4,7 @@ import { PurserError } from '../errors/error.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap } from '../yaml/value.ts';
 import type { ConsulClient } from './client.ts';
 import { checkToken } from './given-token.ts';
+import { knowsToken, tryGivenToken } from './known-token.ts';
 import { ANONYMOUS_ACCESSOR, authMethodName, byAge, descriptionOf, secretName, tokenDescription } from './names.ts';
 import type { Management, Observed, ObservedComponent } from './observed.ts';
 import type { Component, Goal } from './options.ts';
@@ -69,16 +70,10 @@ export async function observe(goal: Goal, surroundings: Surroundings): Promise<O
   };
 }
 
-/** `token/self` would not do: a secondary datacenter answers it only from what it has replicated. */
-export async function knowsToken(consul: ConsulClient, token: string): Promise<boolean> {
-  return (await consul.as(token).find('acl/policies')) !== undefined;
-}
-
 async function observeManagement(goal: Goal, { consul, secrets, givenToken }: Surroundings): Promise<Management> {
   if (givenToken !== undefined) {
-    if (await knowsToken(consul, givenToken)) return { state: 'given', token: givenToken };
-    const next = 'Pass the SecretID of a token of this cluster. To have new servers bootstrapped, pass no token.';
-    throw new PurserError('denied', 'Consul does not know the token that was given', next);
+    await tryGivenToken(consul, givenToken, goal.isSecondary);
+    return { state: 'given', token: givenToken };
   }
   const secret = await secrets.get(secretName(goal, 'bootstrap'));
   if (!secret) return { state: 'none' };
