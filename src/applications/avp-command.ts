@@ -1,6 +1,7 @@
 // The arguments that an AVP plugin's shell script gives to Helm.
 import { PurserError } from '../errors/error.ts';
-import type { AvpSetup } from './avp.ts';
+import { scalars } from '../yaml/value.ts';
+import type { AvpSetup, Definition } from './avp.ts';
 import { scriptOf } from './plugin-command.ts';
 import type { Plugin } from './setup.ts';
 
@@ -14,7 +15,7 @@ export interface HelmCommand {
   used: Set<string>;
 }
 
-const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =]\S+`;
+const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =](?!-)\S+`;
 const AVP_FLAGS = String.raw`(?:${SETTINGS_FLAG}|\s+--[\w-]+)*`;
 const INTO_AVP = `(?:argocd-vault-plugin|purser) generate${AVP_FLAGS}`;
 const FETCH = String.raw`helm (?:dep\w* (?:build|up)|repo (?:add|up)|registry login)[^;&|\n]*(?:\|\| true *)?`;
@@ -26,21 +27,28 @@ const SCRIPTS = {
   helm: String.raw`helm template\s([^|;&\n\x60]*)\|\s*${INTO_AVP}\s+-`,
 };
 const WORD = /<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)|(?:"[^"]*"|[^\s"])+/g;
-const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^}]*))?\}/g;
+const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^{}]*))?\}/g;
+
+export function definitionOf(plugin: Plugin): Definition {
+  const discovers = !plugin.isLegacy && [...scalars(plugin.spec.at('discover').value ?? null)].some(([, leaf]) => leaf);
+  return { name: plugin.name, script: tidy(effectiveScript(plugin)), discovers };
+}
 
 /** A plugin's `generate`, after its `init` if that may change what is rendered. */
-export function effectiveScript({ spec }: Plugin): string {
+function effectiveScript({ spec }: Plugin): string {
   const [init, generate] = [scriptOf(spec.at('init')), scriptOf(spec.at('generate'))];
-  return new RegExp(String.raw`^${PREAMBLE}\s*$`).test(`${tidy(init)}\n`) ? generate : `${init}\n${generate}`;
+  return new RegExp(String.raw`^\n?${PREAMBLE}$`).test(`${tidy(init)}\n`) ? generate : `${init}\n${generate}`;
 }
 
 /** Whether the script names a file or a Secret with AVP's settings. */
 export function namesSettings({ script = '' }: AvpSetup): boolean {
-  return new RegExp(String.raw`\bgenerate\b.*${SETTINGS_FLAG}`, 's').test(tidy(script));
+  const [, ...afterGenerate] = tidy(script).split(/\bgenerate\b/);
+  return new RegExp(String.raw`(?<!\s)${SETTINGS_FLAG}`).test(afterGenerate.join(''));
 }
 
 /** Refuses a script that does more than AVP's manual shows. Returns Helm's arguments, if it runs Helm. */
-export function checkScript({ type = 'files', script, isChained }: AvpSetup): string | undefined {
+export function checkScript({ type = 'files', script, isChained, rivals }: AvpSetup): string | undefined {
+  if (rivals) throw ambiguous(rivals);
   if (isChained) throw unknownScript();
   if (script === undefined) return undefined;
   const match = new RegExp(`^${PREAMBLE}${SCRIPTS[type]}${AVP_FLAGS}$`).exec(tidy(script));
@@ -74,7 +82,7 @@ export function helmCommandOf(setup: AvpSetup, valueFor: (name: string) => strin
 /** Without comment lines and continued lines. */
 function tidy(script: string): string {
   return script
-    .replace(/^\s*#.*\n/gm, '')
+    .replace(/(?<![^\n])[ \t]*#[^\n]*\n/g, '')
     .replaceAll('\\\n', ' ')
     .trim();
 }
@@ -83,6 +91,20 @@ function usualArguments(names: readonly string[]): string {
   const spelling = (name: string): string => names.find((each) => each.toUpperCase() === name) ?? name;
   const values = `-f <(echo "$ARGOCD_ENV_${spelling('HELM_VALUES')}")`;
   return `$ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE $ARGOCD_ENV_${spelling('HELM_ARGS')} ${values} .`;
+}
+
+function ambiguous(names: readonly string[]): PurserError {
+  return names.length > 1
+    ? new PurserError(
+        'input',
+        `the plugins ${names.join(' and ')} run different commands, and either may discover the source`,
+        'Name the one that renders it today in plugin.name, and run again.',
+      )
+    : new PurserError(
+        'input',
+        `the paths define the plugin ${names[0]} more than once, with different commands`,
+        "Give only the definition of this Application's Argo CD, and run again.",
+      );
 }
 
 function unknownScript(): PurserError {

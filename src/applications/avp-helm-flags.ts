@@ -48,7 +48,7 @@ export function readHelmFlags(words: readonly Word[]): HelmBlock {
     throw new PurserError(
       'input',
       'Helm is given words that belong to no flag; the shell splits HELM_ARGS at every space, also between quotes',
-      'Move values with spaces into HELM_VALUES or a value file, and run again.',
+      'Move values with spaces into a value file of the repository, name it with -f, and run again.',
     );
   }
   refuseOverlaps(block);
@@ -124,6 +124,6 @@ function unsupported(problem: string): PurserError {
   return new PurserError(
     'input',
     `in Helm's arguments, ${problem}`,
-    'Say it with value files of the repository or HELM_VALUES, and run again. Or keep the plugin: see docs/avp.md.',
+    'Say it with value files, each named with -f and its path from the chart, and run again. Or keep the plugin: see docs/avp.md.',
   );
 }

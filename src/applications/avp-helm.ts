@@ -1,6 +1,6 @@
 // From an AVP set-up for Helm to the `helm:` block that renders the same.
 import { PurserError } from '../errors/error.ts';
-import { BUILD_VARIABLE, replaceVariables } from '../handover/build-variables.ts';
+import { BUILD_VARIABLE, refOf, replaceVariables } from '../handover/build-variables.ts';
 import type { HelmBlock } from '../handover/helm-block.ts';
 import type { Environment } from '../process/run.ts';
 import { mapStrings, type Value } from '../yaml/value.ts';
@@ -13,7 +13,12 @@ export interface AvpHelm {
   /** The names in `plugin.env` that `block` stands for. */
   used: ReadonlySet<string>;
   notes: string[];
+  /** Nothing tells which namespace Helm took, and `block` leaves it to the destination. */
+  lacksNamespace: boolean;
 }
+
+/** The `$values` of `-f $values/a.yaml`. */
+const REF_OF_FILE = /(?<=(?:-f|--values)[ =]?|\.ya?ml,)\$?(\$[\w-]+)(?=\/)/g;
 
 /**
  * `variables` are the build variables that the Application itself fixes. In an ApplicationSet's template, `{{ }}` is
@@ -21,12 +26,12 @@ export interface AvpHelm {
  */
 export function readAvpHelm(setup: AvpSetup, variables: Environment, isTemplate = false): AvpHelm {
   const notes = new Set<string>();
-  const actions: string[] = [];
+  const kept: string[] = [];
+  const mask = (text: string): string => `\ue000${kept.push(text) - 1}\ue001`;
   const { words, used } = helmCommandOf(setup, (name) => {
     const text = setup.env.get(name) ?? '';
-    const masked = isTemplate
-      ? text.replace(/\{\{.*?\}\}/gs, (action) => `\ue000${actions.push(action) - 1}\ue001`)
-      : text;
+    let masked = isTemplate ? replaceActions(text, mask) : text;
+    if (/ARGS/i.test(name)) masked = masked.replace(REF_OF_FILE, (all, ref) => (refOf(`${ref}/`) ? mask(ref) : all));
     return withoutUnknownVariables(masked, () =>
       notes.add(`Argo CD drops each $NAME that it does not know from ${name}, so the result lacks it too`),
     );
@@ -34,11 +39,14 @@ export function readAvpHelm(setup: AvpSetup, variables: Environment, isTemplate 
   if (words.some((word) => typeof word === 'string' && /["']/.test(word)))
     notes.add("the shell leaves the quotes in Helm's arguments where they are, so they stay part of the values");
 
-  const { releaseName, namespace, kubeVersion, apiVersions, values, ...rest } = readHelmFlags(words);
-  if (namespace === undefined) {
-    const message = "the plugin's command gives Helm no namespace, so the chart sees the sidecar's or `default`";
-    throw new PurserError('input', message, 'Add `-n $ARGOCD_APP_NAMESPACE` there, check the diff, and run again.');
-  }
+  const {
+    releaseName,
+    namespace = setup.helmNamespace,
+    kubeVersion,
+    apiVersions,
+    values,
+    ...rest
+  } = readHelmFlags(words);
   // Argo CD expands variables only in paths and in the values of parameters.
   const fixed = (text: string | undefined, byDefault?: string): string | undefined =>
     text === undefined || text.replace(/^\$\{(\w+)\}$/, '$$$1') === `$${byDefault}`
@@ -53,8 +61,19 @@ export function readAvpHelm(setup: AvpSetup, variables: Environment, isTemplate 
     values: fixed(values),
   };
   if (/\$\{?KUBE_/.test(JSON.stringify(rest))) throw unknownVariable('KUBE_VERSION');
-  const unmask = (text: string): string => text.replace(/\ue000(\d+)\ue001/g, (_mask, index) => actions[index] ?? '');
-  return { block: mapStrings(block as Value, unmask) as HelmBlock, used, notes: [...notes] };
+  const unmask = (text: string): string => text.replace(/\ue000(\d+)\ue001/g, (_mask, index) => kept[index] ?? '');
+  return {
+    block: mapStrings(block as Value, unmask) as HelmBlock,
+    used,
+    notes: [...notes],
+    lacksNamespace: namespace === undefined,
+  };
+}
+
+function replaceActions(text: string, replace: (action: string) => string): string {
+  // Beyond the last `}}`, each `{{` would search the rest of the text in vain.
+  const end = text.includes('}}') ? text.lastIndexOf('}}') + 2 : 0;
+  return text.slice(0, end).replace(/\{\{.*?\}\}/gs, replace) + text.slice(end);
 }
 
 function withoutUnknownVariables(text: string, onDrop: () => void): string {

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it } from 'vitest';
 import { type AvpSetup, recogniseAvp } from './avp.ts';
-import { checkScript, helmCommandOf } from './avp-command.ts';
+import { checkScript, helmCommandOf, namesSettings } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
 
 const VARIABLES = { ARGOCD_APP_NAME: 'shop', ARGOCD_APP_NAMESPACE: 'prod' };
@@ -34,12 +34,12 @@ describe('recognising AVP', () => {
   );
 
   it('goes by the definition where there is one', () => {
-    const scripts = new Map([
-      ['secrets', 'kustomize build . | argocd-vault-plugin generate -'],
-      ['avp', 'helmfile template'],
-    ]);
-    expect(recogniseAvp({ plugin: { name: 'secrets' } }, { scripts })?.type).toBe('kustomize');
-    expect(recogniseAvp({ plugin: { name: 'avp' } }, { scripts })).toBeUndefined();
+    const definitions = [
+      { name: 'secrets', script: 'kustomize build . | argocd-vault-plugin generate -', discovers: false },
+      { name: 'avp', script: 'helmfile template', discovers: false },
+    ];
+    expect(recogniseAvp({ plugin: { name: 'secrets' } }, { definitions })?.type).toBe('kustomize');
+    expect(recogniseAvp({ plugin: { name: 'avp' } }, { definitions })).toBeUndefined();
   });
 
   it.each([
@@ -49,6 +49,20 @@ describe('recognising AVP', () => {
   ])('refuses the script %s', (script) => {
     expect(() => checkScript(helmWith({}, script))).toThrow('does more than');
   });
+});
+
+// A pattern that backtracks takes minutes on these.
+it('reads long, odd text', () => {
+  const long = (text: string) => text.repeat(400_000);
+  for (const script of [
+    `a${long('\n')}b`,
+    `generate${long(' ')}b`,
+    `argocd-vault-plugin generate${' --secret-name'.repeat(60)} |`,
+  ]) {
+    expect(() => checkScript({ ...helmWith({}, script), type: 'files' })).toThrow('does more than');
+    expect(namesSettings(helmWith({}, script))).toBe(script.includes('--secret-name'));
+  }
+  expect(readAvpHelm(helmWith({ HELM_VALUES: long('{{') }), VARIABLES, true).block.values).toBe(long('{{'));
 });
 
 describe("Helm's arguments", () => {

@@ -12,6 +12,7 @@ import { withDependencies } from '../sources/helm/dependencies.ts';
 import { allowedRemotes, secretsIn } from '../tenancy/policy.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+import { Revisions } from './render-revision.ts';
 
 export interface CheckoutOptions {
   /** The programs, the chart repositories and the defaults for options. Stores, clusters and state are never used. */
@@ -29,6 +30,7 @@ export class Checkout implements Disposable {
   readonly #repository: Repository;
   readonly #pullsCharts: boolean;
   readonly #charts = new Map<string, Promise<Repository>>();
+  readonly #revisions = new Revisions((...args) => this.#git(...args));
   readonly #remotes = once(async () => (await this.#git('remote', '-v'))?.match(/(?<=\t)\S+/g) ?? []);
 
   constructor(root: string, { settings = {}, env, pullsCharts = false }: CheckoutOptions) {
@@ -57,11 +59,11 @@ export class Checkout implements Disposable {
     const { root, rootHint } = this.#repository;
     const directory = this.#repository.locate(path);
     if (!statSync(directory, { throwIfNoEntry: false })?.isDirectory())
-      throw notAtHand(`the checkout has no folder ${path}`);
-    // A branch is what the working tree will become. A tag or a commit stays what it is.
-    const pinned = /^[0-9a-f]{7,40}$/.test(revision) ? revision : `refs/tags/${revision}`;
-    if (await this.#git('diff-tree', '-r', '--name-only', pinned, 'HEAD', '--', path || '.'))
-      throw notAtHand(`the checkout differs from the revision ${revision}`);
+      throw notAtHand(
+        `the checkout has no folder ${path}`,
+        "Correct the source's path, or give --repo the root of its checkout.",
+      );
+    await this.#revisions.check(source);
     return new Repository(root, directory, false, rootHint);
   }
 
@@ -122,13 +124,14 @@ function identityOf(url: string): string {
     .toLowerCase()
     .replace(/^([a-z+]+:\/\/)?([^/@]*@)?/, '')
     .replace(/^([^/:]+):(\d+\/)?/, '$1/')
-    .replace(/(\.git)?\/*$/, '');
+    .replace(/(?<!\/)\/+$/, '')
+    .replace(/\.git$/, '');
 }
 
 function shown(url: string): string {
   return url.replace(/\/\/[^/]*@/, '//');
 }
 
-function notAtHand(message: string): PurserError {
-  return new PurserError('input', message, 'Give --repo a checkout of that source.');
+function notAtHand(message: string, next = 'Give --repo a checkout of that source.'): PurserError {
+  return new PurserError('input', message, next);
 }

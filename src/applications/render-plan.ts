@@ -12,7 +12,7 @@ import { formatJson } from '../yaml/json.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { decodeFile } from '../yaml/text.ts';
 import { listAt, mapAt, mergeMaps, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
-import { recogniseAvp } from './avp.ts';
+import { type AvpClues, recogniseAvp } from './avp.ts';
 import { checkScript } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
 import type { Checkout } from './render-checkout.ts';
@@ -26,15 +26,13 @@ export interface Plan {
   kustomize?: ValueMap;
 }
 
-export interface PlanContext {
+export interface PlanContext extends AvpClues {
   folder: Repository;
   variables: Environment;
   /** The name of Purser's plugin. */
   plugin: string;
   /** Whether AVP's sidecar is installed, and discovers a source without a block. */
   avpDiscovers?: boolean;
-  /** The `generate` commands of the plugins whose definitions are known, by name. */
-  scripts?: ReadonlyMap<string, string>;
 }
 
 export function planOf(written: ValueMap, context: PlanContext): Plan {
@@ -55,7 +53,9 @@ export function planOf(written: ValueMap, context: PlanContext): Plan {
   const avp = blocks[0] === 'plugin' || context.avpDiscovers ? recogniseAvp(source, context) : undefined;
   if (avp) {
     checkScript(avp);
-    const parameters = avp.type === 'helm' ? parametersOf(readAvpHelm(avp, variables).block) : {};
+    const parameters: Parameters = avp.type === 'helm' ? parametersOf(readAvpHelm(avp, variables).block) : {};
+    if (parameters.valueFiles?.some(refOf))
+      throw cannotRender("Argo CD hands argocd-vault-plugin no file of another source, so today's render is not known");
     return { renderer: 'avp', type: avp.type ?? detected, parameters };
   }
   if (blocks[0] === 'plugin')
@@ -79,7 +79,7 @@ export async function withRefFiles(
     const ref = refOf(entry);
     if (ref === undefined) return [entry];
     const source = listAt(spec, 'sources').find((each) => textAt(each, 'ref') === ref);
-    if (!source) throw cannotRender(`${entry} names a source that the Application does not have`);
+    if (!source) throw unknownRef(entry);
     const folder = await checkout.folderOf({ ...mapAt(source), path: '' }, spec);
     const path = expandBuildVariables(entry.slice(entry.indexOf('/')), variables);
     return (await readValueFiles([path], folder, ignoreMissing)).flatMap((file) =>
@@ -97,8 +97,16 @@ export function refuseStoredInputs({ valueFiles = [] }: Parameters): void {
   if (valueFiles.some(isReference)) throw cannotRender('a value file is a reference, and no store is read here');
 }
 
+/** The next step where the source may be sound, and only Argo CD can render it. */
+export const ASK_ARGO_CD = 'Look at `argocd app diff` before you sync.';
+
 export function cannotRender(message: string): PurserError {
-  return new PurserError('input', message, 'Look at `argocd app diff` before you sync.');
+  return new PurserError('input', message, ASK_ARGO_CD);
+}
+
+export function unknownRef(path: string): PurserError {
+  const message = `${path} names a source that the Application does not have`;
+  return new PurserError('input', message, 'Correct the path, or give that source its `ref`.');
 }
 
 function isHandedOver(source: ValueMap): boolean {

@@ -1,7 +1,7 @@
 // Renders an Application from a local checkout. No store, cluster or lasting state is touched.
 
 import type { Options } from '../config/schema.ts';
-import { Failures, failuresOf, type PurserError } from '../errors/error.ts';
+import { Failures, failuresOf, PurserError } from '../errors/error.ts';
 import { Scratch } from '../files/private.ts';
 import { optionsIn, sourceOf } from '../handover/source.ts';
 import type { Manifest } from '../manifests/manifest.ts';
@@ -26,7 +26,7 @@ import { cannotRender, type PlanContext, planOf, refuseStoredInputs, withRefFile
 import { buildVariablesOf, renderedSources } from './render-spec.ts';
 import { StandInResolver } from './render-stand-ins.ts';
 
-export interface Way extends Pick<PlanContext, 'avpDiscovers' | 'scripts'> {
+export interface Way extends Pick<PlanContext, 'avpDiscovers' | 'definitions' | 'helmNamespace'> {
   /**
    * `native`: plain Helm, Kustomize or files, whatever plugin or option the source names. References stay as written.
    * `purser`: as the source asks, with the gateway and the plugin installed. Each reference gives a stand-in, and
@@ -140,8 +140,10 @@ function helmFails(complaint: string): PurserError {
   const place = /(?<![\w./-])[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?/.exec(
     complaint.replaceAll(/(?<!\S)\S*purser-\S*/g, ''),
   )?.[0];
-  if (isAboutSchema(complaint)) return cannotRender("helm template fails: the values do not meet the chart's schema");
+  const fails = (how: string, next: string) => new PurserError('input', `helm template fails${how}`, next);
   if (complaint.includes('chart requires kubeVersion'))
-    return cannotRender('helm template fails: the chart requires another Kubernetes version');
-  return cannotRender(`helm template fails${place ? ` at ${place}` : ''}`);
+    return fails(': the chart requires another Kubernetes version', "Set kubeVersion to the destination's.");
+  const next = "Correct the values or the chart. `helm template` with the Application's values shows Helm's own words.";
+  if (isAboutSchema(complaint)) return fails(": the values do not meet the chart's schema", next);
+  return fails(place ? ` at ${place}` : '', next);
 }

@@ -1,6 +1,8 @@
+import { relative } from 'node:path';
 import { findSetup } from '../applications/find.ts';
 import { Checkout } from '../applications/render-checkout.ts';
 import { PurserError } from '../errors/error.ts';
+import { diffRootOf } from '../migrate/file.ts';
 import { migrate } from '../migrate/migrate.ts';
 import { Report } from '../migrate/report.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
@@ -19,6 +21,7 @@ PATH is a file or a folder with Applications, ApplicationSets or argocd-apps val
       --keep-ignores        Drop no ignoreDifferences. Without --repo, those for passwords and checksums go by name
       --no-stable           No stable rendering. The gateway then needs no plugin
       --drop-env NAME,...   Entries of plugin.env that may be lost
+      --helm-namespace NAME The namespace that charts see today, where AVP's plugin runs Helm without -n
       --config FILE         The settings file, for Helm and the plugin's name (default: PURSER_CONFIG)
 
 Exits with 1 if it refuses an Application. That one stays as it is, and the others are changed.
@@ -35,6 +38,7 @@ const FLAGS = {
   'keep-ignores': { type: 'boolean' },
   'no-stable': { type: 'boolean' },
   'drop-env': { type: 'string', multiple: true },
+  'helm-namespace': { type: 'string' },
   config: { type: 'string' },
 } as const;
 
@@ -44,15 +48,21 @@ export async function run(args: string[]): Promise<number> {
   if (paths.length === 0) throw usageError('a PATH is required');
   if (!target) throw usageError('--to plugin or --to gateway is required');
   if (flags.verify && flags.repo === undefined) throw usageError('--verify needs --repo DIR');
+  const helmNamespace = flags['helm-namespace'];
+  if (helmNamespace !== undefined && !/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(helmNamespace))
+    throw usageError('--helm-namespace takes the name of a namespace');
 
   const settings = await settingsFile(flags.config);
   const setup = findSetup(paths);
   using checkout =
     flags.repo === undefined ? undefined : new Checkout(flags.repo, { settings, env: process.env, pullsCharts: true });
   const writes = flags.write ?? false;
+  const diffRoot = diffRootOf(setup.applications.map(({ spec }) => spec.file));
   const results = migrate(setup, {
     target,
     writes,
+    diffRoot,
+    helmNamespace,
     checkout,
     verifies: flags.verify ?? false,
     plugin: settings?.gateway?.plugin ?? 'purser',
@@ -61,7 +71,7 @@ export async function run(args: string[]): Promise<number> {
     dropEnv: (flags['drop-env'] ?? []).flatMap((list) => list.split(',')),
   });
 
-  const report = new Report(writes);
+  const report = new Report(writes, relative('.', diffRoot));
   for await (const { diff, verdicts } of results) {
     await print(verdicts.map((verdict) => report.add(verdict)).join(''), process.stderr);
     await print(diff);

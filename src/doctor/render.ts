@@ -72,7 +72,7 @@ async function renderOnce(
   // A source with two tools has its finding already.
   for (const source of sources.filter((it) => toolsOf(it).length < 2)) {
     const render = () =>
-      renderSource(object, mapAt(source.value), checkout, { as: 'native', scripts: installation.scripts });
+      renderSource(object, mapAt(source.value), checkout, { as: 'native', definitions: installation.definitions });
     const first = await render();
     if ('notChecked' in first) {
       findings.push(notRendered(application, source, first.notChecked[0] as PurserError));

@@ -1,4 +1,6 @@
 // What renders a source, and what can resolve its references.
+import type { Definition } from '../applications/avp.ts';
+import { definitionOf } from '../applications/avp-command.ts';
 import type { Place } from '../applications/place.ts';
 import { scriptOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
@@ -44,6 +46,7 @@ export class Installation {
   /** The `generate` command of each plugin, by its name. */
   readonly scripts: Map<string, string>;
   readonly #commands: Map<string, string[]>;
+  readonly definitions: Definition[];
 
   /** `hasGateway` is what the user or a cluster says, and outranks the files. */
   constructor({ plugins, repoServers, objects }: Setup, hasGateway?: boolean) {
@@ -56,6 +59,7 @@ export class Installation {
       sidecars.some(mentionsResolver) ||
       this.resolvers.some(({ name }) => AVP_COMMAND.test(this.scripts.get(name) ?? ''));
     this.hasGateway = hasGateway ?? (containers.some(isGateway) || (isKnown ? false : undefined));
+    this.definitions = plugins.map(definitionOf);
   }
 
   /** The commands of the plugin of that name, if its definition is among the files. */

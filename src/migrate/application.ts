@@ -1,7 +1,8 @@
 // Works out the edits for one Application, or refuses it whole.
+import type { Definition } from '../applications/avp.ts';
 import type { Place } from '../applications/place.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
-import { planOf } from '../applications/render-plan.ts';
+import { cannotRender, planOf } from '../applications/render-plan.ts';
 import { buildVariablesOf, renderedSources } from '../applications/render-spec.ts';
 import { type Application, isTemplated } from '../applications/setup.ts';
 import { failuresOf } from '../errors/error.ts';
@@ -14,13 +15,11 @@ import type { Patches } from './patches.ts';
 import { checkReach } from './reach.ts';
 import { guessRules, type Judgement, judgeRules, unjudged } from './rules.ts';
 import type { Editor } from './text/editor.ts';
-import { notChecked, type Version, verify } from './verify.ts';
+import { notChecked, type Version, verify, verifyAnyNamespace } from './verify.ts';
 
 export interface Context extends Wishes {
   checkout: Checkout | undefined;
-  verifies: boolean;
-  /** The `generate` commands of the plugins that are defined among the paths, by name. */
-  scripts: ReadonlyMap<string, string>;
+  definitions: readonly Definition[];
   hasGlobalRules: boolean;
   keepsRules: boolean;
   patches: Patches;
@@ -73,7 +72,7 @@ async function migrateSource(
   context: Context,
 ): Promise<SourceMigration> {
   const { spec } = application;
-  const { checkout, scripts, plugin } = context;
+  const { checkout, definitions, helmNamespace, plugin } = context;
   const isTemplate = application.kind === 'ApplicationSet';
   const versionOf = (value: Value | undefined): Version => ({
     application: asObject(application, value),
@@ -86,20 +85,20 @@ async function migrateSource(
     ? await checkout?.folderOf(old.source, spec.value).catch((error) => void failuresOf(error))
     : undefined;
 
-  const outcome = convertSource(
-    { ...context, source: spec.at(...path), folder, variables, isTemplate, editor },
-    scripts,
-  );
+  const outcome = convertSource({ ...context, source: spec.at(...path), folder, variables, isTemplate, editor });
   if ('left' in outcome) return { edits: [], findings: [outcome.left], notes: [] };
-  const { edit, notes, wasAvp, becomesStable } = outcome;
+  const { edit, notes, wasAvp, becomesStable, lacksNamespace } = outcome;
   const migrated = versionOf(edited(spec, [edit]));
   // Throws if a file in the folder puts another block beside the new one.
   if (folder) planOf(migrated.source, { folder, variables, plugin });
 
   const migration = { edits: [edit], findings: [], notes, becomesStable };
   if (!checkout || !context.verifies) return migration;
-  if (isTemplate) throw notChecked({ message: TEMPLATE, location: [] });
-  return { ...migration, findings: await verify(old, migrated, checkout, { avpDiscovers: wasAvp, scripts }) };
+  if (isTemplate) throw notChecked(cannotRender(TEMPLATE));
+  const oldWay = { avpDiscovers: wasAvp, definitions, helmNamespace };
+  const findings = await verify(old, migrated, checkout, oldWay);
+  if (lacksNamespace) findings.push(await verifyAnyNamespace(old, migrated, checkout, oldWay));
+  return { ...migration, findings };
 }
 
 /** An Application that was moved earlier is judged too, so that its rules can go once a checkout is at hand. */

@@ -1,4 +1,5 @@
 // What the conversions of a source share.
+import type { Definition } from '../applications/avp.ts';
 import type { Place } from '../applications/place.ts';
 import { BLOCKS } from '../applications/render-spec.ts';
 import type { Repository } from '../files/repository.ts';
@@ -13,14 +14,19 @@ export interface Wishes {
   /** The name of Purser's plugin. */
   plugin: string;
   isStable: boolean;
+  verifies: boolean;
   /** Names in `plugin.env` that may be lost. */
   dropEnv: readonly string[];
+  /** The namespace that Helm takes in AVP's sidecar when its command names none. */
+  helmNamespace?: string;
 }
 
 export interface Subject extends Wishes {
   source: Place;
   /** The source's folder, if it is at hand. */
   folder: Repository | undefined;
+  /** The plugins that are defined among the paths. */
+  definitions: readonly Definition[];
   variables: Environment;
   isTemplate: boolean;
   editor: Editor;
@@ -31,6 +37,8 @@ export interface Conversion {
   notes: string[];
   /** It is a chart, and nothing in it will be drawn anew. */
   becomesStable: boolean;
+  /** Helm saw a namespace that is not known, and will see the destination's. */
+  lacksNamespace?: boolean;
 }
 
 /** Puts `blocks` in the place of whichever the source has. */

@@ -12,7 +12,7 @@ export type Outcome = (Conversion & { wasAvp: boolean }) | { left: string };
 
 const READY = { left: 'nothing to change' };
 
-export function convertSource(subject: Subject, scripts: ReadonlyMap<string, string>): Outcome {
+export function convertSource(subject: Subject): Outcome {
   const { source, folder, plugin } = subject;
   const blocks = blocksOf(source.value);
   if (blocks.length > 1) {
@@ -23,7 +23,7 @@ export function convertSource(subject: Subject, scripts: ReadonlyMap<string, str
   }
   if (source.text('plugin', 'name') === plugin) return READY;
 
-  const avp = recogniseAvp(mapAt(source.value), { folder, scripts });
+  const avp = recogniseAvp(mapAt(source.value), subject);
   const detected = source.text('chart') ? 'helm' : folder && detectType(folder.directory);
   const seemsChart = detected ? detected === 'helm' : source.at('helm').exists;
   const isChart = avp ? avp.type === 'helm' : blocks[0] === 'helm' || (blocks.length === 0 && seemsChart);

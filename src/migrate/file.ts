@@ -20,10 +20,21 @@ export function readExactly({ file, text }: YamlText): string {
   );
 }
 
-/** For `git apply` or `patch -p1` in the working directory; for a file outside it, at the root of its checkout. */
-export function diffOf(file: string, before: string, after: string): string {
-  const [path, cwd] = [realpathSync(file), realpathSync('.')];
-  const name = relative(isInside(cwd, path) ? cwd : Repository.around(dirname(path)).root, path);
+/** Where the diff applies. `git apply` reaches no file outside its folder, so that is not always the working directory. */
+export function diffRootOf(files: readonly string[]): string {
+  const paths = files
+    .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile())
+    .map((file) => realpathSync(file));
+  const cwd = realpathSync('.');
+  const outside = paths.find((path) => !isInside(cwd, path));
+  let root = outside ? Repository.around(dirname(outside)).root : cwd;
+  while (!paths.every((path) => isInside(root, path))) root = dirname(root);
+  return root;
+}
+
+/** For `git apply` or `patch -p1` in `root`. */
+export function diffOf(file: string, root: string, before: string, after: string): string {
+  const name = relative(root, realpathSync(file));
   const options = { context: 3, headerOptions: FILE_HEADERS_ONLY };
   const diff = createTwoFilesPatch(`a/${name}`, `b/${name}`, before, after, undefined, undefined, options);
   // As in Git's own diffs, a tab tells `patch` where a name with spaces ends.

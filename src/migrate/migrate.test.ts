@@ -21,6 +21,7 @@ async function run(path: string, changes: Partial<Request>): Promise<{ said: str
     keepsRules: false,
     checkout: undefined,
     verifies: false,
+    diffRoot: folder,
   } as const;
   const report = new Report(true);
   let [said, diff] = ['', ''];
@@ -52,11 +53,20 @@ const sourceAfter = async (source: object, changes?: Partial<Request>) =>
 const avp = (name: string | undefined, env: Record<string, string> = {}) => ({
   plugin: { name, env: Object.entries(env).map(([name, value]) => ({ name, value })) },
 });
-const definition = (generate: string, init?: string) => {
+const definition = (generate: string, init?: string, name = 'ours', discover?: object) => {
   const step = (script?: string) => script && { command: ['bash', '-o', 'pipefail', '-c'], args: [script] };
-  const spec = { init: step(init), generate: step(generate) };
-  return `${stringify({ kind: 'ConfigManagementPlugin', metadata: { name: 'ours' }, spec })}---\n`;
+  const spec = { init: step(init), generate: step(generate), discover };
+  return `${stringify({ kind: 'ConfigManagementPlugin', metadata: { name }, spec })}---\n`;
 };
+const helmPlugin = (name: string, args: string, discovers = false) =>
+  definition(
+    `helm template ${args} . | argocd-vault-plugin generate -`,
+    undefined,
+    name,
+    discovers ? { fileName: 'Chart.yaml' } : undefined,
+  );
+const withRefFile = (path: string) =>
+  `${HEAD}  sources: ${JSON.stringify([{ path: 'a', ...avp('avp-helm', { HELM_ARGS: `-f a.yaml -f ${path}` }) }, { ref: 'values' }])}\n`;
 const set = (source: string, extra = '') =>
   `${HEAD.replace('Application', 'ApplicationSet')}${extra}  template:\n    metadata:\n      name: '{{.name}}'\n    spec:\n${app(
     source,
@@ -282,6 +292,26 @@ describe('a source', () => {
     expect(parse(text.split('---')[1] ?? '').spec.source.helm).toMatchObject({ releaseName: 'old', skipCrds: true });
   });
 
+  it('that names no plugin follows the one with a discovery rule', async () => {
+    const plugins = helmPlugin('a', 'named -n a') + helmPlugin('b', 'found -n b', true).repeat(2);
+    const { text, said } = await migrated(plugins + app('chart: shop\nplugin: {}'), GATEWAY);
+    expect(parse(text.split('---')[3] ?? '').spec.source.helm).toMatchObject({ releaseName: 'found', skipCrds: true });
+    expect(said).not.toContain('no definition');
+  });
+
+  it.each([undefined, 'argocd'])('whose Helm had no -n gets the namespace %s', async (helmNamespace) => {
+    const content = helmPlugin('ours', '$ARGOCD_APP_NAME') + app('plugin: { name: ours }');
+    const { text, said } = await migrated(content, { ...GATEWAY, helmNamespace });
+    const { helm } = parse(text.split('---')[1] ?? '').spec.source;
+    expect([helm.namespace, said.includes('would move')]).toEqual([helmNamespace, !helmNamespace]);
+  });
+
+  it.each(['$values/b.yaml', '$$values/b.yaml'])("takes AVP's -f %s to the gateway", async (path) => {
+    const { text, said } = await migrated(withRefFile(path), GATEWAY);
+    expect(parse(text).spec.sources[0].helm.valueFiles).toEqual(['a.yaml', '$values/b.yaml']);
+    expect(said).toContain('now counts');
+  });
+
   it("keeps an ApplicationSet's actions as they are, and what they fill in a string", async () => {
     const source = `helm:\n  releaseName: '{{.name}}'\n  valuesObject:\n    # Was {{.old}}\n    a: "{{ index .labels \\"a\\" }}"\n    b: 1.{{.minor}}\n  parameters:\n    - { name: '{{.key}}', value: "{{ $.value }}" }`;
     const { text } = await migrated(set(source));
@@ -368,6 +398,15 @@ describe('what cannot be carried over', () => {
   const second = '    - { path: a, helm: {} }\n    - { path: b, helm: { valueFiles: [$values/a.yaml] } }\n';
   it.each<[string, string | Buffer, Partial<Request>?]>([
     ['--to gateway', `${HEAD}  sources:\n${second}`],
+    ['Use --to gateway', withRefFile('$values/b.yaml')],
+    ['does not have', withRefFile('$other/b.yaml'), GATEWAY],
+    ['a and b run different', helmPlugin('a', 'a', true) + helmPlugin('b', 'b', true) + app('chart: a\nplugin: {}')],
+    ['more than once', helmPlugin('ours', 'a') + helmPlugin('ours', 'b') + app('plugin: { name: ours }')],
+    ['Add --repo', helmPlugin('ours', 'old', true) + app('plugin: {}')],
+    [
+      'it reads only HELM_ARGS',
+      helmPlugin('ours', '$ARGOCD_ENV_HELM_ARGS') + app(stringify(avp('ours', { helm_args: '-f a' }))),
+    ],
     ['another source', app('helm: { fileParameters: [{ name: a, path: $my-values/a }] }')],
     ['URL (secrets://)', app('helm: { valueFiles: ["secrets://a.yaml"] }'), GATEWAY],
     ['URL (https://)', app('helm: { valueFiles: ["https://a:hunter2@b.example/a.yaml"] }')],

@@ -1,6 +1,6 @@
 // Migrates the Applications of a set-up, file by file. One that is refused does not stop the others.
 import { readFileSync } from 'node:fs';
-import { effectiveScript } from '../applications/avp-command.ts';
+import { definitionOf } from '../applications/avp-command.ts';
 import type { YamlText } from '../applications/place.ts';
 import type { Application, Setup } from '../applications/setup.ts';
 import { failuresOf, type PurserError, systemCode } from '../errors/error.ts';
@@ -10,7 +10,11 @@ import { Patches } from './patches.ts';
 import { refusal } from './refusal.ts';
 import { type Change, Editor } from './text/editor.ts';
 
-export type Request = Omit<Context, 'scripts' | 'hasGlobalRules' | 'patches'> & { writes: boolean };
+export type Request = Omit<Context, 'definitions' | 'hasGlobalRules' | 'patches'> & {
+  writes: boolean;
+  /** The folder from which the diff names its files. */
+  diffRoot: string;
+};
 
 /** `subject` is the file and line, and the Application. */
 export type Verdict = { subject: string } & (Migration | { refused: PurserError[] });
@@ -20,12 +24,12 @@ export interface FileResult {
   verdicts: Verdict[];
 }
 
-const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^\s*application(set)?s:/m;
+const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^[ \t]*application(set)?s:/m;
 
 export async function* migrate(setup: Setup, request: Request): AsyncGenerator<FileResult> {
   const context = {
     ...request,
-    scripts: new Map(setup.plugins.map((plugin) => [plugin.name, effectiveScript(plugin)])),
+    definitions: setup.plugins.map(definitionOf),
     patches: new Patches(setup.applications),
     hasGlobalRules: setup.files.some(({ text }) => /resource\.customizations(\.ignoreDifferences\.|["']?:)/.test(text)),
   };
@@ -77,7 +81,7 @@ async function migrateFile(
     }
     if (text === editor.text) return { diff: '', verdicts };
     if (context.writes) writeInPlace(yaml.file, editor.text, text);
-    return { diff: diffOf(yaml.file, editor.text, text), verdicts };
+    return { diff: diffOf(yaml.file, context.diffRoot, editor.text, text), verdicts };
   } catch (error) {
     const code = systemCode(error);
     const isSystem = error instanceof Error && 'syscall' in error;

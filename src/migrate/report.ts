@@ -9,7 +9,11 @@ export class Report {
   readonly counts: Record<Fate, number> = { changed: 0, unchanged: 0, refused: 0 };
   readonly #notes = new Map<string, Set<string>>();
 
-  constructor(private readonly writes: boolean) {}
+  /** `wayToDiffRoot` leads from the working directory to where the diff applies. */
+  constructor(
+    private readonly writes: boolean,
+    private readonly wayToDiffRoot = '',
+  ) {}
 
   /** The lines for one Application. */
   add(verdict: Verdict): string {
@@ -33,7 +37,8 @@ export class Report {
   summary(): string {
     const { changed, unchanged, refused } = this.counts;
     const notes = [...this.#notes].map(([note, names]) => `notice: ${note}\n  in: ${listed([...names])}\n`);
-    const hint = changed > 0 && !this.writes ? ' Add --write to apply the diff.' : '';
+    const elsewhere = this.wayToDiffRoot && `, or give it to \`git apply\` in the folder ${this.wayToDiffRoot}`;
+    const hint = changed > 0 && !this.writes ? ` Add --write to apply the diff${elsewhere || '.'}` : '';
     return `${notes.join('')}${changed} ${this.writes ? 'changed' : 'to change'}, ${unchanged} unchanged, ${refused} refused.${hint}\n`;
   }
 }

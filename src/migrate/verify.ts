@@ -3,9 +3,10 @@ import { comparable, type Drift, driftBetween, identityOf } from '../application
 import { covers } from '../applications/ignore-differences.ts';
 import { renderSource, type Way } from '../applications/render.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
-import { PurserError } from '../errors/error.ts';
+import { ASK_ARGO_CD } from '../applications/render-plan.ts';
+import { failuresOf, PurserError } from '../errors/error.ts';
 import { describeObject } from '../manifests/manifest.ts';
-import { formatPath, type ValueMap, valueAt } from '../yaml/value.ts';
+import { formatPath, textAt, type ValueMap, valueAt } from '../yaml/value.ts';
 import { refusal } from './refusal.ts';
 
 export interface Version {
@@ -58,9 +59,29 @@ export async function verify(
   return [`verified: the same ${count}, but for`, ...expected];
 }
 
-export function notChecked({ message, location }: Pick<PurserError, 'message' | 'location'>): PurserError {
-  const next = 'Run again without --verify, and look at `argocd app diff` before you sync.';
-  return refusal(`not checked: ${message}`, next).at(...location);
+/** Without `-n`, Helm takes its pod's namespace if a token is mounted there, and else `default`. Neither may matter. */
+export async function verifyAnyNamespace(
+  old: Version,
+  migrated: Version,
+  checkout: Checkout,
+  oldWay: Omit<Way, 'as'>,
+): Promise<string> {
+  const home = checkout.settings.argocd?.namespace ?? textAt(old.application, 'metadata', 'namespace') ?? 'argocd';
+  for (const helmNamespace of new Set([home, 'default'])) {
+    await verify(old, migrated, checkout, { ...oldWay, helmNamespace }).catch((error) => {
+      throw refusal(
+        `the plugin's command gives Helm no namespace, and if Helm takes ${helmNamespace}, ${failuresOf(error)[0]?.message}`,
+        `See in \`argocd app manifests\` which one the chart has today, ${home} or default, and pass it as --helm-namespace.`,
+      );
+    });
+  }
+  return `verified: the same whether Helm took the namespace ${home} or default`;
+}
+
+/** A fault in the source or in --repo keeps its own next step: leaving out --verify would only hide it. */
+export function notChecked({ message, next, location }: PurserError): PurserError {
+  const without = 'Run again without --verify, and look at `argocd app diff` before you sync.';
+  return refusal(`not checked: ${message}`, next === ASK_ARGO_CD ? without : next).at(...location);
 }
 
 function doesNotRender({ code, message, next, location }: PurserError): PurserError {

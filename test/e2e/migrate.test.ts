@@ -92,6 +92,35 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     expect(read(`${program}/a b.yaml`)).toContain('purser');
   });
 
+  it('says where a diff applies that reaches outside the working directory', async () => {
+    const text = app({ path: 'shop', helm: { releaseName: 'a' } });
+    workspace.write({ 'here/a.yaml': text, 'there/b.yaml': text });
+    const args = ['migrate', 'a.yaml', '../there', '--to', 'plugin'];
+    const { stdout, stderr } = await workspace.purser(args, { cwd: 'here' });
+    expect(stderr).toContain('`git apply` in the folder ..\n');
+    await workspace.run('git', ['apply'], { input: stdout });
+    for (const file of ['here/a.yaml', 'there/b.yaml']) expect(read(file)).toContain('purser');
+  });
+
+  it('verifies that a chart ignores the namespace which Helm took without -n, or keeps it', async () => {
+    const command = ['sh', '-c', 'helm template $ARGOCD_APP_NAME --include-crds . | argocd-vault-plugin generate -'];
+    const using = (path: string) => app({ path, plugin: { name: 'avp' } }, { destination: { namespace: 'red' } });
+    workspace.chart('placed', { 'a.yaml': manifest('ConfigMap', 'a', 'data', 'in: {{ .Release.Namespace }}') }).write({
+      'simple/avp.yaml': { kind: 'ConfigManagementPlugin', metadata: { name: 'avp' }, spec: { generate: { command } } },
+      'simple/shop.yaml': using('shop'),
+      'simple/placed.yaml': using('placed'),
+    });
+    const flags = ['--verify', '--repo', '.', '--write'];
+    expect((await migrate('simple', ...flags)).stderr).toMatch(
+      /data\.in: [\s\S]*--helm-namespace[\s\S]*1 changed, 0 unchanged, 1 refused/,
+    );
+    expect((await migrate('simple', ...flags, '--helm-namespace', 'argocd')).status).toBe(0);
+    expect(parse(read('simple/placed.yaml')).spec.source.plugin.parameters).toContainEqual({
+      name: 'namespace',
+      string: 'argocd',
+    });
+  });
+
   it('drops only the rules that hide nothing but random values', async () => {
     const kept = [
       { group: 'apps', kind: 'Deployment', jsonPointers: ['/spec/replicas'] },
@@ -135,7 +164,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
       pruned: [app({ path: 'plain' }), 'ConfigMap/skipped: gone, so it would be pruned'],
       elsewhere: [
         app({ path: 'absent', helm: { releaseName: 'a' } }),
-        'not checked: the checkout has no folder absent',
+        "not checked: the checkout has no folder absent\n  next: Correct the source's path",
       ],
       overridden: [app({ path: 'overridden' }), 'multiple application sources defined'],
     };

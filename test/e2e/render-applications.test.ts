@@ -37,8 +37,15 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     git('remote', 'add', 'origin', 'git@git.example:red/apps');
     git('commit', '-qm', 'empty', '--allow-empty');
     git('tag', 'v1');
+    git('branch', 'release-1');
     git('add', '.');
     git('commit', '-qm', 'all');
+    git('branch', 'release-2');
+    git('branch', '-M', 'work');
+    git('branch', 'main', 'v1');
+    workspace.write({ 'later.yaml': 'a: b\n' });
+    git('add', '.');
+    git('commit', '-qm', 'later');
     checkout = new Checkout(workspace.repo, { env: workspace.env });
   });
   afterAll(() => {
@@ -86,6 +93,9 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     [{ repoURL: 'https://git.example/blue/apps.git', path: 'plain' }, 'not known to be the repository'],
     [{ repoURL: 'https://charts.example', chart: 'shop' }, 'is in the repository https://charts.example'],
     [{ path: 'plain', targetRevision: 'v1' }, 'differs from the revision v1'],
+    [{ path: 'plain', targetRevision: 'release-1' }, 'differs from the revision release-1'],
+    [{ path: 'shop', targetRevision: 'release-2', helm: { valueFiles: ['/later.yaml'] } }, 'differs from the revision'],
+    [{ path: 'plain', targetRevision: 'unfetched' }, 'does not have the revision unfetched'],
     [{ path: 'absent' }, 'no folder absent'],
     [{ path: 'plain', plugin: { name: 'tanka' } }, 'the plugin tanka'],
     [{ path: 'shop', helm: { valueFiles: ['ref+sops://values.yaml'] } }, 'no store is read'],
@@ -93,6 +103,10 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
   ])('does not check %j, and so not the Application', async (source, reason) => {
     const { notChecked, objects } = await render([{ path: 'plain' }, source]);
     expect([objects, notChecked[0].message]).toEqual([undefined, expect.stringContaining(reason)]);
+  });
+
+  it.each(['work', 'main', 'refs/heads/release-2'])('takes the working tree for %s', async (targetRevision) => {
+    expect(await render([{ path: 'plain', targetRevision }])).toHaveProperty('objects');
   });
 
   it('downloads a chart where it may', async () => {
