@@ -7,7 +7,7 @@ import { optionsIn, sourceOf } from '../handover/source.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readHelmOutput } from '../manifests/read.ts';
 import { collectFields } from '../render/collect.ts';
-import { isAboutSchema } from '../render/helm/complaint.ts';
+import { isAboutSchema, placesIn } from '../render/helm/complaint.ts';
 import { renderChart } from '../render/helm/render.ts';
 import type { Pass } from '../render/pass.ts';
 import { readSource, render } from '../render/pipeline.ts';
@@ -102,7 +102,9 @@ async function renderManifests(
   const produce = async (real: Pass): Promise<Manifest[]> => {
     const pass = { ...real, resolver };
     if (way.as === 'purser' && isForPlugin && source.type === 'helm')
-      return renderChart(source, pass).catch(withoutComplaint);
+      return renderChart(source, pass).catch(async (error) =>
+        withoutComplaint(error, await Chart.load(repository, repository.directory)),
+      );
     const manifests = await renderPlainly(plan.renderer === 'avp' ? asAvpReads(source) : source, pass, scratch);
     const failures = new Failures();
     if (way.as === 'purser') await substitute(collectFields(manifests, pass.dialect, failures), pass, failures);
@@ -126,20 +128,18 @@ async function templateChart(source: HelmSource, { repository, tenant }: Pass, s
   const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
   const outcome = await (await new HelmTemplate(chart, source, tenant, scratch).prepare(values))();
   if ('output' in outcome) return readHelmOutput(outcome.output);
-  throw helmFails(outcome.complaint);
+  throw helmFails(outcome.complaint, chart);
 }
 
-function withoutComplaint(error: unknown): never {
+function withoutComplaint(error: unknown, chart: Chart): never {
   const mask = (failure: PurserError): PurserError =>
-    failure.message.startsWith('Helm failed') ? helmFails(failure.message) : failure;
+    failure.message.startsWith('Helm failed') ? helmFails(failure.message, chart) : failure;
   throw new AggregateError(failuresOf(error).map(mask));
 }
 
 /** Helm quotes values, and those of an Application may be credentials in the clear. So only the place is told. */
-function helmFails(complaint: string): PurserError {
-  const place = /(?<![\w./-])[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?/.exec(
-    complaint.replaceAll(/(?<!\S)\S*purser-\S*/g, ''),
-  )?.[0];
+function helmFails(complaint: string, chart: Chart): PurserError {
+  const [place] = placesIn(complaint, chart);
   const fails = (how: string, next: string) => new PurserError('input', `helm template fails${how}`, next);
   if (complaint.includes('chart requires kubeVersion'))
     return fails(': the chart requires another Kubernetes version', "Set kubeVersion to the destination's.");

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
+import { renderApplication } from '../../src/applications/render.ts';
 import { Checkout } from '../../src/applications/render-checkout.ts';
 import { serveChart } from '../support/chart-repository.js';
 import { application, cured, diagnosis, found, withSource } from '../support/doctor.js';
@@ -158,6 +159,18 @@ spec: { discover: { fileName: "*.yaml" }, generate: { command: [argocd-vault-plu
   const native = at('avp', '', 'directory: { recurse: true }') + avp;
   expect((await found(native, { checkout }))[0]).toBe('8 unresolved-reference');
   expect(await found(native, { checkout, hasGateway: true })).not.toContain('8 unresolved-reference');
+});
+
+test.for(['native', 'purser'] as const)('a refused value is not taken for the failing file: %s', async (as) => {
+  const helm = {
+    parameters: [
+      { name: 'purser.stable', value: 'true' },
+      { name: 'pin[hunter2hunter.txt]', value: 'a' },
+    ],
+  };
+  const spec = { destination: { namespace: 'shop' }, source: { repoURL: 'a', path: 'failing', helm } };
+  const { notChecked } = await renderApplication({ metadata: { name: 'shop' }, spec }, checkout, { as });
+  expect(notChecked.map(({ message }) => message)).toEqual(['helm template fails']);
 });
 
 describe('the command', () => {

@@ -67,7 +67,7 @@ function withheld(message: string, next: string): PurserError {
 }
 
 /** The templates that `complaint` names. Only those that the chart has count, so that no value passes as one. */
-function placesIn(complaint: string, chart: Chart): string[] {
+export function placesIn(complaint: string, chart: Chart): string[] {
   const templates = chart.files.filter(isTemplate);
   return (complaint.match(PLACE) ?? []).flatMap((place) => {
     const [path = '', line] = place.split(':');
