@@ -5,7 +5,7 @@ import { settingsFromEnvironment } from '../config/environment.ts';
 import { converge, type Job, preview } from '../consul/acl-init.ts';
 import { discovery } from '../consul/discovery/discover.ts';
 import { type Flags, readFlags } from '../consul/flags.ts';
-import { accessOf, givenTokensOf, goalOf, serverPortOf } from '../consul/from-flags.ts';
+import { accessOf, givenTokensOf, goalOf, idleFlagsOf, serverPortOf } from '../consul/from-flags.ts';
 import { readToken } from '../consul/given-token.ts';
 import type { Log } from '../consul/options.ts';
 import { retry } from '../consul/retry.ts';
@@ -76,10 +76,12 @@ async function jobOf(flags: Flags): Promise<Job> {
   const { values, serverAddresses } = flags;
   const [wanted, access, sources] = [goalOf(flags), accessOf(flags), givenTokensOf(flags)];
   if (serverAddresses.length === 0) throw usageError('-server-address is required');
-  const log = logAt(values['log-level']);
-  const signal = deadline(duration('-timeout', values.timeout ?? '10m', '1ms') / 1000);
+  const { timeout = '10m' } = values;
+  const signal = deadline(duration('-timeout', timeout, '1ms') / 1000);
+  const log = logAt(values['log-level'] ?? 'info', timeout);
+  for (const flag of idleFlagsOf(flags)) log.warn(`-${flag} has no effect without -create-inject-auth-method`);
   const env = { ...process.env, KUBECONFIG: values.kubeconfig ?? process.env.KUBECONFIG };
-  const discover = discovery(serverAddresses, serverPortOf(flags), { env, signal });
+  const discover = discovery(serverAddresses, serverPortOf(flags), { env, signal, log });
 
   const connection = values.kubeconfig
     ? kubeconfigConnection([values.kubeconfig], undefined, env)
@@ -100,12 +102,14 @@ function podNamespace(): string | undefined {
   return existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined;
 }
 
-function logAt(text = 'info'): Log {
+function logAt(text: string, timeout: string): Log {
   const level = oneOf('-log-level', text.toLowerCase(), ['trace', 'debug', 'info', 'warn', 'error']);
+  const info = (message: string): void => {
+    if (level !== 'warn' && level !== 'error') process.stderr.write(`${message}\n`);
+  };
   return {
-    info(message) {
-      if (level !== 'warn' && level !== 'error') process.stderr.write(`${message}\n`);
-    },
+    info,
+    waiting: (obstacle, advice) => info(`waiting: ${obstacle}\n  ${advice} The job waits up to ${timeout} (-timeout).`),
     warn(message) {
       if (level !== 'error') printNotices([message]);
     },

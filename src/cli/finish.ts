@@ -26,14 +26,13 @@ export function fail(error: unknown): void {
 }
 
 /** Left to Node, these signals end the process without a word, and leave its programs and files behind. */
-export function failOnSignals(): void {
+export function failOnSignals(next: string): void {
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     process.on(signal, () => {
       const commandHandlesIt = process.listenerCount(signal) > 1;
       if (commandHandlesIt) return;
       // The signal itself ends the process, last of all: only then does a shell stop its loop or its script.
       process.on('exit', () => process.removeAllListeners(signal).kill(process.pid, signal));
-      const next = 'Run it again. If Argo CD ended it, keep timeoutSeconds below its own time limit.';
       fail(new PurserError('interrupted', `Purser was ended by ${signal}`, next));
     });
   }

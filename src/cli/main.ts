@@ -45,6 +45,9 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
   ['consul', { summary: "Bootstrap Consul's ACLs, and keep its tokens in Secrets", load: () => import('./consul.ts') }],
 ]);
 
+/** The commands that Argo CD's repo-server runs, under its own time limit. */
+const RENDERERS = ['render', 'generate', 'refs', 'plugin', 'exec'];
+
 const HELP = `Purser gives Argo CD applications their secrets without putting them in Git.
 
 Usage: purser COMMAND [--help]
@@ -64,12 +67,12 @@ async function dispatch([name = 'help', ...args]: string[]): Promise<string | nu
   if (name === 'help' || name === '--help' || name === '-h') return args[0] ? dispatch([args[0], '--help']) : HELP;
 
   const entry = COMMANDS.get(name);
-  if (!entry)
-    throw new PurserError(
-      'usage',
-      `unknown command "${name}"`,
-      `${suggestNearest(name, [...COMMANDS.keys()])}See purser --help.`,
-    );
+  if (!entry) {
+    const guess = name.endsWith('acl-init')
+      ? 'Use purser consul acl-init. '
+      : suggestNearest(name, [...COMMANDS.keys()]);
+    throw new PurserError('usage', `unknown command "${name}"`, `${guess}See purser --help.`);
+  }
   const command = await entry.load();
   const own = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
   return own.includes('--help') || own.includes('-h') ? command.help : command.run(args);
@@ -77,7 +80,11 @@ async function dispatch([name = 'help', ...args]: string[]): Promise<string | nu
 
 // Node's own report of a crash prints the error's message, which may quote a value.
 process.on('uncaughtException', fail);
-failOnSignals();
+failOnSignals(
+  RENDERERS.includes(process.argv[2] ?? '')
+    ? 'Run it again. If Argo CD ended it, keep timeoutSeconds below its own time limit.'
+    : 'Run it again.',
+);
 // A process that runs out of work before the command has finished must not look like a success.
 process.exitCode = 1;
 

@@ -7,8 +7,13 @@ import { ConsulClient } from './client.ts';
 import { observe } from './observe.ts';
 import type { Access, Goal } from './options.ts';
 import { type Plan, plan } from './plan/plan.ts';
+import type { Step } from './plan/step.ts';
 import { retry } from './retry.ts';
 import { anyWithLeader } from './servers.ts';
+
+const ASSUMES_NEW_SERVERS =
+  'the plan assumes that the servers are not bootstrapped yet, which only trying shows. ' +
+  'If they are, the run fails: check -k8s-namespace and -resource-prefix, or pass -bootstrap-token-file';
 
 export interface Job extends Means {
   goal: Goal;
@@ -18,9 +23,21 @@ export interface Job extends Means {
   givenToken?: string;
 }
 
-/** What a run would do now. Writes nothing. */
+/** What a run would do now. Writes nothing, so what only a write can show is assumed, in a notice. */
 export function preview(job: Job): Promise<Plan> {
-  return retry(async () => (await survey(job, await job.discover())).plan, job.signal, job.log);
+  const attempt = async (): Promise<Plan> => {
+    const { plan } = await survey(job, await job.discover());
+    const has = (kind: Step['kind']): boolean => plan.steps.some((step) => step.kind === kind);
+    const notices = [...plan.notices, ...plan.steps.flatMap(({ notice }) => notice ?? [])];
+    if ((has('bootstrap') || has('secret')) && !(await job.secrets.confirmNamespace())) {
+      notices.push(
+        `the plan assumes that the namespace ${job.goal.namespace} exists, which this account may not check`,
+      );
+    }
+    if (has('bootstrap')) notices.push(ASSUMES_NEW_SERVERS);
+    return { ...plan, notices };
+  };
+  return retry(attempt, job.signal, job.log);
 }
 
 /** Resolves, with the number of steps taken, once an observation shows that nothing is left to do. */
@@ -42,6 +59,7 @@ export async function converge(job: Job): Promise<number> {
         done.add(step.summary);
         taken++;
         log.info(`done: ${step.summary}`);
+        if (step.notice) log.warn(step.notice);
       }
     }
   };

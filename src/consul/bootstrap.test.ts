@@ -8,6 +8,7 @@ import { PurserError } from '../errors/error.ts';
 import { report } from '../errors/report.ts';
 import { bootstrap } from './bootstrap.ts';
 import { ConsulClient } from './client.ts';
+import { retry } from './retry.ts';
 import { Secrets } from './secrets.ts';
 
 const MINUTE = 60_000;
@@ -53,7 +54,9 @@ async function outcome({ answer = ISSUED, answerMs = 0, isResumed = false, befor
   const consul = new ConsulClient(`127.0.0.1:${(server.address() as AddressInfo).port}`, { isHttps: false }, signal);
   const secret = isResumed ? await secrets.create({ name: 'b', values: { proposed: 'mine' } }) : undefined;
   const step = { kind: 'bootstrap', summary: '', name: 'b', proposed: 'mine', secret } as const;
-  const failure = await bootstrap(step, consul, { secrets, signal, log: { info() {}, warn() {} } }).catch(report);
+  const failure = await bootstrap(step, consul, { secrets, signal, log: { info() {}, waiting() {}, warn() {} } }).catch(
+    report,
+  );
   return { failure, values: (await secrets.get('b'))?.values };
 }
 
@@ -86,4 +89,15 @@ test.each([
   const { failure, values } = await outcome(faults);
   expect(failure).toMatch(/already bootstrapped|not JSON/);
   expect(values?.proposed).toBe(proposed);
+});
+
+test('servers that are already bootstrapped: where the job looked comes before the reset', async () => {
+  const { failure } = await outcome({ answer: BOOTSTRAPPED });
+  expect(failure).toMatch(/Secret consul\/b holds no token.*\n.*-k8s-namespace and -resource-prefix.*reset index: 8/);
+});
+
+test('a long wait is told of once a minute', async () => {
+  const waiting = vi.fn();
+  await expect(retry(() => Promise.reject(OUTAGE), deadline(150), { waiting })).rejects.toThrow();
+  expect(waiting).toHaveBeenCalledTimes(3);
 });

@@ -112,10 +112,10 @@ async function withdraw(proposal: Secret, secrets: Secrets): Promise<void> {
     .catch(() => undefined);
 }
 
-function tokenUnknown({ name, values }: Secret, refusal: Refusal): PurserError {
-  const problem = values.token ? `do not know the token in Secret ${name}` : `Secret ${name} holds no token for them`;
+function tokenUnknown({ title, values }: Secret, refusal: Refusal): PurserError {
+  const problem = values.token ? `do not know the token in ${title}` : `${title} holds no token for them`;
   const index = /reset index: \d+/.exec(refusal.message)?.[0];
-  const next = `${refusal.next} If there is none, reset the bootstrap${index ? ` (${index})` : ''}; see docs/consul.md.`;
+  const next = `Check -k8s-namespace and -resource-prefix. ${refusal.next} Only if there is none, reset the bootstrap${index ? ` (${index})` : ''}; see docs/consul.md.`;
   return new PurserError('identity', `the servers are already bootstrapped, and ${problem}`, next);
 }
 

@@ -4,6 +4,7 @@ import { HttpClient, type HttpRequest, Unreachable, type WholeResponse } from '.
 import type { Value } from '../yaml/value.ts';
 import { judge, quote, type Verdict } from './answers.ts';
 import type { Access } from './options.ts';
+import { explainUnreachable } from './unreachable.ts';
 
 /** A server without a leader holds a request for seven seconds before it says so. */
 const REQUEST_TIMEOUT_MS = 15_000;
@@ -90,11 +91,7 @@ export class ConsulClient {
       const headers = { 'X-Consul-Token': this.token };
       return await http.sendOnce({ method, url, headers, json, signal: request.signal });
     } catch (error) {
-      if (!(error instanceof Unreachable)) throw error;
-      const next = error.isTlsFailure
-        ? 'Check -use-https, -server-port, -consul-ca-cert and -consul-tls-server-name.'
-        : 'Check that the server is up, and -server-address, -server-port and -use-https.';
-      throw new Unreachable(error.message, next, error.problem);
+      throw error instanceof Unreachable ? explainUnreachable(error, this.address, this.access) : error;
     } finally {
       clearTimeout(timer);
       listener[Symbol.dispose]();

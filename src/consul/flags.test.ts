@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { help } from '../cli/consul.ts';
 import { report } from '../errors/report.ts';
 import { readFlags } from './flags.ts';
-import { accessOf, givenTokensOf, goalOf, serverPortOf } from './from-flags.ts';
+import { accessOf, givenTokensOf, goalOf, idleFlagsOf, serverPortOf } from './from-flags.ts';
+import { readToken } from './given-token.ts';
 
 function complaint(line: string): string {
   try {
@@ -41,6 +42,16 @@ test.each([
   ['-enable-namespaces', '-enable-namespaces is for Consul Enterprise'],
   ['--sync-k8s-namespace-mirroring-prefix=hunter2', '-sync-k8s-namespace-mirroring-prefix is for Consul Enterprise'],
   ['-addresses=hunter2', 'Use -server-address'],
+  ['-enable-namespaces=true', 'is for Consul Enterprise'],
+  ['-partition=0', 'is for Consul Enterprise'],
+  ['-release-name=hunter2', 'Use -resource-prefix'],
+  ['-expected-replicas=3', 'no counterpart'],
+  ['-consul-api-timeout=5s', 'no counterpart'],
+  ['-create-inject-token -inject-auth-method-host=', 'is given, and empty'],
+  ['-create-inject-token -inject-auth-method-ca-cert=', 'is given, and empty'],
+  ['-create-inject-token -inject-auth-method-host=$(KUBERNETES_URL)', 'must be a URL'],
+  ['-create-inject-token -inject-auth-method-host=https://{{host}}:6443', 'must be a URL'],
+  ['-create-inject-token -inject-auth-method-host=https:/api', 'must be a URL'],
   ['-dns-proxy', 'no counterpart'],
   ['-alow-dns', 'Did you mean "-allow-dns"'],
   ['-allow-dns false', 'argument 3 after acl-init is not a flag'],
@@ -68,4 +79,33 @@ test('every flag in the help is accepted, and is in the manual', () => {
     expect(() => readFlags([`${flag}=1`])).not.toThrow();
     expect(manual).toContain(`\`${flag}`);
   }
+});
+
+test.each([
+  '-enable-namespaces=false -log-json=false',
+  '-create-inject-token -inject-auth-method-host=https://rancher.example/k8s/clusters/c-1',
+  '-create-inject-token -inject-auth-method-host=[::1]:6443',
+])('%s is accepted', (line) => {
+  expect(complaint(line)).toBe('');
+});
+
+test('a flag that is far from all others gets no guess', () => {
+  expect(complaint('-consul-image=a')).toMatch(/unknown flag -consul-image\n(?!.*Did you mean)/);
+});
+
+test("the auth method's flags are idle without it", () => {
+  const idle = (...args: string[]) => idleFlagsOf(readFlags(['-inject-auth-method-host=api', ...args]));
+  expect([idle(), idle('-create-inject-token')]).toEqual([['inject-auth-method-host'], []]);
+});
+
+test('a missing token file is named', async () => {
+  const reading = readToken({ flag: '-bootstrap-token-file', file: 'none' }, undefined);
+  expect(await reading.catch(report)).toMatch(/^error\[settings\]: cannot read none/);
+});
+
+test.each(['"ID"', 'ID\n', 'token=ID'])('a token given as the path %j is withheld', async (shape) => {
+  const file = shape.replace('ID', '0b1f6c1e-1111-2222-3333-444455556666');
+  const failure = await readToken({ flag: '-bootstrap-token-file', file }, undefined).catch(report);
+  expect(failure).toMatch(/cannot read.*\n.*-bootstrap-token-file/);
+  expect(failure).not.toContain('0b1f6c1e');
 });

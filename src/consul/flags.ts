@@ -1,8 +1,8 @@
 // The flags of consul-k8s' `server-acl-init`, read as Go reads them. No value is ever quoted: it may be a credential.
 import { isFalse, isTrue } from '../config/environment.ts';
 import { PurserError } from '../errors/error.ts';
-import { suggestNearest } from '../errors/nearest.ts';
 import type { Component } from './options.ts';
+import { SEE_HELP, turnsOffUnsupported, unknownFlag } from './other-flags.ts';
 
 export const COMPONENT_FLAGS = {
   client: 'create-client-token',
@@ -54,34 +54,6 @@ export interface Flags {
   serverAddresses: string[];
 }
 
-const ENTERPRISE =
-  /^(enable-namespaces|consul-(sync|inject)-destination-namespace|enable-(sync|inject)-k8s-namespace-mirroring|(sync|inject)-k8s-namespace-mirroring-prefix|partition|partition-token-file)$/;
-
-/** What today's consul-k8s calls these flags. */
-const RENAMED = new Map<string, Switch | Valued>([
-  ['addresses', 'server-address'],
-  ['http-port', 'server-port'],
-  ['use-tls', 'use-https'],
-  ['ca-cert-file', 'consul-ca-cert'],
-  ['ca-cert-pem', 'consul-ca-cert'],
-  ['tls-server-name', 'consul-tls-server-name'],
-  ['api-timeout', 'timeout'],
-  ['client', 'create-client-token'],
-  ['sync-catalog', 'create-sync-token'],
-  ['connect-inject', 'create-inject-auth-method'],
-  ['snapshot-agent', 'create-snapshot-agent-token'],
-  ['mesh-gateway', 'create-mesh-gateway-token'],
-  ['auth-method-host', 'inject-auth-method-host'],
-  ['federation', 'acl-replication-token-file'],
-  ['secrets-backend', 'bootstrap-token'],
-  ['bootstrap-token-secret-name', 'bootstrap-token'],
-  ['bootstrap-token-secret-key', 'bootstrap-token'],
-  ['set-server-tokens', 'bootstrap-token-file'],
-]);
-const WITHOUT_COUNTERPART =
-  /^(grpc-port|datacenter|skip-server-watch|sync-consul-node-name|(ingress|terminating)-gateway-name|dns-proxy|create-dd-agent-token|enable-peering|log-json)$/;
-const SEE_HELP = 'See purser consul --help.';
-
 export function readFlags(args: readonly string[]): Flags {
   const flags: Flags = { switches: {}, values: {}, serverAddresses: [] };
   for (let index = 0; index < args.length; index++) {
@@ -98,7 +70,7 @@ export function readFlags(args: readonly string[]): Flags {
       if (value === undefined) throw new PurserError('usage', `-${name} needs a value`, SEE_HELP);
       if (name === 'server-address') flags.serverAddresses.push(value);
       else flags.values[name] = value || undefined;
-    } else throw unknownFlag(name);
+    } else if (!turnsOffUnsupported(name, inline)) throw unknownFlag(name, [...SWITCHES, ...VALUED]);
   }
   return flags;
 }
@@ -110,17 +82,4 @@ function isAmong<Name extends string>(name: string, names: readonly Name[]): nam
 function readBoolean(flag: string, text: string): boolean {
   if (isTrue(text) || isFalse(text)) return isTrue(text);
   throw new PurserError('usage', `-${flag} must be true or false`, SEE_HELP);
-}
-
-function unknownFlag(name: string): PurserError {
-  const fail = (message: string, next: string): PurserError => new PurserError('usage', message, next);
-  if (ENTERPRISE.test(name)) {
-    return fail(`-${name} is for Consul Enterprise, whose namespaces and partitions are not supported`, 'Remove it.');
-  }
-  if (RENAMED.has(name) || WITHOUT_COUNTERPART.test(name)) {
-    const next = RENAMED.has(name) ? `Use -${RENAMED.get(name)}. ${SEE_HELP}` : 'It has no counterpart. Remove it.';
-    return fail(`-${name} is a flag of newer releases of consul-k8s`, next);
-  }
-  const known = [...SWITCHES, ...VALUED].map((each) => `-${each}`);
-  return fail(`unknown flag -${name}`, `${suggestNearest(`-${name}`, known)}${SEE_HELP}`);
 }

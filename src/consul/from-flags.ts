@@ -3,6 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/repository.ts';
 import { decodeFile } from '../yaml/text.ts';
+import { parseAddress } from './discovery/address.ts';
 import { COMPONENT_FLAGS, type Flags, type Valued } from './flags.ts';
 import { isUuid } from './names.ts';
 import { type Access, COMPONENTS, type Goal, type TokenSource } from './options.ts';
@@ -27,6 +28,12 @@ export function goalOf({ switches, values }: Flags): Omit<Goal, 'namespace'> {
     isSecondary: tokenSource(values, 'acl-replication-token') !== undefined,
     authMethod: switches['create-inject-auth-method'] ? authMethodOf(values) : undefined,
   };
+}
+
+/** The flags that describe an auth method, if none is asked for. */
+export function idleFlagsOf({ switches, values }: Flags): Valued[] {
+  const flags = ['inject-auth-method-host', 'inject-auth-method-ca-cert', 'acl-binding-rule-selector'] as const;
+  return switches['create-inject-auth-method'] ? [] : flags.filter((flag) => values[flag]);
 }
 
 export function accessOf({ switches, values }: Flags): Access {
@@ -65,14 +72,19 @@ function tokenSource(
 }
 
 function authMethodOf(values: Flags['values']): Goal['authMethod'] {
+  // A template that left one empty must not replace a working value with the default.
+  for (const flag of ['inject-auth-method-host', 'inject-auth-method-ca-cert'] as const) {
+    if (flag in values && !values[flag]) throw wrongUse(`-${flag} is given, and empty; leave it out for the default`);
+  }
   const host = values['inject-auth-method-host'] ?? IN_CLUSTER_HOST;
   // As in a kubeconfig, the scheme may be left out.
-  const url = host.includes('://') ? host : `https://${host}`;
-  if (/[\s@?#]/.test(host) || !/^https?:/.test(url) || !URL.canParse(url)) {
+  const [, authority = ''] = /^(?:https?:\/\/)?([^/]+)(?:\/[\w.:~%/-]*)?$/.exec(host) ?? [];
+  if (!parseAddress(authority)) {
     throw wrongUse('-inject-auth-method-host must be a URL such as https://HOST:PORT, without credentials');
   }
   const caCert = certificates(values, 'inject-auth-method-ca-cert');
-  return { host, caCert, selector: values['acl-binding-rule-selector'] ?? '' };
+  const selector = values['acl-binding-rule-selector'] ?? '';
+  return { host, caCert, selector: selector.trim() ? selector : '' };
 }
 
 /** Only the certificates, should the file also hold a key. The flag names a file, or is itself PEM text. */

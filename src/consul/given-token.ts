@@ -9,16 +9,23 @@ import { type Readings, readFields } from '../render/read-fields.ts';
 import { Resolver, Stores } from '../render/resolver.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { decodeFile } from '../yaml/text.ts';
+import { quote } from './answers.ts';
 import type { TokenSource } from './options.ts';
 
 export async function readToken(source: TokenSource, tenant: () => Promise<Tenant>): Promise<string> {
-  if ('file' in source) {
-    return checkToken(
-      decodeFile(readSettingFile(source.file, source.flag)),
-      `the file ${source.file} (${source.flag})`,
-    );
-  }
+  if ('file' in source)
+    return checkToken(readFile(source.file, source.flag), `the file ${source.file} (${source.flag})`);
   return checkToken(await resolve(source.reference, source.flag, tenant), `the value of ${source.flag}`);
+}
+
+function readFile(path: string, flag: string): string {
+  try {
+    return decodeFile(readSettingFile(path, flag));
+  } catch (error) {
+    if (!(error instanceof PurserError)) throw error;
+    // What names no file may be the token, with quotes or a line break around it.
+    throw new PurserError(error.code, quote(error.message, undefined), `${flag} takes the path of a file.`);
+  }
 }
 
 export function checkToken(text: string | undefined, origin: string): string {

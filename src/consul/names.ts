@@ -27,6 +27,11 @@ export function secretName({ prefix }: Goal, name: Component | 'bootstrap'): str
   return `${prefix}-${name}-acl-token`;
 }
 
+/** How messages name a Secret. */
+export function secretTitle({ namespace }: { namespace: string }, name: string): string {
+  return `Secret ${namespace}/${name}`;
+}
+
 export function policyName({ isSecondary }: Goal, component: Component, datacenter: string): string {
   return isSecondary ? `${component}-token-${datacenter}` : `${component}-token`;
 }

@@ -76,7 +76,11 @@ async function observeManagement(goal: Goal, { consul, secrets, givenToken }: Su
     return { state: 'given', token: givenToken };
   }
   const secret = await secrets.get(secretName(goal, 'bootstrap'));
-  if (!secret) return { state: 'none' };
+  if (!secret) {
+    // This read needs no token, and fails if ACLs are disabled.
+    await consul.find('acl/replication');
+    return { state: 'none' };
+  }
   const { proposed, token } = secret.values;
   if (token !== undefined || !proposed) {
     const stored = tokenIn(secret);
@@ -92,8 +96,8 @@ async function datacenterOf(consul: ConsulClient): Promise<string> {
   throw new PurserError('unavailable', `Consul at ${consul.address} names no datacenter`, "See the server's log.");
 }
 
-function tokenIn({ name, values }: Secret): string {
-  return checkToken(values.token, `the key "token" of Secret ${name}`);
+function tokenIn({ title, values }: Secret): string {
+  return checkToken(values.token, `the key "token" of ${title}`);
 }
 
 function asMap(value: Value | undefined): ValueMap | undefined {

@@ -31,5 +31,6 @@ export interface Access {
 
 export interface Log {
   info(message: string): void;
+  waiting(obstacle: string, advice: string): void;
   warn(message: string): void;
 }

@@ -6,6 +6,7 @@ import type { Log } from './options.ts';
 
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 2000;
+const REMINDER_MS = 60_000;
 
 /** Whether waiting can mend it. */
 export function isPassing(error: unknown): boolean {
@@ -17,6 +18,7 @@ export function isPassing(error: unknown): boolean {
 /** Repeats `attempt` after passing failures, until `signal` fires. */
 export async function retry<Result>(attempt: () => Promise<Result>, signal: AbortSignal, log: Log): Promise<Result> {
   let obstacles: PurserError[] = [];
+  const toldAt = new Map<string, number>();
   for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
     try {
       return await attempt();
@@ -24,9 +26,12 @@ export async function retry<Result>(attempt: () => Promise<Result>, signal: Abor
       if (!isPassing(error)) throw error;
       // A request that the deadline cut short says less than the failure before it.
       if (!signal.aborted || obstacles.length === 0) {
-        const known = obstacles.map(({ message }) => message);
         obstacles = failuresOf(error);
-        for (const { message } of obstacles) if (!known.includes(message)) log.info(`waiting: ${message}`);
+        for (const { message, next } of obstacles) {
+          if (Date.now() - (toldAt.get(message) ?? -Infinity) < REMINDER_MS) continue;
+          toldAt.set(message, Date.now());
+          log.waiting(message, forThisJob(next));
+        }
       }
     }
     await pause(pauseMs * (1 + Math.random() / 2), signal);
@@ -35,6 +40,11 @@ export async function retry<Result>(attempt: () => Promise<Result>, signal: Abor
 }
 
 function outOfTime({ message, next, location }: PurserError): PurserError {
-  const advice = `${next.replace(HOW_TO_WAIT_LONGER, '').trim()} To wait longer, raise -timeout.`;
+  const advice = `${forThisJob(next)} To wait longer, raise -timeout.`;
   return new PurserError('unavailable', `time is up, and ${message}`, advice, location);
+}
+
+/** The clients that the job shares with renders advise on a setting that it does not have. */
+function forThisJob(advice: string): string {
+  return advice.replace(HOW_TO_WAIT_LONGER, '').replace(', then render again', '').trim();
 }

@@ -3,6 +3,7 @@ import { listAt, textAt } from '../yaml/value.ts';
 import { reviewerName } from './names.ts';
 import type { Reviewer } from './observed.ts';
 import type { Goal } from './options.ts';
+import { unlessDenied } from './rbac.ts';
 import type { Secret, Secrets } from './secrets.ts';
 
 /** Finds a lasting token of the reviewer's account: in the Secret of its name, or in one that the account lists. */
@@ -17,6 +18,7 @@ export async function observeReviewer(goal: Goal, secrets: Secrets): Promise<Rev
   const namesake = await secrets.get(name);
   if (namesake?.values.token) return ready(namesake);
   for (const entry of listAt(account, 'secrets')) {
+    // A Role that lists Secrets by name cannot know the ones that Kubernetes names at random.
     const listed = await secrets.get(textAt(entry, 'name') ?? name).catch(unlessDenied);
     if (listed?.values.token) return ready(listed);
   }
@@ -25,10 +27,4 @@ export async function observeReviewer(goal: Goal, secrets: Secrets): Promise<Rev
 
 function ready({ values }: Secret): Reviewer {
   return { state: 'ready', jwt: values.token ?? '', caCert: values['ca.crt'] ?? '' };
-}
-
-/** A Role that lists Secrets by name cannot know the ones that Kubernetes names at random. */
-function unlessDenied(error: unknown): undefined {
-  if (error instanceof PurserError && error.code === 'denied') return undefined;
-  throw error;
 }

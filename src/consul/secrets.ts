@@ -2,12 +2,16 @@ import { PurserError } from '../errors/error.ts';
 import { type KubernetesClient, pathOf, type Resource, SECRETS } from '../kubernetes/client.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { mapAt, mapValues, textAt, type ValueMap } from '../yaml/value.ts';
-import { MANAGED_BY } from './names.ts';
+import { MANAGED_BY, secretTitle } from './names.ts';
+import { pointAtExampleRbac, unlessDenied } from './rbac.ts';
 
+const NAMESPACES: Resource = { apiVersion: 'v1', plural: 'namespaces', namespaced: false };
 const SERVICE_ACCOUNTS: Resource = { apiVersion: 'v1', plural: 'serviceaccounts', namespaced: true };
 
 export interface Secret {
   name: string;
+  /** For messages. */
+  title: string;
   isOurs: boolean;
   /** Decoded and trimmed. */
   values: Record<string, string>;
@@ -34,13 +38,22 @@ export class Secrets {
     return new Secrets(this.connect, this.namespace, signal);
   }
 
+  /** Fails if the namespace does not exist. False if this account may not look. */
+  async confirmNamespace(): Promise<boolean> {
+    const answer = await this.client
+      .send('GET', pathOf(NAMESPACES, undefined, this.namespace), undefined, [404])
+      .catch(unlessDenied);
+    if (answer?.status === 404) throw this.#noNamespace();
+    return answer !== undefined;
+  }
+
   serviceAccount(name: string): Promise<ValueMap | undefined> {
-    return this.client.get(pathOf(SERVICE_ACCOUNTS, this.namespace, name));
+    return this.client.get(pathOf(SERVICE_ACCOUNTS, this.namespace, name)).catch(pointAtExampleRbac);
   }
 
   async get(name: string): Promise<Secret | undefined> {
-    const object = await this.client.get(pathOf(SECRETS, this.namespace, name));
-    return object && asSecret(name, object);
+    const object = await this.client.get(pathOf(SECRETS, this.namespace, name)).catch(pointAtExampleRbac);
+    return object && asSecret(name, secretTitle(this, name), object);
   }
 
   async create({ name, values, serviceAccount }: NewSecret): Promise<Secret> {
@@ -66,18 +79,21 @@ export class Secrets {
   }
 
   async #write(method: 'POST' | 'PUT' | 'DELETE', name: string, path: string, body: ValueMap): Promise<Secret> {
-    const { status, json } = await this.client.send(method, path, body, [400, 404, 409, 422]);
-    if (status < 300) return asSecret(name, mapAt(json));
-    if (status === 404 && method === 'POST') {
-      const next = 'Create it, or correct -k8s-namespace.';
-      throw new PurserError('absent', `the namespace ${this.namespace} does not exist`, next);
-    }
+    const { status, json } = await this.client.send(method, path, body, [400, 404, 409, 422]).catch(pointAtExampleRbac);
+    const title = secretTitle(this, name);
+    if (status < 300) return asSecret(name, title, mapAt(json));
+    if (status === 404 && method === 'POST') throw this.#noNamespace();
     if (status === 404 || status === 409) {
-      throw new PurserError('unavailable', `someone else is writing Secret ${name}`, 'Run the job again.');
+      throw new PurserError('unavailable', `someone else is writing ${title}`, 'Run the job again.');
     }
     // The server's own sentence can quote the values.
     const next = 'Check that it is not immutable, and that no admission policy forbids it.';
-    throw new PurserError('denied', `Kubernetes refuses to write Secret ${name} (HTTP ${status})`, next);
+    throw new PurserError('denied', `Kubernetes refuses to write ${title} (HTTP ${status})`, next);
+  }
+
+  #noNamespace(): PurserError {
+    const next = 'Create it, or correct -k8s-namespace.';
+    return new PurserError('absent', `the namespace ${this.namespace} does not exist`, next);
   }
 }
 
@@ -85,13 +101,13 @@ export function versionOf(secret: Secret | undefined): string {
   return textAt(secret?.object, 'metadata', 'resourceVersion') ?? '';
 }
 
-function asSecret(name: string, object: ValueMap): Secret {
+function asSecret(name: string, title: string, object: ValueMap): Secret {
   const values = mapValues(mapAt(object, 'data'), (value) =>
     Buffer.from(String(value ?? ''), 'base64')
       .toString()
       .trim(),
   );
-  return { name, isOurs: textAt(object, 'metadata', 'labels', MANAGED_BY) === 'purser', values, object };
+  return { name, title, isOurs: textAt(object, 'metadata', 'labels', MANAGED_BY) === 'purser', values, object };
 }
 
 function encode(values: Record<string, string>): ValueMap {

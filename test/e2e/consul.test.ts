@@ -220,7 +220,7 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     const second = await owned(context, startConsul({ ...joining, name: 'b' }));
     const peers = async () => (await third.api('', 'GET', 'status/peers')).length === 3;
     await eventually(async () => (await peers()) && first.api('', 'GET', 'status/leader'), 'a leader');
-    await waiting;
+    expect((await waiting).stderr).toContain('notice: the plan assumes that the servers are not bootstrapped');
     await third.pause();
     expect(await job.fail([two[1], ...https, '-timeout=500ms'])).toContain('error[unavailable]: time is up');
     const args = [...two.toReversed(), `-server-address=${second.address}`, ...https, ...ALL_TOKENS];
@@ -277,8 +277,16 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     await launch('127.0.0.2', 'client');
     await ec2({ Action: 'StopInstances', 'InstanceId.1': await launch('127.0.0.3', 'server') });
 
-    await kube.createNamespace('consul');
-    const files = ['acl-init/rbac', 'acl-init/reviewer', 'acl-init/job', 'reader', 'application'];
+    const own = parseObjects(repositoryFile('examples/consul/acl-init-application.yaml'))[0];
+    await kube.createNamespace(own.spec.destination.namespace);
+    const files = [
+      'acl-init/rbac',
+      'acl-init/reviewer',
+      'acl-init/job',
+      'reader',
+      'application',
+      'acl-init-application',
+    ];
     const yaml = files.map((name) => repositoryFile(`examples/consul/${name}.yaml`)).join('---\n');
     kube.apply(yaml);
     const pod = find(parseObjects(yaml), 'Job').spec.template.spec;
@@ -291,7 +299,19 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     const env = { ...aws.env, KUBECONFIG };
     const first = await aclInit(args, { env });
     expect(first.status, first.stderr).toBe(0);
-    expect((await aclInit(args, { env })).stdout).toBe(NOTHING);
+
+    const [withToken] = parseObjects(repositoryFile('examples/consul/job-with-token.yaml'));
+    for (const { metadata } of [withToken, find(parseObjects(yaml), 'Job')])
+      expect(metadata.annotations['purser/ignore']).toBe('true');
+    const stored = await kube.api('GET', '/api/v1/namespaces/consul/secrets/consul-bootstrap-acl-token');
+    workspace.write({
+      'pod/consul/token/token': secretValues(stored).token,
+      'pod/consul/ca/tls.crt': readFileSync(tls.cert, 'utf8'),
+    });
+    const mounted = withToken.spec.template.spec.containers[0].args.map((arg: string) =>
+      arg.replace('=/', '=pod/').replace('consul.example', consul.address),
+    );
+    expect((await aclInit(mounted, { env })).stdout).toBe(NOTHING);
 
     const logIn = async (namespace: string, name: string) => [
       '',
@@ -409,6 +429,8 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
       expect(Config).toMatchObject({ Host: tap.url, CACert: readFileSync(tls.cert, 'utf8') });
       expect(await consul.root('GET', 'acl/binding-rules')).toMatchObject([{ Selector: 'serviceaccount.name==cart' }]);
 
+      if (release === 'old') expect((await job.succeed(args)).stderr).toMatch(/^notice: .*every account$/m);
+
       await consul.reset();
       await job.succeed(args);
       expect(await state()).toEqual(alone);
@@ -519,8 +541,15 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     await kube.api('POST', `${roles}/rolebindings`, { metadata, subjects, roleRef: { kind: 'Role', name: 'weak' } });
     const weak = `-kubeconfig=${kube.kubeconfigFor({ token: await kube.tokenOf('risk', REVIEWER) }, 'risk')}`;
     tap.writes.length = 0;
-    await eventually(async () => /cannot update/.test(await job.fail([server, weak])), 'the Role');
-    expect(await job.fail([server, '-k8s-namespace=nowhere'])).toContain('the namespace nowhere does not exist');
+    await eventually(
+      async () => /cannot update.*\n.*acl-init\/rbac.yaml/.test(await job.fail([server, weak])),
+      'the Role',
+    );
+    const nowhere = [[], ['-dry-run']].map((more) => job.fail([server, '-k8s-namespace=nowhere', ...more]));
+    for (const failure of await Promise.all(nowhere)) expect(failure).toContain('the namespace nowhere does not exist');
+    tap.handle = (request, forward) =>
+      request.path.startsWith('/v1/acl/') ? { status: 401, body: 'ACL support disabled' } : forward(request);
+    expect(await job.fail([server, '-dry-run'])).toContain('acl.enabled = true');
     expect(tap.writes).toEqual([]);
 
     // Asked to stop inside the window, while Kubernetes refuses for a time.
@@ -533,7 +562,8 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
       return sleep(100, answer);
     };
     job.tap.handle = (request, forward) => (outage-- > 0 ? { status: 403 } : forward(request));
-    expect(await job.fail([server], { onStart: (started) => (child = started) })).toContain('error[interrupted]');
+    const interrupted = await job.fail([server], { onStart: (started) => (child = started) });
+    expect(interrupted).toMatch(/error\[interrupted\].*\n.*Run it again\.\n$/);
     expect(await consul.status((await job.tokens()).bootstrap, 'GET', 'acl/tokens')).toBe(200);
   });
 
@@ -547,14 +577,17 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     expect((await job.succeed([...given, '-allow-dns'])).stderr.match(/^waiting/gm)).toHaveLength(3);
     expect((await state()).tokens).toHaveLength(3);
 
-    const selector = await job.fail([...given, ...withLogins(), '-acl-binding-rule-selector=no.such==field']);
-    expect(selector).toMatch(/error\[input\].*binding-rule with HTTP 500: .*Selector is invalid/);
+    const selector = await job.fail([
+      ...given,
+      ...withLogins(),
+      '-acl-binding-rule-selector=serviceaccount.name==my-shop',
+    ]);
+    expect(selector).toMatch(/error\[input\].*-acl-binding-rule-selector: .* at character 24\n.*"my-shop"/);
     expect(tap.writes.filter(({ path }) => path.endsWith('binding-rule'))).toHaveLength(1);
 
     workspace.write({ stranger: randomUUID(), weak: (await job.tokens()).client });
     const cases = {
       '-bootstrap-token-file=blank': /^error\[input\]: the file blank .* is empty/,
-      '-bootstrap-token-file=none': /^error\[settings\]: cannot read none/,
       '-bootstrap-token-file=stranger': /^error\[denied\]: Consul does not know the token/,
       '-bootstrap-token-file=weak': /^error\[denied\].*Permission denied/,
       [`-bootstrap-token=${ROOT_TOKEN}`]: /^error\[usage\]: -bootstrap-token takes a reference/,
@@ -603,12 +636,11 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     });
     expect(await finding).toMatchObject({
       stdout: expect.stringContaining(plan),
-      stderr: 'waiting: discovery finds no server\n',
+      stderr: expect.stringMatching(/^waiting: discovery finds no server\n {2}Check .* up to 2m \(-timeout\)\.\n$/),
     });
     expect(await job.fail(args('provider=k8s namespace=found label_selector="app in"'))).toContain(
       'refuses a selector',
     );
-    expect(await job.fail(args('provider=k8s namespace=found label=throwaway'))).toContain('pair 3');
 
     const down = `127.0.0.1:${await freePort()}`;
     script('servers', `[ -e ran ] && echo ${down} '"'$1'"' && exit; touch ran; echo throwaway >&2; exit 1`);
@@ -621,6 +653,8 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     const env = { PATH: `${at('path')}:${workspace.env.PATH}` };
     expect((await job.succeed([...args(azure), `-server-port=${consul.ports.http}`], { env })).stdout).toContain(plan);
     expect(readFileSync(at('discovered'), 'utf8')).toBe('-q\naddrs\nprovider=azure\ntag_name="a b"\nthrowaway=key\n');
-    expect(await job.fail(args('provider=digitalocean api_token=throwaway'), { env })).toContain('exec=discover');
+    const ocean = [...args('provider=digitalocean api_token=throwaway'), `-server-port=${consul.ports.http}`];
+    expect((await job.succeed(ocean, { env })).stderr).toMatch(/^notice: discover takes api_token only/);
+    expect(readFileSync(at('discovered'), 'utf8')).toContain('provider=digitalocean\napi_token=throwaway\n');
   });
 });

@@ -7,6 +7,8 @@ metadata:
   annotations:
     argocd.argoproj.io/hook: Sync
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
+    # A render by Purser would otherwise resolve -bootstrap-token=ref+..., and put the token in the pod's spec.
+    purser/ignore: "true"
 spec:
   backoffLimit: 2
   template:
@@ -19,7 +21,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: acl-init
-          image: purser
+          image: purser # Yours; see docs/install.md
           args:
             - consul
             - acl-init
@@ -33,9 +35,9 @@ spec:
             - -allow-dns
             - -create-inject-auth-method
             - -inject-auth-method-host=$(KUBERNETES_URL)
-            - -acl-binding-rule-selector=serviceaccount.namespace==shop and serviceaccount.name!=default
+            - -acl-binding-rule-selector=serviceaccount.namespace=="shop" and serviceaccount.name!="default"
           env:
-            # A host name, or an auto-join string.
+            # A host name, or an auto-join string. provider=aws needs an AWS identity with ec2:DescribeInstances.
             - name: SERVERS
               value: provider=aws region=eu-west-1 tag_key=consul tag_value=server
             - name: CONSUL_CA

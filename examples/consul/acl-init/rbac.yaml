@@ -1,4 +1,5 @@
 # All that the job in job.yaml needs. Each further -create-...-token flag adds its Secret to the second rule.
+# provider=k8s also needs `list` on pods, in the servers' namespace.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,9 +1,11 @@
 import { isIP, isIPv6 } from 'node:net';
 import type { Environment } from '../../process/run.ts';
+import type { Log } from '../options.ts';
 
 export interface DiscoveryContext {
   env: Environment;
   signal: AbortSignal;
+  log: Pick<Log, 'warn'>;
 }
 
 export interface Address {

@@ -14,7 +14,8 @@ export function parseAutoJoin(input: string): AutoJoin {
   const text = input.trim();
   let at = 0;
   const fail = (problem: string): never => {
-    const next = 'Write key=value pairs, and put a value that holds a space or "=" in double quotes.';
+    const next =
+      'Write key=value pairs, and put a value that holds a space or "=" in double quotes: label_selector="app=consul".';
     throw new PurserError('usage', `the auto-join string has ${problem} at character ${at + 1}`, next);
   };
   const skipSpaces = (): void => {
@@ -59,6 +60,7 @@ export function parseAutoJoin(input: string): AutoJoin {
     if (text[at] !== '=') fail('no "="');
     at++;
     pairs.set(key, word('value'));
+    if (text[at] === '=') fail('an unquoted "=" in a value');
   }
   return pairs;
 }

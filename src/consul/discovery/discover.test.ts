@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { discovery } from './discover.ts';
 import { addressOf } from './k8s.ts';
 
@@ -22,6 +22,22 @@ test.each([
   [['exec=KEY=hunter2 find'], 'names no program'],
 ])('%j is refused', (values, message) => {
   expect(() => discovery(values, undefined, context)).toThrow(message);
+});
+
+test.each([
+  ['provider=digitalocean region=a api_token=hunter2', ['api_token']],
+  ['provider=aliyun access_key_id=hunter2 access_key_secret=hunter2', ['access_key_id', 'access_key_secret']],
+  ['provider=scaleway hunter2token=a', ['a credential']],
+  ['provider=linode api_token=hunter2', []],
+])('%s gets notices for %j', (text, keys) => {
+  const warn = vi.fn();
+  discovery([text], undefined, { ...context, log: { warn } });
+  expect(warn.mock.calls).toEqual(keys.map((key) => [expect.stringContaining(`takes ${key} only`)]));
+  expect(warn.mock.calls.join()).not.toContain('hunter2');
+});
+
+test('a key that a built-in provider does not take is refused', async () => {
+  await expect(discovery(['provider=k8s namespace=a label=b'], undefined, context)()).rejects.toThrow('pair 3');
 });
 
 test('pods are chosen as go-discover chooses them', () => {

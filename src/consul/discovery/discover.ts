@@ -30,7 +30,8 @@ export function discovery(
     // A discovered port is often the one for gossip, so -server-port overrules it.
     const found = (await find()).map(({ host, port }) => formatAddress(host, serverPort ?? port ?? DEFAULT_PORT));
     if (found.length > 0) return [...new Set(found)].sort();
-    throw new PurserError('unavailable', 'discovery finds no server', 'Check -server-address, and that they run.');
+    const next = 'Check that the servers are running, and that -server-address matches them.';
+    throw new PurserError('unavailable', 'discovery finds no server', next);
   };
 }
 

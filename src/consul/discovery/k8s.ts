@@ -3,6 +3,7 @@ import { PurserError } from '../../errors/error.ts';
 import { KubernetesClient, pathOf, type Resource } from '../../kubernetes/client.ts';
 import { currentConnection, kubeconfigConnection } from '../../kubernetes/kubeconfig.ts';
 import { listAt, textAt, type Value, valueAt } from '../../yaml/value.ts';
+import { pointAtExampleRbac } from '../rbac.ts';
 import type { Address, DiscoveryContext } from './address.ts';
 import { type AutoJoin, refuseOtherKeys } from './auto-join.ts';
 
@@ -22,7 +23,9 @@ export async function findPods(config: AutoJoin, { env, signal }: DiscoveryConte
     fieldSelector: config.get('field_selector') ?? '',
   });
   const path = `${pathOf(PODS, config.get('namespace') || 'default')}?${query}`;
-  const { status, json } = await new KubernetesClient(connection, signal).send('GET', path, undefined, [400]);
+  const { status, json } = await new KubernetesClient(connection, signal)
+    .send('GET', path, undefined, [400])
+    .catch(pointAtExampleRbac);
   if (status === 400) {
     const next = 'Try it with kubectl get pods --selector or --field-selector.';
     throw new PurserError('usage', 'Kubernetes refuses a selector of the auto-join string', next);

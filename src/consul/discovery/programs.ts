@@ -23,13 +23,13 @@ const VARIABLES = new Map(
 );
 
 /** `exec=`, as go-netaddrs has it: split at white space, with no shell and no quoting. */
-export function fromProgram(command: string, context: DiscoveryContext): () => Promise<Address[]> {
+export function fromProgram(command: string, { env, signal }: DiscoveryContext): () => Promise<Address[]> {
   const [program, ...args] = command.trim().split(/\s+/);
   // Messages name the program, and a shell's `NAME=value PROGRAM` would put a credential in its place.
   if (!program || program.includes('='))
     throw new PurserError('usage', 'exec= names no program', 'Write exec=PROGRAM ARGUMENTS. There is no shell.');
   return async () => {
-    const { ok, stdout } = await run(program, args, context);
+    const { ok, stdout } = await run(program, args, { env, signal });
     if (!ok) throw failed(program);
     const addresses = addressesIn(stdout, program);
     if (addresses.every(({ host }) => isIP(host))) return addresses;
@@ -37,18 +37,18 @@ export function fromProgram(command: string, context: DiscoveryContext): () => P
   };
 }
 
-/** Hands the string to `discover`, with its credentials moved from the command line to the environment. */
-export function fromDiscoverProgram(config: AutoJoin, { env, signal }: DiscoveryContext): () => Promise<Address[]> {
+/** Hands the string to `discover`, with its credentials moved from the command line to the environment if it reads them there. */
+export function fromDiscoverProgram(
+  config: AutoJoin,
+  { env, signal, log }: DiscoveryContext,
+): () => Promise<Address[]> {
   const args = ['-q', 'addrs'];
   const credentials: Record<string, string> = {};
   for (const [key, value] of config) {
     const variable = VARIABLES.get(`${config.get('provider')} ${key}`);
     if (variable) credentials[variable] = value;
-    else if (!CREDENTIAL.test(key)) args.push(formatPair(key, value));
-    else {
-      const message = "discover takes this provider's credential only on its command line, where anyone can read it";
-      throw new PurserError('usage', message, 'To accept that, write: exec=discover -q addrs provider=...');
-    }
+    else args.push(formatPair(key, value));
+    if (!variable && CREDENTIAL.test(key)) log.warn(onCommandLine(key));
   }
 
   return async () => {
@@ -63,6 +63,12 @@ export function fromDiscoverProgram(config: AutoJoin, { env, signal }: Discovery
   };
 }
 
+function onCommandLine(key: string): string {
+  // After a slip in quoting, part of a value can stand where a key should.
+  const name = /^[a-z_]{1,30}$/.test(key) ? key : 'a credential';
+  return `discover takes ${name} only on its command line, where other processes can read it, as they can Purser's`;
+}
+
 function addressesIn(output: Buffer, program: string): Address[] {
   return (output.toString().match(/\S+/g) ?? []).map((word) => {
     const address = parseAddress(word.replace(/^(["'])(.*)\1$/, '$2'));
@@ -73,7 +79,7 @@ function addressesIn(output: Buffer, program: string): Address[] {
 
 function failed(program: string): PurserError {
   const next = 'Run it by hand to see why. Its messages are not shown, since they may hold credentials.';
-  return new PurserError('unavailable', `${program} fails`, next);
+  return new PurserError('unavailable', `the discovery program "${program}" ended with an error`, next);
 }
 
 function badOutput(program: string): PurserError {

@@ -1,6 +1,6 @@
 import { PurserError } from '../../errors/error.ts';
 import { mapAt, textAt, type ValueMap } from '../../yaml/value.ts';
-import { authMethodName, byAge, descriptionOf, isOurs, MARK, reviewerName } from '../names.ts';
+import { authMethodName, byAge, descriptionOf, isOurs, MARK, reviewerName, secretTitle } from '../names.ts';
 import type { Observed } from '../observed.ts';
 import type { Goal } from '../options.ts';
 import { conflict, HOW_TO_HAND_OVER, isFromConsulK8s } from './foreign.ts';
@@ -8,6 +8,7 @@ import { type Finding, notice, put, type Step } from './step.ts';
 import { writable } from './tokens.ts';
 
 const FIELD_NAMES = { Host: 'host', CACert: 'CA', ServiceAccountJWT: "reviewer's token" };
+const OPEN_TO_ALL = '-acl-binding-rule-selector is empty or absent, which opens the login to every account';
 type Config = Record<keyof typeof FIELD_NAMES, string>;
 
 export function planAuthMethod(goal: Goal, { reviewer, authMethod, bindingRules }: Observed): Finding[] {
@@ -27,10 +28,10 @@ export function planAuthMethod(goal: Goal, { reviewer, authMethod, bindingRules 
 /** Since 1.24, Kubernetes makes a lasting token only for a Secret that asks for one. */
 function awaitReviewer(goal: Goal, needsSecret: boolean): Finding[] {
   const name = reviewerName(goal);
-  const summary = `create Secret ${name}, for Kubernetes to put the reviewer's token in`;
+  const summary = `create ${secretTitle(goal, name)}, for Kubernetes to put the reviewer's token in`;
   const failure = new PurserError(
     'unavailable',
-    `auth method ${authMethodName(goal)} and its binding rule need a token in Secret ${name}`,
+    `auth method ${authMethodName(goal)} and its binding rule need a token in ${secretTitle(goal, name)}`,
     'Check that its type is kubernetes.io/service-account-token, and that the controller manager runs.',
   );
   const create: Step = { kind: 'secret', summary, secret: { name, values: {}, serviceAccount: name } };
@@ -47,9 +48,11 @@ function planMethod(name: string, config: Config, existing: ValueMap | undefined
   );
   if (changed.length === 0) return [];
   const what = changed.map((field) => FIELD_NAMES[field]).join(' and ');
+  const former = textAt(existing, 'Config', 'Host')?.replace(/[^/]*@/, '');
+  const hosts = changed.includes('Host') ? `: from ${former} to ${config.Host}` : '';
   if (isOurs(existing)) {
     const body = { ...writable(existing), Config: { ...mapAt(existing, 'Config'), ...config } };
-    return [put(`update the ${what} of auth method ${name}`, `acl/auth-method/${name}`, body)];
+    return [put(`update the ${what} of auth method ${name}${hosts}`, `acl/auth-method/${name}`, body)];
   }
   const message = `auth method ${name} is from consul-k8s, and has another ${what}`;
   // An account can have several valid tokens, and no flag asks for one of them.
@@ -73,9 +76,16 @@ function planRule(method: string, selector: string, rules: readonly ValueMap[]):
   const [kept, ...duplicates] = byAge(rules.filter(isOurs));
   if (!kept) {
     const body = { ...wanted, Description: `Service identities ${MARK}` };
-    return foreign.some(isWanted) ? [] : [put(`create ${title}`, 'acl/binding-rule', body)];
+    return foreign.some(isWanted)
+      ? []
+      : [put(`create ${title}, for ${accountsOf(selector)}`, 'acl/binding-rule', body)];
   }
-  const update = put(`update ${title}`, `acl/binding-rule/${kept.ID}`, { ...wanted, Description: descriptionOf(kept) });
+  const former = textAt(kept, 'Selector') ?? '';
+  const change = former === selector ? '' : `: from ${accountsOf(former)} to ${accountsOf(selector)}`;
+  const update: Step = {
+    ...put(`update ${title}${change}`, `acl/binding-rule/${kept.ID}`, { ...wanted, Description: descriptionOf(kept) }),
+    notice: former && !selector ? OPEN_TO_ALL : undefined,
+  };
   const remove = ({ ID }: ValueMap): Step => ({
     kind: 'consul',
     summary: `delete ${ID}, a duplicate of ${title}`,
@@ -83,4 +93,8 @@ function planRule(method: string, selector: string, rules: readonly ValueMap[]):
     path: `acl/binding-rule/${ID}`,
   });
   return [...(isWanted(kept) ? [] : [update]), ...duplicates.map(remove)];
+}
+
+function accountsOf(selector: string): string {
+  return selector ? `accounts with ${selector.replace(/\s+/g, ' ')}` : 'every account';
 }

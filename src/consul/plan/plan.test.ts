@@ -144,3 +144,16 @@ test('only the primary datacenter touches the anonymous token, for DNS or for pr
 test("a server's token is found under the id that earlier releases gave it", () => {
   expect(serverAccessor('dc1', 'a')).toBe('634cf83c-ade4-4923-2b37-019787f9b432');
 });
+
+test('a changed host or selector shows both values, and opening the login to all gets a notice', () => {
+  const changing = (authMethod: object) => planFor({}, { authMethod: { ...GOAL.authMethod, ...authMethod } }).steps;
+  expect(changing({ host: 'https://new' })[0].summary).toContain('from https://api to https://new');
+  expect(changing({ selector: 'c==d' })).toMatchObject([
+    { summary: expect.stringContaining('from accounts with a==b to accounts with c==d'), notice: undefined },
+  ]);
+  expect(changing({ selector: '' })[0].notice).toContain('every account');
+});
+
+test('a Secret is named with its namespace', () => {
+  expect(planFor(client({})).steps[0].summary).toBe('store a new token in Secret n/p-client-acl-token');
+});

@@ -1,6 +1,6 @@
 // From what is wanted and what was observed to the writes between them. No I/O, and no chance but `draw`.
 import type { PurserError } from '../../errors/error.ts';
-import { secretName } from '../names.ts';
+import { secretName, secretTitle } from '../names.ts';
 import type { Observed } from '../observed.ts';
 import type { Goal } from '../options.ts';
 import { needsAnonymousPolicy, wantedPolicies } from '../policies.ts';
@@ -40,18 +40,19 @@ export function plan(goal: Goal, observed: Observed, draw: () => string): Plan {
 
 function planBootstrap(goal: Goal, { management }: Observed, draw: () => string): Finding[] {
   const name = secretName(goal, 'bootstrap');
+  const title = secretTitle(goal, name);
   if (management.state === 'proposed') {
     const { token, secret } = management;
-    return [{ kind: 'confirm-bootstrap', summary: `confirm the token in Secret ${name}`, token, secret }];
+    return [{ kind: 'confirm-bootstrap', summary: `confirm the token in ${title}`, token, secret }];
   }
   if (management.state !== 'none') return [];
 
   const { secret } = management;
   if (secret && !secret.isOurs) {
     const next = 'Check -server-address. If the servers are new, save a copy of the Secret and delete it.';
-    return [conflict(`Consul does not know the token in Secret ${name}, which Purser did not create`, next)];
+    return [conflict(`Consul does not know the token in ${title}, which Purser did not create`, next)];
   }
   const proposed = secret?.values.token ?? secret?.values.proposed ?? draw();
-  const summary = `bootstrap the ACL system, and store its token in Secret ${name}`;
+  const summary = `bootstrap the ACL system, and store its token in ${title}`;
   return [{ kind: 'bootstrap', summary, name, proposed, secret }];
 }

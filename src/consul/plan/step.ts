@@ -2,8 +2,8 @@ import type { PurserError } from '../../errors/error.ts';
 import type { Value } from '../../yaml/value.ts';
 import type { NewSecret, Secret } from '../secrets.ts';
 
-/** One write. Only `summary` may be shown. */
-export type Step = { summary: string } & (
+/** One write. Only `summary` may be shown, and `notice`, a warning of what the write brings about. */
+export type Step = { summary: string; notice?: string } & (
   | { kind: 'bootstrap'; name: string; proposed: string; secret?: Secret }
   | { kind: 'confirm-bootstrap'; token: string; secret: Secret }
   | { kind: 'secret'; secret: NewSecret }

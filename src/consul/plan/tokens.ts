@@ -9,6 +9,7 @@ import {
   isUuid,
   policyName,
   secretName,
+  secretTitle,
   tokenDescription,
 } from '../names.ts';
 import type { Observed } from '../observed.ts';
@@ -20,6 +21,7 @@ import { type Finding, notice, put, type Step } from './step.ts';
 export function planComponent(goal: Goal, component: Component, observed: Observed, draw: () => string): Finding[] {
   const { stored, token } = observed.components.get(component) ?? {};
   const name = secretName(goal, component);
+  const title = secretTitle(goal, name);
   const policy = policyName(goal, component, observed.datacenter);
   const description = tokenDescription(goal, component, observed.datacenter);
   const secret = stored ?? textAt(token, 'SecretID') ?? draw();
@@ -28,8 +30,8 @@ export function planComponent(goal: Goal, component: Component, observed: Observ
 
   if (!(token && stored) && !isUuid(secret)) {
     return stored
-      ? [conflict(`Secret ${name} holds no token that Consul knows or could create`, 'Delete it, to get a new one.')]
-      : [conflict(`Consul hides the token for Secret ${name}`, 'Run the job with a token that has acl = "write".')];
+      ? [conflict(`${title} holds no token that Consul knows or could create`, 'Delete it, to get a new one.')]
+      : [conflict(`Consul hides the token for ${title}`, 'Run the job with a token that has acl = "write".')];
   }
   if (!token) {
     const body = {
@@ -39,15 +41,15 @@ export function planComponent(goal: Goal, component: Component, observed: Observ
       Policies: [{ Name: policy }],
       Local: isLocal(component),
     };
-    return [...store(`store a new token in Secret ${name}`), put(`create the ${component} token`, 'acl/token', body)];
+    return [...store(`store a new token in ${title}`), put(`create the ${component} token`, 'acl/token', body)];
   }
 
-  const restore = store(`restore Secret ${name} from Consul`);
+  const restore = store(`restore ${title} from Consul`);
   if (hasPolicy(token, policy)) return restore;
-  if (!isOurs(token)) return [notice(`the token in Secret ${name} lacks the policy ${policy}. ${HOW_TO_HAND_OVER}`)];
+  if (!isOurs(token)) return [notice(`the token in ${title} lacks the policy ${policy}. ${HOW_TO_HAND_OVER}`)];
   // Whoever else holds a copied token would gain the policy too.
   if (isMadeByJob(token) && descriptionOf(token) !== description) {
-    return [notice(`the token in Secret ${name} was made for another use, and is not given the policy ${policy}`)];
+    return [notice(`the token in ${title} was made for another use, and is not given the policy ${policy}`)];
   }
   const path = `acl/token/${token.AccessorID}`;
   return [...restore, put(`add policy ${policy} to the ${component} token`, path, withPolicy(token, policy))];
