@@ -40,7 +40,7 @@ export const SEE_HELP = 'See purser consul --help.';
 
 /** Whether the flag only turns off what the job never does, as a chart's `-enable-namespaces=false` does. */
 export function turnsOffUnsupported(name: string, value: string | undefined): boolean {
-  const isSwitch = UNSUPPORTED_SWITCH.test(name) || (ENTERPRISE.test(name) && /^(enable|create)-/.test(name));
+  const isSwitch = UNSUPPORTED_SWITCH.test(name) || (ENTERPRISE.test(name) && name.startsWith('enable-'));
   return isSwitch && value !== undefined && isFalse(value);
 }
 

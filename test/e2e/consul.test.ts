@@ -645,7 +645,6 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
     const down = `127.0.0.1:${await freePort()}`;
     script('servers', `[ -e ran ] && echo ${down} '"'$1'"' && exit; touch ran; echo throwaway >&2; exit 1`);
     expect((await job.succeed(args(`exec=./servers ${consul.address}`))).stdout).toContain(plan);
-    expect(await job.fail(args('exec=echo throwaway'))).toContain('something other than addresses');
 
     const azure = 'provider=azure tag_name="a b" secret_access_key="throwaway=key"';
     expect(await job.fail(args(azure))).toMatch(/^error\[program\]: cannot run discover/);

@@ -53,3 +53,10 @@ test('pods are chosen as go-discover chooses them', () => {
   for (const skipped of [unready, pod({ phase: 'Pending' }), pod({ podIP: '' }), pod({}, 'other')])
     expect(addressOf(skipped, false)).toBeUndefined();
 });
+
+test.each([
+  ['exec=echo hunter2', /^echo printed something other than addresses$/],
+  ['exec=false hunter2', /^the discovery program "false" ended with an error$/],
+])('%s fails', async (value, message) => {
+  await expect(discovery([value], undefined, { ...context, env: process.env })()).rejects.toThrow(message);
+});

@@ -37,7 +37,7 @@ export function fromProgram(command: string, { env, signal }: DiscoveryContext):
   };
 }
 
-/** Hands the string to `discover`, with its credentials moved from the command line to the environment if it reads them there. */
+/** Hands the string to `discover`. A credential goes in the environment if its provider reads it there. */
 export function fromDiscoverProgram(
   config: AutoJoin,
   { env, signal, log }: DiscoveryContext,
