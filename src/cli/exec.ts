@@ -14,7 +14,7 @@ For another plugin's sidecar: resolves the references in the ARGOCD_ENV_* variab
 runs COMMAND. The exit status is the command's.
 
 Example:
-  purser exec -- sh -c 'VAULT_TOKEN="$ARGOCD_ENV_VAULT_TOKEN" helmfile template'
+  purser exec --config settings.yaml -- sh -c 'VAULT_TOKEN="$ARGOCD_ENV_VAULT_TOKEN" helmfile template'
 `;
 
 export async function run(args: string[]): Promise<number> {

@@ -1,4 +1,5 @@
 // How `status`, `rotate` and `state` find the state and an application in it.
+import { userStateDirectory } from '../config/environment.ts';
 import { PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
 import { openState } from '../state/open.ts';
@@ -6,6 +7,7 @@ import type { Owner, StateStore } from '../state/store.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { usageError } from './command.ts';
 import { personalSettings } from './settings.ts';
+import { printNotices } from './streams.ts';
 
 export const STATE_FLAGS = {
   config: { type: 'string' },
@@ -21,6 +23,9 @@ export const STATE_FLAGS_HELP = `      --project NAME    The project, where seve
 export async function operatorOf(flags: { config?: string; 'state-dir'?: string }): Promise<Tenant> {
   // Moving every ledger of a large installation takes longer than one render may.
   const settings = { ...(await personalSettings(flags)), timeoutSeconds: 600 };
+  const folder = settings.state?.directory;
+  if (flags['state-dir'] === undefined && folder === userStateDirectory(process.env))
+    printNotices([`this is your own state, in ${folder}; for Argo CD's, pass its settings with --config`]);
   return new Tenant(settings, { caller: 'person', options: {} }, process.env);
 }
 

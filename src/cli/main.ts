@@ -50,7 +50,7 @@ const RENDERERS = ['render', 'generate', 'refs', 'plugin', 'exec'];
 
 const HELP = `Purser gives Argo CD applications their secrets without putting them in Git.
 
-Usage: purser COMMAND [--help]
+Usage: purser COMMAND [--help], or purser --version
 
 ${[...COMMANDS].map(([name, { summary }]) => `  ${name.padEnd(10)}${summary}`).join('\n')}
 
@@ -59,7 +59,7 @@ Example:
 `;
 
 async function dispatch([name = 'help', ...args]: string[]): Promise<string | number> {
-  if (name === 'version' || name === '--version') {
+  if (name === 'version' || name === '--version' || name === '-v') {
     const { version } = packageJson;
     const isAvp = basename(process.argv[1] ?? '') === 'argocd-vault-plugin';
     return isAvp ? `argocd-vault-plugin v${version} (purser) BuildDate: unknown\n` : `purser ${version}\n`;

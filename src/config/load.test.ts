@@ -30,6 +30,7 @@ describe('a settings file', () => {
   it.each([
     ['tenancy: { mdoe: projects }', '"mode"'],
     ['tenancy: { mode: single, secretIn: warn, alowPublic: true }', '"allowPublic"'],
+    ['stores: { v: { type: vault } }', 'this is required'],
     ['mode: projects', '"tenancy.mode"'],
     ['tenancy: { mode: project }', 'single, projects'],
     ['tenancy: { serviceAccount: "a/{project}" }', 'no effect without'],

@@ -11,7 +11,7 @@ export function validate<Schema extends z.ZodMiniType>(
   input: unknown,
   blame: { code: ErrorCode; where: string; manual: string },
 ): z.infer<Schema> {
-  const result = schema.safeParse(input);
+  const result = schema.safeParse(input, { reportInput: true });
   if (result.success) return result.data;
   throw new AggregateError(
     result.error.issues.flatMap((issue) => {
@@ -39,6 +39,7 @@ function hintFor(key: string, schema: z.core.$ZodType, path: readonly PropertyKe
 }
 
 function describe(issue: Issue): string {
+  if (issue.code === 'invalid_type' && issue.input === undefined) return 'this is required';
   if (issue.code === 'invalid_format') return issue.message;
   if (issue.code === 'invalid_type' && issue.expected === 'string')
     return 'expected a value of type string; put a number, or text that starts with "{", in quotes';

@@ -86,6 +86,6 @@ export function cannotAdopt(id: string, { project, application }: Owner, reason:
     'adoption',
     `the key ${key.join('/')} of ${kind} ${namespace}/${name} holds a value that would be overwritten: ${reason}`,
     'Keep it by supplying it (as a value, or a reference), or by restoring the state (purser state import). ' +
-      `To replace it: purser rotate ${application} --project ${project} ${name}/${key.join('/')} --discard-live --namespace ${namespace}`,
+      `To replace it, with the same --config or --state-dir: purser rotate ${application} --project ${project} ${name}/${key.join('/')} --discard-live --namespace ${namespace}`,
   );
 }

@@ -22,7 +22,7 @@ export async function requestToken(cluster: Cluster, account: ServiceAccount, au
 
   const what = `the ServiceAccount ${account.namespace}/${account.name}`;
   if (status === 404) {
-    const next = `Create it:\n${serviceAccountYaml(account)}`;
+    const next = `Add the project to the values of Purser's chart. Without the chart, create it:\n${serviceAccountYaml(account)}`;
     throw new PurserError('identity', `${what} does not exist in the cluster ${cluster.name}`, next);
   }
   // The refusal names the caller, which is who must be given the right.
@@ -30,7 +30,7 @@ export async function requestToken(cluster: Cluster, account: ServiceAccount, au
   throw new PurserError(
     'identity',
     `Purser may not request a token for ${what} in the cluster ${cluster.name}`,
-    `Create the account, and let Purser use it:\n${serviceAccountYaml(account)}\n${tokenGrantYaml(account, caller)}`,
+    `Add the project to the values of Purser's chart. Without the chart, create the account, and let Purser use it:\n${serviceAccountYaml(account)}\n${tokenGrantYaml(account, caller)}`,
   );
 }
 

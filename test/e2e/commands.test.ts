@@ -33,6 +33,11 @@ it.for(commands)(
   },
 );
 
+it("status says when it reads the user's own state, which is not Argo CD's", async () => {
+  expect((await workspace.purser(['status'])).stderr).toMatch(/your own state, in .*--config/);
+  expect((await workspace.purser(['status', '--state-dir', 'state'])).stderr).toBe('');
+});
+
 describe.skipIf(lacks('helm'))("settings.schema.json, in Helm's validator", () => {
   workspace.chart('schema', { 'values.schema.json': readFileSync(join(ROOT, 'settings.schema.json')) });
   const validate = (input: string | Buffer) => workspace.run('helm', ['template', 'schema', '-f', '-'], { input });

@@ -26,6 +26,7 @@ const gitUrl = (): string => `git+${pathToFileURL(ROOT)}`;
 it.for([
   ['npm pack', tarball, ['--global', '--prefix', '.'], 'lib/node_modules', 'bin'],
   ['the last commit, as a git URL', gitUrl, [], 'node_modules', 'node_modules/.bin'],
+  ['that URL, with --global', gitUrl, ['--global', '--install-links', '--prefix', '.'], 'lib/node_modules', 'bin'],
 ] as const)(
   'renders the quickstart when installed from %s',
   async ([, sourceIn, flags, modules, bin], { onTestFinished }) => {
