@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { expect, it, onTestFinished } from 'vitest';
 import { isNode, isPair, LineCounter, parseDocument, stringify } from 'yaml';
 import { application, indent } from '../../test/support/doctor.js';
+import { SEED } from '../../test/support/fuzz.js';
 import { formatPath, scalars } from '../yaml/value.ts';
 import { addFile, findSetup } from './find.ts';
 import { YamlText } from './place.ts';
@@ -99,6 +100,7 @@ it('gives every key the line that another parser gives it, in block and in flow 
         }
       },
     ),
+    { seed: SEED, examples: [[{ k: { k: [[null], { k: null }] } }, 'block', '']] },
   );
 });
 

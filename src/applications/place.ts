@@ -1,6 +1,6 @@
 import { PurserError } from '../errors/error.ts';
 import { followPath, type Outline, outlineYaml, type Step } from '../yaml/outline.ts';
-import { parseYaml } from '../yaml/parse.ts';
+import { asParsed, parseYaml } from '../yaml/parse.ts';
 import { readSimpleYaml, type SimpleDocument } from '../yaml/simple.ts';
 import { descend, isMap, type Path, type Value } from '../yaml/value.ts';
 
@@ -9,6 +9,7 @@ export class YamlText {
   /** The documents that are not empty. */
   readonly documents: Place[];
   readonly #simple: SimpleDocument[] | undefined;
+  #parsed: string | undefined;
   #outlines: Outline[] | undefined;
   #embedded: Map<string, Place[]> | undefined;
 
@@ -20,14 +21,15 @@ export class YamlText {
   ) {
     this.#simple = readSimpleYaml(text);
     const roots = this.#simple?.map(({ root }) => root as Value) ?? parseYaml(text);
-    this.documents = roots.map((root, index) => new Place({ yaml: this, index, root }, [], root));
+    this.documents = roots.map((root, index) => new Place({ yaml: this, index, root }, root));
   }
 
   /** The document, then each step of `path` that exists. */
   steps(index: number, path: Path): Step[] {
     if (this.#simple) return (this.#simple[index] as SimpleDocument).steps(path);
-    this.#outlines ??= outlineYaml(this.text);
-    return followPath(this.text, this.#outlines[index] as Outline, path);
+    this.#parsed ??= asParsed(this.text);
+    this.#outlines ??= outlineYaml(this.#parsed);
+    return followPath(this.#parsed, this.#outlines[index] as Outline, path);
   }
 
   /** Each string is parsed once, so that its values can be told apart by identity. */
@@ -57,16 +59,18 @@ export interface Document {
 
 /** A path in a document, and the value there, if any. */
 export class Place {
-  /** `steps` go on from `base`, or from the document's root. Few places are ever asked for their whole path. */
+  /** Without `above`, it is the document's root. Few places are ever asked for their whole path. */
   constructor(
     readonly document: Document,
-    private readonly steps: Path,
     readonly value: Value | undefined,
-    private readonly base?: Place,
+    readonly key?: string | number,
+    private readonly above?: Place,
   ) {}
 
   get path(): Path {
-    return this.base ? [...this.base.path, ...this.steps] : this.steps;
+    const path: (string | number)[] = [];
+    for (let place: Place = this; place.above; place = place.above) path.push(place.key as string | number);
+    return path.reverse();
   }
 
   get file(): string {
@@ -97,17 +101,12 @@ export class Place {
     return this.value !== undefined && this.value !== null;
   }
 
-  get key(): string | number | undefined {
-    return this.steps[this.steps.length - 1] ?? this.base?.key;
-  }
-
   get parent(): Place {
-    const path = this.path.slice(0, -1);
-    return new Place(this.document, path, descend(this.document.root, path));
+    return this.above ?? this;
   }
 
   at(...path: Path): Place {
-    return new Place(this.document, path, descend(this.value, path), this);
+    return this.#below(path);
   }
 
   text(...path: Path): string | undefined {
@@ -118,13 +117,17 @@ export class Place {
   /** The items of the list at `path`; none if it is no list. */
   items(...path: Path): Place[] {
     const list = descend(this.value, path);
-    return Array.isArray(list) ? list.map((item, index) => this.#child(path, index, item)) : [];
+    if (!Array.isArray(list)) return [];
+    const holder = this.#below(path);
+    return list.map((item, index) => new Place(this.document, item, index, holder));
   }
 
   /** The values of the map at `path`; none if it is no map. */
   entries(...path: Path): Place[] {
     const map = descend(this.value, path);
-    return isMap(map) ? Object.keys(map).map((key) => this.#child(path, key, map[key])) : [];
+    if (!isMap(map)) return [];
+    const holder = this.#below(path);
+    return Object.keys(map).map((key) => new Place(this.document, map[key], key, holder));
   }
 
   /** The documents in this string; none if it is no string, or not YAML. */
@@ -132,8 +135,13 @@ export class Place {
     return typeof this.value === 'string' ? this.document.yaml.documentsIn(this, this.value) : [];
   }
 
-  #child(path: Path, key: string | number, value: Value | undefined): Place {
-    return new Place(this.document, [...path, key], value, this);
+  #below(path: Path): Place {
+    let place: Place = this;
+    for (let at = 0; at < path.length; at++) {
+      const key = path[at] as string | number;
+      place = new Place(this.document, place.value === undefined ? undefined : descend(place.value, [key]), key, place);
+    }
+    return place;
   }
 
   #located(): Step[] {

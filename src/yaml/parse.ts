@@ -1,6 +1,7 @@
 // Stay on js-yaml 4: version 5 refuses loose YAML that kubectl accepts.
 import { FAILSAFE_SCHEMA, type LoadOptions, loadAll, type Schema, Type, YAMLException } from 'js-yaml';
 import { PurserError } from '../errors/error.ts';
+import { markEmptyItems } from './empty-items.ts';
 import { checkExpansion, MAX_DEPTH, tooDeep, tooManyAliases } from './limits.ts';
 import { applyMerges, newMergeMark } from './merge.ts';
 import { typePlainScalar } from './scalars.ts';
@@ -54,7 +55,12 @@ export function parseYamlUntyped(text: string): Value | undefined {
   return load(text, FAILSAFE_SCHEMA.extend({ implicit: [MERGE], explicit: [anyTag('scalar')] }), () => 1)[0];
 }
 
-/** Reads `text`, which `parseYaml` accepts, and tells `listener` where each node opens and closes. */
+/** What `parseYaml` hands to js-yaml for a `text` that it accepts. It has the same lines. */
+export function asParsed(text: string): string {
+  return markEmptyItems(text, { ...OPTIONS, schema: SCHEMA });
+}
+
+/** Reads `text`, which comes from `asParsed`, and tells `listener` where each node opens and closes. */
 export function traceYaml(text: string, listener: NonNullable<LoadOptions['listener']>): void {
   loadAll(text, null, { ...OPTIONS, schema: SCHEMA, listener });
 }
@@ -62,7 +68,8 @@ export function traceYaml(text: string, listener: NonNullable<LoadOptions['liste
 function load(text: string, schema: Schema, firstLine: () => number): Value[] {
   let documents: Value[];
   try {
-    documents = loadAll(text, null, { ...OPTIONS, schema }) as Value[];
+    const options = { ...OPTIONS, schema };
+    documents = loadAll(markEmptyItems(text, options), null, options) as Value[];
   } catch (error) {
     if (error instanceof YAMLException) throw syntaxError(error, firstLine());
     throw error;
