@@ -1,9 +1,13 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are variables of the shell
 import { spawnSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { cured, diagnosis, found, indent } from '../../test/support/doctor.js';
+import { SEED } from '../../test/support/fuzz.js';
 
 const AVP = 'argocd-vault-plugin generate';
 const plugin = (generate: object) =>
@@ -13,11 +17,14 @@ const ids = async (text: string) => (await diagnosis(text)).findings.map(({ id }
 const commandOf = async (text: string) => parse(await cured(text)).spec.generate.command;
 
 describe('a command that hides a failure', () => {
+  const programs = mkdtempSync(join(tmpdir(), 'purser-test-'));
+  afterAll(() => rmSync(programs, { recursive: true }));
+  for (const [name, body] of Object.entries({ helm: 'exit 3', kustomize: 'exit 3', 'argocd-vault-plugin': 'cat' }))
+    writeFileSync(join(programs, name), `#!/bin/sh\n${body}\n`, { mode: 0o755 });
+
   /** The status of `command` where Helm and Kustomize fail, and all else succeeds. */
   function statusOf([shell, ...args]: string[]): number | null {
-    const programs = 'helm() { return 3; }; kustomize() { return 3; }; avp() { :; }\n';
-    const script = programs + args.pop()?.replaceAll('argocd-vault-plugin', 'avp');
-    return spawnSync(shell, [...args, script], { stdio: 'ignore' }).status;
+    return spawnSync(shell, args, { stdio: 'ignore', env: { PATH: `${programs}:${process.env.PATH}` } }).status;
   }
 
   it.each([
@@ -30,6 +37,16 @@ describe('a command that hides a failure', () => {
     ['bash -c', `{ helm template .; } | ${AVP} -`, 'pipe-hides-failure'],
     ['bash -ec', `out="$(helm template . | ${AVP} -)"; echo "$out"`, 'pipe-hides-failure'],
     ['sh -c', `if true; then\n  helm template . | ${AVP} -\nelse\n  echo\nfi`, 'pipe-hides-failure'],
+    ['bash -o pipefail -c', `bash -c 'helm template . | ${AVP} -'`, 'pipe-hides-failure'],
+    ['sh -c', `cd . && exec env A=b sh -ec "bash -c 'kustomize build . | ${AVP} -'"`, 'pipe-hides-failure'],
+    ['sh -c', `sh -c 'helm template . || true'`, 'ignored-failure'],
+    ['sh -c', String.raw`sh -c "echo \"\$(helm template .)\" | ${AVP} -"`, 'ignored-failure'],
+    ['bash -eo pipefail -c', `echo "$(helm template .)" | ${AVP} -`, 'ignored-failure'],
+    ['sh -c', 'if true; then A=b printf %s "`kustomize build .`"; fi', 'ignored-failure'],
+    ['bash -c', `${AVP} - <<< "$(helm template .)"`, 'ignored-failure'],
+    ['bash -c', `${AVP} - < <(helm template .)`, 'ignored-failure'],
+    ['bash -ec', `export out="$(helm template .)"; echo "$out" | ${AVP} -`, 'ignored-failure'],
+    ['sh -c', `out=$(helm template .)\necho "$out" | ${AVP} -`, 'ignored-failure'],
     ['sh -c', 'helm template . || true', 'ignored-failure'],
     ['sh -c', `helm template . > /dev/null; ${AVP} all.yaml`, 'ignored-failure'],
     ['bash -o pipefail -c', `helm template . | ${AVP} -\necho done >&2`, 'ignored-failure'],
@@ -45,6 +62,10 @@ describe('a command that hides a failure', () => {
     ['bash -c', `set -e -o pipefail && helm template . | ${AVP} -`],
     ['bash -o pipefail -c', `helm template . | ${AVP} -`],
     ['/usr/bin/env bash -euo pipefail -c', `helm template . | ${AVP} -`],
+    ['sh -c', `bash -o pipefail -c 'helm template . | ${AVP} -'`],
+    ['sh -c', `out=$(helm template .) && echo "$out" | ${AVP} -`],
+    ['sh -ec', `out=$(helm template .); echo "$out" | ${AVP} -`],
+    ['sh -c', 'echo "$(date) $(argocd-vault-plugin version)" >&2; helm template .'],
     ['sh -c', 'helm dependency build || true; helm template . || exit 1'],
     ['sh -c', `helm template . --set 'a=b|c' --set "d=<(e)|f" --set g=h\\|i # a | b`],
     ['sh -c', `echo "$ARGOCD_ENV_A" | ${AVP} -`],
@@ -98,6 +119,7 @@ it('any text is a script', async () => {
     'helm template',
     '$(',
     '<<',
+    'bash -c ',
     'case a in ',
     'a=',
     AVP,
@@ -106,7 +128,7 @@ it('any text is a script', async () => {
     fc.asyncProperty(fc.array(piece, { maxLength: 30 }), async (pieces) => {
       expect(await ids(under('bash -c', pieces.join('')))).not.toContain('needs-bash');
     }),
-    { numRuns: 500 },
+    { seed: SEED, numRuns: 500 },
   );
   for (const script of ['$('.repeat(5000), '`(`', `case ${'"'.repeat(99)}`]) {
     expect(await ids(under('bash -c', script))).toEqual([]);

@@ -1,8 +1,10 @@
 // Faults in the definition of a plugin.
+import { argvOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { withoutCredentialsIn } from './credentials/detect.ts';
 import { type Finding, finding, removal, replaceWith } from './finding.ts';
-import { corrected, type Fault, faultsOf } from './shell/faults.ts';
+import { corrected, type Fault } from './shell/correct.ts';
+import { faultsOf } from './shell/faults.ts';
 import { invocationAt } from './shell/invocation.ts';
 import { mentionsResolver, toolsOf } from './tools.ts';
 
@@ -22,13 +24,10 @@ export function* checkPlugins(setup: Setup): Generator<Finding> {
       yield finding('plugin-by-discovery', rule, subjectOfPlugin(plugin), {
         message: 'it claims Applications by a discovery rule',
         severity: mentionsResolver(plugin.spec.at('generate')) ? undefined : 'note',
-        fix: {
-          ...removal(
-            'Name the plugin in the source of each Application that needs it, and then remove the rule.',
-            rule,
-          ),
-          yaml: replaceWith('', plugin.spec.at('plugin'), { name: plugin.name }).yaml,
-        },
+        fix: removal(
+          `Write plugin: { name: ${plugin.name} } in the source of each Application that needs it, and then remove the rule.`,
+          rule,
+        ),
       });
     }
   }
@@ -48,14 +47,15 @@ function isAlwaysNamed({ name }: Plugin, { applications }: Setup): boolean {
 }
 
 function* checkCommand(plugin: Plugin, step: 'init' | 'generate'): Generator<Finding> {
-  const invocation = invocationAt(plugin.spec.at(step));
-  const { place, argv, shell } = invocation;
+  const place = plugin.spec.at(step);
+  const invocation = invocationAt(place);
+  const { shell } = invocation;
   const faults = faultsOf(invocation);
   if (faults.length === 0) return;
 
   const command = withoutCredentialsIn(corrected(invocation, faults));
   for (const { id, message, offset } of faults) {
-    const where = argv[shell?.scriptAt ?? offset] ?? place;
+    const where = argvOf(place)[shell?.scriptAt ?? offset] ?? place;
     const linesBefore = shell ? String(where.value).slice(0, offset).split('\n').length - 1 : 0;
     yield finding(id, where, subjectOfPlugin(plugin), {
       message: `in ${step}, ${message}`,

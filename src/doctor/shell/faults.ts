@@ -1,17 +1,8 @@
-// What is wrong with a plugin's command, and the command with all of it put right.
-import { applyOptions, scriptOf } from '../../applications/plugin-command.ts';
-import { type Invocation, programLine } from './invocation.ts';
-import type { ShellCommand, Word } from './parse.ts';
-
-export interface Fault {
-  id: 'pipe-hides-failure' | 'ignored-failure' | 'needs-bash' | 'generate-input';
-  message: string;
-  /** In the script; without a shell, the index of the argument. */
-  offset: number;
-  /** The option that the shell needs. */
-  option?: 'pipefail' | 'errexit';
-  edits?: Word[];
-}
+// What is wrong with a plugin's command, and the edits that put it right.
+import { applyOptions } from '../../applications/plugin-command.ts';
+import { corrected, type Fault, requoted } from './correct.ts';
+import { type Invocation, invocationOf, programLine } from './invocation.ts';
+import type { ShellCommand, Substitution, Word } from './parse.ts';
 
 const CANNOT_FAIL = /^(echo|printf|env|printenv|true|:)$/;
 const RENDERER =
@@ -20,10 +11,13 @@ const CONDITION = /^(if|elif|while|until)$/;
 const BLOCK_END = /^(else|elif|fi|done|esac|\})$/;
 const GENERATOR = /(^|\/)(argocd-vault-plugin|avp|purser)$/;
 const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
+const MAX_SHELLS = 3;
 
-export function faultsOf(invocation: Invocation): Fault[] {
-  const { lists, processSubstitutions, shell } = invocation;
-  const readsStatus = scriptOf(invocation.place).includes('$?');
+/** `shells` counts this invocation and those that it is inside. */
+export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
+  const { texts, lists, substitutions, processSubstitutions, shell } = invocation;
+  const script = shell ? (texts[shell.scriptAt] as string) : '';
+  const readsStatus = script.includes('$?');
   const faults: Fault[] = [];
   const [substitution] = processSubstitutions;
   if (substitution !== undefined && /^(da)?sh$/.test(shell?.name ?? '')) {
@@ -36,12 +30,16 @@ export function faultsOf(invocation: Invocation): Fault[] {
   for (const { command, index, list } of commands.sort((a, b) => a.command.end - b.command.end)) {
     const [program, ...args] = programLine(command);
     if (program === 'set') applyOptions(args, options);
+    const isChecked = readsStatus || options.has('errexit');
+    const around = substitutions.find((each) => each.commands.find(renders) === command);
     const found = [
       options.has('pipefail') ? undefined : hiddenByPipe(list, index),
-      list === lists[0] ? ignoredFailure(list, index, readsStatus || options.has('errexit')) : undefined,
+      list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
+      around && lostInSubstitution(around, command, lists[0] ?? [], isChecked),
       wrongInput(command, list[index - 1]?.joiner === '|'),
     ];
     faults.push(...found.filter((fault) => fault !== undefined));
+    if (shell && shells < MAX_SHELLS) faults.push(...inNestedShell(command, script, shells + 1));
   }
   return faults.filter((fault, index) => fault.edits || faults.findIndex(({ id }) => id === fault.id) === index);
 }
@@ -57,7 +55,7 @@ function hiddenByPipe(list: ShellCommand[], index: number): Fault | undefined {
 /** Looks at the last command of a pipeline that renders. */
 function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean): Fault | undefined {
   const [command, next] = [list[index] as ShellCommand, list[index + 1]];
-  const renderer = pipelineUpTo(list, index).find((each) => RENDERER.test(programLine(each).join(' ')));
+  const renderer = pipelineUpTo(list, index).find(renders);
   if (!renderer || !next || isCondition(list, index)) return undefined;
   const fault = { id: 'ignored-failure', offset: renderer.words[0]?.start ?? 0 } as const;
   const following = programLine(next).join(' ');
@@ -70,6 +68,65 @@ function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean)
   const isLast = BLOCK_END.test(next.keywords[0] ?? '') || following === 'exit';
   if (command.joiner !== ';' || isChecked || isLast) return undefined;
   return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
+}
+
+/** Only a command that does nothing but assign has the status of its substitution. `list` is the script's own. */
+function lostInSubstitution(
+  { text, start, end, owner }: Substitution,
+  renderer: ShellCommand,
+  list: ShellCommand[],
+  isChecked: boolean,
+): Fault | undefined {
+  const index = list.indexOf(owner);
+  if (index >= 0 && isCondition(list, index)) return undefined;
+  const fault = { id: 'ignored-failure', offset: start } as const;
+  if (owner.words.length === 0) {
+    if (isChecked || owner.joiner !== ';' || !list.some((command) => command.end > owner.end)) return undefined;
+    return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
+  }
+  if (index < 0 || /^(\[|test)$/.test(nameOfProgram(owner)) || text.startsWith('>(')) return undefined;
+
+  const first = pipelineUpTo(list, index)[0]?.start ?? 0;
+  const name = `rendered${start}`;
+  const isFile = text.startsWith('<(');
+  const edits = [
+    { start, end, text: isFile ? `<(printf '%s\\n' "$${name}")` : `\${${name}}` },
+    { start: first, end: first, text: `${name}=${isFile ? `$${text.slice(1)}` : text} || exit; ` },
+  ];
+  return { ...fault, message: `a failure of ${nameOf(renderer)} is lost in a substitution`, edits };
+}
+
+/** A shell that the script starts has none of the script's options. */
+function inNestedShell(command: ShellCommand, script: string, shells: number): Fault[] {
+  const { words } = command;
+  const inner = invocationOf(words.map(({ text }) => text));
+  if (!inner.shell || CANNOT_FAIL.test(nameOfProgram(command))) return [];
+  const faults = faultsOf(inner, shells);
+  const { at, scriptAt } = inner.shell;
+  const [program, body] = [words[at] as Word, words[scriptAt] as Word];
+  const right = corrected(inner, faults);
+  const added = right.length - words.length;
+  const edits = [{ ...program, text: right.slice(at, at + added + 1).join(' ') }];
+
+  edits.push({
+    ...body,
+    text: requoted(script.slice(body.start, body.end), body.text, right[scriptAt + added] as string),
+  });
+  return faults.map(({ id, message, offset }, index) => ({
+    id,
+    message,
+    offset: Math.min(body.start + offset, body.end),
+    edits: index === 0 ? edits : [],
+  }));
+}
+
+function renders(command: ShellCommand): boolean {
+  const line = programLine(command);
+  return RENDERER.test(line.join(' ')) && !/^(--)?version$/.test(line[1] ?? '');
+}
+
+function nameOfProgram(command: ShellCommand): string {
+  return programLine(command)[0] ?? '';
 }
 
 /** argocd-vault-plugin reads its first path and passes over the rest. */
@@ -106,28 +163,4 @@ function isCondition(list: ShellCommand[], index: number): boolean {
 function nameOf(command: ShellCommand): string {
   const [program = ''] = programLine(command);
   return /^[\w.-]{1,40}$/.test(program) ? program : 'a command';
-}
-
-/** `command` and `args` as one list, without any of `faults`. */
-export function corrected({ argv, shell }: Invocation, faults: readonly Fault[]): string[] {
-  const texts = argv.map(({ value }) => String(value));
-  const edits = faults.flatMap((fault) => fault.edits ?? []).sort((a, b) => b.start - a.start);
-  if (!shell) return texts.filter((_, index) => !edits.some(({ start }) => start === index));
-
-  let script = texts[shell.scriptAt] as string;
-  for (const { start, end, text } of edits) {
-    const before = script.slice(0, start);
-    script = (text ? before : before.trimEnd()) + text + script.slice(end);
-  }
-  const options = faults.flatMap(({ option }) => (option ? [option] : []));
-  for (const option of options) script = script.replaceAll(`set +o ${option}`, `set -o ${option}`);
-  const needsBash = options.includes('pipefail') || faults.some(({ id }) => id === 'needs-bash');
-  return texts
-    .with(shell.scriptAt, script)
-    .toSpliced(
-      shell.at,
-      1,
-      needsBash && /^(da)?sh$/.test(shell.name) ? 'bash' : (texts[shell.at] as string),
-      ...options.flatMap((option) => ['-o', option]),
-    );
 }

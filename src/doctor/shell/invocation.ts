@@ -5,29 +5,26 @@ import { argvOf, type Shell, shellIn } from '../../applications/plugin-command.t
 import { parseScript, type Script, type ShellCommand } from './parse.ts';
 
 export interface Invocation extends Script {
-  /** `init` or `generate`. */
-  place: Place;
-  argv: Place[];
-  /** Without one, there is a single command, and each word's `start` is its index in `argv`. */
+  /** The program and its arguments. */
+  texts: string[];
+  /** Without one, there is a single command, and each word's `start` is its index in `texts`. */
   shell: Shell | undefined;
 }
 
+/** `place` is `init` or `generate`. */
 export function invocationAt(place: Place): Invocation {
-  const argv = argvOf(place);
-  const texts = argv.map(({ value }) => String(value));
+  return invocationOf(argvOf(place).map(({ value }) => String(value)));
+}
+
+export function invocationOf(texts: string[]): Invocation {
   const shell = shellIn(texts);
   if (shell) {
-    const { lists, processSubstitutions } = parseScript(texts[shell.scriptAt] as string);
-    return { place, argv, lists, processSubstitutions, shell };
+    const { lists, substitutions, processSubstitutions } = parseScript(texts[shell.scriptAt] as string);
+    return { texts, lists, substitutions, processSubstitutions, shell };
   }
   const words = texts.map((text, start) => ({ text, start, end: start }));
-  return {
-    place,
-    argv,
-    lists: [[{ words, keywords: [], joiner: '', end: 0 }]],
-    processSubstitutions: [],
-    shell: undefined,
-  };
+  const lists = [[{ words, keywords: [], joiner: '', end: 0 }]];
+  return { texts, lists, substitutions: [], processSubstitutions: [], shell };
 }
 
 /** The name of the program that `command` runs, and then its arguments. */

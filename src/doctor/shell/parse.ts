@@ -15,12 +15,22 @@ export interface ShellCommand {
   keywords: string[];
   /** What follows: `|`, `||`, `&&`, `;`, `;;`, `&`, `)`, or nothing at the end. A new line counts as `;`. */
   joiner: string;
+  /** Of its first assignment, redirection or word. */
+  start?: number;
   end: number;
+}
+
+/** `$(...)`, `<(...)` or backquotes. */
+export interface Substitution extends Word {
+  commands: ShellCommand[];
+  /** The command that it is part of. One that only assigns has no words, and is in no list. */
+  owner: ShellCommand;
 }
 
 export interface Script {
   /** The script's own commands first, then those of each substitution. */
   lists: ShellCommand[][];
+  substitutions: Substitution[];
   /** Where `<(` or `>(` stands. */
   processSubstitutions: number[];
 }
@@ -44,6 +54,7 @@ export function parseScript(text: string): Script {
 
 class Parser implements Script {
   readonly lists: ShellCommand[][] = [];
+  readonly substitutions: Substitution[] = [];
   readonly processSubstitutions: number[] = [];
   #position = 0;
   #hereDocuments: string[] = [];
@@ -51,14 +62,15 @@ class Parser implements Script {
   constructor(private readonly text: string) {}
 
   /** Reads commands up to `closer`, or to the end. */
-  list(closer: string, depth: number): void {
+  list(closer: string, depth: number): ShellCommand[] {
     const commands: ShellCommand[] = [];
     this.lists.push(commands);
     let command: ShellCommand = { words: [], keywords: [], joiner: '', end: 0 };
     let subshells = 0;
     const finish = (joiner: string): void => {
       const last = commands.at(-1);
-      if (command.words.length + command.keywords.length > 0) commands.push({ ...command, joiner });
+      command.joiner = joiner;
+      if (command.words.length + command.keywords.length > 0) commands.push(command);
       // After a subshell or an assignment, the joiner belongs to what came before. An empty line joins nothing.
       else if (last && (last.joiner === ')' || joiner === ';;')) last.joiner = joiner;
       command = { words: [], keywords: [], joiner: '', end: 0 };
@@ -83,20 +95,25 @@ class Parser implements Script {
     }
     finish('');
     this.#position++;
+    return commands;
   }
 
   #addWord(command: ShellCommand, closer: string, depth: number): void {
+    const start = this.#position;
     const redirection = this.#take(REDIRECTION);
     const isAssignment = !redirection && command.words.length === 0 && this.#take(ASSIGNMENT);
-    const word = this.#word(closer, depth);
+    const word = this.#word(command, closer, depth);
     command.end = word.end;
     if (redirection && /^\d*<<(?!<)/.test(redirection)) this.#hereDocuments.push(word.text);
-    if (redirection || isAssignment) return;
-    if (command.words.length === 0 && KEYWORD.test(word.text)) command.keywords.push(word.text);
-    else command.words.push(word);
+    const isWord = !redirection && !isAssignment;
+    if (isWord && command.words.length === 0 && KEYWORD.test(word.text)) command.keywords.push(word.text);
+    else {
+      command.start ??= start;
+      if (isWord) command.words.push(word);
+    }
   }
 
-  #word(closer: string, depth: number): Word {
+  #word(owner: ShellCommand, closer: string, depth: number): Word {
     const start = this.#position;
     let text = '';
     let quote = '';
@@ -110,8 +127,10 @@ class Parser implements Script {
       else if (quote !== "'" && (isProcess || pair === '$(' || (char === '`' && closer !== '`'))) {
         if (isProcess) this.processSubstitutions.push(from);
         this.#position += char === '`' ? 1 : 2;
-        this.list(char === '`' ? '`' : ')', depth + 1);
-        text += this.text.slice(from, this.#position);
+        const commands = this.list(char === '`' ? '`' : ')', depth + 1);
+        const written = this.text.slice(from, this.#position);
+        this.substitutions.push({ text: written, start: from, end: this.#position, commands, owner });
+        text += written;
       } else if (quote !== "'" && char === '\\') {
         this.#position += 2;
         if (pair !== '\\\n') text += pair.slice(1);
