@@ -5,6 +5,7 @@ import { PurserError, systemCode } from '../errors/error.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 import { decodeFile } from '../yaml/text.ts';
 import type { Value } from '../yaml/value.ts';
+import { isBrokenApplication } from './broken.ts';
 import { YamlText } from './place.ts';
 import { recognize } from './recognize.ts';
 import { emptySetup, type PassedOver, type Setup } from './setup.ts';
@@ -13,6 +14,8 @@ const YAML_NAME = /\.(ya?ml|json)$/i;
 const TEMPLATE_NAME = /\.(tpl|gotmpl)$|(^|\/)templates\/NOTES\.txt$/;
 const HOLDS_APPLICATION = /\bkind"?: *["']?Application|^application(set)?s:/m;
 const SURELY_HELM = /^\{\{|\.Values\b/m;
+/** Given a string, Node copies its default options for each file. */
+const AS_TEXT = { encoding: 'utf8' } as const;
 const NOT_ENTERED = new Set(['.git', 'node_modules']);
 
 /** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
@@ -68,6 +71,10 @@ export function addFile(setup: Setup, file: string, content: Buffer | string): S
     }
   } catch (error) {
     if (!(error instanceof PurserError)) throw error;
+    if (isBrokenApplication(file, text)) {
+      setup.passedOver.push({ file, reason: 'not-yaml', detail: error.message, isBrokenApplication: true });
+      return setup;
+    }
     const isTemplate = /(?<![^\n])[^'"#\n]*\{\{/.test(text);
     setup.passedOver.push(
       isTemplate ? strayTemplate(file, text, error.message) : { file, reason: 'not-yaml', detail: error.message },
@@ -85,7 +92,7 @@ function strayTemplate(file: string, text: string, mistake: string): PassedOver 
 
 /** Text, if the file is plain UTF-8, which Node reads much faster; otherwise bytes. */
 function readQuickly(path: string): string | Buffer {
-  const text = YAML_NAME.test(path) ? readFileSync(path, 'utf8') : undefined;
+  const text = YAML_NAME.test(path) ? readFileSync(path, AS_TEXT) : undefined;
   return text === undefined || /[\0\r\ufeff\ufffd]/.test(text) ? readFileSync(path) : text;
 }
 

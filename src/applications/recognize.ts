@@ -58,6 +58,7 @@ class Recognizer {
   /** The keys of the argocd-apps and argo-cd charts, at any depth, since either may be another chart's dependency. */
   #valuesEntry(entry: Place): void {
     const { key } = entry;
+    if (key === 'configs' && !this.parent) this.setup.chartConfigs.push(entry);
     if (key === 'applications' || key === 'additionalApplications' || key === 'applicationsets') {
       for (const holder of [...entry.entries(), ...entry.items()]) this.#chartEntry(holder);
     } else if (key === 'cmp' && entry.at('plugins').exists) {

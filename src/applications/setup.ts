@@ -41,6 +41,8 @@ export interface PassedOver {
   reason: 'not-yaml' | 'helm-template' | 'unreadable';
   /** What is wrong with a file that was meant to be YAML. It never quotes the file. */
   detail?: string;
+  /** It is evidently meant to hold an Application as it stands, and does not parse. */
+  isBrokenApplication?: boolean;
 }
 
 export interface Setup {
@@ -49,13 +51,15 @@ export interface Setup {
   applications: Application[];
   plugins: Plugin[];
   repoServers: RepoServer[];
+  /** The `configs` of the argo-cd chart's values, unless those are in an Application. */
+  chartConfigs: Place[];
   /** Every other Kubernetes object. */
   objects: Place[];
   passedOver: PassedOver[];
 }
 
 export function emptySetup(): Setup {
-  return { files: [], applications: [], plugins: [], repoServers: [], objects: [], passedOver: [] };
+  return { files: [], applications: [], plugins: [], repoServers: [], chartConfigs: [], objects: [], passedOver: [] };
 }
 
 /** Whether an ApplicationSet or a chart fills in part of `text`, so that its final form is not known. */

@@ -41,6 +41,18 @@ const FLAGS = {
   output: { type: 'string', short: 'o' },
 } as const;
 
+/**
+ * In a short run of many small functions, V8's optimiser, its warm-up stages and its helper threads do not pay. What is
+ * read is kept to the end, so a small young generation only copies it more often.
+ */
+const FOR_A_SHORT_RUN = [
+  '--no-opt',
+  '--no-lazy-feedback-allocation',
+  '--no-regexp-tier-up',
+  '--no-parallel-scavenge',
+  '--semi-space-growth-factor=16',
+];
+
 export async function run(args: string[]): Promise<number> {
   const { values: flags, positionals } = readArguments(args, FLAGS, Number.POSITIVE_INFINITY);
   const format = oneOf('--output', flags.output, ['text', 'json']);
@@ -49,9 +61,8 @@ export async function run(args: string[]): Promise<number> {
   if (unknown) throw new PurserError('usage', `no finding has the id "${unknown}"`, hintForId(unknown));
   if (flags.namespace !== undefined && !flags.live) throw usageError('--namespace needs --live');
 
-  // V8's optimiser would cost more than a short run of many small functions wins back. A changed flag makes V8 refuse
-  // the stored bytecode, so this is only for runs that load nothing more.
-  if (flags.repo === undefined && !flags.live) setFlagsFromString('--no-opt');
+  // A changed flag makes V8 refuse the stored bytecode, so this is only for runs that load nothing more.
+  if (flags.repo === undefined && !flags.live) for (const flag of FOR_A_SHORT_RUN) setFlagsFromString(flag);
 
   const paths = positionals.length > 0 || flags.live ? positionals : ['.'];
   const setup = findSetup(paths.filter((path) => path !== '-'));

@@ -10,6 +10,10 @@ interface Kind {
 }
 
 export const CATALOG = {
+  'invalid-yaml': {
+    severity: 'error',
+    why: 'Neither Argo CD nor kubectl can read the file, so nothing in it is applied, or checked here.',
+  },
   'malformed-field': {
     severity: 'error',
     why: 'The field has no effect: the cluster drops it without a word, or refuses the Application.',
@@ -25,6 +29,10 @@ export const CATALOG = {
   'unresolved-reference': {
     severity: 'error',
     why: "The reference's own text is deployed in the place of the secret, and the Application is Synced.",
+  },
+  'no-gateway': {
+    severity: 'error',
+    why: 'Only the gateway reads `purser.` parameters and opens sealed Secrets. To Helm, such a parameter is a value like any other.',
   },
   'plugin-by-discovery': {
     severity: 'warning',
@@ -93,6 +101,10 @@ export const CATALOG = {
   'settings-on-repo-server': {
     severity: 'error',
     why: "A plugin runs in its sidecar, and sees none of the variables of the repo-server's container.",
+  },
+  'render-fails': {
+    severity: 'error',
+    why: 'Argo CD cannot compare or sync a source that it cannot render, and what is deployed stays as it is.',
   },
   'not-rendered': {
     severity: 'note',

@@ -5,7 +5,7 @@ import { findSetup } from '../applications/find.ts';
 import { CATALOG } from './catalog.ts';
 import { examine } from './examine.ts';
 import { LIVE_CATALOG } from './live/catalog.ts';
-import { reportAsText, wantsColour } from './report.ts';
+import { reportAsJson, reportAsText, wantsColour } from './report.ts';
 
 const FAULTY = withSource('helm:\n  values: |\n    password: hunter2\n    token: hunter3');
 const MARK = '# purser/doctor-ignore: clear-credential';
@@ -74,4 +74,17 @@ it('docs/doctor.md lists every id that needs no cluster, with its severity, and 
     .filter(([id]) => !(id in LIVE_CATALOG))
     .map(([id, { severity }]) => `${id} ${severity}`);
   expect([...rows].map(([, id, severity]) => `${id} ${severity}`).sort()).toEqual(expected.sort());
+});
+
+it('in JSON, corrected YAML says in which file and at which path it belongs', async () => {
+  const files = {
+    'app.yaml': withSource('helm:\n  valuesObject: { url: "postgres://a:hunter2@db", purser: { stable: true } }'),
+    'plugin.yaml': 'kind: ConfigManagementPlugin\nmetadata: { name: a }\nspec: { discover: { fileName: a } }',
+  };
+  const { findings } = JSON.parse(reportAsJson(await diagnosis(files)));
+  expect(findings.map(({ id, fix }) => [id, fix.file, fix.path?.join('.'), 'yaml' in fix])).toEqual([
+    ['mistyped-option', 'app.yaml', 'spec.source.helm.parameters', true],
+    ['clear-credential', 'app.yaml', 'spec.source.helm.valuesObject.url', true],
+    ['plugin-by-discovery', 'plugin.yaml', undefined, false],
+  ]);
 });

@@ -1,16 +1,17 @@
 import { rulesOf } from '../applications/ignore-differences.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
-import type { Application, Setup } from '../applications/setup.ts';
-import { checkCredentials } from './credentials/check.ts';
+import type { Setup } from '../applications/setup.ts';
+import { checkCredentials, checkInstallationCredentials } from './credentials/check.ts';
 import type { Finding } from './finding.ts';
 import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
-import { inputsBesideSources, inputsOf } from './inputs.ts';
+import { type Input, inputsBesideSources, inputsOf } from './inputs.ts';
 import { checkOptions } from './options.ts';
 import { checkPlugins } from './plugins.ts';
 import { checkRepoServers } from './repo-server.ts';
-import { checkShape } from './shape.ts';
+import { checkShape, checkSyntax } from './shape.ts';
 import { checkSource } from './sources.ts';
 import { Installation } from './tools.ts';
+import { checkOptionsRead, checkVariablesRead } from './unread.ts';
 
 export interface Knowledge {
   /** Whether Argo CD's calls go through the gateway. By default the files tell, if they can. */
@@ -23,34 +24,39 @@ export interface Knowledge {
 export async function examine(setup: Setup, { hasGateway, checkout }: Knowledge = {}): Promise<Finding[]> {
   const installation = new Installation(setup, hasGateway);
   const rendition = checkout && (await (await import('./render.ts')).examineRenders(setup, installation, checkout));
+  // What a cluster lacks is reported by the checks of the cluster.
+  const filesLackGateway = hasGateway === undefined && installation.hasGateway === false;
   const children = setup.applications.filter(({ parent }) => parent);
 
-  function* checkApplication(application: Application): Generator<Finding> {
+  const ofApplications: Finding[] = [];
+  const add = (found: Iterable<Finding>): void => {
+    for (const each of found) ofApplications.push(each);
+  };
+  for (const application of setup.applications) {
     const others = children.filter(({ parent }) => parent === application).map(({ holder }) => holder);
     const { sources, spec } = application;
     const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), installation }));
-    yield* checkShape(application);
+    add(checkShape(application));
     for (const context of contexts) {
-      yield* checkSource(context);
-      yield* checkOptions(context);
+      add(checkSource(context));
+      add(checkOptions(context));
+      if (setup.plugins.length > 0) add(checkVariablesRead(context, setup.plugins));
+      if (filesLackGateway) add(checkOptionsRead(context));
     }
-    yield* checkCredentials(application, [
-      ...contexts.flatMap(({ inputs }) => inputs),
-      ...inputsBesideSources(application),
-    ]);
+    const inputs = ([] as Input[]).concat(...contexts.map((it) => it.inputs), inputsBesideSources(application));
+    add(checkCredentials(application, inputs));
     const rules = rulesOf(spec);
-    yield* checkWrittenRules(application, rules);
+    add(checkWrittenRules(application, rules));
     if (rules.length > 0 && !rendition?.complete.has(application)) {
-      yield* guessWhatRulesHide(
-        application,
-        rules,
-        sources.some((source) => installation.isStable(source)),
-      );
+      const isStable = sources.some((source) => installation.isStable(source));
+      add(guessWhatRulesHide(application, rules, isStable));
     }
   }
 
   return [
-    ...setup.applications.flatMap((application) => [...checkApplication(application)]),
+    ...checkSyntax(setup),
+    ...ofApplications,
+    ...checkInstallationCredentials(setup, ofApplications),
     ...checkPlugins(setup),
     ...checkRepoServers(setup, installation),
     ...(rendition?.findings ?? []),

@@ -1,7 +1,7 @@
 // The values that an Application hands to its tool, wherever in the source they are written.
 import type { Place } from '../applications/place.ts';
 import { inlineValues } from '../applications/recognize.ts';
-import type { Application } from '../applications/setup.ts';
+import type { Application, Setup } from '../applications/setup.ts';
 import { isMap } from '../yaml/value.ts';
 
 export interface Input {
@@ -11,6 +11,7 @@ export interface Input {
   text: string;
 }
 
+const LOGINS = ['secret', 'repositories', 'credentialTemplates', 'clusterCredentials'];
 const INLINE_DOCUMENT = /^(helm_?)?values(object)?$/i;
 
 /** Every scalar of the source's parameters, values, variables and patches. `others` are places that have their own turn. */
@@ -37,6 +38,15 @@ export function inputsBesideSources({ kind, holder, spec }: Application): Input[
   inputs.add(set.at('generators'), []);
   inputs.addDocument(set.at('templatePatch'));
   return [...inputsOf(dry, []), ...inputs.list];
+}
+
+/** What Argo CD itself logs in with: the argo-cd chart's `configs`, and the variables in the repo-server's pod. */
+export function inputsOfInstallation({ chartConfigs, repoServers }: Setup): Input[] {
+  const inputs = new Inputs([]);
+  for (const configs of chartConfigs) for (const key of LOGINS) inputs.add(configs.at(key), []);
+  for (const container of repoServers.flatMap(({ main, sidecars }) => (main ? [main, ...sidecars] : sidecars)))
+    inputs.addNamed([...container.items('env'), ...container.items('extraEnvVars')]);
+  return inputs.list;
 }
 
 class Inputs {

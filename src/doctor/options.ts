@@ -7,7 +7,6 @@ import { optionsSchema } from '../config/schema.ts';
 import { failuresOf, type PurserError } from '../errors/error.ts';
 import { isOption, OPTION_PREFIX, readOptions } from '../handover/options.ts';
 import { parseParameters } from '../handover/parameters.ts';
-import { formatYaml } from '../yaml/format.ts';
 import type { Value, ValueMap } from '../yaml/value.ts';
 import { ELIDED } from './conversions.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
@@ -52,11 +51,12 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
     if (!meant) continue;
     const value = valueMeant(meant, text);
     const entry: Value = isForPlugin ? { name: meant, string: value } : { name: OPTION_PREFIX + meant, value };
-    const yaml = formatYaml({ [isForPlugin ? 'plugin' : 'helm']: { parameters: [entry] } });
-    yield report(place, `${name} is among the chart's values, where Purser does not look`, {
-      text: 'Make it a parameter.',
-      yaml,
-    });
+    const list = source.at(isForPlugin ? 'plugin' : 'helm', 'parameters');
+    const advice = 'Take it out of the values, and make it a parameter.';
+    const fix = list.exists
+      ? replaceWith(advice, list.at(list.items().length), entry)
+      : replaceWith(advice, list, [entry]);
+    yield report(place, `${name} is among the chart's values, where Purser does not look`, fix);
   }
 
   for (const parameter of isForPlugin ? source.items('plugin', 'parameters') : []) {

@@ -1,5 +1,6 @@
 // The checks that render each Application from a checkout.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { discoverersOf } from '../applications/avp.ts';
 import { driftBetween } from '../applications/drift.ts';
 import type { Place } from '../applications/place.ts';
 import { type Rendering, renderSource } from '../applications/render.ts';
@@ -9,10 +10,9 @@ import type { PurserError } from '../errors/error.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../manifests/exempt.ts';
 import { describeObject } from '../manifests/manifest.ts';
 import { holdsMarker } from '../references/markers.ts';
-import { detectType } from '../sources/source.ts';
+import { detectType, type SourceType } from '../sources/source.ts';
 import { formatJson } from '../yaml/json.ts';
 import { formatPath, mapAt, scalars, type ValueMap } from '../yaml/value.ts';
-import { withoutCredentials } from './credentials/detect.ts';
 import { checkDrift } from './drift.ts';
 import { type Finding, finding, replaceWith, subjectOf } from './finding.ts';
 import { checkRulesAgainst, type Rendered } from './ignore/rendered.ts';
@@ -20,6 +20,7 @@ import { inputsOf } from './inputs.ts';
 import { isDiscoverable } from './plugins.ts';
 import { resolveFix } from './sources.ts';
 import { type Installation, toolsOf } from './tools.ts';
+import { notRendered } from './unrendered.ts';
 
 /** Templates tell the time to the second, so two renders must be further apart than that. */
 const PAUSE_MS = 1000;
@@ -34,6 +35,8 @@ export interface Rendition {
 
 interface First {
   source: Place;
+  /** What its folder holds. */
+  type: SourceType;
   objects: ValueMap[];
   /** Only for a chart. */
   again?: () => Promise<Rendering>;
@@ -79,8 +82,9 @@ async function renderOnce(
       continue;
     }
     const { directory } = await checkout.folderOf(mapAt(source.value), spec.value);
-    const isChart = toolsOf(source).includes('helm') || detectType(directory) === 'helm';
-    firsts.push({ source, objects: first.objects, again: isChart ? render : undefined });
+    const type = detectType(directory);
+    const isChart = toolsOf(source).includes('helm') || type === 'helm';
+    firsts.push({ source, type, objects: first.objects, again: isChart ? render : undefined });
   }
   if (sources.length > 0 && firsts.length === sources.length) complete.add(application);
   return firsts;
@@ -93,8 +97,9 @@ async function compare(
   { findings, complete }: Rendition,
 ): Promise<void> {
   const whole: Rendered = { objects: firsts.flatMap(({ objects }) => objects), drift: [], heldStill: [] };
-  for (const { source, objects, again } of firsts) {
-    findings.push(...checkOutput(application, source, objects, installation));
+  for (const first of firsts) {
+    const { source, objects, again } = first;
+    findings.push(...checkOutput(application, first, installation));
     const second = await again?.();
     if (second && 'notChecked' in second) {
       findings.push(notRendered(application, source, second.notChecked[0] as PurserError));
@@ -112,27 +117,31 @@ async function compare(
 /** References in the repository's files, which the Application does not show. */
 function checkOutput(
   application: Application,
-  source: Place,
-  objects: ValueMap[],
+  { source, type, objects }: First,
   installation: Installation,
 ): Finding[] {
-  const { hasGateway, resolvers } = installation;
+  const { hasGateway, resolvers, definitions } = installation;
   const isSeenAlready = () => inputsOf(source, []).some(({ text }) => holdsMarker(text));
   if (hasGateway || source.at('plugin').exists || installation.isStable(source) || isSeenAlready()) return [];
   const details = objects.flatMap(referencesIn);
   if (details.length === 0) return [];
 
   const [tool] = toolsOf(source);
-  const discoverer = tool ? undefined : resolvers.find(isDiscoverable);
-  if (discoverer) {
-    const names = resolvers.filter(isDiscoverable).map(({ name }) => name);
+  if (!tool && resolvers.some(isDiscoverable)) {
+    const fitting = discoverersOf(type, definitions).map(({ name }) => name);
+    const own = resolvers
+      .filter(isDiscoverable)
+      .map(({ name }) => name)
+      .filter((name) => installation.isPurser(name));
+    const names = [...new Set([...fitting, ...own])];
     const advice = names.length > 1 ? `Name the plugin: one of ${names.join(', ')}.` : 'Name the plugin.';
+    const name = names.length === 1 ? (names[0] as string) : 'NAME-OF-THE-PLUGIN';
     return [
       finding('plugin-by-discovery', source, subjectOf(application), {
         message: 'the source has references, and relies on discovery to have them resolved',
         severity: 'error',
         details,
-        fix: replaceWith(advice, source.at('plugin'), { name: discoverer.name }),
+        fix: replaceWith(advice, source.at('plugin'), { name }),
       }),
     ];
   }
@@ -154,17 +163,4 @@ function referencesIn(object: ValueMap): string[] {
       ([path, value]) => holdsMarker(`${value}`) && !belongsToChild(object, path) && !isUnderIgnoredKey(object, path),
     )
     .map(([path]) => `${describeObject(object)} has one at ${formatPath(path)}`);
-}
-
-/** A program's own words may quote any value, so only the name of what failed is kept. */
-function notRendered(
-  application: Application,
-  where: Place,
-  { code, message, next }: { code?: string; message: string; next: string },
-): Finding {
-  const reason = withoutCredentials(code === 'program' ? (message.split(/: |\n/, 1)[0] as string) : message);
-  return finding('not-rendered', where, subjectOf(application), {
-    message: `not rendered: ${reason}`,
-    fix: { text: withoutCredentials(next) },
-  });
 }

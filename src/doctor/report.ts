@@ -6,6 +6,8 @@ import type { Diagnosis } from './diagnose.ts';
 import type { Finding } from './finding.ts';
 
 const STYLES = { error: '1;31', warning: '1;33', note: '1;36', place: '1', label: '2', yaml: '32' };
+/** As `\p{Cc}`, without the slower matching of Unicode. */
+const CONTROL = /[^ -~\xa0-\uffff]/g;
 const SEVERITIES: Severity[] = ['error', 'warning', 'note'];
 const REASONS: Record<PassedOver['reason'], [one: string, several: string]> = {
   'not-yaml': ['file that is not YAML', 'files that are not YAML'],
@@ -29,7 +31,7 @@ export function reportAsJson({ findings, silenced, setup, cluster }: Diagnosis):
     findings: findings.map((finding) => ({
       ...finding,
       origin: undefined,
-      fix: { ...finding.fix, document: undefined },
+      fix: { ...finding.fix, file: finding.fix.document?.yaml.file, document: undefined },
     })),
     summary: {
       ...Object.fromEntries(SEVERITIES.map((severity) => [`${severity}s`, countOf(findings, severity)])),
@@ -81,7 +83,9 @@ function summarize({ findings, silenced, setup, cluster }: Diagnosis): string {
   return [
     `Checked ${checked} in ${places.filter(Boolean).join(' and ')}: ${outcome}.\n`,
     skipped.length > 0 ? `Passed over ${skipped.join(', ')}.\n` : '',
-    ...passedOver.map(({ file, detail }) => (detail ? `  ${printable(file)}: ${detail}\n` : '')),
+    ...passedOver.map(({ file, detail, isBrokenApplication }) =>
+      detail && !isBrokenApplication ? `  ${printable(file)}: ${detail}\n` : '',
+    ),
   ].join('');
 }
 
@@ -95,5 +99,5 @@ function plural(count: number, one: string, several = `${one}s`): string {
 
 /** Names come from files, and must not steer the terminal. */
 function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, ' ');
+  return text.replace(CONTROL, ' ');
 }

@@ -1,5 +1,8 @@
 import { expect, it } from 'vitest';
-import { application, found, withSource } from '../../test/support/doctor.js';
+import { application, diagnosis, found, withSource } from '../../test/support/doctor.js';
+import { addFile } from '../applications/find.ts';
+import { emptySetup } from '../applications/setup.ts';
+import { checkSyntax } from './shape.ts';
 
 const RULES = 'ignoreDifferences: [{ kind: Secret, jsonPointers: [/data/a] }]';
 
@@ -18,4 +21,40 @@ it.each([
 ])('finds the malformed field, and none in its twin: %#', async (faulty, line, twin) => {
   expect(await found(faulty)).toEqual([`${line} malformed-field`]);
   expect(await found(twin)).toEqual([]);
+});
+
+it.each([
+  ['helm: { valuesFiles: [a.yaml] }', '', 'valueFiles'],
+  ['targetrevision: main', '', 'targetRevision'],
+  ['plugin: { name: avp, envs: [] }', '', 'env'],
+  ['', 'ignoreDifference: []', 'ignoreDifferences'],
+  ['', 'syncPolicy: { syncOption: [] }', 'syncOptions'],
+])('a misspelt field is named: %s%s', async (source, rest, meant) => {
+  const { findings } = await diagnosis(withSource(source, rest));
+  expect(findings).toMatchObject([{ id: 'malformed-field', line: 11, fix: { text: `Did you mean "${meant}"?` } }]);
+});
+
+const SOUND = withSource('helm:\n  releaseName: shop');
+const BROKEN = `${SOUND}       version: v3\n`;
+const syntaxOf = (file: string, text: string) => checkSyntax(addFile(emptySetup(), file, text));
+
+it.each([
+  ['app.yaml', BROKEN],
+  ['(standard input)', BROKEN],
+  ['set.yml', BROKEN.replace('Application', 'ApplicationSet').replace('path: chart', 'path: apps/{{ .path }}')],
+])('%s is an Application that does not parse', (file, text) => {
+  expect(syntaxOf(file, text)).toMatchObject([{ id: 'invalid-yaml', severity: 'error', file, line: 13 }]);
+});
+
+it.each([
+  ['other.yaml', 'a: [b'],
+  ['other.yaml', BROKEN.replace('argoproj.io', 'app.k8s.io')],
+  ['README.md', BROKEN],
+  ['helm.yaml', `{{- range $.apps }}\n${SOUND}{{- end }}`],
+  ['helm.yaml', SOUND.replace('name: shop', 'name: {{ include "name" . }}-shop')],
+  ['jinja.yaml', `{% if shop %}\n${SOUND}{% endif %}`],
+  ['terraform.yaml', SOUND.replace('in-cluster', `$\{cluster}`)],
+])('%s is only passed over: %#', (file, text) => {
+  expect(addFile(emptySetup(), file, text).passedOver).toHaveLength(1);
+  expect(syntaxOf(file, text)).toEqual([]);
 });

@@ -101,8 +101,9 @@ describe('references', () => {
 
   it('are not resolved by a plugin that only runs Helm', async () => {
     const text = withSource('plugin:\n  name: avp\n  env: [{ name: HELM_VALUES, value: "a: <path:kv/a#b>" }]');
-    expect(await found(text + AVP)).toEqual([]);
-    expect(await found(text + AVP.replace('argocd-vault-plugin, generate', 'helm, template'))).toEqual([
+    const ignored = ['ignored-plugin-env'];
+    expect(await found(text + AVP, { ignored })).toEqual([]);
+    expect(await found(text + AVP.replace('argocd-vault-plugin, generate', 'helm, template'), { ignored })).toEqual([
       '13 unresolved-reference',
     ]);
   });
@@ -115,7 +116,7 @@ describe('references', () => {
             child:
               source:
                 plugin: { name: avp, env: [{ name: A, value: "<path:kv/a#b>" }, { name: PASSWORD, value: hunter2 }] }`);
-    expect(await found(text + AVP)).toEqual(['16 clear-credential']);
+    expect(await found(text + AVP, { ignored: ['ignored-plugin-env'] })).toEqual(['16 clear-credential']);
   });
 });
 

@@ -8,9 +8,11 @@ import { isOption, OPTION_PREFIX } from '../handover/options.ts';
 import { scalars, type Value } from '../yaml/value.ts';
 import { invocationAt, programLine } from './shell/invocation.ts';
 
-const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
+export const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
 const RESOLVER = /vault-plugin|\bavp\b|purser/i;
 const AVP_COMMAND = /(vault-plugin|\bavp|purser) +generate\b/;
+/** The variables that argocd-vault-plugin and Purser take their settings and their logins from. */
+export const RESOLVER_SETTING = /^(AVP|VAULT|BAO|PURSER|AWS|AZURE|GOOGLE|OP_CONNECT|SOPS)_/i;
 
 export type Tool = (typeof TOOLS)[number];
 

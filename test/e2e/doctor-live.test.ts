@@ -284,6 +284,17 @@ describe('a Vault role', () => {
     await expectClean();
   });
 
+  it('says how the trial login ended, where the mount is missing or not configured', async () => {
+    const auth = { method: 'kubernetes', mount: 'bare', role: 'red' };
+    await changeSettings({ projects: { red: { stores: { vault: { auth } } } } });
+    const messageWith = async (VAULT_TOKEN: string) => (await doctor([], { VAULT_TOKEN })).findings[0]?.message;
+    expect(await messageWith('')).toMatch(/no token.*trial login.*auth\/bare is not enabled/);
+
+    await vault.api('POST', 'sys/auth/bare', { type: 'kubernetes' });
+    await vault.api('POST', 'auth/bare/role/red', redRole);
+    expect(await messageWith('wrong')).toMatch(/refuses your token.*auth\/bare is not configured/);
+  });
+
   it("is not read with the caller's token at an address that only the cluster names", async () => {
     const before = vault.requests().length;
     expect((await doctor([], { VAULT_ADDR: '' })).seen).toEqual([`warning not-checked ${RED}`]);

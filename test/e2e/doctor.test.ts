@@ -161,6 +161,24 @@ spec: { discover: { fileName: "*.yaml" }, generate: { command: [argocd-vault-plu
   expect(await found(native, { checkout, hasGateway: true })).not.toContain('8 unresolved-reference');
 });
 
+test('the plugin to name is the one for what the folder holds', async () => {
+  const plugin = (name: string, before: string) =>
+    `---\nkind: ConfigManagementPlugin\nmetadata: { name: ${name} }\nspec:\n  discover: { fileName: a }\n  generate: { command: [bash, -o, pipefail, -c, "${before} argocd-vault-plugin generate -"] }\n`;
+  const others = plugin('first', 'kustomize build . |') + plugin('second', 'helm template . |');
+  const fixFor = async (plugins: string) => (await diagnosis(at('avp') + plugins, { checkout })).findings[0].fix.yaml;
+  expect(await fixFor(others + plugin('third', 'cat *.yaml |'))).toContain('name: third');
+  expect(await fixFor(others)).toContain('name: NAME-OF-THE-PLUGIN');
+});
+
+test.for([
+  ['chart', 'helm: { valueFiles: [absent.yaml] }', 'error'],
+  ['chart', 'helm: { valueFiles: [$absent/a.yaml] }', 'error'],
+  ['failing', 'helm: { valuesObject: { pin: a } }', 'warning'],
+])('a source that fails by its own fault is more than a note: %s %s', async ([path, source, severity]) => {
+  const { findings } = await diagnosis(at(path, '', source), { checkout });
+  expect(findings).toMatchObject([{ id: 'render-fails', severity }]);
+});
+
 test.for(['native', 'purser'] as const)('a refused value is not taken for the failing file: %s', async (as) => {
   const helm = {
     parameters: [
@@ -196,7 +214,7 @@ describe('the command', () => {
       'clear-credential',
     ]);
     expect(json.status).toBe(0);
-    expect(JSON.parse(json.stdout).summary).toMatchObject({ errors: 0, notes: 1, silenced: 1, passedOver: 1 });
+    expect(JSON.parse(json.stdout).summary).toMatchObject({ errors: 0, warnings: 1, silenced: 1, passedOver: 1 });
     expect(text.stdout + json.stdout).not.toMatch(/hunter2|aHVudGVy/);
   });
 
@@ -215,6 +233,10 @@ describe('the command', () => {
     };
     expect(await idsWith({ helm: { repositories: [{ url, ...login }] } })).toEqual(['chart-drifts']);
     expect(await idsWith({ allowRemote: false })).toEqual(['not-rendered']);
+
+    const { stdout } = await workspace.purser(['doctor', '-', '--repo', '.'], { input });
+    expect(stdout).toContain('the chart chart cannot be downloaded');
+    expect(stdout).not.toContain('Chart.lock');
   });
 
   test('reads the standard input, and refuses what it cannot do', async () => {

@@ -20,7 +20,7 @@ it.each([
   ],
   [`helm:\n  values: |\n    a: 1\n    oidc:\n      clientSecret: ${SECRET}`, 15],
   [`helm:\n  valuesObject:\n    env:\n    - name: API_TOKEN\n      value: ${SECRET}`, 15],
-  [`plugin:\n  name: avp\n  env:\n  - { name: VAULT_TOKEN, value: ${SECRET} }`, 14],
+  [`plugin:\n  name: avp\n  env:\n  - { name: API_TOKEN, value: ${SECRET} }`, 14],
   [`plugin:\n  name: avp\n  env:\n  - name: HELM_VALUES\n    value: |\n      password: ${SECRET}`, 16],
   [`plugin:\n  name: purser\n  parameters:\n  - name: parameters\n    map: { db.password: ${SECRET} }`, 15],
   [`directory:\n  jsonnet:\n    tlas: [{ name: apiKey, value: ${SECRET} }]`, 13],

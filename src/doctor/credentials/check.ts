@@ -1,10 +1,15 @@
-import type { Application } from '../../applications/setup.ts';
-import { formatYaml } from '../../yaml/format.ts';
-import { type Finding, finding, replaceWith, subjectOf } from '../finding.ts';
-import type { Input } from '../inputs.ts';
+import type { Place } from '../../applications/place.ts';
+import type { Application, Setup } from '../../applications/setup.ts';
+import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
+import { type Input, inputsOfInstallation } from '../inputs.ts';
+import { RESOLVER_SETTING } from '../tools.ts';
 import { credentialsIn, isCredential } from './detect.ts';
 
 const ADVICE = 'Put a new one in a store, since Git remembers this one, and refer to it.';
+const LOGIN_ADVICE =
+  "Revoke it, since Git remembers it. A store's login cannot come from a store: give the new one to the plugin's sidecar from a Secret, or put it in Purser's settings.";
+const INSTALLATION_ADVICE =
+  'Replace it, since Git remembers this one. Keep the new one in a Secret that is not in Git, and have Argo CD read that.';
 
 export function* checkCredentials(application: Application, inputs: readonly Input[]): Generator<Finding> {
   const subject = subjectOf(application);
@@ -14,7 +19,7 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
     if (!isWhole && spans.length === 0) continue;
     const name = names.join('.') || String(place.path.findLast((key) => typeof key === 'string'));
     if (isWhole) {
-      const fix = replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
+      const fix = loginFix(place) ?? replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
       yield finding('clear-credential', place, subject, { message: `${name} is a credential in clear`, fix });
       continue;
     }
@@ -25,7 +30,7 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
       yield finding('clear-credential', place, subject, {
         message: `${name} holds a credential in clear`,
         line,
-        fix: { text: ADVICE, yaml: formatYaml(typeof place.key === 'string' ? { [place.key]: inline } : [inline]) },
+        fix: loginFix(place) ?? replaceWith(ADVICE, place, inline),
       });
     }
   }
@@ -43,6 +48,30 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
       ),
     });
   }
+}
+
+/** `known` has those of an Argo CD that manages itself, whose values are an Application's. */
+export function checkInstallationCredentials(setup: Setup, known: readonly Finding[]): Finding[] {
+  return inputsOfInstallation(setup)
+    .filter(({ names, text }) => isCredential(names, text) || credentialsIn(text).length > 0)
+    .map(({ place, names }) =>
+      finding('clear-credential', place, undefined, {
+        message: `${names.join('.')} holds a credential in clear`,
+        fix: { text: INSTALLATION_ADVICE },
+      }),
+    )
+    .filter(
+      ({ id, file, origin }) =>
+        !known.some((it) => it.id === id && it.file === file && it.origin?.place?.line === origin?.place?.line),
+    );
+}
+
+/** For a variable of `plugin.env` that the plugin logs in with, which no reference can stand for. */
+function loginFix(value: Place): Fix | undefined {
+  const { path } = value;
+  const isLogin =
+    path.at(-4) === 'plugin' && path.at(-3) === 'env' && RESOLVER_SETTING.test(value.parent.text('name') ?? '');
+  return isLogin ? removal(LOGIN_ADVICE, value.parent) : undefined;
 }
 
 function referenceFor({ name }: Application, key: string | undefined): string {

@@ -41,10 +41,6 @@ export const LIVE_CATALOG = {
     severity: 'error',
     why: 'What does not pass the gateway keeps its references as text, and is shown, compared or deployed that way.',
   },
-  'no-gateway': {
-    severity: 'error',
-    why: 'Only the gateway reads `purser.` parameters and opens sealed Secrets. To Helm, such a parameter is a value like any other.',
-  },
   'argocd-too-old': {
     severity: 'error',
     why: 'The project decides what a render may read, so the plugin resolves nothing without it.',

@@ -38,10 +38,22 @@ async function ask(api: VaultApi, token: string | undefined, mount: string, role
   // A proxy's 404 page says nothing about the role.
   if (response?.status === 404 && valueAt(response.json, 'errors')) return { isMissing: true };
 
-  // Vault looks for the role before it reads the JWT. This text is none, so the login fails and issues nothing.
-  const refusal = await api.send(`${mount}/login`, { json: { role, jwt: 'purser-doctor' } });
-  if (UNKNOWN_ROLE.test(reasonOf(refusal))) return { isMissing: true };
-  return { unread: response ? `Vault says: ${reasonOf(response)}` : 'there is no token for this Vault' };
+  const login = await tryLogin(api, mount, role);
+  if (UNKNOWN_ROLE.test(login)) return { isMissing: true };
+  const reading = response ? `Vault refuses your token (${reasonOf(response)})` : 'there is no token for this Vault';
+  return { unread: `${reading}, and a trial login ${login}` };
+}
+
+/** How the login ends. Vault looks for the role before it reads the JWT. This text is none, so nothing is issued. */
+async function tryLogin(api: VaultApi, mount: string, role: string): Promise<string> {
+  try {
+    const refusal = await api.send(`${mount}/login`, { json: { role, jwt: 'purser-doctor' } });
+    const hint = refusal.status === 403 || refusal.status === 404 ? `, as it also is if ${mount} is not enabled` : '';
+    return `is refused (${reasonOf(refusal)})${hint}`;
+  } catch (error) {
+    if (!(error instanceof PurserError && error.message.includes('HTTP 500'))) throw error;
+    return `ends in HTTP 500, as it does if ${mount} is not configured`;
+  }
 }
 
 /** The caller's token goes only to an address that the caller gave: in VAULT_ADDR, or in their own settings file. */
