@@ -32,6 +32,12 @@ export class YamlText {
     return followPath(this.#parsed, this.#outlines[index] as Outline, path);
   }
 
+  /** The last of `steps`, found without the path where that is possible. */
+  lastStep(place: Place): Step {
+    const { index } = place.document;
+    return this.#simple?.[index]?.step(place.parent.value, place.key) ?? (this.steps(index, place.path).at(-1) as Step);
+  }
+
   /** Each string is parsed once, so that its values can be told apart by identity. */
   documentsIn(host: Place, text: string): Place[] {
     const key = `${host.document.index}\0${host.path.join('\0')}`;
@@ -79,20 +85,21 @@ export class Place {
 
   /** The line of this key or list item, counted from 1. For a path that does not exist, of its nearest parent. */
   get line(): number {
-    return this.document.yaml.lineInFile((this.#located().at(-1) as Step).line);
+    const { yaml } = this.document;
+    return yaml.lineInFile(yaml.lastStep(this).line);
   }
 
   /** The lines of the document's start and of each key on the way here, through any strings that hold YAML. */
   get lines(): number[] {
     const { yaml } = this.document;
-    const own = this.#located().map(({ line }) => yaml.lineInFile(line));
+    const own = yaml.steps(this.document.index, this.path).map(({ line }) => yaml.lineInFile(line));
     return yaml.host ? [...yaml.host.lines, ...own.slice(1)] : own;
   }
 
   /** The file's line for a line of this string, counted from 0. Only a `|` block keeps its lines apart. */
   lineWithin(offset: number): number {
     const { yaml } = this.document;
-    const { line, literalLine } = this.#located().at(-1) as Step;
+    const { line, literalLine } = yaml.lastStep(this);
     return yaml.lineInFile(literalLine === undefined ? line : literalLine + offset);
   }
 
@@ -139,12 +146,8 @@ export class Place {
     let place: Place = this;
     for (let at = 0; at < path.length; at++) {
       const key = path[at] as string | number;
-      place = new Place(this.document, place.value === undefined ? undefined : descend(place.value, [key]), key, place);
+      place = new Place(this.document, descend(place.value, path.length === 1 ? path : [key]), key, place);
     }
     return place;
-  }
-
-  #located(): Step[] {
-    return this.document.yaml.steps(this.document.index, this.path);
   }
 }

@@ -51,18 +51,22 @@ export function inputsOfInstallation({ chartConfigs, repoServers }: Setup): Inpu
 
 class Inputs {
   readonly list: Input[] = [];
+  readonly #others: unknown[];
 
-  constructor(private readonly others: readonly Place[]) {}
+  constructor(others: readonly Place[]) {
+    this.#others = others.map(({ value }) => value);
+  }
 
   add(place: Place, names: string[]): void {
     const { value } = place;
-    if (!place.exists || this.others.some((other) => other.value === value)) return;
+    if (!place.exists || this.#others.includes(value)) return;
     if (Array.isArray(value)) for (const item of place.items()) this.add(item, names);
     else if (isMap(value)) {
-      // As in a container's `env`.
-      const name = place.at('value').exists ? place.text('name') : undefined;
-      for (const entry of place.entries())
-        this.add(entry, [...names, name && entry.key === 'value' ? name : `${entry.key}`]);
+      for (const entry of place.entries()) {
+        // As in a container's `env`.
+        const name = (entry.key === 'value' && place.text('name')) || `${entry.key}`;
+        this.add(entry, [...names, name]);
+      }
     } else this.list.push({ place, names, text: String(value) });
   }
 

@@ -1,6 +1,7 @@
 import type { PassedOver } from '../applications/setup.ts';
+import { memo } from '../async/memo.ts';
 import type { Environment } from '../process/run.ts';
-import { formatPath } from '../yaml/value.ts';
+import { formatPath, type Path } from '../yaml/value.ts';
 import type { Severity } from './catalog.ts';
 import type { Diagnosis } from './diagnose.ts';
 import type { Finding } from './finding.ts';
@@ -14,6 +15,9 @@ const REASONS: Record<PassedOver['reason'], [one: string, several: string]> = {
   'helm-template': ['Helm template', 'Helm templates'],
   unreadable: ['file that cannot be read', 'files that cannot be read'],
 };
+
+/** The same fault is at the same path in many Applications. */
+const shownPaths = new Map<string, string>();
 
 type Paint = (style: keyof typeof STYLES, text: string) => string;
 
@@ -47,22 +51,22 @@ export function reportAsJson({ findings, silenced, setup, cluster }: Diagnosis):
   return `${JSON.stringify(report, null, 2)}\n`;
 }
 
-function describe(
-  { id, severity, file, line, subject, message, details = [], why, fix }: Finding,
-  paint: Paint,
-): string {
+function describe({ id, severity, file, line, subject, message, details, why, fix }: Finding, paint: Paint): string {
   const place = paint('place', printable(line ? `${file}:${line}` : file));
-  const lines = [
-    `${place}: ${paint(severity, `${severity}[${id}]`)}: ${printable(subject ? `${subject}: ${message}` : message)}`,
-    ...details.map((detail) => `  - ${printable(detail)}`),
-    `  ${paint('label', 'why:')} ${why}`,
-    `  ${paint('label', 'fix:')} ${printable(fix.text)}`,
-  ];
-  for (const path of fix.remove ?? [])
-    lines.push(`       ${paint('label', `# remove ${printable(formatPath(path))}`)}`);
-  if (fix.path && fix.path.length > 1) lines.push(`       ${paint('label', `# ${printable(formatPath(fix.path))}`)}`);
-  for (const text of fix.yaml?.trimEnd().split('\n') ?? []) lines.push(`       ${paint('yaml', text)}`);
-  return `${lines.join('\n')}\n`;
+  let text = `${place}: ${paint(severity, `${severity}[${id}]`)}: ${printable(subject ? `${subject}: ${message}` : message)}\n`;
+  if (details) for (const detail of details) text += `  - ${printable(detail)}\n`;
+  text += `  ${paint('label', 'why:')} ${why}\n  ${paint('label', 'fix:')} ${printable(fix.text)}\n`;
+  if (fix.remove) for (const path of fix.remove) text += `       ${paint('label', `# remove ${shownPath(path)}`)}\n`;
+  if (fix.path && fix.path.length > 1) text += `       ${paint('label', `# ${shownPath(fix.path)}`)}\n`;
+  const yaml = fix.yaml
+    ?.trimEnd()
+    .split('\n')
+    .map((each) => `       ${paint('yaml', each)}\n`);
+  return yaml ? text + yaml.join('') : text;
+}
+
+function shownPath(path: Path): string {
+  return memo(shownPaths, JSON.stringify(path), () => printable(formatPath(path)));
 }
 
 function summarize({ findings, silenced, setup, cluster }: Diagnosis): string {

@@ -57,8 +57,10 @@ export function checkShape(application: Application): Finding[] {
     for (const key of present(parent, keys)) report(parent.at(key), `${key} is in the wrong place`, `Move it ${home}.`);
   };
   const spell = (parent: Place, fields: string[]): void => {
-    for (const key of isMap(parent.value) ? Object.keys(parent.value) : []) {
-      const meant = fields.includes(key) ? undefined : fields.find((field) => isNearMiss(key, field));
+    if (!isMap(parent.value)) return;
+    for (const key in parent.value) {
+      if (fields.includes(key)) continue;
+      const meant = nearMiss(key, fields);
       if (meant) report(parent.at(key), `there is no field ${key}`, `Did you mean "${meant}"?`);
     }
   };
@@ -95,8 +97,8 @@ function words(text: string): string[] {
   return text.split(/\s+/);
 }
 
-function isNearMiss(key: string, field: string): boolean {
-  return distance(key.toLowerCase(), field.toLowerCase()) <= (field.length > 5 ? 2 : 1);
+function nearMiss(key: string, fields: string[]): string | undefined {
+  return fields.find((field) => distance(key.toLowerCase(), field.toLowerCase()) <= (field.length > 5 ? 2 : 1));
 }
 
 function present<Key extends string>({ value }: Place, keys: readonly Key[]): Key[] {

@@ -5,7 +5,7 @@ import type { Place } from '../applications/place.ts';
 import { scriptOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
-import { scalars, type Value } from '../yaml/value.ts';
+import { mapAt, scalars, type Value } from '../yaml/value.ts';
 import { invocationAt, programLine } from './shell/invocation.ts';
 
 export const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
@@ -18,8 +18,9 @@ export type Tool = (typeof TOOLS)[number];
 
 /** The blocks of a source that choose its tool. Argo CD drops an empty one, unless it is `plugin`. */
 export function toolsOf(source: Place): Tool[] {
+  const blocks = mapAt(source.value);
   return TOOLS.filter((tool) => {
-    const { value } = source.at(tool);
+    const value = blocks[tool];
     if (value === undefined || value === null) return false;
     return tool === 'plugin' || !isEmpty(value);
   });

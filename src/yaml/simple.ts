@@ -22,17 +22,24 @@ export class SimpleDocument {
   /** For each key and list item in turn: its collection, its name, its line, and whether it holds a `|` block. */
   readonly entries: unknown[] = [];
 
+  /** The key or list item `name` of `holder`, if it has a line of its own. */
+  step(holder: unknown, name: unknown): Step | undefined {
+    const { entries } = this;
+    let at = typeof holder === 'object' ? entries.indexOf(holder) : -1;
+    while (at >= 0 && entries[at + 1] !== name) at = entries.indexOf(holder, at + 4);
+    if (at < 0) return undefined;
+    const line = entries[at + 2] as number;
+    return { line, literalLine: entries[at + 3] ? line + 1 : undefined };
+  }
+
   /** The document, then each step of `path` that has a line of its own. */
   steps(path: Path): Step[] {
-    const { entries } = this;
-    const steps: Step[] = [{ line: entries[2] as number }];
+    const steps: Step[] = [{ line: this.entries[2] as number }];
     let holder: unknown = this.root;
-    let at = 0;
     for (const name of path) {
-      while (at < entries.length && (entries[at] !== holder || entries[at + 1] !== name)) at += 4;
-      if (at >= entries.length) break;
-      const line = entries[at + 2] as number;
-      steps.push({ line, literalLine: entries[at + 3] ? line + 1 : undefined });
+      const step = this.step(holder, name);
+      if (!step) break;
+      steps.push(step);
       holder = (holder as ValueMap)[name];
     }
     return steps;

@@ -50,6 +50,8 @@ const SHAPES = [
   /hooks\.slack\.com\/services\/(T\w+\/\w+\/\w{16,})/dg,
   /\b(?:Bearer|Basic) ((?=\S*[\d=])[\w+/.=-]{16,})/dg,
 ];
+/** Most texts have none, and one search is faster than one for each. */
+const ANY_SHAPE = new RegExp(SHAPES.map(({ source }) => source).join('|'));
 /** `name=value`, `name: value` and `--name value`, in a command line or a configuration file. */
 const ASSIGNMENT =
   /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&|"']+)))/dg;
@@ -86,7 +88,7 @@ export function credentialsIn(text: string, isSuspect = isCredential, hint = HIN
     if (!spans.some((span) => start < span.end && span.start < end)) spans.push({ start, end });
   };
   if (text.length < 8 || !/[:= ]|[\w-]{20}/.test(text)) return spans;
-  for (const shape of SHAPES) {
+  for (const shape of ANY_SHAPE.test(text) ? SHAPES : []) {
     // `matchAll` copies the pattern, which costs more than the search.
     for (const match of text.search(shape) < 0 ? [] : text.matchAll(shape)) {
       if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) add(match.indices?.[1] as [number, number]);
