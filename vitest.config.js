@@ -5,9 +5,9 @@ const withRealPrograms = { testTimeout: 300_000, hookTimeout: 180_000 };
 export default defineConfig({
   test: {
     globalSetup: 'test/support/setup.js',
-    maxWorkers: 2,
+    maxWorkers: 3,
     projects: [
-      { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000 } },
+      { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000, isolate: false } },
       { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...withRealPrograms } },
       { test: { name: 'fixtures', include: ['test/fixtures/**/*.test.ts'], ...withRealPrograms } },
       { test: { name: 'package', include: ['test/package/**/*.test.ts'], ...withRealPrograms } },

@@ -2,7 +2,8 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Failures } from '../errors/error.ts';
-import { type Repository, readInput } from '../files/repository.ts';
+import { readInput } from '../files/read.ts';
+import type { Repository } from '../files/repository.ts';
 import { walkFiles } from '../files/walk.ts';
 import { KUSTOMIZATION_FILES } from '../sources/files.ts';
 import { parseYaml } from '../yaml/parse.ts';

@@ -51,7 +51,7 @@ export function rulesOf(spec: Place): Rule[] {
   });
 }
 
-export function parsePointer(pointer: string): string[] | undefined {
+function parsePointer(pointer: string): string[] | undefined {
   if (!pointer.startsWith('/')) return undefined;
   return pointer
     .slice(1)
@@ -80,7 +80,7 @@ export function groupOf(object: ValueMap): string {
 }
 
 /** Groups and kinds are globs, and the empty group is the core group alone. */
-export function matchesGlob(glob: string, text: string): boolean {
+function matchesGlob(glob: string, text: string): boolean {
   if (glob === text || glob === '*') return true;
   return /[*?[{]/.test(glob) && picomatch.isMatch(text, glob, { dot: true });
 }
@@ -119,18 +119,4 @@ export function driftHiddenBy(
   namespace: string | undefined,
 ): Drift[] {
   return pattern ? drift.filter(({ object, path }) => covers(pattern, path) && selects(rule, object, namespace)) : [];
-}
-
-/**
- * What stable rendering makes unnecessary: the places of whole rules, or of single fields where a rule has others that
- * may still be needed. A field is unnecessary if it hides `drift`, which is between two native renders. One that hides
- * none may be there for what a controller changes, and stays.
- */
-export function unnecessaryRules(spec: Place, drift: readonly Drift[]): Place[] {
-  const namespace = spec.text('destination', 'namespace');
-  return rulesOf(spec).flatMap((rule) => {
-    const spare = rule.fields.filter((field) => driftHiddenBy(rule, field, drift, namespace).length > 0);
-    const isWhole = spare.length > 0 && spare.length === rule.fields.length && !rule.hasManagers;
-    return isWhole ? [rule.place] : spare.map(({ place }) => place);
-  });
 }

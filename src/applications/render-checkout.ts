@@ -4,12 +4,13 @@ import { memo, once } from '../async/memo.ts';
 import { deadline } from '../async/time.ts';
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
-import { Scratch, writeWithFolders } from '../files/private.ts';
-import { listFolder, Repository, readInput } from '../files/repository.ts';
+import { listFolder, readInput } from '../files/read.ts';
+import { Repository } from '../files/repository.ts';
+import { Scratch, writeWithFolders } from '../files/scratch.ts';
 import { bareEnvironment, type Environment, run } from '../process/run.ts';
 import { Chart } from '../sources/helm/chart.ts';
 import { withDependencies } from '../sources/helm/dependencies.ts';
-import { allowedRemotes, secretsIn } from '../tenancy/policy.ts';
+import { allowedRemotes, secretsIn, withoutLogin } from '../tenancy/policy.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import { Revisions } from './render-revision.ts';
@@ -18,8 +19,6 @@ export interface CheckoutOptions {
   /** The programs, the chart repositories and the defaults for options. Stores, clusters and state are never used. */
   settings?: Settings;
   env: Environment;
-  /** Whether a chart is downloaded from its repository. If not, such a source is not checked. */
-  pullsCharts?: boolean;
 }
 
 /** A local Git checkout, from which Applications are rendered. It is only read, and the state lasts until disposal. */
@@ -28,16 +27,14 @@ export class Checkout implements Disposable {
   readonly settings: Settings;
   readonly env: Environment;
   readonly #repository: Repository;
-  readonly #pullsCharts: boolean;
   readonly #charts = new Map<string, Promise<Repository>>();
   readonly #revisions = new Revisions((...args) => this.#git(...args));
   readonly #remotes = once(async () => (await this.#git('remote', '-v'))?.match(/(?<=\t)\S+/g) ?? []);
 
-  constructor(root: string, { settings = {}, env, pullsCharts = false }: CheckoutOptions) {
+  constructor(root: string, { settings = {}, env }: CheckoutOptions) {
     if (!statSync(root, { throwIfNoEntry: false })?.isDirectory())
       throw new PurserError('input', `${root} is not a folder`, 'Give --repo the root of a checkout.');
     this.#repository = new Repository(root, root, false, 'Give --repo the root of the checkout.');
-    this.#pullsCharts = pullsCharts;
     this.env = env;
     const { tenancy, stores, clusters, ...rest } = settings;
     this.settings = {
@@ -54,7 +51,8 @@ export class Checkout implements Disposable {
       textAt(source, key),
     );
     if (chart) return memo(this.#charts, `${url} ${chart} ${revision}`, () => this.#pull(url, chart, revision));
-    if (!(await this.#holds(url, spec))) throw notAtHand(`${shown(url)} is not known to be the repository of --repo`);
+    if (!(await this.#holds(url, spec)))
+      throw notAtHand(`${withoutLogin(url)} is not known to be the repository of --repo`);
 
     const { root, rootHint } = this.#repository;
     const directory = this.#repository.locate(path);
@@ -78,7 +76,6 @@ export class Checkout implements Disposable {
 
   /** Fetched as the dependency of an empty chart, so that `helm.repositories` and `allowRemote` hold. */
   async #pull(url: string, name: string, version: string): Promise<Repository> {
-    if (!this.#pullsCharts) throw notAtHand(`the chart ${name} is in the repository ${shown(url)}`);
     if (url.startsWith('file:')) throw notAtHand(`${url} is not a chart repository`);
     const dependency = { name, version: version || '*', repository: url.includes('://') ? url : `oci://${url}` };
     const folder = this.scratch.newPath('chart');
@@ -91,7 +88,13 @@ export class Checkout implements Disposable {
       repository,
       tenant,
       this.scratch,
-    );
+    ).catch((error) => {
+      // The user knows of no dependency, so Helm's words about one would mislead.
+      if (!(error instanceof PurserError) || error.code !== 'program') throw error;
+      const next =
+        'Check repoURL, chart and targetRevision, and that Helm is installed. Credentials go under helm.repositories in the settings.';
+      throw notAtHand(`the chart ${name} cannot be downloaded`, next);
+    });
 
     const [archive = ''] = listFolder(join(directory, 'charts'));
     const { unpackArchive } = await import('../sources/helm/archive.ts');
@@ -126,10 +129,6 @@ function identityOf(url: string): string {
     .replace(/^([^/:]+):(\d+\/)?/, '$1/')
     .replace(/(?<!\/)\/+$/, '')
     .replace(/\.git$/, '');
-}
-
-function shown(url: string): string {
-  return url.replace(/\/\/[^/]*@/, '//');
 }
 
 function notAtHand(message: string, next = 'Give --repo a checkout of that source.'): PurserError {

@@ -2,8 +2,9 @@
 import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
 import { PurserError } from '../errors/error.ts';
-import type { Scratch } from '../files/private.ts';
-import { Repository, readInput } from '../files/repository.ts';
+import { readInput } from '../files/read.ts';
+import { Repository } from '../files/repository.ts';
+import type { Scratch } from '../files/scratch.ts';
 import { expandBuildVariables } from '../handover/build-variables.ts';
 import { bareEnvironment, type Environment, run } from '../process/run.ts';
 import { KUSTOMIZATION_FILES } from '../sources/files.ts';

@@ -1,6 +1,7 @@
 // What renders a source, and from which inputs.
 import { PurserError } from '../errors/error.ts';
-import { type Repository, readInput } from '../files/repository.ts';
+import { readInput } from '../files/read.ts';
+import type { Repository } from '../files/repository.ts';
 import { expandBuildVariables, refOf } from '../handover/build-variables.ts';
 import { type Parameters, parseParameters } from '../handover/parameters.ts';
 import type { ParcelFile } from '../handover/parcel.ts';

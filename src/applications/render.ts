@@ -2,7 +2,7 @@
 
 import type { Options } from '../config/schema.ts';
 import { Failures, failuresOf, PurserError } from '../errors/error.ts';
-import { Scratch } from '../files/private.ts';
+import { Scratch } from '../files/scratch.ts';
 import { optionsIn, sourceOf } from '../handover/source.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readHelmOutput } from '../manifests/read.ts';
@@ -15,6 +15,7 @@ import { Stores } from '../render/resolver.ts';
 import { substitute } from '../render/substitute.ts';
 import { Chart } from '../sources/helm/chart.ts';
 import { withDependencies } from '../sources/helm/dependencies.ts';
+import { checkSchemas } from '../sources/helm/schemas.ts';
 import { HelmTemplate } from '../sources/helm/template.ts';
 import type { HelmSource, Source } from '../sources/source.ts';
 import { Tenant } from '../tenancy/tenant.ts';
@@ -124,6 +125,7 @@ function renderPlainly(source: Source, pass: Pass, scratch: Scratch): Promise<Ma
 
 async function templateChart(source: HelmSource, { repository, tenant }: Pass, scratch: Scratch): Promise<Manifest[]> {
   const chart = await withDependencies(await Chart.load(repository, repository.directory), repository, tenant, scratch);
+  if (!source.skipSchemaValidation) checkSchemas(chart, tenant.settings);
   const files = source.valueFiles.flatMap((file) => ('content' in file ? decodeFile(file.content) : []));
   const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
   const outcome = await (await new HelmTemplate(chart, source, tenant, scratch).prepare(values))();

@@ -1,9 +1,11 @@
 // AVP's settings: from its config file or Secret, the environment, and the Application.
+
 import { extname } from 'node:path';
 import { parseEnv } from 'node:util';
 import type { Settings } from '../config/schema.ts';
 import { Failures, PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
+import { pathOf, SECRETS } from '../kubernetes/resources.ts';
 import { secretContent } from '../manifests/secret.ts';
 import type { Environment } from '../process/run.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
@@ -77,7 +79,6 @@ export function readConfigFile(path: string): Environment {
 
 export async function readConfigSecret(reference: string, tenant: Tenant): Promise<Environment> {
   const [name = '', namespace = 'argocd'] = reference.split(':').reverse();
-  const { pathOf, SECRETS } = await import('../kubernetes/client.ts');
   const secret = await (await tenant.ownClient()).get(pathOf(SECRETS, namespace, name));
   if (secret) return mapValues(secretContent(secret), String);
   throw new PurserError('settings', `the Secret ${namespace}/${name} does not exist`, 'Correct --secret-name.');

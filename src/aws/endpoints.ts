@@ -1,6 +1,6 @@
 import type { AwsSettings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 import { HttpClient } from '../http/client.ts';
 import { isHttpUrl } from '../http/transport.ts';
 

@@ -15,7 +15,7 @@ import { SERVICE_ACCOUNT_FOLDER } from '../kubernetes/connection.ts';
 import { currentConnection, kubeconfigConnection } from '../kubernetes/kubeconfig.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { oneOf, usageError } from './command.ts';
-import { duration } from './duration.ts';
+import { duration } from './flag-values.ts';
 import { settingsFile } from './settings.ts';
 import { printNotices } from './streams.ts';
 

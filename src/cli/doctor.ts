@@ -85,7 +85,7 @@ export async function run(args: string[]): Promise<number> {
 
 async function openCheckout(root: string, config: string | undefined): Promise<Checkout> {
   const { Checkout } = await import('../applications/render-checkout.ts');
-  return new Checkout(root, { settings: await settingsFile(config), env: process.env, pullsCharts: true });
+  return new Checkout(root, { settings: await settingsFile(config), env: process.env });
 }
 
 async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {

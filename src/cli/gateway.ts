@@ -4,7 +4,7 @@ import { PurserError } from '../errors/error.ts';
 import { type GatewayOptions, serve } from '../gateway/gateway.ts';
 import { isLoopback } from '../http/transport.ts';
 import { readArguments, usageError } from './command.ts';
-import { endpoint } from './endpoint.ts';
+import { endpoint, wholeNumber } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';
 
 export const help = `Usage: purser gateway --listen HOST:PORT --upstream HOST:PORT [OPTIONS]
@@ -114,9 +114,4 @@ function optionsFrom(flags: Flags): GatewayOptions {
     maxMessageBytes: wholeNumber('ARGOCD_GRPC_MAX_SIZE_MB', process.env.ARGOCD_GRPC_MAX_SIZE_MB || '100') * 2 ** 20,
     shutdownSeconds: wholeNumber('--shutdown-seconds', flags['shutdown-seconds'] ?? '60'),
   };
-}
-
-function wholeNumber(name: string, value: string): number {
-  if (/^\d{1,5}$/.test(value)) return Number(value);
-  throw usageError(`${name} must be a whole number`);
 }

@@ -54,8 +54,7 @@ export async function run(args: string[]): Promise<number> {
 
   const settings = await settingsFile(flags.config);
   const setup = findSetup(paths);
-  using checkout =
-    flags.repo === undefined ? undefined : new Checkout(flags.repo, { settings, env: process.env, pullsCharts: true });
+  using checkout = flags.repo === undefined ? undefined : new Checkout(flags.repo, { settings, env: process.env });
   const writes = flags.write ?? false;
   const diffRoot = diffRootOf(setup.applications.map(({ spec }) => spec.file));
   const results = migrate(setup, {

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { Failures } from '../errors/error.ts';
-import { isInside, type Repository, readInput } from '../files/repository.ts';
+import { readInput } from '../files/read.ts';
+import { isInside, type Repository } from '../files/repository.ts';
 import { isReference, missingFile } from '../sources/helm/value-files.ts';
 import { type HelmSource, parseKubeVersion, type ValueFile } from '../sources/source.ts';
 import { splitName } from '../tenancy/application.ts';

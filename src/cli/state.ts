@@ -2,7 +2,7 @@ import { ageIdentities } from '../config/age.ts';
 import { sopsFromEnvironment } from '../config/environment.ts';
 import { failuresOf, PurserError } from '../errors/error.ts';
 import { writeOutputFile } from '../files/output.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 import { retireKey } from '../handover/key.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../stable/ledger/backup.ts';
 import { type StateStore, stateError } from '../state/store.ts';

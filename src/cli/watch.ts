@@ -1,9 +1,8 @@
 import { namesState } from '../config/state.ts';
 import { PurserError } from '../errors/error.ts';
 import { serve } from '../watch/serve.ts';
-import { readArguments, usageError } from './command.ts';
-import { duration } from './duration.ts';
-import { endpoint } from './endpoint.ts';
+import { readArguments } from './command.ts';
+import { duration, endpoint, rate } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';
 
 export const help = `Usage: purser watch [FLAGS]
@@ -55,9 +54,4 @@ export async function run(args: string[]): Promise<number> {
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
   await serve(options, settings, process.env, stopping.signal);
   return 0;
-}
-
-function rate(flag: string, text: string): number {
-  if (/^\d{1,6}(\.\d{1,3})?$/.test(text) && Number(text) > 0) return Number(text);
-  throw usageError(`${flag} must be a number above 0`);
 }

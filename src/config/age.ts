@@ -1,5 +1,5 @@
 import { PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 import { decodeFile } from '../yaml/text.ts';
 
 /** The private keys in a key file and in inline text. */

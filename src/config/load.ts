@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { Failures, PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 import { lineOfDuplicateKey } from '../yaml/duplicate-keys.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { decodeFile } from '../yaml/text.ts';

@@ -1,7 +1,7 @@
 // What the flags ask for, checked before anything is contacted.
 import { X509Certificate } from 'node:crypto';
 import { PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 import { decodeFile } from '../yaml/text.ts';
 import { parseAddress } from './discovery/address.ts';
 import { COMPONENT_FLAGS, type Flags, type Valued } from './flags.ts';

@@ -1,6 +1,7 @@
 // Tokens that come from outside: a file, a reference, or a Secret that someone else may have written.
 import { Failures, PurserError } from '../errors/error.ts';
-import { Repository, readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
+import { Repository } from '../files/repository.ts';
 import { asText } from '../references/content.ts';
 import { fill, refuseWholeSecret, soleReference } from '../references/fill.ts';
 import type { Reference } from '../references/reference.ts';

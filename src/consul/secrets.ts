@@ -1,12 +1,10 @@
 import { PurserError } from '../errors/error.ts';
-import { type KubernetesClient, pathOf, type Resource, SECRETS } from '../kubernetes/client.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { NAMESPACES, pathOf, SECRETS, SERVICE_ACCOUNTS } from '../kubernetes/resources.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { mapAt, mapValues, textAt, type ValueMap } from '../yaml/value.ts';
 import { MANAGED_BY, secretTitle } from './names.ts';
 import { pointAtExampleRbac, unlessDenied } from './rbac.ts';
-
-const NAMESPACES: Resource = { apiVersion: 'v1', plural: 'namespaces', namespaced: false };
-const SERVICE_ACCOUNTS: Resource = { apiVersion: 'v1', plural: 'serviceaccounts', namespaced: true };
 
 export interface Secret {
   name: string;

@@ -19,7 +19,7 @@ const SAME_NAME = [
   'skipSchemaValidation',
 ];
 
-export function shownValue({ value }: Place): string {
+function shownValue({ value }: Place): string {
   return HARMLESS.test(String(value)) ? String(value) : ELIDED;
 }
 

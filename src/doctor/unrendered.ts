@@ -8,7 +8,6 @@ const SURELY_FAILS =
   /^the file .* does not exist$|names a source that the Application does not have$|^Argo CD would answer/;
 /** A chart may ask for APIs that only the cluster has, or for a real value in the place of a reference. */
 const LIKELY_FAILS = /^helm template fails(?!: the chart requires)/;
-const DOWNLOAD_FAILS = /^Helm cannot build the chart's dependencies/;
 
 export function notRendered(
   application: Application,
@@ -16,14 +15,6 @@ export function notRendered(
   { code, message, next }: { code?: string; message: string; next: string },
 ): Finding {
   const subject = subjectOf(application);
-  // Such a chart is fetched as a dependency, of which its user knows nothing.
-  if (source.text('chart') && DOWNLOAD_FAILS.test(message)) {
-    return finding('not-rendered', source, subject, {
-      message: `not rendered: the chart ${source.text('chart')} cannot be downloaded`,
-      fix: { text: 'Check repoURL, chart and targetRevision. Credentials go under helm.repositories in the settings.' },
-    });
-  }
-
   // A program's own words may quote any value, so only the name of what failed is kept.
   const reason = withoutCredentials(code === 'program' ? (message.split(/: |\n/, 1)[0] as string) : message);
   const fix = { text: withoutCredentials(next) };

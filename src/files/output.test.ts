@@ -2,7 +2,7 @@ import { chmodSync, linkSync, readdirSync, readFileSync, statSync, symlinkSync, 
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { writeOutputFile } from './output.ts';
-import { Scratch } from './private.ts';
+import { Scratch } from './scratch.ts';
 
 test('a new file is private, and an old one keeps its mode', () => {
   using scratch = new Scratch();

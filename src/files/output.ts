@@ -1,6 +1,6 @@
 import { lstatSync, writeFileSync } from 'node:fs';
 import { systemCode } from '../errors/error.ts';
-import { replaceFile } from './private.ts';
+import { replaceFile } from './replace.ts';
 
 /** The folder is not this user's to write, the file is another's, or it is mounted on its own. */
 const NOT_REPLACEABLE = /^(EACCES|EPERM|EROFS|EBUSY|EINVAL|ENAMETOOLONG)$/;

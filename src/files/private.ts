@@ -1,26 +1,9 @@
 // Places for files that may hold secrets.
-import {
-  chmodSync,
-  chownSync,
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  renameSync,
-  rmdirSync,
-  rmSync,
-  type Stats,
-  unlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, lstatSync, mkdirSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, dirname, join } from 'node:path';
-import { once } from '../async/memo.ts';
+import { dirname, join } from 'node:path';
 import { PurserError, systemCode } from '../errors/error.ts';
-import { quietly, sweep } from './sweep.ts';
 
-const DRAFT = '.purser-draft-';
 const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EIO)$/;
 
 /** A folder of this user's alone, under TMPDIR. */
@@ -59,78 +42,4 @@ export function inTemporaryFolder<T>(write: () => T): T {
 export function temporaryFolderError(reason: string): PurserError {
   const next = 'Make room there, or point TMPDIR at a writable folder.';
   return new PurserError('system', `cannot write to the temporary folder ${tmpdir()} (${reason})`, next);
-}
-
-/** Readers see the old content or the new, never a part. A failure leaves the old. `like` gives the owner and the mode. */
-export function replaceFile(path: string, content: string, like?: Stats): void {
-  sweep(dirname(path), DRAFT);
-  const draft = join(dirname(path), `${DRAFT}${process.pid}-${basename(path)}`);
-  try {
-    writeFileSync(draft, content, { mode: 0o600 });
-    if (like) {
-      chownSync(draft, like.uid, like.gid);
-      chmodSync(draft, like.mode);
-    }
-    renameSync(draft, path);
-  } catch (error) {
-    quietly(() => unlinkSync(draft));
-    throw error;
-  }
-}
-
-/** A private folder that is removed on disposal. What a killed run left behind is removed by the next one. */
-export class Scratch implements Disposable {
-  readonly path: string;
-  #count = 0;
-
-  constructor() {
-    const parent = privateFolder('scratch');
-    sweep(parent);
-    this.path = inTemporaryFolder(() => mkdtempSync(join(parent, `${process.pid}-`)));
-    openScratches.add(this);
-    removeScratchesOnExit();
-  }
-
-  /** A path inside the folder that nothing else has been given. */
-  newPath(name: string): string {
-    return join(this.path, `${this.#count++}-${name}`);
-  }
-
-  write(name: string, content: string | Buffer): string {
-    const path = this.newPath(name);
-    inTemporaryFolder(() => writeFileSync(path, content, { mode: 0o600 }));
-    return path;
-  }
-
-  [Symbol.dispose](): void {
-    removeFolder(this.path);
-    openScratches.delete(this);
-  }
-}
-
-const openScratches = new Set<Scratch>();
-const removeScratchesOnExit = once(() => {
-  process.on('exit', () => {
-    for (const scratch of openScratches) scratch[Symbol.dispose]();
-  });
-});
-
-/** `rmSync` asks for every file's status first. It is left the cases that need care. */
-export function removeFolder(path: string): void {
-  try {
-    for (const entry of readdirSync(path, { withFileTypes: true })) {
-      (entry.isDirectory() ? removeFolder : unlinkSync)(`${path}/${entry.name}`);
-    }
-    rmdirSync(path);
-  } catch {
-    rmSync(path, { recursive: true, force: true, maxRetries: 3 });
-  }
-}
-
-/** For a path inside a scratch folder. */
-export function writeWithFolders(path: string, content: string | Buffer): void {
-  inTemporaryFolder(() => {
-    mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, content);
-  });
 }

@@ -1,8 +1,8 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
-import { PurserError, systemCode } from '../errors/error.ts';
-import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
+import { PurserError } from '../errors/error.ts';
+import { isMissing } from './read.ts';
 
 /** The files that an application may read, and its own folder among them. */
 export class Repository {
@@ -77,41 +77,5 @@ function realPath(path: string): string {
   } catch (error) {
     if (!isMissing(error)) throw error;
     return join(realPath(dirname(resolve(path))), basename(resolve(path)));
-  }
-}
-
-export function isMissing(error: unknown): boolean {
-  return systemCode(error) === 'ENOENT' || systemCode(error) === 'ENOTDIR';
-}
-
-/** The names in a folder; none if it does not exist. */
-export function listFolder(folder: string): string[] {
-  try {
-    return readdirSync(folder);
-  } catch (error) {
-    if (systemCode(error) === 'ENOENT') return [];
-    throw error;
-  }
-}
-
-/** The content of an input file, or undefined if there is none. */
-export function readInput(path: string, shownAs = path): Buffer | undefined {
-  try {
-    const status = statSync(path);
-    if (status.isDirectory()) throw new PurserError('input', `${shownAs} is a folder`, 'Name a file.');
-    if (status.size > MAX_INPUT_BYTES) throw tooLarge(shownAs);
-    return readFileSync(path);
-  } catch (error) {
-    if (isMissing(error)) return undefined;
-    throw error;
-  }
-}
-
-/** The content of a file that the operator named in `setting`. */
-export function readSettingFile(path: string, setting: string): Buffer {
-  try {
-    return readFileSync(path);
-  } catch (error) {
-    throw new PurserError('settings', `cannot read ${path} (${systemCode(error)})`, `Check ${setting}.`);
   }
 }

@@ -1,7 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { PurserError } from '../errors/error.ts';
-import { isMissing, type Repository } from './repository.ts';
+import { isMissing } from './read.ts';
+import type { Repository } from './repository.ts';
 
 const MAX_ENTRIES = 200_000;
 

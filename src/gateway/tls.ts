@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import type { SecureClientSessionOptions } from 'node:http2';
 import { createSecureContext, type TlsOptions } from 'node:tls';
 import { PurserError, systemCode } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 
 /** Paths of PEM files: one side's own certificate, and the CA that the other side's must come from. */
 export interface TlsFiles {

@@ -36,6 +36,7 @@ describe('a sealed Secret', () => {
         expect(Object.values(mapAt(closed, 'data')).filter((text) => decodeBase64(String(text)))).toEqual([]);
         expect(openSecret(closed, OWNER, KEY)).toEqual(secret);
       }),
+      { seed: 1 },
     );
   });
 

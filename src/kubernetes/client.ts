@@ -6,18 +6,11 @@ import type { TransportOptions } from '../http/transport.ts';
 import { isHttpUrl } from '../http/transport.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { Connection } from './connection.ts';
+import { apiPrefix, CONFIG_MAPS, type Resource, SECRETS } from './resources.ts';
 
 /** A TLS handshake costs more than several reads, so few connections beat many. */
 const MAX_CONNECTIONS = 4;
 
-export interface Resource {
-  apiVersion: string;
-  plural: string;
-  namespaced: boolean;
-}
-
-export const SECRETS: Resource = { apiVersion: 'v1', plural: 'secrets', namespaced: true };
-export const CONFIG_MAPS: Resource = { apiVersion: 'v1', plural: 'configmaps', namespaced: true };
 const WELL_KNOWN = new Map([
   ['v1/Secret', SECRETS],
   ['v1/ConfigMap', CONFIG_MAPS],
@@ -116,25 +109,6 @@ export class KubernetesClient {
 
 function poolFor({ tls, proxy }: Pick<TransportOptions, 'tls' | 'proxy'>): HttpClient {
   return new HttpClient('Kubernetes', { tls, proxy, maxConnections: MAX_CONNECTIONS });
-}
-
-/** The path of an object; of a list, without `name`; across namespaces, without `namespace`. */
-export function pathOf(resource: Resource, namespace?: string, name?: string): string {
-  const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
-  return `${apiPrefix(resource.apiVersion)}${scope}/${resource.plural}${name ? `/${segment(name)}` : ''}`;
-}
-
-function apiPrefix(apiVersion: string): string {
-  const [group = '', version, ...more] = apiVersion.split('/');
-  if (version === undefined) return `/api/${segment(group)}`;
-  return `/apis/${segment(group)}/${segment([version, ...more].join('/'))}`;
-}
-
-function segment(name: string): string {
-  if (/^\.{0,2}$|[/%]/.test(name) || !name.isWellFormed()) {
-    throw new PurserError('input', 'a Kubernetes name is empty, "." or "..", or holds "/" or "%"', 'Correct the name.');
-  }
-  return encodeURIComponent(name);
 }
 
 function refusal(method: HttpRequest['method'], path: string, { status, json }: HttpResponse): PurserError {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { homeOf } from '../config/environment.ts';
 import { Failures, PurserError } from '../errors/error.ts';
-import { readSettingFile } from '../files/repository.ts';
+import { readSettingFile } from '../files/read.ts';
 import type { Environment } from '../process/run.ts';
 import { parseYaml } from '../yaml/parse.ts';
 import { decodeFile, encodeBase64 } from '../yaml/text.ts';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { Scratch } from '../files/private.ts';
+import { Scratch } from '../files/scratch.ts';
 import { isRunning } from '../files/sweep.ts';
 import { run } from './run.ts';
 

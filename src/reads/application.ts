@@ -1,8 +1,8 @@
-import { type KubernetesClient, pathOf } from '../kubernetes/client.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { APPLICATIONS, pathOf } from '../kubernetes/resources.ts';
 import { splitName } from '../tenancy/application.ts';
 import { isMap, listAt, textAt, type ValueMap, valueAt } from '../yaml/value.ts';
 
-export const APPLICATIONS = { apiVersion: 'argoproj.io/v1alpha1', plural: 'applications', namespaced: true };
 export const REFRESH = 'argocd.argoproj.io/refresh';
 
 /** The little that matters here of an Application, whose status can be large. */

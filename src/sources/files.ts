@@ -1,7 +1,8 @@
 import { statSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { Failures, PurserError } from '../errors/error.ts';
-import { type Repository, readInput } from '../files/repository.ts';
+import { readInput } from '../files/read.ts';
+import type { Repository } from '../files/repository.ts';
 import { walkFiles } from '../files/walk.ts';
 import { isSopsEncrypted } from '../manifests/ciphertext.ts';
 import { Manifest } from '../manifests/manifest.ts';

@@ -1,6 +1,6 @@
 import { memo } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
-import { pathOf } from '../kubernetes/client.ts';
+import { pathOf } from '../kubernetes/resources.ts';
 import type { Owner } from '../state/store.ts';
 import { isProtectedSecret, protectedSecret } from '../tenancy/policy.ts';
 import type { Tenant } from '../tenancy/tenant.ts';

@@ -5,7 +5,7 @@ import { closeSync, fsyncSync, linkSync, openSync, readFileSync, renameSync, rmS
 import { join } from 'node:path';
 import { PurserError, systemCode } from '../errors/error.ts';
 import { makeFolder } from '../files/private.ts';
-import { listFolder } from '../files/repository.ts';
+import { listFolder } from '../files/read.ts';
 import { sweep } from '../files/sweep.ts';
 import { parseJson } from '../yaml/json.ts';
 import { textAt } from '../yaml/value.ts';

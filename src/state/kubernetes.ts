@@ -1,5 +1,6 @@
 import { PurserError } from '../errors/error.ts';
-import { type KubernetesClient, pathOf, SECRETS } from '../kubernetes/client.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { pathOf, SECRETS } from '../kubernetes/resources.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { listAt, textAt, type Value, type ValueMap } from '../yaml/value.ts';
 import { type Owner, type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';

@@ -1,9 +1,10 @@
 import { memo, once } from '../async/memo.ts';
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
-import { KubernetesClient, pathOf, SECRETS } from '../kubernetes/client.ts';
+import { KubernetesClient } from '../kubernetes/client.ts';
 import type { Connection } from '../kubernetes/connection.ts';
 import { currentConnection, kubeconfigConnection } from '../kubernetes/kubeconfig.ts';
+import { pathOf, SECRETS } from '../kubernetes/resources.ts';
 import type { Environment } from '../process/run.ts';
 import { isMap, listAt } from '../yaml/value.ts';
 import { type ClusterSecret, readClusterSecret } from './cluster-secret.ts';

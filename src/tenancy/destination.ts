@@ -1,6 +1,6 @@
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
-import { pathOf } from '../kubernetes/client.ts';
+import { APP_PROJECTS, APPLICATIONS, pathOf, type Resource } from '../kubernetes/resources.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import { type Application, splitName } from './application.ts';
 import type { Cluster, Clusters } from './clusters.ts';
@@ -20,22 +20,20 @@ export async function findDestination(
   if (application.caller === 'person') return option ? clusters.find(option, project) : clusters.management();
 
   const home = argoCdNamespace(settings);
-  const read = (plural: string, namespace: string, name: string): Promise<ValueMap | undefined> =>
-    clusters
-      .management()
-      .client.get(pathOf({ apiVersion: 'argoproj.io/v1alpha1', plural, namespaced: true }, namespace, name));
+  const read = (resource: Resource, namespace: string, name: string): Promise<ValueMap | undefined> =>
+    clusters.management().client.get(pathOf(resource, namespace, name));
 
   const { namespace = home, name } = splitName(application.name ?? '');
   const stored =
     /^[a-z0-9][a-z0-9.-]*$/.test(name) && /^[a-z0-9-]+$/.test(namespace)
-      ? await read('applications', namespace, name)
+      ? await read(APPLICATIONS, namespace, name)
       : undefined;
   const isThisOne =
     stored && (application.project === undefined || (textAt(stored, 'spec', 'project') || 'default') === project);
   const named = (isThisOne && clusterOf(valueAt(stored, 'spec', 'destination'))) || option;
   if (named) return clusters.find(named, project);
 
-  const allowed = new Set(listAt(await read('appprojects', home, project), 'spec', 'destinations').map(clusterOf));
+  const allowed = new Set(listAt(await read(APP_PROJECTS, home, project), 'spec', 'destinations').map(clusterOf));
   const [only] = allowed;
   if (allowed.size === 1 && only && !/[*?[{!]/.test(only)) return clusters.find(only, project);
   throw new PurserError(

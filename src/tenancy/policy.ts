@@ -51,16 +51,19 @@ export function checkPublic(settings: Settings, location: string): void {
 export function checkRemote(settings: Settings, url: string): void {
   const allowed = allowedRemotes(settings);
   if (allowed === true || (Array.isArray(allowed) && allowed.some((prefix) => isUnder(prefix, url)))) return;
-  const shown = url.replace(/\/\/[^/]*@/, '//');
   throw new PurserError(
     'policy',
-    `the source asks to download ${shown}`,
+    `the source asks to download ${withoutLogin(url)}`,
     'Vendor it, or have it listed under allowRemote.',
   );
 }
 
 export function allowedRemotes(settings: Settings): boolean | string[] {
   return settings.allowRemote ?? settings.tenancy?.mode !== 'projects';
+}
+
+export function withoutLogin(url: string): string {
+  return url.replace(/\/\/[^/]*@/, '//');
 }
 
 /** Whether `url` is `prefix`, or a path below it. */

@@ -1,5 +1,5 @@
 import { PurserError } from '../errors/error.ts';
-import { pathOf } from '../kubernetes/client.ts';
+import { pathOf, SERVICE_ACCOUNTS } from '../kubernetes/resources.ts';
 import { textAt } from '../yaml/value.ts';
 import type { Cluster } from './clusters.ts';
 import { type ServiceAccount, serviceAccountYaml } from './project.ts';
@@ -9,13 +9,12 @@ const LIFETIME_SECONDS = 600;
 
 /** A token of `account`, from the TokenRequest API. Without `audience`, it is for that API server. */
 export async function requestToken(cluster: Cluster, account: ServiceAccount, audience?: string): Promise<string> {
-  const accounts = { apiVersion: 'v1', plural: 'serviceaccounts', namespaced: true };
   const request = {
     apiVersion: 'authentication.k8s.io/v1',
     kind: 'TokenRequest',
     spec: { expirationSeconds: LIFETIME_SECONDS, ...(audience && { audiences: [audience] }) },
   };
-  const path = `${pathOf(accounts, account.namespace, account.name)}/token`;
+  const path = `${pathOf(SERVICE_ACCOUNTS, account.namespace, account.name)}/token`;
   const { status, json } = await cluster.client.send('POST', path, request, [403, 404]);
   const token = textAt(json, 'status', 'token');
   if (token) return token;

@@ -1,13 +1,13 @@
 import { pause } from '../async/time.ts';
 import { PurserError } from '../errors/error.ts';
 import { log } from '../http/monitoring.ts';
-import { type KubernetesClient, pathOf } from '../kubernetes/client.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
 import { type Follower, follow } from '../kubernetes/follow.ts';
-import { APPLICATIONS, type ApplicationView, applicationId, viewOf } from '../reads/application.ts';
+import { APP_PROJECTS, APPLICATIONS, pathOf } from '../kubernetes/resources.ts';
+import { type ApplicationView, applicationId, viewOf } from '../reads/application.ts';
 import { argoCdNamespace } from '../tenancy/project.ts';
 import type { Context } from './context.ts';
 
-const PROJECTS = { ...APPLICATIONS, plural: 'appprojects' };
 /** An Application lists every object that it manages. */
 const PAGE_SIZE = 50;
 const RETRY_ALL_NAMESPACES_MS = 60_000;
@@ -77,7 +77,7 @@ export class Applications {
       },
       onError: (error) => this.context.telemetry.failed('cannot watch AppProjects', error),
     };
-    const collection = { withClient: this.#withClient, path: pathOf(PROJECTS, this.#home), isMetadataOnly: true };
+    const collection = { withClient: this.#withClient, path: pathOf(APP_PROJECTS, this.#home), isMetadataOnly: true };
     return follow(collection, follower, this.context.signal);
   }
 

@@ -1,10 +1,11 @@
 // All that `watch` does to an Application.
+
 import { randomBytes } from 'node:crypto';
-import { type KubernetesClient, pathOf } from '../kubernetes/client.ts';
-import { APPLICATIONS, type ApplicationView, REFRESH } from '../reads/application.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { APPLICATIONS, EVENTS, pathOf } from '../kubernetes/resources.ts';
+import { type ApplicationView, REFRESH } from '../reads/application.ts';
 import type { ValueMap } from '../yaml/value.ts';
 
-const EVENTS = { apiVersion: 'v1', plural: 'events', namespaced: true };
 const LONGEST_MESSAGE = 1000;
 
 /** False if the Application has changed since it was read. A normal refresh could otherwise replace a hard one. */

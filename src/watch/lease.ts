@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { type KubernetesClient, pathOf } from '../kubernetes/client.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { LEASES, pathOf } from '../kubernetes/resources.ts';
 import { mapAt, textAt, type ValueMap } from '../yaml/value.ts';
 
-const LEASES = { apiVersion: 'coordination.k8s.io/v1', plural: 'leases', namespaced: true };
 const NAME = 'purser-watch';
 
 /** One replica's claim to lead. Expiry is judged by how long the Lease has stood still here, so clocks need not agree. */

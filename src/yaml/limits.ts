@@ -4,7 +4,7 @@ import type { Value } from './value.ts';
 export const MAX_INPUT_BYTES = 128 * 1024 * 1024;
 export const MAX_DEPTH = 200;
 /** How much a document may grow when its aliases are written out, in characters plus ten for each node. */
-export const MAX_ALIAS_GROWTH = 8 * 1024 * 1024;
+const MAX_ALIAS_GROWTH = 8 * 1024 * 1024;
 const NODE_WEIGHT = 10;
 
 export function tooLarge(what: string): PurserError {

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { effort } from '../../test/support/effort.js';
 import { parseYaml } from './parse.ts';
 import { typePlainScalar } from './scalars.ts';
 import { skimYaml } from './skim.ts';
@@ -46,6 +47,6 @@ test('whatever is skimmed also parses, to the same kind', () => {
     const kind = keys.get('kind');
     if (kind !== undefined) expect(valueAt(documents[0], 'kind'), text).toBe(typePlainScalar(kind));
   });
-  fc.assert(property, { seed: 3, numRuns: 15_000 });
+  fc.assert(property, { seed: 3, numRuns: effort({ quick: 3000, thorough: 15_000 }) });
   expect(skimmed).toBeGreaterThan(1500);
 });

@@ -16,6 +16,7 @@ import {
   startTap,
   startTokenController,
 } from '../support/consul.js';
+import { effort } from '../support/effort.js';
 import { exampleSettings, GENERATE, repositoryFile, startProjectCluster } from '../support/projects.js';
 import { eventually, freePort } from '../support/servers.js';
 import { lacks, ROOT } from '../support/tools.js';
@@ -186,7 +187,8 @@ describe.skipIf(isMissing).concurrent('purser consul acl-init', () => {
       const [expected, writes] = [await outcome(), tap.writes.length + job.tap.writes.length];
       expect(writes).toBe(release === 'current' ? 11 : 16);
       const lost = [];
-      for (let count = 1; count <= (release === 'current' ? 5 : writes); count++) {
+      const stride = effort({ quick: 4, thorough: 1 });
+      for (let count = 1; count <= (release === 'current' ? 5 : writes); count += count < 5 ? 1 : stride) {
         await renew();
         countdown = count;
         const killed = await job.run(args, { onStart: (started) => (child = started) });

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { effort } from '../support/effort.js';
 import {
   applicationIn,
   argoCdEnv,
@@ -58,14 +59,15 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'vault', 'helm', 'sop
       workspace.remove();
     });
 
-    it('gives each project its own values and refuses the others, over 200 renders with one login each', async () => {
+    it('gives each project its own values and refuses the others, over many renders with one login each', async () => {
+      const renders = effort({ quick: 24, thorough: 200 });
       const cases = [
         ['red', 'red'],
         ['blue', 'blue'],
         ['red', 'blue'],
         ['blue', 'red'],
       ].map(([project, owner]) => ({ project, owner, options: app(both(owner), {}, project) }));
-      const queue = Array.from({ length: 200 }, (_, index) => cases[index % cases.length]).values();
+      const queue = Array.from({ length: renders }, (_, index) => cases[index % cases.length]).values();
       let done = 0;
       const work = async () => {
         for (const { project, owner, options } of queue) {
@@ -75,7 +77,7 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'vault', 'helm', 'sop
         }
       };
       await Promise.all(Array.from({ length: 20 }, work));
-      expect(done).toBe(200);
+      expect(done).toBe(renders);
       expect(vault.requests().filter((path) => path === 'auth/kubernetes/login')).toHaveLength(2);
     });
 

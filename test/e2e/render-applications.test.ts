@@ -46,7 +46,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     workspace.write({ 'later.yaml': 'a: b\n' });
     git('add', '.');
     git('commit', '-qm', 'later');
-    checkout = new Checkout(workspace.repo, { env: workspace.env });
+    checkout = new Checkout(workspace.repo, { env: workspace.env, settings: { allowRemote: false } });
   });
   afterAll(() => {
     checkout[Symbol.dispose]();
@@ -91,7 +91,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
 
   it.each([
     [{ repoURL: 'https://git.example/blue/apps.git', path: 'plain' }, 'not known to be the repository'],
-    [{ repoURL: 'https://charts.example', chart: 'shop' }, 'is in the repository https://charts.example'],
+    [{ repoURL: 'https://charts.example', chart: 'shop' }, 'asks to download https://charts.example'],
     [{ path: 'plain', targetRevision: 'v1' }, 'differs from the revision v1'],
     [{ path: 'plain', targetRevision: 'release-1' }, 'differs from the revision release-1'],
     [{ path: 'shop', targetRevision: 'release-2', helm: { valueFiles: ['/later.yaml'] } }, 'differs from the revision'],
@@ -117,7 +117,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     onTestFinished(() => server.stop());
     const url = `${server.url}/charts`;
     const settings = { helm: { repositories: [{ url, ...login }] } };
-    using pulling = new Checkout(workspace.repo, { env: workspace.env, settings, pullsCharts: true });
+    using pulling = new Checkout(workspace.repo, { env: workspace.env, settings });
     const sources = [{ repoURL: url, chart: 'shop', targetRevision: '1.*', helm }, { ref: 'values' }];
     expect((await secretOf(sources, 'native', pulling)).given).toBe(REFERENCE);
   });

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { HELMS } from '../support/effort.js';
 import { configMap, secret, stableApps, workload } from '../support/stable.js';
 import { lacks, ROOT, tool } from '../support/tools.js';
 import { find, parseObjects } from '../support/workspace.js';
@@ -45,7 +46,7 @@ const EVERY_FUNCTION = {
   'values.yaml': 'map: { f: 1, e: [2], d: x, c: { y2: 1 }, b: true }\n',
 };
 
-describe.each(['helm', 'helm3'])('with %s', (helm) => {
+describe.each(HELMS)('with %s', (helm) => {
   test.skipIf(lacks(helm))("every impure function holds still, with Helm's own types and strength", async () => {
     const app = newApp(EVERY_FUNCTION, { helm });
     const first = await app.render();

@@ -1,6 +1,8 @@
 // No stored password changes, swaps places or is shared, whatever happens to the chart around it.
+
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
+import { effort } from '../support/effort.js';
 import { configMap, GUARDED_PASSWORD, SPLICED_KEY, secret, stableApps, workload } from '../support/stable.js';
 import { lacks } from '../support/tools.js';
 
@@ -221,9 +223,9 @@ ${secret('s', { lines: 'join "\\n" $lines', joined: 'join "," $joined', byIndex:
 
   const SIMPLE = { 'secret.yaml': secret('db', { password: 'randAlphaNum 16' }) };
 
-  test('is the same for twenty first renders that race', async () => {
+  test('is the same for first renders that race', async () => {
     const app = newApp(SIMPLE);
-    const outputs = await Promise.all(Array.from({ length: 20 }, () => app.render()));
+    const outputs = await Promise.all(Array.from({ length: effort({ quick: 6, thorough: 20 }) }, () => app.render()));
     expect(new Set([...outputs, await app.render()].map(({ text }) => text)).size).toBe(1);
   });
 });

@@ -4,6 +4,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } fr
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { recordName } from '../../src/state/store.ts';
+import { effort } from '../support/effort.js';
 import {
   ARGO_API,
   applicationIn,
@@ -73,8 +74,11 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
     };
     const backup = join(workspace.base, 'backup.age');
 
-    it('twenty racing renders print the same new value, and keep the value that each adds', async () => {
-      const own = Array.from({ length: 20 }, (_, index) => `ref+generated://own-${index % 5}`);
+    it('racing renders print the same new value, and keep the value that each adds', async () => {
+      const own = Array.from(
+        { length: effort({ quick: 8, thorough: 20 }) },
+        (_, index) => `ref+generated://own-${index % 5}`,
+      );
       const printed = await Promise.all(own.map((b) => values(app('race', { a: PASSWORD, b }))));
       expect(new Set(printed.map(({ a }) => a)).size).toBe(1);
       expect(printed[0].a).toMatch(/^[A-Za-z0-9]{32}$/);

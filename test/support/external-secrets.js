@@ -3,7 +3,7 @@ import { base64 } from './workspace.js';
 
 export const EXTERNAL = ['--secrets-as', 'external-secret'];
 
-export const AWKWARD = {
+const AWKWARD = {
   plain: 'hunter2',
   empty: '',
   braces: '{{ .plain }} }} {{- {',

@@ -14,7 +14,7 @@ export function repositoryFile(path) {
   return readFileSync(join(ROOT, path), 'utf8');
 }
 
-export function projectYaml(name) {
+function projectYaml(name) {
   return repositoryFile('examples/projects/red.yaml').replace(/\bred\b/g, name);
 }
 

@@ -48,7 +48,7 @@ export const SPLICED_KEY = `{{- define "hex" -}}
 {{- end -}}`;
 
 /** One application with one chart, `app`, and a state directory. */
-export class StableApp extends Workspace {
+class StableApp extends Workspace {
   state = join(this.base, 'state');
 
   constructor(files, { flags = [], ...options } = {}) {

@@ -12,7 +12,7 @@ import { eventually, freePort, startServer } from './servers.js';
 import { startVault } from './vault.js';
 import { PURSER, parseObjects, Workspace } from './workspace.js';
 
-export const REFRESH = 'argocd.argoproj.io/refresh';
+const REFRESH = 'argocd.argoproj.io/refresh';
 
 export async function startWatch(env, flags = []) {
   const address = `127.0.0.1:${await freePort()}`;

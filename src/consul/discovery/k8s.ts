@@ -1,13 +1,13 @@
 import { isFalse, isTrue } from '../../config/environment.ts';
 import { PurserError } from '../../errors/error.ts';
-import { KubernetesClient, pathOf, type Resource } from '../../kubernetes/client.ts';
+import { KubernetesClient } from '../../kubernetes/client.ts';
 import { currentConnection, kubeconfigConnection } from '../../kubernetes/kubeconfig.ts';
+import { PODS, pathOf } from '../../kubernetes/resources.ts';
 import { listAt, textAt, type Value, valueAt } from '../../yaml/value.ts';
 import { pointAtExampleRbac } from '../rbac.ts';
 import type { Address, DiscoveryContext } from './address.ts';
 import { type AutoJoin, refuseOtherKeys } from './auto-join.ts';
 
-const PODS: Resource = { apiVersion: 'v1', plural: 'pods', namespaced: true };
 const PORT_ANNOTATION = 'consul.hashicorp.com/auto-join-port';
 
 export async function findPods(config: AutoJoin, { env, signal }: DiscoveryContext): Promise<Address[]> {

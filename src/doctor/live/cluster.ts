@@ -2,8 +2,9 @@
 import { memo, once } from '../../async/memo.ts';
 import { deadline } from '../../async/time.ts';
 import { PurserError } from '../../errors/error.ts';
-import { KubernetesClient, pathOf, type Resource } from '../../kubernetes/client.ts';
+import { KubernetesClient } from '../../kubernetes/client.ts';
 import type { Connection } from '../../kubernetes/connection.ts';
+import { pathOf, type Resource } from '../../kubernetes/resources.ts';
 import type { ServiceAccount } from '../../tenancy/project.ts';
 import { isMap, listAt, textAt, type ValueMap, valueAt } from '../../yaml/value.ts';
 

@@ -3,7 +3,7 @@ import { deadline } from '../../async/time.ts';
 import { vaultFromEnvironment } from '../../config/environment.ts';
 import type { VaultSettings } from '../../config/schema.ts';
 import { PurserError } from '../../errors/error.ts';
-import { readSettingFile } from '../../files/repository.ts';
+import { readSettingFile } from '../../files/read.ts';
 import { normalizePath, reasonOf, VaultApi } from '../../stores/vault/api.ts';
 import { mapAt, type ValueMap, valueAt } from '../../yaml/value.ts';
 import type { Scene } from './scene.ts';

@@ -1,5 +1,5 @@
 import { Failures, failuresOf, PurserError } from '../../errors/error.ts';
-import { Scratch } from '../../files/private.ts';
+import { Scratch } from '../../files/scratch.ts';
 import { checkCiphertext, holdsCiphertext } from '../../manifests/ciphertext.ts';
 import { isIgnored } from '../../manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../manifests/manifest.ts';

@@ -1,4 +1,5 @@
-import { type Scratch, temporaryFolderError } from '../../files/private.ts';
+import { temporaryFolderError } from '../../files/private.ts';
+import type { Scratch } from '../../files/scratch.ts';
 import { bareEnvironment, type RunResult, run } from '../../process/run.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
-import { removeFolder, type Scratch } from '../../files/private.ts';
+import { removeFolder, type Scratch } from '../../files/scratch.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
 import type { HelmParameter, HelmSource } from '../source.ts';
 import type { Chart } from './chart.ts';

@@ -1,6 +1,7 @@
 import { memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
-import { CONFIG_MAPS, type KubernetesClient, pathOf, SECRETS } from '../../kubernetes/client.ts';
+import type { KubernetesClient } from '../../kubernetes/client.ts';
+import { CONFIG_MAPS, pathOf, SECRETS } from '../../kubernetes/resources.ts';
 import { configMapContent, secretContent } from '../../manifests/secret.ts';
 import type { Address } from '../../references/reference.ts';
 import { mayHaveSecrets } from '../../tenancy/application.ts';

@@ -2,7 +2,7 @@ import { memo } from '../../async/memo.ts';
 import { ageIdentities } from '../../config/age.ts';
 import type { SopsSettings } from '../../config/schema.ts';
 import { PurserError } from '../../errors/error.ts';
-import { readInput } from '../../files/repository.ts';
+import { readInput } from '../../files/read.ts';
 import type { Address } from '../../references/reference.ts';
 import { decodeFile } from '../../yaml/text.ts';
 import type { Absent, Found, Store, StoreContext } from '../store.ts';

@@ -2,7 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { VaultSettings } from '../../config/schema.ts';
 import { PurserError, systemCode } from '../../errors/error.ts';
-import { readSettingFile } from '../../files/repository.ts';
+import { readSettingFile } from '../../files/read.ts';
 import { HttpClient, type HttpResponse } from '../../http/client.ts';
 import type { TlsOptions } from '../../http/transport.ts';
 import { isHttpUrl } from '../../http/transport.ts';

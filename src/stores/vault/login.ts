@@ -1,7 +1,7 @@
 import { once } from '../../async/memo.ts';
 import type { VaultAuth } from '../../config/schema.ts';
 import { PurserError } from '../../errors/error.ts';
-import { readSettingFile } from '../../files/repository.ts';
+import { readSettingFile } from '../../files/read.ts';
 import { SERVICE_ACCOUNT_FOLDER } from '../../kubernetes/connection.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
 import { parseJson } from '../../yaml/json.ts';

@@ -1,7 +1,9 @@
 // A full or a read-only disk, under the state, the temporary folder and the output.
+
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
+import { effort } from '../../support/effort.js';
 import { lacks, ROOT } from '../../support/tools.js';
 import { nextWays, scenesUntil, WAYS } from './scene.ts';
 import { canMount, PAGE, smallDisk } from './small-disk.ts';
@@ -38,7 +40,7 @@ describe.concurrent('disks', () => {
       scene.expectFailure(await disk.whileReadOnly(() => scene.attempt()), message);
 
       const reasons = new Set();
-      for (let room = 0; ; room += PAGE) {
+      for (let room = 0; ; room += effort({ quick: 2, thorough: 1 }) * PAGE) {
         const outcome = await disk.withRoom(room, () => scene.attempt());
         if (outcome.status === 0) {
           scene.expectWhole(outcome);

@@ -1,4 +1,5 @@
 // Purser is killed or told to stop, and Helm hangs or dies.
+
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, existsSync, openSync, readFileSync } from 'node:fs';
@@ -6,6 +7,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, describe, expect, it } from 'vitest';
+import { effort } from '../../support/effort.js';
 import { SEED } from '../../support/fuzz.js';
 import { configMapOf } from '../../support/projects.js';
 import { eventually } from '../../support/servers.js';
@@ -14,7 +16,7 @@ import { PURSER } from '../../support/workspace.js';
 import { nextWays, type Scene, scenesUntil, WAYS } from './scene.ts';
 
 const newScene = scenesUntil(afterAll);
-const KILLS = Number(process.env.FAULT_KILLS ?? 2);
+const KILLS = effort({ quick: 2, thorough: 10 });
 
 /** The settings for a Helm that runs `script`, in which `$linger` is a program that takes two minutes. */
 function helmThat(scene: Scene, script: string) {

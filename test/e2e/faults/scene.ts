@@ -1,7 +1,9 @@
 // One application under a fault, and what must hold afterwards whatever the fault was.
+
 import { lstatSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { effort } from '../../support/effort.js';
 import { argoCdEnv, GENERATE, secretOf, settingsIn } from '../../support/projects.js';
 import { eventually } from '../../support/servers.js';
 import { secret } from '../../support/stable.js';
@@ -10,9 +12,9 @@ import { base64, PURSER, parseObjects, secretValues, Workspace } from '../../sup
 export const WAYS = ['render', 'plugin generate'] as const;
 
 let turn = 0;
-/** For a fault that both ways meet in the same code: they take turns, unless FAULT_WAYS is `all`. */
+/** For a fault that both ways meet in the same code: in a quick run they take turns. */
 export function nextWays(): (typeof WAYS)[number][] {
-  return process.env.FAULT_WAYS === 'all' ? [...WAYS] : [WAYS[turn++ % WAYS.length]];
+  return effort({ quick: [WAYS[turn++ % WAYS.length]], thorough: [...WAYS] });
 }
 
 interface Outcome {

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { serveChart } from '../../support/chart-repository.js';
 import { chartYaml, DUMP, dumped, withSettings } from '../../support/charts.js';
+import { HELMS } from '../../support/effort.js';
 import { lacks } from '../../support/tools.js';
 import { Workspace } from '../../support/workspace.js';
 
 const LOGIN = { username: 'reader', password: 'hunter:2 "x"' };
 
-for (const helm of ['helm', 'helm3']) {
+for (const helm of HELMS) {
   describe.skipIf(lacks(helm))(`missing dependencies, with ${helm}`, () => {
     const workspace = new Workspace({ helm }).chart('common', { 'values.yaml': 'size: 1', 'dump.yaml': DUMP });
     let server: Awaited<ReturnType<typeof serveChart>>;

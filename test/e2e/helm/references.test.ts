@@ -3,11 +3,12 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { asArgoCd, chartYaml, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
+import { HELMS } from '../../support/effort.js';
 import { lacks, ROOT } from '../../support/tools.js';
 import { base64, find, parseObjects, secretValues } from '../../support/workspace.js';
 import { app, DIGITS, numbered, PASSWORD, PEM, ref, referTo, secret, UNREADABLE, valuesOf, vault } from './shop.ts';
 
-for (const helm of ['helm', 'helm3']) {
+for (const helm of HELMS) {
   describe.skipIf(lacks(helm, 'vault'))(`references in values, with ${helm}`, () => {
     it('resolves them in every kind of values, with their types', async () => {
       const { workspace, generate } = app(

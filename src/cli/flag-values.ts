@@ -1,0 +1,32 @@
+// Flags whose text stands for something else. A complaint names the flag.
+import type { Endpoint } from '../http/listen.ts';
+import { usageError } from './command.ts';
+
+const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const DURATION_PART = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
+
+/** A duration as Go writes it, in milliseconds. */
+export function duration(flag: string, text: string, shortest: string): number {
+  const msOf = (given: string): number =>
+    [...given.matchAll(DURATION_PART)].reduce((sum, [, count, unit]) => sum + Number(count) * UNIT_MS[unit as 's'], 0);
+  const ms = msOf(text);
+  if (text.replace(DURATION_PART, '') === '' && ms >= msOf(shortest) && ms <= msOf('24h')) return ms;
+  throw usageError(`${flag} must be a duration from ${shortest} to 24h, such as 30s or 1m30s`);
+}
+
+/** As in Go, `:PORT` means every interface. */
+export function endpoint(flag: string, value = '', defaultHost = '0.0.0.0'): Endpoint {
+  const [, bracketed, plain, port] = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(value) ?? [];
+  if (port === undefined || Number(port) > 65_535) throw usageError(`${flag} must be HOST:PORT`);
+  return { host: bracketed ?? (plain || defaultHost), port: Number(port) };
+}
+
+export function rate(flag: string, text: string): number {
+  if (/^\d{1,6}(\.\d{1,3})?$/.test(text) && Number(text) > 0) return Number(text);
+  throw usageError(`${flag} must be a number above 0`);
+}
+
+export function wholeNumber(name: string, value: string): number {
+  if (/^\d{1,5}$/.test(value)) return Number(value);
+  throw usageError(`${name} must be a whole number`);
+}
