@@ -36,7 +36,7 @@ export interface AvpClues extends Pick<AvpSetup, 'helmNamespace'> {
 }
 
 const AVP_NAME = /vault-(plugin|helm|kustomize)|(^|[-_.])avp($|[-_.])/i;
-const AVP_COMMAND = /\b(argocd-vault-plugin|purser)\s+generate\b/;
+const AVP_COMMAND = /\b(vault-plugin|avp|purser)\s+generate\b/;
 
 /** Undefined for a source that is native or another plugin's, as far as `clues` tell. */
 export function recogniseAvp(source: ValueMap, clues: AvpClues = {}): AvpSetup | undefined {
@@ -91,7 +91,7 @@ export function discoverersOf(type: SourceType | undefined, definitions: readonl
   );
 }
 
-function runsAvp({ script }: Definition): boolean {
+export function runsAvp({ script }: Definition): boolean {
   return AVP_COMMAND.test(script);
 }
 

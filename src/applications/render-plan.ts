@@ -16,8 +16,9 @@ import { listAt, mapAt, mergeMaps, textAt, type Value, type ValueMap, valueAt } 
 import { type AvpClues, recogniseAvp } from './avp.ts';
 import { checkScript } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
+import { blocksOf } from './blocks.ts';
 import type { Checkout } from './render-checkout.ts';
-import { blocksOf, parametersOf, readHelmBlock } from './render-spec.ts';
+import { parametersOf, readHelmBlock } from './render-spec.ts';
 
 export interface Plan {
   renderer: 'argocd' | 'plugin' | 'avp';

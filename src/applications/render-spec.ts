@@ -6,9 +6,7 @@ import { isOption, readOptions } from '../handover/options.ts';
 import type { Parameters } from '../handover/parameters.ts';
 import type { Environment } from '../process/run.ts';
 import { formatJson } from '../yaml/json.ts';
-import { isMap, listAt, type Path, scalars, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
-
-export const BLOCKS = ['helm', 'kustomize', 'directory', 'plugin'];
+import { isMap, listAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 
 const text = z.optional(z.string());
 const texts = z.optional(z.array(z.string()));
@@ -41,14 +39,6 @@ export function renderedSources(spec: Value | undefined): { path: Path; source: 
     const isOnlyRef = paths.length > 0 && !textAt(source, 'path') && !textAt(source, 'chart');
     return isMap(source) && !isOnlyRef ? [{ path, source }] : [];
   });
-}
-
-/** The blocks that choose a source's tool. Argo CD drops an empty one, unless it is `plugin`. */
-export function blocksOf(source: Value | undefined): string[] {
-  const saysSomething = (block: Value): boolean => [...scalars(block)].some(([, leaf]) => leaf);
-  return BLOCKS.filter((name) =>
-    name === 'plugin' ? valueAt(source, name) : saysSomething(valueAt(source, name) ?? null),
-  );
 }
 
 export function readHelmBlock(source: ValueMap): HelmBlock & { version?: string; passCredentials?: boolean } {

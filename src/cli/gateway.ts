@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { PurserError } from '../errors/error.ts';
 import { type GatewayOptions, serve } from '../gateway/gateway.ts';
+import { formatEndpoint } from '../http/listen.ts';
 import { isLoopback } from '../http/transport.ts';
 import { readArguments, usageError } from './command.ts';
 import { endpoint, wholeNumber } from './flag-values.ts';
@@ -87,7 +88,7 @@ function optionsFrom(flags: Flags): GatewayOptions {
   if (!isLoopback(listen.host) && !flags['client-ca'] && !flags['network-is-restricted']) {
     throw new PurserError(
       'usage',
-      `whoever can reach ${listen.host}:${listen.port} could name any project and get its secrets`,
+      `whoever can reach ${formatEndpoint(listen)} could name any project and get its secrets`,
       'Add --client-ca FILE. If a NetworkPolicy admits only Argo CD, say so with --network-is-restricted.',
     );
   }
@@ -108,7 +109,7 @@ function optionsFrom(flags: Flags): GatewayOptions {
     listen,
     monitoring:
       flags['metrics-listen'] === undefined ? undefined : endpoint('--metrics-listen', flags['metrics-listen']),
-    upstream: `${upstream.host.includes(':') ? `[${upstream.host}]` : upstream.host}:${upstream.port}`,
+    upstream: formatEndpoint(upstream),
     tls: flags.plaintext ? undefined : { cert: flags['tls-cert'], key: flags['tls-key'], ca: flags['client-ca'] },
     upstreamTls: flags['upstream-plaintext'] ? undefined : upstreamFiles,
     maxMessageBytes: wholeNumber('ARGOCD_GRPC_MAX_SIZE_MB', process.env.ARGOCD_GRPC_MAX_SIZE_MB || '100') * 2 ** 20,

@@ -43,7 +43,7 @@ async function resolve(text: string, flag: string, tenant: () => Promise<Tenant>
     const next = `Write it like ref+vault://kv/consul#/token, or use ${flag}-file. Anyone can read a command line.`;
     throw new PurserError('usage', `${flag} takes a reference, not a token`, next);
   }
-  const context = { tenant: await tenant(), repository: Repository.around('.'), checkPath: () => undefined };
+  const context = { tenant: await tenant(), repository: Repository.around('.') };
   const resolver = new Resolver(new Stores(context), async () => {
     throw new PurserError('reference', 'Consul would not know a generated token', 'Refer to a stored secret.');
   });

@@ -1,4 +1,6 @@
 // Faults in the definition of a plugin.
+
+import { blocksOf } from '../applications/blocks.ts';
 import { argvOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { withoutCredentialsIn } from './credentials/detect.ts';
@@ -6,7 +8,7 @@ import { type Finding, finding, removal, replaceWith } from './finding.ts';
 import { corrected, type Fault } from './shell/correct.ts';
 import { faultsOf } from './shell/faults.ts';
 import { invocationAt } from './shell/invocation.ts';
-import { mentionsResolver, toolsOf } from './tools.ts';
+import { mentionsResolver } from './tools.ts';
 
 const ADVICE: Record<Fault['id'], string> = {
   'pipe-hides-failure': 'Run it with pipefail.',
@@ -42,7 +44,7 @@ function isAlwaysNamed({ name }: Plugin, { applications }: Setup): boolean {
   const sources = applications.flatMap((application) => application.sources).filter((it) => !it.text('ref'));
   return (
     sources.some((source) => source.text('plugin', 'name') === name) &&
-    sources.every((source) => source.text('plugin', 'name') || toolsOf(source).some((tool) => tool !== 'plugin'))
+    sources.every((source) => source.text('plugin', 'name') || blocksOf(source.value).some((tool) => tool !== 'plugin'))
   );
 }
 

@@ -1,6 +1,7 @@
 // The checks that render each Application from a checkout.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { discoverersOf } from '../applications/avp.ts';
+import { blocksOf } from '../applications/blocks.ts';
 import { driftBetween } from '../applications/drift.ts';
 import type { Place } from '../applications/place.ts';
 import { type Rendering, renderSource } from '../applications/render.ts';
@@ -19,7 +20,7 @@ import { checkRulesAgainst, type Rendered } from './ignore/rendered.ts';
 import { inputsOf } from './inputs.ts';
 import { isDiscoverable } from './plugins.ts';
 import { resolveFix } from './sources.ts';
-import { type Installation, toolsOf } from './tools.ts';
+import type { Installation } from './tools.ts';
 import { notRendered } from './unrendered.ts';
 
 /** Templates tell the time to the second, so two renders must be further apart than that. */
@@ -73,7 +74,7 @@ async function renderOnce(
   const object = { metadata: { name: ownName, ...(namespace && { namespace }) }, spec: mapAt(spec.value) };
   const firsts: First[] = [];
   // A source with two tools has its finding already.
-  for (const source of sources.filter((it) => toolsOf(it).length < 2)) {
+  for (const source of sources.filter((it) => blocksOf(it.value).length < 2)) {
     const render = () =>
       renderSource(object, mapAt(source.value), checkout, { as: 'native', definitions: installation.definitions });
     const first = await render();
@@ -83,7 +84,7 @@ async function renderOnce(
     }
     const { directory } = await checkout.folderOf(mapAt(source.value), spec.value);
     const type = detectType(directory);
-    const isChart = toolsOf(source).includes('helm') || type === 'helm';
+    const isChart = blocksOf(source.value).includes('helm') || type === 'helm';
     firsts.push({ source, type, objects: first.objects, again: isChart ? render : undefined });
   }
   if (sources.length > 0 && firsts.length === sources.length) complete.add(application);
@@ -126,7 +127,7 @@ function checkOutput(
   const details = objects.flatMap(referencesIn);
   if (details.length === 0) return [];
 
-  const [tool] = toolsOf(source);
+  const [tool] = blocksOf(source.value);
   if (!tool && resolvers.some(isDiscoverable)) {
     const fitting = discoverersOf(type, definitions).map(({ name }) => name);
     const own = resolvers

@@ -1,11 +1,11 @@
 // Fields that are in the wrong place or have the wrong form. The other checks pass over them, and so does Argo CD.
 import { distance } from 'fastest-levenshtein';
+import { BLOCKS } from '../applications/blocks.ts';
 import type { Place } from '../applications/place.ts';
 import { type Application, isTemplated, type Setup } from '../applications/setup.ts';
 import { suggestNearest } from '../errors/nearest.ts';
 import { isMap } from '../yaml/value.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
-import { TOOLS } from './tools.ts';
 
 const RULE_LISTS = ['jsonPointers', 'jqPathExpressions', 'managedFieldsManagers'];
 const RULE_KEYS = ['group', 'kind', 'name', 'namespace', ...RULE_LISTS];
@@ -76,7 +76,7 @@ export function checkShape(application: Application): Finding[] {
   for (const source of sources) {
     const helm = source.at('helm');
     spell(source, FIELDS.source);
-    for (const tool of present(source, TOOLS)) spell(source.at(tool), FIELDS[tool]);
+    for (const tool of present(source, BLOCKS)) spell(source.at(tool), FIELDS[tool]);
     refuse(source, OF_HELM, 'under helm:');
     refuse(helm, ['plugin'], 'beside path: or chart:');
     wantLists(helm, ['parameters', 'valueFiles']);

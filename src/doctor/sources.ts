@@ -1,11 +1,13 @@
 // Faults in how a source chooses its tool, and in what it expects that tool to do.
+
+import { blocksOf } from '../applications/blocks.ts';
 import type { Place } from '../applications/place.ts';
 import type { Application } from '../applications/setup.ts';
 import { holdsMarker } from '../references/markers.ts';
 import { asNativeHelm, asPurserPlugin } from './conversions.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { Input } from './inputs.ts';
-import { type Installation, mentionsResolver, optionsOf, toolsOf } from './tools.ts';
+import { type Installation, mentionsResolver, optionsOf } from './tools.ts';
 
 const FILE_OF_REF = /(?<![\w$])\$?\$\{?([\w-]+)\}?\/[^\s"',]*/g;
 /** A plugin that runs only these resolves nothing. */
@@ -21,7 +23,7 @@ export interface SourceContext {
 export function* checkSource(context: SourceContext): Generator<Finding> {
   const { application, source, installation } = context;
   const subject = subjectOf(application);
-  const tools = toolsOf(source);
+  const tools = blocksOf(source.value);
   const plugin = source.at('plugin');
   if (tools.length > 1) {
     yield finding('mixed-source', tools.includes('plugin') ? plugin : source.at(tools[1] as string), subject, {
@@ -53,7 +55,7 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
 }
 
 function unmix({ source, installation }: SourceContext): Finding['fix'] {
-  const tools = toolsOf(source);
+  const tools = blocksOf(source.value);
   const name = source.text('plugin', 'name');
   if (tools.includes('helm') && tools.includes('plugin')) {
     if (usesOtherSource(source)) {
@@ -117,7 +119,7 @@ function* checkReferences({ application, source, inputs, installation }: SourceC
   const isForAvp =
     references.some((input) => input.text.includes('<path:') || isAvpPath(input)) && optionsOf(source).length === 0;
   if (hasGateway === false || isForAvp) {
-    yield report(`a source with ${toolsOf(source)[0]}: never reaches a plugin`, hasGateway === false);
+    yield report(`a source with ${blocksOf(source.value)[0]}: never reaches a plugin`, hasGateway === false);
   }
 }
 
@@ -129,7 +131,7 @@ function isAvpPath({ names }: Input): boolean {
 /** How a source whose references nothing resolves can have them resolved. */
 export function resolveFix(source: Place): Finding['fix'] {
   const gateway = 'install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.';
-  if (usesOtherSource(source) || toolsOf(source).some((tool) => tool !== 'helm')) {
+  if (usesOtherSource(source) || blocksOf(source.value).some((tool) => tool !== 'helm')) {
     return { text: `To keep the source as it is, ${gateway}` };
   }
   const fix = asPurserPlugin(source, 'purser');

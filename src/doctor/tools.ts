@@ -1,34 +1,16 @@
 // What renders a source, and what can resolve its references.
-import type { Definition } from '../applications/avp.ts';
+import { type Definition, runsAvp } from '../applications/avp.ts';
 import { definitionOf } from '../applications/avp-command.ts';
 import type { Place } from '../applications/place.ts';
 import { scriptOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
-import { mapAt, scalars, type Value } from '../yaml/value.ts';
+import { scalars } from '../yaml/value.ts';
 import { invocationAt, programLine } from './shell/invocation.ts';
 
-export const TOOLS = ['helm', 'kustomize', 'directory', 'plugin'] as const;
 const RESOLVER = /vault-plugin|\bavp\b|purser/i;
-const AVP_COMMAND = /(vault-plugin|\bavp|purser) +generate\b/;
 /** The variables that argocd-vault-plugin and Purser take their settings and their logins from. */
 export const RESOLVER_SETTING = /^(AVP|VAULT|BAO|PURSER|AWS|AZURE|GOOGLE|OP_CONNECT|SOPS)_/i;
-
-export type Tool = (typeof TOOLS)[number];
-
-/** The blocks of a source that choose its tool. Argo CD drops an empty one, unless it is `plugin`. */
-export function toolsOf(source: Place): Tool[] {
-  const blocks = mapAt(source.value);
-  return TOOLS.filter((tool) => {
-    const value = blocks[tool];
-    if (value === undefined || value === null) return false;
-    return tool === 'plugin' || !isEmpty(value);
-  });
-}
-
-function isEmpty(value: Value): boolean {
-  return typeof value === 'object' && value !== null ? Object.values(value).every(isEmpty) : !value;
-}
 
 /** The commands of a plugin's `generate`, each as one line of words. */
 export function commandsOf({ spec }: Plugin): string[] {
@@ -58,11 +40,9 @@ export class Installation {
     this.resolvers = plugins.filter(({ spec }) => mentionsResolver(spec.at('generate')));
     const sidecars = repoServers.flatMap((server) => server.sidecars);
     const containers = [...sidecars, ...objects.flatMap((it) => it.items('spec', 'template', 'spec', 'containers'))];
-    const isKnown =
-      sidecars.some(mentionsResolver) ||
-      this.resolvers.some(({ name }) => AVP_COMMAND.test(this.scripts.get(name) ?? ''));
-    this.hasGateway = hasGateway ?? (containers.some(isGateway) || (isKnown ? false : undefined));
     this.definitions = plugins.map(definitionOf);
+    const isKnown = sidecars.some(mentionsResolver) || this.definitions.some(runsAvp);
+    this.hasGateway = hasGateway ?? (containers.some(isGateway) || (isKnown ? false : undefined));
   }
 
   /** The commands of the plugin of that name, if its definition is among the files. */

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import type { AddressInfo, Server } from 'node:net';
+import { type AddressInfo, isIPv6, type Server } from 'node:net';
 import { PurserError, systemCode } from '../errors/error.ts';
 
 export interface Endpoint {
@@ -7,12 +7,16 @@ export interface Endpoint {
   port: number;
 }
 
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}
+
 /** Returns the port, which the system chooses if it was given as 0. */
 export async function listenOn(server: Server, { host, port }: Endpoint): Promise<number> {
   try {
     await once(server.listen(port, host), 'listening');
   } catch (error) {
-    const message = `cannot listen on ${host}:${port} (${systemCode(error)})`;
+    const message = `cannot listen on ${formatEndpoint({ host, port })} (${systemCode(error)})`;
     throw new PurserError('settings', message, 'Choose a free port, at an address of this machine.');
   }
   // A connection that cannot be accepted, for lack of file descriptors, must not end the others.

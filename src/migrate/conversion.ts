@@ -1,7 +1,7 @@
 // What the conversions of a source share.
 import type { Definition } from '../applications/avp.ts';
+import { BLOCKS } from '../applications/blocks.ts';
 import type { Place } from '../applications/place.ts';
-import { BLOCKS } from '../applications/render-spec.ts';
 import type { Repository } from '../files/repository.ts';
 import { type Parameters, writeParameters } from '../handover/parameters.ts';
 import type { Environment } from '../process/run.ts';

@@ -1,6 +1,6 @@
 // Decides what becomes of each source of an Application.
 import { recogniseAvp } from '../applications/avp.ts';
-import { blocksOf } from '../applications/render-spec.ts';
+import { blocksOf } from '../applications/blocks.ts';
 import { detectType } from '../sources/source.ts';
 import { mapAt } from '../yaml/value.ts';
 import type { Conversion, Subject } from './conversion.ts';

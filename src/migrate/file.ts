@@ -1,8 +1,10 @@
 // A file of Applications: reading it exactly, showing a change, and writing it.
-import { chmodSync, chownSync, readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+
+import { readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, relative } from 'node:path';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import type { YamlText } from '../applications/place.ts';
+import { replaceFile } from '../files/replace.ts';
 import { isInside, Repository } from '../files/repository.ts';
 import { decodeFile, utf8Text } from '../yaml/text.ts';
 import { refusal } from './refusal.ts';
@@ -44,17 +46,10 @@ export function diffOf(file: string, root: string, before: string, after: string
 /** Readers see the old content or the new. A symbolic link stays one, and the mode and the owner stay too. */
 export function writeInPlace(file: string, before: string, after: string): void {
   const path = realpathSync(file);
-  const { mode, uid, gid } = statSync(path);
-  const draft = `${path}.${process.pid}.draft`;
-  try {
-    writeFileSync(draft, after, { mode: 0o600, flag: 'wx', flush: true });
-    if (process.getuid?.() === 0) chownSync(draft, uid, gid);
-    chmodSync(draft, mode);
-    if (readFileSync(path, 'utf8') !== before) throw changedMeanwhile();
-    renameSync(draft, path);
-  } finally {
-    rmSync(draft, { force: true });
-  }
+  if (readFileSync(path, 'utf8') !== before) throw changedMeanwhile();
+  const stats = statSync(path);
+  // Only root can give a file away. To `chown`, -1 means "as it is".
+  replaceFile(path, after, process.getuid?.() === 0 ? stats : { mode: stats.mode, uid: -1, gid: -1 });
 }
 
 function changedMeanwhile(): Error {

@@ -1,5 +1,5 @@
 // Kustomize's patches of Applications. A patch replaces a list whole, so neither it nor its base can change alone.
-import { BLOCKS } from '../applications/render-spec.ts';
+import { BLOCKS } from '../applications/blocks.ts';
 import type { Application } from '../applications/setup.ts';
 import { refusal } from './refusal.ts';
 

@@ -1,5 +1,5 @@
+import { BLOCKS } from '../applications/blocks.ts';
 import type { Place } from '../applications/place.ts';
-import { BLOCKS } from '../applications/render-spec.ts';
 import type { Application } from '../applications/setup.ts';
 import { refusal } from './refusal.ts';
 

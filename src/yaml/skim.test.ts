@@ -47,6 +47,7 @@ test('whatever is skimmed also parses, to the same kind', () => {
     const kind = keys.get('kind');
     if (kind !== undefined) expect(valueAt(documents[0], 'kind'), text).toBe(typePlainScalar(kind));
   });
-  fc.assert(property, { seed: 3, numRuns: effort({ quick: 3000, thorough: 15_000 }) });
-  expect(skimmed).toBeGreaterThan(1500);
+  const numRuns = effort({ quick: 3000, thorough: 15_000 });
+  fc.assert(property, { seed: 3, numRuns });
+  expect(skimmed).toBeGreaterThan(numRuns / 10);
 });

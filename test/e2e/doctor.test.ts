@@ -47,7 +47,7 @@ beforeAll(() => {
       'plain/issuer.yaml': 'apiVersion: cert-manager.io/v1\nkind: Issuer\nmetadata: { name: ca }\nspec: { ca: {} }',
       'avp/secret.yaml': 'apiVersion: v1\nkind: Secret\nmetadata: { name: db }\nstringData: { pw: "<path:kv/db#pw>" }',
     });
-  checkout = new Checkout(workspace.repo, { env: workspace.env });
+  checkout = new Checkout(workspace.repo, { env: workspace.env, settings: { allowRemote: false } });
 });
 afterAll(() => {
   checkout?.[Symbol.dispose]();

@@ -1,4 +1,4 @@
-import { isIP, isIPv6 } from 'node:net';
+import { isIP } from 'node:net';
 import type { Environment } from '../../process/run.ts';
 import type { Log } from '../options.ts';
 
@@ -22,8 +22,4 @@ export function parseAddress(text: string): Address | undefined {
   const port = digits === undefined ? undefined : Number(digits);
   if (host === undefined || port === 0) return undefined;
   return URL.canParse(`http://${text}`) ? { host, port } : undefined;
-}
-
-export function formatAddress(host: string, port: number): string {
-  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }

@@ -1,6 +1,8 @@
 // From the values of -server-address to the servers' addresses.
+
 import { PurserError } from '../../errors/error.ts';
-import { type Address, type DiscoveryContext, formatAddress, parseAddress } from './address.ts';
+import { formatEndpoint } from '../../http/listen.ts';
+import { type Address, type DiscoveryContext, parseAddress } from './address.ts';
 import { parseAutoJoin } from './auto-join.ts';
 import { fromDiscoverProgram, fromProgram } from './programs.ts';
 
@@ -17,7 +19,7 @@ export function discovery(
   if (!trimmed.some((value) => value.includes('='))) {
     const listed = trimmed
       .map(literal)
-      .map(({ host, port }) => formatAddress(host, port ?? serverPort ?? DEFAULT_PORT));
+      .map(({ host, port }) => formatEndpoint({ host, port: port ?? serverPort ?? DEFAULT_PORT }));
     return async () => [...new Set(listed)];
   }
   if (values.length > 1) {
@@ -28,7 +30,9 @@ export function discovery(
   const find = first.startsWith('exec=') ? fromProgram(first.slice('exec='.length), context) : provider(first, context);
   return async () => {
     // A discovered port is often the one for gossip, so -server-port overrules it.
-    const found = (await find()).map(({ host, port }) => formatAddress(host, serverPort ?? port ?? DEFAULT_PORT));
+    const found = (await find()).map(({ host, port }) =>
+      formatEndpoint({ host, port: serverPort ?? port ?? DEFAULT_PORT }),
+    );
     if (found.length > 0) return [...new Set(found)].sort();
     const next = 'Check that the servers are running, and that -server-address matches them.';
     throw new PurserError('unavailable', 'discovery finds no server', next);
