@@ -1,5 +1,10 @@
 // Text that is built to make each parser work hard. A shape is a start, a piece that is repeated, and an end.
+import { checkScript } from '../../src/applications/avp-command.ts';
 import { assignments } from '../../src/cli/assignments.ts';
+import { parseAutoJoin } from '../../src/consul/discovery/auto-join.ts';
+import { credentialsIn, isCredential, withoutCredentials } from '../../src/doctor/credentials/detect.ts';
+import { faultsOf } from '../../src/doctor/shell/faults.ts';
+import { invocationOf } from '../../src/doctor/shell/invocation.ts';
 import { PurserError } from '../../src/errors/error.ts';
 import { Message } from '../../src/gateway/grpc/message.ts';
 import { Status } from '../../src/gateway/grpc/status.ts';
@@ -20,6 +25,7 @@ import { argoCdCheckout } from '../../src/tenancy/checkout.ts';
 import { matchesPattern } from '../../src/tenancy/policy.ts';
 import { parseJsonStream } from '../../src/yaml/json.ts';
 import { typePlainScalar } from '../../src/yaml/scalars.ts';
+import { readSimpleYaml } from '../../src/yaml/simple.ts';
 import { skimYaml } from '../../src/yaml/skim.ts';
 
 /** Whether `error` is how a parser says no. */
@@ -119,4 +125,72 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
   ],
   "a source's path": [(text) => argoCdCheckout({ ARGOCD_APP_SOURCE_PATH: text }, '/'), floods(['/', 'a/'], 'a', 'a')],
   "the operator's patterns": [(text) => matchesPattern('*/*/*#/user', text), floods(['/', 'a/'])],
+  'auto-join strings': [
+    parseAutoJoin,
+    [
+      ...floods([' ', 'a', '\\\\', '\\x41'], 'a="', '"'),
+      (count) => Array.from({ length: count }, (_, at) => `k${at}=v`).join(' '),
+    ],
+  ],
+  "doctor's YAML reader": [
+    readSimpleYaml,
+    ['a: ', 'a: "', 'a: [', 'a: {', 'a: |\n b', 'a: >\n b', 'a:\n'].flatMap((start) =>
+      floods(['\n', ' ', 'a ', '- ', '[', '\n a', 'a,', '- a\n', '\n---\na: b'], start, '\n'),
+    ),
+  ],
+  "plugins' shell scripts": [
+    (text) => faultsOf(invocationOf(['sh', '-c', text])),
+    floods(
+      [
+        'a ',
+        'a;',
+        'helm template | ',
+        'helm template || true; ',
+        'a && ',
+        '$(',
+        '$(a) ',
+        'a=$(helm template); ',
+        '"',
+        '<<a\n',
+        'a=b ',
+        '{ ',
+      ],
+      '',
+      'a',
+    ),
+  ],
+  "AVP's commands": [
+    (script) => checkScript({ type: 'helm', isDiscovered: false, env: new Map(), script }),
+    [
+      ...floods([' ', 'set -e; ', 'helm dep build || true; ', 'helm dep build;\n'], '', '!'),
+      ...floods([' ', ' -s a', ' --a', ' --config-path a'], 'helm template . | argocd-vault-plugin generate', '!'),
+    ],
+  ],
+  'the search for credentials': [
+    (text) =>
+      [['password'], ['secretKey'], ['salt'], ['secret']]
+        .map((names) => isCredential(names, text))
+        .concat(credentialsIn(text).length > 0, withoutCredentials(text) === text),
+    floods(
+      [
+        'a',
+        '1',
+        'a1',
+        'a-',
+        ' ',
+        '{{',
+        '$(',
+        '__',
+        '/a',
+        'a://',
+        'password=a1 ',
+        'a="',
+        'login ',
+        'echo a ',
+        'Bearer ',
+      ],
+      'key=',
+      '!',
+    ),
+  ],
 };

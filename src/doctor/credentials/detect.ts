@@ -29,7 +29,7 @@ const KEY_NAME =
 const NO_CREDENTIAL = [
   /^(true|false|yes|no|on|off|null|nil|none|auto|enabled|disabled|required|optional|\[\]|\{\}|""|''|[|>][-+]?|\d{1,3}|\d+[smhd])$/i,
   // What someone else fills in.
-  /\{\{(.*\}\}|-? *$|[.$])|\$\{|\$\((.*\)|[a-z]*$)|\$__|%\(|^\$[A-Z_][A-Z\d_]*$|^\$[a-z]+([-_][a-z]+)+$|^\$[\w-]+[.:][\w.:-]+$|^<.*>$|^(__|%|@@?|#\{).*(__|%|@|\}#?)$/s,
+  /\{\{((?:(?!\{\{).)*\}\}|-? *$|[.$])|\$\{|\$\(((?:(?!\$\().)*\)|[a-z]*$)|\$__|%\(|^\$[A-Z_][A-Z\d_]*$|^\$[a-z]+([-_][a-z]+)+$|^\$[\w-]+[.:][\w.:-]+$|^<.*>$|^(__|%|@@?|#\{).*(__|%|@|\}#?)$/s,
   /^(change|replace|fill|set)[-_ ]?(me|it|this|in)\D*$|^(your|insert)[-_ ]\D*$|^(todo|tbd|redacted|dummy|example|unused|not[-_ ]?(set|used))$|placeholder|^(x+|\*+|\.+|-+)$/i,
   // Where it is kept.
   /^\.{0,2}(\/[a-z_.][\w.-]*){2,}$|^(vault|arn|env|file|secret|secrets|sm|ssm|op|gcpsm|awssm|azurekv|keyvault|k8s|https?):[\w/]|^os\.environ\//,
@@ -85,7 +85,7 @@ export function isCredential(names: readonly string[], text: string): boolean {
 export function credentialsIn(text: string, isSuspect = isCredential, hint = HINT): Span[] {
   const spans: Span[] = [];
   const add = ([start, end]: [number, number]): void => {
-    if (!spans.some((span) => start < span.end && span.start < end)) spans.push({ start, end });
+    spans.push({ start, end });
   };
   if (text.length < 8 || !/[:= ]|[\w-]{20}/.test(text)) return spans;
   for (const shape of ANY_SHAPE.test(text) ? SHAPES : []) {
@@ -101,7 +101,18 @@ export function credentialsIn(text: string, isSuspect = isCredential, hint = HIN
     if (isVariable) continue;
     if (isSuspect((match[1] ?? match[2] ?? '').split('.'), match[group] as string)) add(range);
   }
-  return spans.sort((a, b) => a.start - b.start);
+  return merged(spans);
+}
+
+/** In order, and with those that overlap made one. */
+function merged(spans: Span[]): Span[] {
+  const result: Span[] = [];
+  for (const span of spans.sort((a, b) => a.start - b.start)) {
+    const last = result.at(-1);
+    if (last && span.start < last.end) last.end = Math.max(last.end, span.end);
+    else result.push(span);
+  }
+  return result;
 }
 
 /** `text`, with three dots in the place of each credential, and of whatever is named or looks like one. */
@@ -110,10 +121,8 @@ export function withoutCredentials(text: string): string {
     (HINT.test(names.join()) || (MIXED.test(value) && !NAME.test(value))) &&
     !/(name|path|file)$/i.test(names.join()) &&
     !isStandIn(value);
-  return credentialsIn(text, isSuspect, /[=:]|--/).reduceRight(
-    (rest, { start, end }) => `${rest.slice(0, start)}...${rest.slice(end)}`,
-    text,
-  );
+  const spans = credentialsIn(text, isSuspect, /[=:]|--/);
+  return [{ end: 0 }, ...spans].map(({ end }, index) => text.slice(end, spans[index]?.start)).join('...');
 }
 
 /** The same for a command's arguments, each of which is judged together with the flag before it. */

@@ -27,15 +27,20 @@ export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
   // A substitution has the options of the script where it stands.
   const commands = lists.flatMap((list) => list.map((command, index) => ({ command, index, list })));
   const options = new Set(shell?.options);
+  const conditions = new Set(lists.flatMap(conditionsIn));
+  const substitutionOf = new Map(substitutions.map((each) => [each.commands.find(renders), each]));
   for (const { command, index, list } of commands.sort((a, b) => a.command.end - b.command.end)) {
     const [program, ...args] = programLine(command);
     if (program === 'set') applyOptions(args, options);
     const isChecked = readsStatus || options.has('errexit');
-    const around = substitutions.find((each) => each.commands.find(renders) === command);
+    const around = substitutionOf.get(command);
+    const isCondition = conditions.has(command);
     const found = [
-      options.has('pipefail') ? undefined : hiddenByPipe(list, index),
-      list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
-      around && lostInSubstitution(around, command, lists[0] ?? [], isChecked),
+      isCondition || options.has('pipefail') ? undefined : hiddenByPipe(command),
+      !isCondition && list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
+      around && !conditions.has(around.owner)
+        ? lostInSubstitution(around, command, lists[0] ?? [], isChecked)
+        : undefined,
       wrongInput(command, list[index - 1]?.joiner === '|'),
     ];
     faults.push(...found.filter((fault) => fault !== undefined));
@@ -44,10 +49,8 @@ export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
   return faults.filter((fault, index) => fault.edits || faults.findIndex(({ id }) => id === fault.id) === index);
 }
 
-function hiddenByPipe(list: ShellCommand[], index: number): Fault | undefined {
-  const command = list[index] as ShellCommand;
-  const [program = ''] = programLine(command);
-  if (command.joiner !== '|' || CANNOT_FAIL.test(program) || isCondition(list, index)) return undefined;
+function hiddenByPipe(command: ShellCommand): Fault | undefined {
+  if (command.joiner !== '|' || CANNOT_FAIL.test(nameOfProgram(command))) return undefined;
   const message = `a failure of ${nameOf(command)} is lost in a pipe without pipefail`;
   return { id: 'pipe-hides-failure', message, offset: command.words[0]?.start ?? command.end, option: 'pipefail' };
 }
@@ -55,8 +58,8 @@ function hiddenByPipe(list: ShellCommand[], index: number): Fault | undefined {
 /** Looks at the last command of a pipeline that renders. */
 function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean): Fault | undefined {
   const [command, next] = [list[index] as ShellCommand, list[index + 1]];
-  const renderer = pipelineUpTo(list, index).find(renders);
-  if (!renderer || !next || isCondition(list, index)) return undefined;
+  const renderer = command.joiner === '|' ? undefined : pipelineUpTo(list, index).find(renders);
+  if (!renderer || !next) return undefined;
   const fault = { id: 'ignored-failure', offset: renderer.words[0]?.start ?? 0 } as const;
   const following = programLine(next).join(' ');
 
@@ -77,13 +80,12 @@ function lostInSubstitution(
   list: ShellCommand[],
   isChecked: boolean,
 ): Fault | undefined {
-  const index = list.indexOf(owner);
-  if (index >= 0 && isCondition(list, index)) return undefined;
   const fault = { id: 'ignored-failure', offset: start } as const;
   if (owner.words.length === 0) {
-    if (isChecked || owner.joiner !== ';' || !list.some((command) => command.end > owner.end)) return undefined;
+    if (isChecked || owner.joiner !== ';' || (list.at(-1)?.end ?? 0) <= owner.end) return undefined;
     return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
   }
+  const index = list.indexOf(owner);
   if (index < 0 || /^(\[|test)$/.test(nameOfProgram(owner)) || text.startsWith('>(')) return undefined;
 
   const first = pipelineUpTo(list, index)[0]?.start ?? 0;
@@ -154,13 +156,17 @@ function pipelineUpTo(list: ShellCommand[], index: number): ShellCommand[] {
   return list.slice(first, index + 1);
 }
 
-function isCondition(list: ShellCommand[], index: number): boolean {
-  let first = index;
-  while (/^(\|\|?|&&)$/.test(list[first - 1]?.joiner ?? '')) first--;
-  return list[first]?.keywords.some((keyword) => CONDITION.test(keyword)) ?? false;
+/** The commands whose status an `if` or a loop looks at. */
+function conditionsIn(list: ShellCommand[]): ShellCommand[] {
+  let isCondition = false;
+  return list.filter(({ keywords }, index) => {
+    const isChained = /^(\|\|?|&&)$/.test(list[index - 1]?.joiner ?? '');
+    if (!isChained) isCondition = keywords.some((keyword) => CONDITION.test(keyword));
+    return isCondition;
+  });
 }
 
 function nameOf(command: ShellCommand): string {
-  const [program = ''] = programLine(command);
+  const program = nameOfProgram(command);
   return /^[\w.-]{1,40}$/.test(program) ? program : 'a command';
 }
