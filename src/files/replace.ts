@@ -1,22 +1,49 @@
-import { chmodSync, chownSync, renameSync, type Stats, unlinkSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  fchmodSync,
+  fchownSync,
+  fsyncSync,
+  openSync,
+  renameSync,
+  type Stats,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { quietly, sweep } from './sweep.ts';
 
 const DRAFT = '.purser-draft-';
 
-/** Readers see the old content or the new, never a part. A failure leaves the old. `like` gives the owner and the mode. */
-export function replaceFile(path: string, content: string, like?: Pick<Stats, 'uid' | 'gid' | 'mode'>): void {
+type Access = Pick<Stats, 'uid' | 'gid' | 'mode'>;
+
+/**
+ * Readers see the old content or the new, never a part. A failure leaves the old. `like` gives the owner and the mode.
+ * `lastCheck` may throw at the last moment.
+ */
+export function replaceFile(path: string, content: string, like?: Access, lastCheck?: () => void): void {
   sweep(dirname(path), DRAFT);
   const draft = join(dirname(path), `${DRAFT}${process.pid}-${basename(path)}`);
+  // A checkout may hold a link of that name, which must not be written through.
+  quietly(() => unlinkSync(draft));
   try {
-    writeFileSync(draft, content, { mode: 0o600, flush: like !== undefined });
-    if (like) {
-      chownSync(draft, like.uid, like.gid);
-      chmodSync(draft, like.mode);
-    }
+    createFile(draft, content, like);
+    lastCheck?.();
     renameSync(draft, path);
   } catch (error) {
     quietly(() => unlinkSync(draft));
     throw error;
+  }
+}
+
+function createFile(path: string, content: string, like: Access | undefined): void {
+  const descriptor = openSync(path, 'wx', 0o600);
+  try {
+    writeFileSync(descriptor, content);
+    if (!like) return;
+    fchownSync(descriptor, like.uid, like.gid);
+    fchmodSync(descriptor, like.mode);
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
   }
 }

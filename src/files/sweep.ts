@@ -8,12 +8,13 @@ const ABANDONED_AFTER_MS = 60 * 60 * 1000;
 /** Removes what killed runs left in `folder`: the entries named `prefix`, then a process id. It never fails. */
 export function sweep(folder: string, prefix = ''): void {
   for (const name of quietly(() => readdirSync(folder)) ?? []) {
-    if (!name.startsWith(prefix)) continue;
+    const pid = name.startsWith(prefix) ? Number.parseInt(name.slice(prefix.length), 10) : 0;
+    if (!(pid > 0)) continue;
     const path = join(folder, name);
     // The disk may be read-only, or another run may be sweeping too. The next run tries again.
     quietly(() => {
       const isOld = Date.now() - statSync(path).mtimeMs > ABANDONED_AFTER_MS;
-      if (isOld || !isRunning(Number.parseInt(name.slice(prefix.length), 10))) rmSync(path, { recursive: true });
+      if (isOld || !isRunning(pid)) rmSync(path, { recursive: true });
     });
   }
 }

@@ -46,10 +46,12 @@ export function diffOf(file: string, root: string, before: string, after: string
 /** Readers see the old content or the new. A symbolic link stays one, and the mode and the owner stay too. */
 export function writeInPlace(file: string, before: string, after: string): void {
   const path = realpathSync(file);
-  if (readFileSync(path, 'utf8') !== before) throw changedMeanwhile();
   const stats = statSync(path);
   // Only root can give a file away. To `chown`, -1 means "as it is".
-  replaceFile(path, after, process.getuid?.() === 0 ? stats : { mode: stats.mode, uid: -1, gid: -1 });
+  const like = process.getuid?.() === 0 ? stats : { mode: stats.mode, uid: -1, gid: -1 };
+  replaceFile(path, after, like, () => {
+    if (readFileSync(path, 'utf8') !== before) throw changedMeanwhile();
+  });
 }
 
 function changedMeanwhile(): Error {
