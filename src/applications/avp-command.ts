@@ -17,7 +17,7 @@ export interface HelmCommand {
 
 const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =](?!-)\S+`;
 const AVP_FLAGS = String.raw`(?:${SETTINGS_FLAG}|\s+--[\w-]+)*`;
-const INTO_AVP = `(?:argocd-vault-plugin|purser) generate${AVP_FLAGS}`;
+const INTO_AVP = String.raw`(?:/[\w./-]*/)?(?:argocd-vault-plugin|avp|purser) generate${AVP_FLAGS}`;
 const FETCH = String.raw`helm (?:dep\w* (?:build|up)|repo (?:add|up)|registry login)[^;&|\n]*(?:\|\| true *)?`;
 /** Steps that change nothing but a chart's dependencies, which Purser fetches itself. */
 const PREAMBLE = String.raw`(?:(?:set -[\w -]+|${FETCH})(?:;|&&|\n)\s*)*`;

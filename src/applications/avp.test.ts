@@ -77,6 +77,10 @@ describe("Helm's arguments", () => {
     },
   );
 
+  it.each(['avp', '/usr/local/bin/argocd-vault-plugin'])('are found before %s', (program) => {
+    expect(checkScript(helmWith({}, `helm template . | ${program} generate -`))).toBe('. ');
+  });
+
   it('become a helm block', () => {
     const args = String.raw`-f a.yaml,b.yaml --values=c.yaml -fa.yaml --set a=1,b={x,y},c\.d=e\,f --set-string=t=$ARGOCD_APP_REVISION
       --set-file k=key.txt -n other --name-template $ARGOCD_APP_NAME-x --kube-version $KUBE_VERSION -a a/v1,b/v1 --release-name --skip-tests --debug`;
