@@ -2,7 +2,9 @@
 import { checkScript } from '../../src/applications/avp-command.ts';
 import { assignments } from '../../src/cli/assignments.ts';
 import { parseAutoJoin } from '../../src/consul/discovery/auto-join.ts';
-import { credentialsIn, isCredential, withoutCredentials } from '../../src/doctor/credentials/detect.ts';
+import { credentialsIn, isCredential } from '../../src/doctor/credentials/detect.ts';
+import { withoutCredentials } from '../../src/doctor/credentials/mask.ts';
+import { corrected } from '../../src/doctor/shell/correct.ts';
 import { faultsOf } from '../../src/doctor/shell/faults.ts';
 import { invocationOf } from '../../src/doctor/shell/invocation.ts';
 import { PurserError } from '../../src/errors/error.ts';
@@ -139,7 +141,10 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
     ),
   ],
   "plugins' shell scripts": [
-    (text) => faultsOf(invocationOf(['sh', '-c', text])),
+    (text) => {
+      const invocation = invocationOf(['sh', '-c', text]);
+      return corrected(invocation, faultsOf(invocation));
+    },
     floods(
       [
         'a ',
@@ -150,6 +155,8 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
         '$(',
         '$(a) ',
         'a=$(helm template); ',
+        'echo $(helm template); ',
+        'echo $(helm template) | ',
         '"',
         '<<a\n',
         'a=b ',
@@ -184,6 +191,10 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
         '/a',
         'a://',
         'password=a1 ',
+        'password=a1\n',
+        'key=',
+        'a=',
+        'https://',
         'a="',
         'login ',
         'echo a ',

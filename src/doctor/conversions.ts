@@ -3,7 +3,7 @@
 import type { Place } from '../applications/place.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
 import type { Value, ValueMap } from '../yaml/value.ts';
-import { withoutCredentials } from './credentials/detect.ts';
+import { wordWithoutCredentials } from './credentials/mask.ts';
 import { type Fix, replaceWith } from './finding.ts';
 
 /** Stands for a value that stays as it is. */
@@ -32,7 +32,14 @@ export function asPurserPlugin(source: Place, name: string): Fix {
   const array = (key: string): ValueMap[] =>
     helm.items(key).length > 0 ? [{ name: key, array: helm.items(key).map(shownPath) }] : [];
   const map = (key: string, items: Place[], show: (item: Place) => string): ValueMap[] =>
-    items.length > 0 ? [{ name: key, map: Object.fromEntries(items.map((it) => [it.text('name'), show(it)])) }] : [];
+    items.length > 0
+      ? [
+          {
+            name: key,
+            map: Object.fromEntries(items.map((it) => [wordWithoutCredentials(it.text('name') ?? ''), show(it)])),
+          },
+        ]
+      : [];
 
   const parameters: Value[] = [
     ...array('valueFiles'),
@@ -58,7 +65,9 @@ export function asPurserPlugin(source: Place, name: string): Fix {
 /** `files` are those of other sources, which the plugin was handed. */
 export function asNativeHelm(source: Place, files: string[]): Fix {
   const listed = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'valueFiles');
-  const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(withoutCredentials);
+  const valueFiles = listed?.at('array').exists
+    ? listed.items('array').map(shownPath)
+    : files.map(wordWithoutCredentials);
   const advice =
     'Keep the file beside the chart. Or replace plugin: by helm:, with the rest of its settings, and let the gateway ' +
     'hand the source to the plugin.';
@@ -68,5 +77,5 @@ export function asNativeHelm(source: Place, files: string[]): Fix {
 
 /** A URL's query may be a signature. */
 function shownPath({ value }: Place): string {
-  return withoutCredentials(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
+  return wordWithoutCredentials(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
 }

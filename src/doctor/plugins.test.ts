@@ -92,6 +92,12 @@ it('a corrected script keeps the arguments that are no credentials', async () =>
   expect((await commandOf(under('bash -c', script))).at(-1)).toBe(script);
 });
 
+it('a script with many faults has ten findings, and one correction for all', async () => {
+  const script = 'echo "$(helm template .)"; '.repeat(30);
+  expect(await ids(under('bash -ec', script))).toHaveLength(10);
+  expect(await ids(plugin({ command: await commandOf(under('bash -ec', script)) }))).toEqual([]);
+});
+
 it('<(...) needs bash', async () => {
   const script = 'helm template . -f <(echo "$ARGOCD_ENV_HELM_VALUES")';
   expect(await ids(under('sh -c', script))).toEqual(['needs-bash']);

@@ -3,7 +3,7 @@
 import { blocksOf } from '../applications/blocks.ts';
 import { argvOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
-import { withoutCredentialsIn } from './credentials/detect.ts';
+import { withoutCredentialsIn } from './credentials/mask.ts';
 import { type Finding, finding, removal, replaceWith } from './finding.ts';
 import { corrected, type Fault } from './shell/correct.ts';
 import { faultsOf } from './shell/faults.ts';
@@ -16,6 +16,9 @@ const ADVICE: Record<Fault['id'], string> = {
   'needs-bash': 'Run it with bash.',
   'generate-input': 'Give generate one input: - after a pipe, and otherwise the path.',
 };
+
+/** For one command. Each finding repeats the corrected command, which has all faults put right. */
+const MAX_FINDINGS = 10;
 
 export function* checkPlugins(setup: Setup): Generator<Finding> {
   for (const plugin of setup.plugins) {
@@ -56,7 +59,7 @@ function* checkCommand(plugin: Plugin, step: 'init' | 'generate'): Generator<Fin
   if (faults.length === 0) return;
 
   const command = withoutCredentialsIn(corrected(invocation, faults));
-  for (const { id, message, offset } of faults) {
+  for (const { id, message, offset } of faults.slice(0, MAX_FINDINGS)) {
     const where = argvOf(place)[shell?.scriptAt ?? offset] ?? place;
     const linesBefore = shell ? String(where.value).slice(0, offset).split('\n').length - 1 : 0;
     yield finding(id, where, subjectOfPlugin(plugin), {

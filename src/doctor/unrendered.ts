@@ -1,7 +1,7 @@
 // Why a source was not rendered: through a fault of its own, or because something is not at hand here.
 import type { Place } from '../applications/place.ts';
 import type { Application } from '../applications/setup.ts';
-import { withoutCredentials } from './credentials/detect.ts';
+import { withoutCredentials } from './credentials/mask.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
 
 const SURELY_FAILS =

@@ -62,8 +62,9 @@ export function allowedRemotes(settings: Settings): boolean | string[] {
   return settings.allowRemote ?? settings.tenancy?.mode !== 'projects';
 }
 
+/** For messages. A pasted password may hold a slash, and a query may hold a token. */
 export function withoutLogin(url: string): string {
-  return url.replace(/\/\/[^/]*@/, '//');
+  return url.replace(/^([^/]*\/\/)(?:[^/:]*:(?!\d+\/).*|[^/]*)@/s, '$1').replace(/\?.*/s, '');
 }
 
 /** Whether `url` is `prefix`, or a path below it. */

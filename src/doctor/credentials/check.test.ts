@@ -121,17 +121,22 @@ spec:
   await expectNotPrinted(text);
 });
 
-it.each([`ci:${SECRET}`, SECRET + SECRET])('takes the credential %s out of repoURL', async (login) => {
-  const text = withSource('').replace('https://', `https://${login}@`);
-  await expectNotPrinted(text);
-  expect(await cured(text)).toContain('repoURL: https://git.example/apps.git');
-});
+it.each([`ci:${SECRET}`, `ci:a/${SECRET}`, `ci:a@${SECRET}`, SECRET + SECRET])(
+  'takes the credential %s out of repoURL',
+  async (login) => {
+    const text = withSource('').replace('https://', `https://${login}@`);
+    await expectNotPrinted(text);
+    expect(await cured(text)).toContain('repoURL: https://git.example/apps.git');
+  },
+);
 
 it.each([
   withSource(
     `helm: { parameters: [{ name: pin, value: ${SECRET} }], values: "pin: ${SECRET}" }\nplugin: { name: purser }`,
   ),
   withSource(`helm: { valueFiles: ["https://a:${SECRET}@b/c.yaml", "https://b/c?sig=${SECRET}"] }\nplugin: {}`),
+  withSource(`helm: { valueFiles: ["https://a:b/${SECRET}@c/d.yaml", "https://${SECRET}@c/d.yaml"] }\nplugin: {}`),
+  withSource(`helm: { parameters: [{ name: "db.password=${SECRET}", value: "" }] }\nplugin: {}`),
   withSource(`helm: { valuesObject: { a: "<path:kv/a#b>", pin: ${SECRET} } }`),
   withSource(
     `helm: { parameters: [{ name: purser.clutser, value: ${SECRET} }, { name: purser.stable, value: ${SECRET} }] }`,

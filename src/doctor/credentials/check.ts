@@ -1,5 +1,6 @@
 import type { Place } from '../../applications/place.ts';
 import type { Application, Setup } from '../../applications/setup.ts';
+import { withoutLogin } from '../../tenancy/policy.ts';
 import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
 import { type Input, inputsOfInstallation } from '../inputs.ts';
 import { RESOLVER_SETTING } from '../tools.ts';
@@ -15,8 +16,8 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
   const subject = subjectOf(application);
   for (const { place, names, text } of inputs) {
     const isWhole = isCredential(names, text);
-    const spans = isWhole ? [] : credentialsIn(text);
-    if (!isWhole && spans.length === 0) continue;
+    const starts = isWhole ? [] : credentialsIn(text);
+    if (!isWhole && starts.length === 0) continue;
     const name = names.join('.') || String(place.path.findLast((key) => typeof key === 'string'));
     if (isWhole) {
       const fix = loginFix(place) ?? replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
@@ -24,7 +25,7 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
       continue;
     }
     // The rest of the text may hold one that is not recognised, so none of it is shown.
-    const lines = spans.map(({ start }) => place.lineWithin(text.slice(0, start).split('\n').length - 1));
+    const lines = linesOf(starts, text).map((line) => place.lineWithin(line));
     for (const line of new Set(lines)) {
       const inline = `... ${referenceFor(application, undefined)}+ ...`;
       yield finding('clear-credential', place, subject, {
@@ -41,11 +42,7 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
     const advice = "Replace the credential, and give the new one to Argo CD in a repository's Secret.";
     yield finding('clear-credential', url, subject, {
       message: 'repoURL holds a credential in clear',
-      fix: replaceWith(
-        advice,
-        url,
-        (url.text() ?? '').replace(/\/\/.*@|\?.*/g, (part) => (part[0] === '/' ? '//' : '')),
-      ),
+      fix: replaceWith(advice, url, withoutLogin(url.text() ?? '')),
     });
   }
 }
@@ -64,6 +61,15 @@ export function checkInstallationCredentials(setup: Setup, known: readonly Findi
       ({ id, file, origin }) =>
         !known.some((it) => it.id === id && it.file === file && it.origin?.place?.line === origin?.place?.line),
     );
+}
+
+/** Counted from 0. `offsets` are in order. */
+function linesOf(offsets: readonly number[], text: string): number[] {
+  let line = 0;
+  return offsets.map((offset, index) => {
+    line += text.slice(offsets[index - 1], offset).split('\n').length - 1;
+    return line;
+  });
 }
 
 /** For a variable of `plugin.env` that the plugin logs in with, which no reference can stand for. */

@@ -2,7 +2,7 @@
 import { memo } from '../../async/memo.ts';
 import { holdsMarker } from '../../references/markers.ts';
 
-const HINT = /pass|pw|secret|token|key|credential|cookie|salt|dockerconfig/i;
+export const HINT = /pass|pw|secret|token|key|credential|cookie|salt|dockerconfig/i;
 /** These are matched against the end of a name, cut into lower-case words. */
 const PASSWORD = /(password|passwd|passphrase|(^| )(pass|pwd?)) ?\d?$/;
 const CERTAIN =
@@ -20,10 +20,8 @@ const ABOUT_UNLESS_PASSWORD = /(^| )(create|pull|tls)( |$)/;
 /** A block that says where credentials are. */
 const POINTING = /existing|(ref|keys|keynames?|mappings?|from|fromsecret|selector|labels|encrypteddata)$/i;
 
-const NAME = /^([A-Za-z]+\d{0,2}|[a-z]\d{1,2}[a-z]|\d[a-z]+)([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
+export const NAME = /^([A-Za-z]+\d{0,2}|[a-z]\d{1,2}[a-z]|\d[a-z]+)([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
 const RANDOM = /^(?=(.*\d){3})(?=.*[A-Za-z])[A-Za-z\d+/]{16,}={0,2}$/;
-/** Letters and digits, as in a password, and not as in a version, a path or an address. */
-const MIXED = /^(?=.*\d)(?=.*[A-Za-z])(?!v?\d+\.\d)[^\s/$=]{8,}=*$/;
 const KEY_NAME =
   /(^| )(password|pass|(secret|access|api)?key|username|token|secret|credentials?|value|config|license|url|uri|crt|json|yaml|id)$/;
 const NO_CREDENTIAL = [
@@ -41,26 +39,35 @@ const NO_CREDENTIAL = [
 /** Credentials that their form gives away. The first group, if any, is the credential. */
 const SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s:,]{16,})/dg,
-  /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200})@/dg,
+  /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:(?!\d+\/)([^\s@]{1,200})@/dg,
   /\bhttps?:\/\/((?=[\w-]*\d)[\w-]{20,200})@(?![\w.-]*(?:sentry|dev\.azure))/dg,
   /\b((?:gh[pousr]_|github_pat_|glpat-|hv[sb]\.|xox[abprs]-|sk_live_|AGE-SECRET-KEY-)[\w-]{16,})/dg,
-  /(?:^|\s)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"']+)/dg,
-  /\b(?:vault login|login\b[^\n|;&]{0,200}? -p) ["']?([^\s"'-][^\s"']*)/dg,
+  /(?:^|\s)(?:-u|--user)(?:=| +)["']?[\w.@-]+:([^\s"']+)/dg,
+  /\b(?:vault login|login\b[^\n|;&]{0,200}? -p) +["']?([^\s"'-][^\s"']*)/dg,
   /\b(?:echo|printf)(?: -n| ["']?%s["']?)? ["']?([^\s"'$|][^\s"'|]*)["']? *\|[^\n|;&]{0,200}\blogin\b/dg,
   /hooks\.slack\.com\/services\/(T\w+\/\w+\/\w{16,})/dg,
   /\b(?:Bearer|Basic) ((?=\S*[\d=])[\w+/.=-]{16,})/dg,
 ];
 /** Most texts have none, and one search is faster than one for each. */
 const ANY_SHAPE = new RegExp(SHAPES.map(({ source }) => source).join('|'));
-/** `name=value`, `name: value` and `--name value`, in a command line or a configuration file. */
+/** What leads up to the value in `name=value`, `name: value` and `--name value`, in a command line or a configuration file. */
 const ASSIGNMENT =
-  /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&|"']+)))/dg;
+  /(?<![\w.-])(?:([\w.-]{1,200})(?:\\{0,3}["'])?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?! |--|(?<!password )-))/g;
+/** Its start tells as much as the whole, and the limit keeps a search linear. */
+const VALUE = /"([^"\n]{0,400})|'([^'\n]{0,400})|([^\s,;&|"']{0,400})/y;
 
 const wordsByName = new Map<string, string>();
 
 export interface Span {
   start: number;
   end: number;
+}
+
+export interface Assignment {
+  names: string[];
+  value: string;
+  /** Of the value, inside its quotes. */
+  start: number;
 }
 
 /** Whether `text`, as the whole value of what `names` lead to, is a credential. */
@@ -81,59 +88,40 @@ export function isCredential(names: readonly string[], text: string): boolean {
   return DOUBTFUL.test(name) && !NAME.test(text) && !text.includes('\n');
 }
 
-/** The credentials inside a longer text: a URL, a command line, a configuration file. */
-export function credentialsIn(text: string, isSuspect = isCredential, hint = HINT): Span[] {
+/** Where credentials start inside a longer text, in order: in a URL, a command line, a configuration file. */
+export function credentialsIn(text: string): number[] {
+  if (text.length < 8 || !/[:= ]|[\w-]{20}/.test(text)) return [];
+  const assigned = (HINT.test(text) ? assignmentsIn(text) : []).filter(
+    ({ names, value }) => !/^\$\w+$/.test(value) && isCredential(names, value),
+  );
+  return [...shapesIn(text), ...assigned].map(({ start }) => start).sort((a, b) => a - b);
+}
+
+/** The credentials that their form gives away. */
+export function shapesIn(text: string): Span[] {
   const spans: Span[] = [];
-  const add = ([start, end]: [number, number]): void => {
-    spans.push({ start, end });
-  };
-  if (text.length < 8 || !/[:= ]|[\w-]{20}/.test(text)) return spans;
   for (const shape of ANY_SHAPE.test(text) ? SHAPES : []) {
     // `matchAll` copies the pattern, which costs more than the search.
     for (const match of text.search(shape) < 0 ? [] : text.matchAll(shape)) {
-      if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) add(match.indices?.[1] as [number, number]);
+      const [start, end] = match.indices?.[1] ?? [0, text.length];
+      if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) spans.push({ start, end });
     }
   }
-  for (const match of hint.test(text) && text.search(ASSIGNMENT) >= 0 ? text.matchAll(ASSIGNMENT) : []) {
-    const group = [3, 4, 5].find((index) => match[index] !== undefined) as number;
-    const range = match.indices?.[group] as [number, number];
-    const isVariable = /^\$\w+$/.test(match[group] as string);
-    if (isVariable) continue;
-    if (isSuspect((match[1] ?? match[2] ?? '').split('.'), match[group] as string)) add(range);
-  }
-  return merged(spans);
+  return spans;
 }
 
-/** In order, and with those that overlap made one. */
-function merged(spans: Span[]): Span[] {
-  const result: Span[] = [];
-  for (const span of spans.sort((a, b) => a.start - b.start)) {
-    const last = result.at(-1);
-    if (last && span.start < last.end) last.end = Math.max(last.end, span.end);
-    else result.push(span);
-  }
-  return result;
-}
-
-/** `text`, with three dots in the place of each credential, and of whatever is named or looks like one. */
-export function withoutCredentials(text: string): string {
-  const isSuspect = (names: readonly string[], value: string): boolean =>
-    (HINT.test(names.join()) || (MIXED.test(value) && !NAME.test(value))) &&
-    !/(name|path|file)$/i.test(names.join()) &&
-    !isStandIn(value);
-  const spans = credentialsIn(text, isSuspect, /[=:]|--/);
-  return [{ end: 0 }, ...spans].map(({ end }, index) => text.slice(end, spans[index]?.start)).join('...');
-}
-
-/** The same for a command's arguments, each of which is judged together with the flag before it. */
-export function withoutCredentialsIn(argv: readonly string[]): string[] {
-  return argv.map((word, index) => {
-    const flag = /^--?[\w-]+$/.exec(argv[index - 1] ?? '')?.[0];
-    return flag ? withoutCredentials(`${flag} ${word}`).slice(flag.length + 1) : withoutCredentials(word);
+export function assignmentsIn(text: string): Assignment[] {
+  if (text.search(ASSIGNMENT) < 0) return [];
+  return Array.from(text.matchAll(ASSIGNMENT), ({ 0: lead, 1: name, 2: flag, index }) => {
+    VALUE.lastIndex = index + lead.length;
+    const [, double, single, bare] = VALUE.exec(text) as RegExpExecArray;
+    const value = (double ?? single ?? bare) as string;
+    return { names: ((name ?? flag) as string).split('.'), value, start: VALUE.lastIndex - value.length };
   });
 }
 
-function isStandIn(value: string): boolean {
+/** Whether it is something else in a credential's place: a setting, a reference, a path, a hash. */
+export function isStandIn(value: string): boolean {
   const text = value.trim();
   return text === '' || text.startsWith('<path:') || NO_CREDENTIAL.some((form) => form.test(text)) || holdsMarker(text);
 }

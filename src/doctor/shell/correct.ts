@@ -14,16 +14,13 @@ export interface Fault {
 
 /** `command` and `args` as one list, without any of `faults`. */
 export function corrected({ texts, shell }: Invocation, faults: readonly Fault[]): string[] {
-  const all = faults.flatMap((fault) => fault.edits ?? []).sort((a, b) => b.start - a.start);
-  // What is inside a stretch that moves waits for the next run.
-  const edits = all.filter((edit) => !all.some(({ start, end }) => start < edit.start && edit.end < end));
-  if (!shell) return texts.filter((_, index) => !edits.some(({ start }) => start === index));
-
-  let script = texts[shell.scriptAt] as string;
-  for (const { start, end, text } of edits) {
-    const before = script.slice(0, start);
-    script = (text ? before : before.trimEnd()) + text + script.slice(end);
+  const edits = faults.flatMap((fault) => fault.edits ?? []);
+  if (!shell) {
+    const dropped = new Set(edits.map(({ start }) => start));
+    return texts.filter((_, index) => !dropped.has(index));
   }
+
+  let script = edited(texts[shell.scriptAt] as string, edits);
   const options = faults.flatMap(({ option }) => (option ? [option] : []));
   for (const option of options) script = script.replaceAll(`set +o ${option}`, `set -o ${option}`);
   const needsBash = options.includes('pipefail') || faults.some(({ id }) => id === 'needs-bash');
@@ -35,6 +32,18 @@ export function corrected({ texts, shell }: Invocation, faults: readonly Fault[]
       needsBash && /^(da)?sh$/.test(shell.name) ? 'bash' : (texts[shell.at] as string),
       ...options.flatMap((option) => ['-o', option]),
     );
+}
+
+function edited(script: string, edits: readonly Word[]): string {
+  let [result, position] = ['', 0];
+  for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
+    // What is inside a stretch that moves waits for the next run.
+    if (start < position) continue;
+    const kept = script.slice(position, start);
+    result += text ? kept + text : kept.trimEnd();
+    position = end;
+  }
+  return result + script.slice(position);
 }
 
 /** The word for the script `wanted`, in the place of `written`, which says `given`. Unchanged if none is sure to do. */

@@ -13,6 +13,12 @@ const GENERATOR = /(^|\/)(argocd-vault-plugin|avp|purser)$/;
 const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
 const MAX_SHELLS = 3;
 
+/** Of a script's own commands: where the pipeline of each starts, and where the last ends. */
+interface Outline {
+  pipelineStarts: Map<ShellCommand, number>;
+  end: number;
+}
+
 /** `shells` counts this invocation and those that it is inside. */
 export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
   const { texts, lists, substitutions, processSubstitutions, shell } = invocation;
@@ -29,6 +35,7 @@ export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
   const options = new Set(shell?.options);
   const conditions = new Set(lists.flatMap(conditionsIn));
   const substitutionOf = new Map(substitutions.map((each) => [each.commands.find(renders), each]));
+  const outline = outlineOf(lists[0] ?? []);
   for (const { command, index, list } of commands.sort((a, b) => a.command.end - b.command.end)) {
     const [program, ...args] = programLine(command);
     if (program === 'set') applyOptions(args, options);
@@ -38,15 +45,14 @@ export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
     const found = [
       isCondition || options.has('pipefail') ? undefined : hiddenByPipe(command),
       !isCondition && list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
-      around && !conditions.has(around.owner)
-        ? lostInSubstitution(around, command, lists[0] ?? [], isChecked)
-        : undefined,
+      around && !conditions.has(around.owner) ? lostInSubstitution(around, command, outline, isChecked) : undefined,
       wrongInput(command, list[index - 1]?.joiner === '|'),
     ];
     faults.push(...found.filter((fault) => fault !== undefined));
     if (shell && shells < MAX_SHELLS) faults.push(...inNestedShell(command, script, shells + 1));
   }
-  return faults.filter((fault, index) => fault.edits || faults.findIndex(({ id }) => id === fault.id) === index);
+  const firstOfKind = new Map(faults.toReversed().map((fault) => [fault.id, fault]));
+  return faults.filter((fault) => fault.edits || firstOfKind.get(fault.id) === fault);
 }
 
 function hiddenByPipe(command: ShellCommand): Fault | undefined {
@@ -73,22 +79,21 @@ function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean)
   return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
 }
 
-/** Only a command that does nothing but assign has the status of its substitution. `list` is the script's own. */
+/** Only a command that does nothing but assign has the status of its substitution. */
 function lostInSubstitution(
   { text, start, end, owner }: Substitution,
   renderer: ShellCommand,
-  list: ShellCommand[],
+  outline: Outline,
   isChecked: boolean,
 ): Fault | undefined {
   const fault = { id: 'ignored-failure', offset: start } as const;
   if (owner.words.length === 0) {
-    if (isChecked || owner.joiner !== ';' || (list.at(-1)?.end ?? 0) <= owner.end) return undefined;
+    if (isChecked || owner.joiner !== ';' || outline.end <= owner.end) return undefined;
     return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
   }
-  const index = list.indexOf(owner);
-  if (index < 0 || /^(\[|test)$/.test(nameOfProgram(owner)) || text.startsWith('>(')) return undefined;
+  const first = outline.pipelineStarts.get(owner);
+  if (first === undefined || /^(\[|test)$/.test(nameOfProgram(owner)) || text.startsWith('>(')) return undefined;
 
-  const first = pipelineUpTo(list, index)[0]?.start ?? 0;
   const name = `rendered${start}`;
   const isFile = text.startsWith('<(');
   const edits = [
@@ -148,6 +153,16 @@ function wrongInput({ words }: ShellCommand, isPiped: boolean): Fault | undefine
     offset: path.start,
     edits: (isPiped ? paths : dashes).map((word) => ({ ...word, text: !isBoth && word === path ? '-' : '' })),
   };
+}
+
+function outlineOf(list: ShellCommand[]): Outline {
+  const pipelineStarts = new Map<ShellCommand, number>();
+  let start = 0;
+  for (const [index, command] of list.entries()) {
+    if (list[index - 1]?.joiner !== '|') start = command.start ?? 0;
+    pipelineStarts.set(command, start);
+  }
+  return { pipelineStarts, end: list.at(-1)?.end ?? 0 };
 }
 
 function pipelineUpTo(list: ShellCommand[], index: number): ShellCommand[] {

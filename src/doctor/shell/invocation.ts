@@ -4,7 +4,7 @@ import type { Place } from '../../applications/place.ts';
 import { argvOf, type Shell, shellIn } from '../../applications/plugin-command.ts';
 import { parseScript, type Script, type ShellCommand } from './parse.ts';
 
-export interface Invocation extends Script {
+export interface Invocation extends Omit<Script, 'words'> {
   /** The program and its arguments. */
   texts: string[];
   /** Without one, there is a single command, and each word's `start` is its index in `texts`. */

@@ -31,6 +31,8 @@ export interface Script {
   /** The script's own commands first, then those of each substitution. */
   lists: ShellCommand[][];
   substitutions: Substitution[];
+  /** All, with assignments and the targets of redirections, in the order in which they end. */
+  words: Word[];
   /** Where `<(` or `>(` stands. */
   processSubstitutions: number[];
 }
@@ -55,6 +57,7 @@ export function parseScript(text: string): Script {
 class Parser implements Script {
   readonly lists: ShellCommand[][] = [];
   readonly substitutions: Substitution[] = [];
+  readonly words: Word[] = [];
   readonly processSubstitutions: number[] = [];
   #position = 0;
   #hereDocuments: string[] = [];
@@ -103,6 +106,7 @@ class Parser implements Script {
     const redirection = this.#take(REDIRECTION);
     const isAssignment = !redirection && command.words.length === 0 && this.#take(ASSIGNMENT);
     const word = this.#word(command, closer, depth);
+    this.words.push({ ...word, start });
     command.end = word.end;
     if (redirection && /^\d*<<(?!<)/.test(redirection)) this.#hereDocuments.push(word.text);
     const isWord = !redirection && !isAssignment;
