@@ -3,7 +3,7 @@ import { checkScript } from '../../src/applications/avp-command.ts';
 import { assignments } from '../../src/cli/assignments.ts';
 import { parseAutoJoin } from '../../src/consul/discovery/auto-join.ts';
 import { credentialsIn, isCredential } from '../../src/doctor/credentials/detect.ts';
-import { withoutCredentials } from '../../src/doctor/credentials/mask.ts';
+import { withoutCredentials, withoutCredentialsIn } from '../../src/doctor/credentials/mask.ts';
 import { corrected } from '../../src/doctor/shell/correct.ts';
 import { faultsOf } from '../../src/doctor/shell/faults.ts';
 import { invocationOf } from '../../src/doctor/shell/invocation.ts';
@@ -177,7 +177,11 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
     (text) =>
       [['password'], ['secretKey'], ['salt'], ['secret']]
         .map((names) => isCredential(names, text))
-        .concat(credentialsIn(text).length > 0, withoutCredentials(text) === text),
+        .concat(
+          credentialsIn(text).length > 0,
+          withoutCredentials(text) === text,
+          withoutCredentialsIn(['sh', '-c', text]).includes(text),
+        ),
     floods(
       [
         'a',

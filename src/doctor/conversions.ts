@@ -3,11 +3,9 @@
 import type { Place } from '../applications/place.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
 import type { Value, ValueMap } from '../yaml/value.ts';
-import { wordWithoutCredentials } from './credentials/mask.ts';
+import { ELIDED, withoutCredentials } from './credentials/mask.ts';
 import { type Fix, replaceWith } from './finding.ts';
 
-/** Stands for a value that stays as it is. */
-export const ELIDED = '...';
 const HARMLESS = /^(true|false|\d{1,3}|v?\d+\.\d+\.\d+|ref\+[\w-]+:\/\/[\w./#+-]+|<path:[\w./#-]+>)$/;
 const SAME_NAME = [
   'releaseName',
@@ -36,7 +34,7 @@ export function asPurserPlugin(source: Place, name: string): Fix {
       ? [
           {
             name: key,
-            map: Object.fromEntries(items.map((it) => [wordWithoutCredentials(it.text('name') ?? ''), show(it)])),
+            map: Object.fromEntries(items.map((it) => [withoutCredentials(it.text('name') ?? ''), show(it)])),
           },
         ]
       : [];
@@ -65,9 +63,7 @@ export function asPurserPlugin(source: Place, name: string): Fix {
 /** `files` are those of other sources, which the plugin was handed. */
 export function asNativeHelm(source: Place, files: string[]): Fix {
   const listed = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'valueFiles');
-  const valueFiles = listed?.at('array').exists
-    ? listed.items('array').map(shownPath)
-    : files.map(wordWithoutCredentials);
+  const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(withoutCredentials);
   const advice =
     'Keep the file beside the chart. Or replace plugin: by helm:, with the rest of its settings, and let the gateway ' +
     'hand the source to the plugin.';
@@ -77,5 +73,5 @@ export function asNativeHelm(source: Place, files: string[]): Fix {
 
 /** A URL's query may be a signature. */
 function shownPath({ value }: Place): string {
-  return wordWithoutCredentials(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
+  return withoutCredentials(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
 }

@@ -8,7 +8,7 @@ import { failuresOf, type PurserError } from '../errors/error.ts';
 import { isOption, OPTION_PREFIX, readOptions } from '../handover/options.ts';
 import { parseParameters } from '../handover/parameters.ts';
 import type { Value, ValueMap } from '../yaml/value.ts';
-import { ELIDED } from './conversions.ts';
+import { ELIDED } from './credentials/mask.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { SourceContext } from './sources.ts';
 import { optionCarriers } from './tools.ts';

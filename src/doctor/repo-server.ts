@@ -3,8 +3,7 @@ import { dirname } from 'node:path';
 import type { Place } from '../applications/place.ts';
 import type { Setup } from '../applications/setup.ts';
 import type { Value } from '../yaml/value.ts';
-import { ELIDED } from './conversions.ts';
-import { wordWithoutCredentials } from './credentials/mask.ts';
+import { ELIDED, withoutCredentials } from './credentials/mask.ts';
 import { type Finding, finding, replaceWith } from './finding.ts';
 import { commandsOf, type Installation, isGateway, mentionsResolver } from './tools.ts';
 
@@ -61,7 +60,7 @@ function misplaced(entries: Place[], target: Place): Finding {
 function shown(entry: Place): Value {
   const name = nameOf(entry);
   if (!entry.at('value').exists) return entry.value ?? null;
-  if (HARMLESS.test(name)) return { name, value: wordWithoutCredentials(String(entry.at('value').value)) };
+  if (HARMLESS.test(name)) return { name, value: withoutCredentials(String(entry.at('value').value)) };
   return { name, value: ELIDED };
 }
 

@@ -64,7 +64,9 @@ export function allowedRemotes(settings: Settings): boolean | string[] {
 
 /** For messages. A pasted password may hold a slash, and a query may hold a token. */
 export function withoutLogin(url: string): string {
-  return url.replace(/^([^/]*\/\/)(?:[^/:]*:(?!\d+\/).*|[^/]*)@/s, '$1').replace(/\?.*/s, '');
+  return url
+    .replace(/^([^/]*\/\/)(?:(?!(?:[\w-]+\.[\w.-]+|localhost):\d+\/)[^/:]*:.*|[^/]*)@/s, '$1')
+    .replace(/\?.*/s, '');
 }
 
 /** Whether `url` is `prefix`, or a path below it. */

@@ -102,6 +102,10 @@ it.each([
   'url: postgres://shop:ref+vault://kv/shop#/password+@db/shop',
   'url: ssh://git@git.example:22/apps.git',
   'config: "proxy_pass = backend"',
+  'module: git::https://git.example:org/repo@v1',
+  `script: echo 'password='$PW >> f`,
+  'script: curl -d "{\\"password\\":\\"$PW\\"}" x',
+  'url: jdbc:sqlserver://db:1433;trustStore=/etc/t.jks;user=app@srv',
   'args: [--token-file=/var/run/token, --password-stdin]',
 ])('%j is none', async (text) => {
   expect(await found(values(text))).toEqual([]);

@@ -39,34 +39,27 @@ const NO_CREDENTIAL = [
 /** Credentials that their form gives away. The first group, if any, is the credential. */
 const SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s:,]{16,})/dg,
-  /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:(?!\d+\/)([^\s@]{1,200})@/dg,
+  /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200}|(?!\d+\/)(?=[\w+=/]{0,200}\d)[\w+=/]{8,200})@/dg,
   /\bhttps?:\/\/((?=[\w-]*\d)[\w-]{20,200})@(?![\w.-]*(?:sentry|dev\.azure))/dg,
   /\b((?:gh[pousr]_|github_pat_|glpat-|hv[sb]\.|xox[abprs]-|sk_live_|AGE-SECRET-KEY-)[\w-]{16,})/dg,
-  /(?:^|\s)(?:-u|--user)(?:=| +)["']?[\w.@-]+:([^\s"']+)/dg,
-  /\b(?:vault login|login\b[^\n|;&]{0,200}? -p) +["']?([^\s"'-][^\s"']*)/dg,
+  /(?:^|\s)(?:-u|--user)[ =]["']?[\w.@-]+:([^\s"']+)/dg,
+  /\b(?:vault login|login\b[^\n|;&]{0,200}? -p) ["']?([^\s"'-][^\s"']*)/dg,
   /\b(?:echo|printf)(?: -n| ["']?%s["']?)? ["']?([^\s"'$|][^\s"'|]*)["']? *\|[^\n|;&]{0,200}\blogin\b/dg,
   /hooks\.slack\.com\/services\/(T\w+\/\w+\/\w{16,})/dg,
   /\b(?:Bearer|Basic) ((?=\S*[\d=])[\w+/.=-]{16,})/dg,
 ];
 /** Most texts have none, and one search is faster than one for each. */
 const ANY_SHAPE = new RegExp(SHAPES.map(({ source }) => source).join('|'));
-/** What leads up to the value in `name=value`, `name: value` and `--name value`, in a command line or a configuration file. */
+/** `name=value`, `name: value` and `--name value`, in a command line or a configuration file. The limits keep it linear. */
 const ASSIGNMENT =
-  /(?<![\w.-])(?:([\w.-]{1,200})(?:\\{0,3}["'])?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?! |--|(?<!password )-))/g;
-/** Its start tells as much as the whole, and the limit keeps a search linear. */
-const VALUE = /"([^"\n]{0,400})|'([^'\n]{0,400})|([^\s,;&|"']{0,400})/y;
+  /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&|"']{1,400})))/g;
 
 const wordsByName = new Map<string, string>();
-
-export interface Span {
-  start: number;
-  end: number;
-}
 
 export interface Assignment {
   names: string[];
   value: string;
-  /** Of the value, inside its quotes. */
+  /** Of the value. */
   start: number;
 }
 
@@ -94,29 +87,26 @@ export function credentialsIn(text: string): number[] {
   const assigned = (HINT.test(text) ? assignmentsIn(text) : []).filter(
     ({ names, value }) => !/^\$\w+$/.test(value) && isCredential(names, value),
   );
-  return [...shapesIn(text), ...assigned].map(({ start }) => start).sort((a, b) => a - b);
+  return [...shapesIn(text), ...assigned.map(({ start }) => start)].sort((a, b) => a - b);
 }
 
-/** The credentials that their form gives away. */
-export function shapesIn(text: string): Span[] {
-  const spans: Span[] = [];
+function shapesIn(text: string): number[] {
+  const starts: number[] = [];
   for (const shape of ANY_SHAPE.test(text) ? SHAPES : []) {
     // `matchAll` copies the pattern, which costs more than the search.
     for (const match of text.search(shape) < 0 ? [] : text.matchAll(shape)) {
-      const [start, end] = match.indices?.[1] ?? [0, text.length];
-      if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) spans.push({ start, end });
+      if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) starts.push(match.indices?.[1]?.[0] ?? 0);
     }
   }
-  return spans;
+  return starts;
 }
 
 export function assignmentsIn(text: string): Assignment[] {
   if (text.search(ASSIGNMENT) < 0) return [];
-  return Array.from(text.matchAll(ASSIGNMENT), ({ 0: lead, 1: name, 2: flag, index }) => {
-    VALUE.lastIndex = index + lead.length;
-    const [, double, single, bare] = VALUE.exec(text) as RegExpExecArray;
-    const value = (double ?? single ?? bare) as string;
-    return { names: ((name ?? flag) as string).split('.'), value, start: VALUE.lastIndex - value.length };
+  return Array.from(text.matchAll(ASSIGNMENT), (match) => {
+    const [lead, name, flag, double, single, bare] = match;
+    const names = ((name ?? flag) as string).split('.');
+    return { names, value: (double ?? single ?? bare) as string, start: match.index + lead.length };
   });
 }
 
