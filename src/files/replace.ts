@@ -13,6 +13,8 @@ import { basename, dirname, join } from 'node:path';
 import { quietly, sweep } from './sweep.ts';
 
 const DRAFT = '.purser-draft-';
+/** The folder may be the user's, where only a name with a process id is surely a draft. */
+const DRAFTS = /^\.purser-draft-(\d+)-/;
 
 type Access = Pick<Stats, 'uid' | 'gid' | 'mode'>;
 
@@ -21,7 +23,7 @@ type Access = Pick<Stats, 'uid' | 'gid' | 'mode'>;
  * `lastCheck` may throw at the last moment.
  */
 export function replaceFile(path: string, content: string, like?: Access, lastCheck?: () => void): void {
-  sweep(dirname(path), DRAFT);
+  sweep(dirname(path), DRAFTS);
   const draft = join(dirname(path), `${DRAFT}${process.pid}-${basename(path)}`);
   // A checkout may hold a link of that name, which must not be written through.
   quietly(() => unlinkSync(draft));

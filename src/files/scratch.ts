@@ -11,7 +11,7 @@ export class Scratch implements Disposable {
 
   constructor() {
     const parent = privateFolder('scratch');
-    sweep(parent);
+    sweep(parent, /^(\d*)/);
     this.path = inTemporaryFolder(() => mkdtempSync(join(parent, `${process.pid}-`)));
     openScratches.add(this);
     removeScratchesOnExit();

@@ -5,16 +5,19 @@ import { systemCode } from '../errors/error.ts';
 /** A process id may have been given out again. */
 const ABANDONED_AFTER_MS = 60 * 60 * 1000;
 
-/** Removes what killed runs left in `folder`: the entries named `prefix`, then a process id. It never fails. */
-export function sweep(folder: string, prefix = ''): void {
+/**
+ * Removes what killed runs left in `folder`: the entries that `names` matches. Its group is a process id, and an entry
+ * without one goes by its age alone. It never fails.
+ */
+export function sweep(folder: string, names: RegExp): void {
   for (const name of quietly(() => readdirSync(folder)) ?? []) {
-    const pid = name.startsWith(prefix) ? Number.parseInt(name.slice(prefix.length), 10) : 0;
-    if (!(pid > 0)) continue;
+    const match = names.exec(name);
+    if (!match) continue;
     const path = join(folder, name);
     // The disk may be read-only, or another run may be sweeping too. The next run tries again.
     quietly(() => {
       const isOld = Date.now() - statSync(path).mtimeMs > ABANDONED_AFTER_MS;
-      if (isOld || !isRunning(pid)) rmSync(path, { recursive: true });
+      if (isOld || (match[1] && !isRunning(Number(match[1])))) rmSync(path, { recursive: true });
     });
   }
 }

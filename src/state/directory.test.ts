@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it, vi } from 'vitest';
@@ -56,4 +56,14 @@ it('keeps names inside its folder, and similar ones apart', () => {
   const paths = ['../x', '__x', 'X', 'x'].map((name) => state.describe(keyOf(name)));
   expect(new Set(paths).size).toBe(4);
   for (const path of paths) expect(path.slice(root.length)).toMatch(/^\/ledger-red-[a-z0-9-]+$/);
+});
+
+it('clears an abandoned draft that names no process, and keeps a fresh one', async () => {
+  const key = keyOf('drafts');
+  await state.compareAndSwap(key, undefined, 'one');
+  const [old, fresh] = ['abcdef12', '99999999'].map((start) => `draft-${start}-0000-4000-8000-000000000000`);
+  for (const name of [old, fresh]) writeFileSync(join(state.describe(key), name), 'secret');
+  utimesSync(join(state.describe(key), old), 0, 0);
+  await state.get(key);
+  expect(readdirSync(state.describe(key)).filter((name) => name.startsWith('draft-'))).toEqual([fresh]);
 });

@@ -12,12 +12,14 @@ import { textAt } from '../yaml/value.ts';
 import { type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';
 
 const DRAFT = 'draft-';
+/** Earlier releases named a draft by a UUID alone. */
+const DRAFTS = /^draft-(?:(\d+)-(?=[\da-f]{8}-))?/;
 
 export class DirectoryState implements StateStore {
   constructor(private readonly root: string) {}
 
   async get(key: RecordKey): Promise<StoredRecord | undefined> {
-    sweep(this.describe(key), DRAFT);
+    sweep(this.describe(key), DRAFTS);
     return this.#guard('read', () => readNewest(this.describe(key)));
   }
 
