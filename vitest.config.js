@@ -7,7 +7,7 @@ export default defineConfig({
     globalSetup: 'test/support/setup.js',
     maxWorkers: 3,
     projects: [
-      { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000, isolate: false } },
+      { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000 } },
       { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...withRealPrograms } },
       { test: { name: 'fixtures', include: ['test/fixtures/**/*.test.ts'], ...withRealPrograms } },
       { test: { name: 'package', include: ['test/package/**/*.test.ts'], ...withRealPrograms } },

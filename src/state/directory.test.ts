@@ -2,23 +2,17 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSy
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it, vi } from 'vitest';
+import { DirectoryState } from './directory.ts';
 
 vi.mock('node:fs', async (original) => {
   const fs = await original<typeof import('node:fs')>();
   return { ...fs, readFileSync: vi.fn(fs.readFileSync) };
 });
 
-// Another test file in this process may have loaded it with the real module.
-vi.resetModules();
-const { DirectoryState } = await import('./directory.ts');
-
 const root = mkdtempSync(join(tmpdir(), 'purser-state-'));
 const state = new DirectoryState(root);
 const keyOf = (application: string) => ({ kind: 'ledger', project: 'red', application }) as const;
-afterAll(() => {
-  rmSync(root, { recursive: true });
-  vi.resetModules();
-});
+afterAll(() => rmSync(root, { recursive: true }));
 
 it('writes and deletes only at the version that was read', async () => {
   const key = keyOf('swap');
