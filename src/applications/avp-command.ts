@@ -2,7 +2,7 @@
 import { PurserError } from '../errors/error.ts';
 import { scalars } from '../yaml/value.ts';
 import type { AvpSetup, Definition } from './avp.ts';
-import { scriptOf } from './plugin-command.ts';
+import { AVP_PROGRAM, scriptOf } from './plugin-command.ts';
 import type { Plugin } from './setup.ts';
 
 /** An argument, or for `<(echo "$VARIABLE")` the text of the file. */
@@ -17,7 +17,7 @@ export interface HelmCommand {
 
 const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =](?!-)\S+`;
 const AVP_FLAGS = String.raw`(?:${SETTINGS_FLAG}|\s+--[\w-]+)*`;
-const INTO_AVP = String.raw`(?:/[\w./-]*/)?(?:argocd-vault-plugin|avp|purser) generate${AVP_FLAGS}`;
+const INTO_AVP = String.raw`(?:/[\w./-]*/)?${AVP_PROGRAM} generate${AVP_FLAGS}`;
 const FETCH = String.raw`helm (?:dep\w* (?:build|up)|repo (?:add|up)|registry login)[^;&|\n]*(?:\|\| true *)?`;
 /** Steps that change nothing but a chart's dependencies, which Purser fetches itself. */
 const PREAMBLE = String.raw`(?:(?:set -[\w -]+|${FETCH})(?:;|&&|\n)\s*)*`;

@@ -1,4 +1,5 @@
 // What differs between two renders of the same source.
+import { memo } from '../async/memo.ts';
 import { isCoreKind } from '../manifests/manifest.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { isMap, mapAt, mapValues, type Path, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
@@ -12,7 +13,7 @@ export interface Drift {
 
 export function driftBetween(first: readonly ValueMap[], second: readonly ValueMap[]): Drift[] {
   const others = new Map<string, ValueMap[]>();
-  for (const object of second) others.set(identityOf(object), [...(others.get(identityOf(object)) ?? []), object]);
+  for (const object of second) memo(others, identityOf(object), () => []).push(object);
   return first.flatMap((object) => {
     const other = others.get(identityOf(object))?.shift();
     const paths = other ? differences(comparable(object), comparable(other), []) : [['metadata', 'name']];

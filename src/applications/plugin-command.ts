@@ -11,6 +11,8 @@ export interface Shell {
   options: Set<string>;
 }
 
+/** A pattern for the names under which argocd-vault-plugin, or Purser in its place, is run. */
+export const AVP_PROGRAM = '(?:argocd-vault-plugin|avp|purser)';
 const SHELL = /^(ba|da|a|z|k)?sh$/;
 
 /** `step` is `init` or `generate`. */

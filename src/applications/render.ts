@@ -18,6 +18,7 @@ import { withDependencies } from '../sources/helm/dependencies.ts';
 import { checkSchemas } from '../sources/helm/schemas.ts';
 import { HelmTemplate } from '../sources/helm/template.ts';
 import type { HelmSource, Source } from '../sources/source.ts';
+import { pluginName } from '../tenancy/project.ts';
 import { Tenant } from '../tenancy/tenant.ts';
 import { decodeFile } from '../yaml/text.ts';
 import type { ValueMap } from '../yaml/value.ts';
@@ -76,7 +77,7 @@ async function renderManifests(
   const { settings, env } = checkout;
   const variables = buildVariablesOf(application, written, settings.argocd?.namespace);
   const folder = await checkout.folderOf(written, application.spec);
-  const plan = planOf(written, { ...way, folder, variables, plugin: settings.gateway?.plugin ?? 'purser' });
+  const plan = planOf(written, { ...way, folder, variables, plugin: pluginName(settings) });
   refuseStoredInputs(plan.parameters);
   const given =
     plan.renderer === 'argocd'

@@ -1,4 +1,5 @@
 // What a set of files says about an Argo CD.
+import { memo } from '../async/memo.ts';
 import type { Place, YamlText } from './place.ts';
 
 export interface Application {
@@ -65,4 +66,21 @@ export function emptySetup(): Setup {
 /** Whether an ApplicationSet or a chart fills in part of `text`, so that its final form is not known. */
 export function isTemplated(text: string | undefined): boolean {
   return text?.includes('{{') ?? false;
+}
+
+/** Without those that only lend their files to the others. */
+export function sourcesToRender({ sources }: Application): Place[] {
+  return sources.filter((source) => source.text('path') || source.text('chart') || !source.text('ref'));
+}
+
+/** For each Application whose inline values hold others, the places of those. */
+export function childrenByParent({ applications }: Setup): Map<Application, Place[]> {
+  const children = new Map<Application, Place[]>();
+  for (const { parent, holder } of applications) if (parent) memo(children, parent, () => []).push(holder);
+  return children;
+}
+
+/** What holds an ApplicationSet's `generators` and `templatePatch`. A chart's values have no `spec` around them. */
+export function applicationSetSpec({ holder }: Application): Place {
+  return holder.at('spec').exists ? holder.at('spec') : holder;
 }

@@ -5,6 +5,7 @@ import { PurserError } from '../errors/error.ts';
 import { diffRootOf } from '../migrate/file.ts';
 import { migrate } from '../migrate/migrate.ts';
 import { Report } from '../migrate/report.ts';
+import { pluginName } from '../tenancy/project.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import { settingsFile } from './settings.ts';
 import { print } from './streams.ts';
@@ -64,7 +65,7 @@ export async function run(args: string[]): Promise<number> {
     helmNamespace,
     checkout,
     verifies: flags.verify ?? false,
-    plugin: settings?.gateway?.plugin ?? 'purser',
+    plugin: pluginName(settings),
     keepsRules: flags['keep-ignores'] ?? false,
     isStable: !flags['no-stable'],
     dropEnv: (flags['drop-env'] ?? []).flatMap((list) => list.split(',')),

@@ -1,4 +1,5 @@
 // What the flags ask for, checked before anything is contacted.
+
 import { X509Certificate } from 'node:crypto';
 import { PurserError } from '../errors/error.ts';
 import { readSettingFile } from '../files/read.ts';
@@ -7,6 +8,7 @@ import { parseAddress } from './discovery/address.ts';
 import { COMPONENT_FLAGS, type Flags, type Valued } from './flags.ts';
 import { isUuid } from './names.ts';
 import { type Access, COMPONENTS, type Goal, type TokenSource } from './options.ts';
+import { SEE_HELP } from './other-flags.ts';
 
 const IN_CLUSTER_HOST = 'https://kubernetes.default.svc';
 const LABEL = /^[a-z\d]([a-z\d-]{0,98}[a-z\d])?$/;
@@ -106,5 +108,5 @@ function isCertificate(pem: string): boolean {
 }
 
 function wrongUse(message: string): PurserError {
-  return new PurserError('usage', message, 'See purser consul --help.');
+  return new PurserError('usage', message, SEE_HELP);
 }

@@ -1,6 +1,6 @@
 // A chart that renders differently each time, and what that does to its workloads.
 import type { Drift } from '../applications/drift.ts';
-import { driftHiddenBy, rulesOf, selects } from '../applications/ignore-differences.ts';
+import { driftHiddenBy, type Rule, rulesOf, selects } from '../applications/ignore-differences.ts';
 import type { Place } from '../applications/place.ts';
 import type { Application } from '../applications/setup.ts';
 import { OPTION_PREFIX } from '../handover/options.ts';
@@ -15,7 +15,8 @@ import { optionsOf } from './tools.ts';
 export function checkDrift(application: Application, source: Place, objects: ValueMap[], all: Drift[]): Finding[] {
   // Hooks are not compared, and many want a new name each time. A hook's Secret still gets a new password.
   const drift = all.filter(({ object }) => !isHook(object) || object.kind === 'Secret');
-  const isCompared = drift.some((each) => !isIgnored(application, each));
+  const [rules, namespace] = [rulesOf(application.spec), application.spec.text('destination', 'namespace')];
+  const isCompared = drift.some((each) => !isIgnored(each, rules, namespace));
   const keepsLiveValues = application.spec
     .items('syncPolicy', 'syncOptions')
     .some(({ value }) => value === 'RespectIgnoreDifferences=true');
@@ -50,9 +51,8 @@ function isHook(object: ValueMap): boolean {
 }
 
 /** jq that is more than a path gets the benefit of the doubt. */
-function isIgnored({ spec }: Application, drift: Drift): boolean {
-  const namespace = spec.text('destination', 'namespace');
-  return rulesOf(spec).some((rule) =>
+function isIgnored(drift: Drift, rules: Rule[], namespace: string | undefined): boolean {
+  return rules.some((rule) =>
     rule.fields.some((field) =>
       field.pattern || field.isPointer
         ? driftHiddenBy(rule, field, [drift], namespace).length > 0

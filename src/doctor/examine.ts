@@ -1,6 +1,6 @@
 import { rulesOf } from '../applications/ignore-differences.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
-import type { Setup } from '../applications/setup.ts';
+import { childrenByParent, type Setup } from '../applications/setup.ts';
 import { checkCredentials, checkInstallationCredentials } from './credentials/check.ts';
 import type { Finding } from './finding.ts';
 import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
@@ -26,14 +26,14 @@ export async function examine(setup: Setup, { hasGateway, checkout }: Knowledge 
   const rendition = checkout && (await (await import('./render.ts')).examineRenders(setup, installation, checkout));
   // What a cluster lacks is reported by the checks of the cluster.
   const filesLackGateway = hasGateway === undefined && installation.hasGateway === false;
-  const children = setup.applications.filter(({ parent }) => parent);
+  const children = childrenByParent(setup);
 
   const ofApplications: Finding[] = [];
   const add = (found: Iterable<Finding>): void => {
     for (const each of found) ofApplications.push(each);
   };
   for (const application of setup.applications) {
-    const others = children.filter(({ parent }) => parent === application).map(({ holder }) => holder);
+    const others = children.get(application) ?? [];
     const { sources, spec } = application;
     const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), installation }));
     add(checkShape(application));

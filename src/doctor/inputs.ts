@@ -1,7 +1,7 @@
 // The values that an Application hands to its tool, wherever in the source they are written.
 import type { Place } from '../applications/place.ts';
 import { inlineValues } from '../applications/recognize.ts';
-import type { Application, Setup } from '../applications/setup.ts';
+import { type Application, applicationSetSpec, type Setup } from '../applications/setup.ts';
 import { isMap } from '../yaml/value.ts';
 
 export interface Input {
@@ -30,10 +30,11 @@ export function inputsOf(source: Place, others: readonly Place[]): Input[] {
 }
 
 /** Those of a dry source, and what an ApplicationSet fills in or lays over its template. */
-export function inputsBesideSources({ kind, holder, spec }: Application): Input[] {
+export function inputsBesideSources(application: Application): Input[] {
+  const { kind, spec } = application;
   const dry = spec.at('sourceHydrator', 'drySource');
   if (kind === 'Application') return dry.exists ? inputsOf(dry, []) : [];
-  const set = holder.at('spec').exists ? holder.at('spec') : holder;
+  const set = applicationSetSpec(application);
   const inputs = new Inputs([]);
   inputs.add(set.at('generators'), []);
   inputs.addDocument(set.at('templatePatch'));

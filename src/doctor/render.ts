@@ -6,7 +6,7 @@ import { driftBetween } from '../applications/drift.ts';
 import type { Place } from '../applications/place.ts';
 import { type Rendering, renderSource } from '../applications/render.ts';
 import type { Checkout } from '../applications/render-checkout.ts';
-import { type Application, isTemplated, type Setup } from '../applications/setup.ts';
+import { type Application, isTemplated, type Setup, sourcesToRender } from '../applications/setup.ts';
 import type { PurserError } from '../errors/error.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../manifests/exempt.ts';
 import { describeObject } from '../manifests/manifest.ts';
@@ -63,7 +63,7 @@ async function renderOnce(
   { findings, complete }: Rendition,
 ): Promise<First[]> {
   const { kind, name, namespace, spec } = application;
-  const sources = application.sources.filter((it) => it.text('path') || it.text('chart') || !it.text('ref'));
+  const sources = sourcesToRender(application);
   if (kind === 'ApplicationSet' && isTemplated(formatJson(spec.parent.value ?? null))) {
     const next = 'Run the doctor on the Applications: argocd appset generate FILE -o yaml | purser doctor - --repo DIR';
     findings.push(notRendered(application, spec, { message: 'its generators fill in the template', next }));

@@ -2,7 +2,6 @@
 import { type Definition, runsAvp } from '../applications/avp.ts';
 import { definitionOf } from '../applications/avp-command.ts';
 import type { Place } from '../applications/place.ts';
-import { scriptOf } from '../applications/plugin-command.ts';
 import type { Plugin, Setup } from '../applications/setup.ts';
 import { isOption, OPTION_PREFIX } from '../handover/options.ts';
 import { scalars } from '../yaml/value.ts';
@@ -28,15 +27,12 @@ export class Installation {
   readonly hasGateway: boolean | undefined;
   /** The plugins that run argocd-vault-plugin or Purser. */
   readonly resolvers: Plugin[];
-  /** The `generate` command of each plugin, by its name. */
-  readonly scripts: Map<string, string>;
   readonly #commands: Map<string, string[]>;
   readonly definitions: Definition[];
 
   /** `hasGateway` is what the user or a cluster says, and outranks the files. */
   constructor({ plugins, repoServers, objects }: Setup, hasGateway?: boolean) {
     this.#commands = new Map(plugins.map((plugin) => [plugin.name, commandsOf(plugin)]));
-    this.scripts = new Map(plugins.map(({ name, spec }) => [name, scriptOf(spec.at('generate'))]));
     this.resolvers = plugins.filter(({ spec }) => mentionsResolver(spec.at('generate')));
     const sidecars = repoServers.flatMap((server) => server.sidecars);
     const containers = [...sidecars, ...objects.flatMap((it) => it.items('spec', 'template', 'spec', 'containers'))];

@@ -1,4 +1,5 @@
 // What a source says to a gateway that is not there, or to a plugin that does not listen.
+import { AVP_PROGRAM } from '../applications/plugin-command.ts';
 import type { Plugin } from '../applications/setup.ts';
 import { scalars } from '../yaml/value.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
@@ -7,8 +8,9 @@ import type { SourceContext } from './sources.ts';
 import { optionsOf, RESOLVER_SETTING } from './tools.ts';
 
 /** Any other command may read variables that the definition does not name. */
-const READS_NO_VARIABLE =
-  /^(helm (template|dep\w*|repo|registry)|kustomize build|(argocd-vault-plugin|avp|purser) generate|cat|echo|printf|set|cd|rm|true|exit)( |$)/;
+const READS_NO_VARIABLE = new RegExp(
+  String.raw`^(helm (template|dep\w*|repo|registry)|kustomize build|${AVP_PROGRAM} generate|cat|echo|printf|set|cd|rm|true|exit)( |$)`,
+);
 const RUNS_MORE = /--enable-(alpha-plugins|exec)|--post-renderer|\$\{!/;
 
 /** For an installation whose files show no gateway. */

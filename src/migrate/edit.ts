@@ -1,4 +1,5 @@
 import type { Place } from '../applications/place.ts';
+import { memo } from '../async/memo.ts';
 import { isMap, type Path, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 
 /** A change to one map or list of a document. */
@@ -33,10 +34,7 @@ export function applyEdits(root: Value, edits: readonly Edit[]): Value {
 /** Removes `places`, and each map or list below `top` that this would leave empty. */
 export function removalOf(places: readonly Place[], top: Place): Edit[] {
   const byParent = new Map<string, Place[]>();
-  for (const place of places) {
-    const key = JSON.stringify(place.parent.path);
-    byParent.set(key, [...(byParent.get(key) ?? []), place]);
-  }
+  for (const place of places) memo(byParent, JSON.stringify(place.parent.path), () => []).push(place);
   const groups = [...byParent.values()].map((children) => ({ parent: (children[0] as Place).parent, children }));
   const emptied = groups.find(
     ({ parent, children }) =>

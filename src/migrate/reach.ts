@@ -1,17 +1,18 @@
 import { BLOCKS } from '../applications/blocks.ts';
 import type { Place } from '../applications/place.ts';
-import type { Application } from '../applications/setup.ts';
+import { type Application, applicationSetSpec } from '../applications/setup.ts';
 import { refusal } from './refusal.ts';
 
 /** Refuses an Application whose source an edit of its `spec` would not change, or not wholly. */
-export function checkReach({ kind, holder, spec }: Application): void {
+export function checkReach(application: Application): void {
+  const { kind, spec } = application;
   if (spec.document.yaml.host)
     throw refusal(
       'the Application stands inside a string',
       'Move those values into valuesObject or a file, and run again.',
     );
   if (kind !== 'ApplicationSet') return;
-  const set = holder.at('spec').exists ? holder.at('spec') : holder;
+  const set = applicationSetSpec(application);
   if (/\b(sources?|helm|plugin)\b/.test(set.text('templatePatch') ?? '') || overridesSource(set.at('generators'))) {
     throw refusal(
       'a templatePatch or the template of a generator also sets the source',

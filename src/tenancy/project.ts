@@ -76,3 +76,13 @@ export function serviceAccountYaml({ namespace, name }: ServiceAccount): string 
 export function argoCdNamespace(settings: Settings): string {
   return settings.argocd?.namespace ?? 'argocd';
 }
+
+/** The name under which Argo CD serves Purser's plugin. */
+export function pluginName(settings: Settings | undefined): string {
+  return settings?.gateway?.plugin ?? 'purser';
+}
+
+/** The account as a user of Kubernetes, and as the subject of its tokens. */
+export function userNameOf({ namespace, name }: ServiceAccount): string {
+  return `system:serviceaccount:${namespace}:${name}`;
+}

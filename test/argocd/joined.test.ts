@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
 import { startArgoCd } from '../support/argocd.js';
-import { chartYaml, DUMP, dumped, manifest } from '../support/charts.js';
+import { chartYaml, dumped, FACTS_CHART, manifest } from '../support/charts.js';
 import { call, manifestRequest } from '../support/grpc.js';
 import { repositoryFile } from '../support/projects.js';
 import { Link } from '../support/repositories.js';
@@ -25,27 +25,9 @@ const TOKENS = ['ConfigurableHTTPProxy.auth_token', 'JupyterHub.cookie_secret', 
 const tokensOf = (secret) => TOKENS.map((key) => secret[key]);
 
 const FACTS = {
-  'Chart.yaml': chartYaml('facts'),
-  'values.yaml': 'order: chart\nfromChart: 1\n',
-  'values.schema.json': { properties: { port: { type: 'integer' } } },
-  'own.yaml': 'order: own\nfromOwn: true\n',
+  ...FACTS_CHART,
   'note.txt': 'beside the chart\n',
-  'crds/crd.yaml': {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: 'a.b' },
-  },
-  'templates/values.yaml': DUMP,
   'templates/plain.yaml': manifest('Secret', 'plain', 'stringData', 'order: {{ quote .Values.order }}', 'empty: ""'),
-  'templates/test.yaml': `${manifest('ConfigMap', 'test\n  annotations: { helm.sh/hook: test }', 'data', 'a: b')}`,
-  'templates/facts.yaml': manifest(
-    'ConfigMap',
-    '{{ .Release.Name }}',
-    'data',
-    'namespace: {{ .Release.Namespace }}',
-    'version: {{ .Capabilities.KubeVersion.Version }}',
-    'hasApi: {{ .Capabilities.APIVersions.Has "example.com/v1" | quote }}',
-  ),
 };
 const DRAWING = {
   'Chart.yaml': chartYaml('drawing'),

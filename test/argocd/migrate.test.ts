@@ -4,32 +4,14 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { startArgoCd } from '../support/argocd.js';
-import { chartYaml, DUMP, manifest } from '../support/charts.js';
+import { chartYaml, FACTS_CHART, manifest } from '../support/charts.js';
 import { call, manifestRequest } from '../support/grpc.js';
 import { onPath } from '../support/tools.js';
 import { secretValues, Workspace } from '../support/workspace.js';
 
 const FILES = {
-  'facts/Chart.yaml': chartYaml('facts'),
-  'facts/values.yaml': 'order: chart\nfromChart: 1\n',
-  'facts/values.schema.json': { properties: { port: { type: 'integer' } } },
-  'facts/own.yaml': 'order: own\nfromOwn: true\n',
+  ...Object.fromEntries(Object.entries(FACTS_CHART).map(([path, content]) => [`facts/${path}`, content])),
   'facts/note.txt': 'é $HOME\r\n',
-  'facts/crds/crd.yaml': {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: 'a.b' },
-  },
-  'facts/templates/values.yaml': DUMP,
-  'facts/templates/test.yaml': manifest('ConfigMap', 'test\n  annotations: { helm.sh/hook: test }', 'data', 'a: b'),
-  'facts/templates/facts.yaml': manifest(
-    'ConfigMap',
-    '{{ .Release.Name }}',
-    'data',
-    'namespace: {{ .Release.Namespace }}',
-    'version: {{ .Capabilities.KubeVersion.Version }}',
-    'hasApi: {{ .Capabilities.APIVersions.Has "example.com/v1" | quote }}',
-  ),
   'env/red.yaml': 'order: red\nfromRed: true\n',
   'drawing/Chart.yaml': chartYaml('drawing'),
   'drawing/templates/secret.yaml': manifest(

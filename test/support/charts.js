@@ -55,3 +55,26 @@ export function asArgoCd(workspace, path, parameters = {}, { settings, env } = {
     },
   };
 }
+
+/** A chart whose output shows the effect of each field of a `helm:` block. */
+export const FACTS_CHART = {
+  'Chart.yaml': chartYaml('facts'),
+  'values.yaml': 'order: chart\nfromChart: 1\n',
+  'values.schema.json': { properties: { port: { type: 'integer' } } },
+  'own.yaml': 'order: own\nfromOwn: true\n',
+  'crds/crd.yaml': {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: 'a.b' },
+  },
+  'templates/values.yaml': DUMP,
+  'templates/test.yaml': manifest('ConfigMap', 'test\n  annotations: { helm.sh/hook: test }', 'data', 'a: b'),
+  'templates/facts.yaml': manifest(
+    'ConfigMap',
+    '{{ .Release.Name }}',
+    'data',
+    'namespace: {{ .Release.Namespace }}',
+    'version: {{ .Capabilities.KubeVersion.Version }}',
+    'hasApi: {{ .Capabilities.APIVersions.Has "example.com/v1" | quote }}',
+  ),
+};

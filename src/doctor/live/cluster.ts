@@ -5,7 +5,7 @@ import { PurserError } from '../../errors/error.ts';
 import { KubernetesClient } from '../../kubernetes/client.ts';
 import type { Connection } from '../../kubernetes/connection.ts';
 import { pathOf, type Resource } from '../../kubernetes/resources.ts';
-import type { ServiceAccount } from '../../tenancy/project.ts';
+import { type ServiceAccount, userNameOf } from '../../tenancy/project.ts';
 import { isMap, listAt, textAt, type ValueMap, valueAt } from '../../yaml/value.ts';
 
 const FIRST_ANSWER_SECONDS = 15;
@@ -87,10 +87,10 @@ export class Cluster {
   }
 
   /** Whether the server would let `account` do this. The account need not exist. */
-  allows({ namespace, name }: ServiceAccount, access: Access): Promise<boolean> {
+  allows(account: ServiceAccount, access: Access): Promise<boolean> {
     const spec = {
-      user: `system:serviceaccount:${namespace}:${name}`,
-      groups: ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'],
+      user: userNameOf(account),
+      groups: ['system:serviceaccounts', `system:serviceaccounts:${account.namespace}`, 'system:authenticated'],
       resourceAttributes: access,
     };
     return memo(this.#reviews, JSON.stringify(spec), async () => {

@@ -1,11 +1,13 @@
 // Sources that count on a gateway or a plugin which the cluster does not have.
+
 import { isTemplated } from '../../applications/setup.ts';
 import { suggestNearest } from '../../errors/nearest.ts';
+import { pluginName } from '../../tenancy/project.ts';
 import { finding, subjectOf } from '../finding.ts';
 import type { Installation } from './installation.ts';
 import { firstFew } from './notebook.ts';
 import type { Scene } from './scene.ts';
-import { ownPluginName, type Use } from './uses.ts';
+import type { Use } from './uses.ts';
 import { runsLegacyPlugins } from './version.ts';
 
 const HOW_TO_MEND_SIDECAR =
@@ -42,7 +44,7 @@ export function checkPluginsServed(uses: Use[], scene: Scene, { sidecars, gatewa
 
   for (const { application, source, renderer, stable } of uses) {
     const isHandedOver = renderer === 'native' && stable !== undefined && gateways.length > 0;
-    const name = isHandedOver ? ownPluginName(scene) : source.text('plugin', 'name');
+    const name = isHandedOver ? pluginName(scene.settings) : source.text('plugin', 'name');
     if (!name || isTemplated(name) || names.includes(name)) continue;
     if (unseen.length > 0) {
       const reason = `the definition in the container ${firstFew(unseen.map(({ container }) => container.name))} cannot be seen`;
@@ -67,6 +69,6 @@ function howToServe(name: string, served: string[], isHandedOver: boolean, scene
   if (versioned) {
     return `A plugin's name includes its version: write ${versioned}${isHandedOver ? ' as gateway.plugin in the settings' : ''}.`;
   }
-  if (name === ownPluginName(scene)) return howToInstall('plugin');
+  if (name === pluginName(scene.settings)) return howToInstall('plugin');
   return `${suggestNearest(name, served)}A plugin needs a sidecar in the repo-server's pod: in the argo-cd chart, under repoServer.extraContainers.`;
 }

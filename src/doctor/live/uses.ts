@@ -1,13 +1,13 @@
 // What each source asks of Purser, as far as its Application shows it. References that are only in Git stay unseen.
 import type { Place } from '../../applications/place.ts';
-import type { Application } from '../../applications/setup.ts';
+import { type Application, childrenByParent, sourcesToRender } from '../../applications/setup.ts';
 import { isProjectName } from '../../config/contradictions.ts';
 import type { Settings } from '../../config/schema.ts';
 import { PurserError } from '../../errors/error.ts';
 import { OPTION_PREFIX } from '../../handover/options.ts';
 import { foundIn, type Reference } from '../../references/reference.ts';
 import { scan } from '../../references/scan.ts';
-import { type ServiceAccount, settingsFor } from '../../tenancy/project.ts';
+import { pluginName, type ServiceAccount, settingsFor } from '../../tenancy/project.ts';
 import { listAt, textAt, type ValueMap } from '../../yaml/value.ts';
 import { inputsOf } from '../inputs.ts';
 import { optionsOf } from '../tools.ts';
@@ -44,14 +44,10 @@ export interface Project {
 }
 
 export function findUses(scene: Scene): Use[] {
-  const { applications } = scene.setup;
-  const allChildren = applications.filter(({ parent }) => parent);
-  return applications.flatMap((application) => {
-    const children = allChildren.filter(({ parent }) => parent === application).map(({ holder }) => holder);
-    return application.sources
-      .filter((source) => source.text('path') || source.text('chart') || !source.text('ref'))
-      .map((source) => describe(application, source, children, scene));
-  });
+  const children = childrenByParent(scene.setup);
+  return scene.setup.applications.flatMap((application) =>
+    sourcesToRender(application).map((source) => describe(application, source, children.get(application) ?? [], scene)),
+  );
 }
 
 /** Whether a render of this source has Purser act as its project. */
@@ -66,11 +62,6 @@ export function involvesPurser({ renderer, references, options, stable, hasFaile
 /** Whether a render is sure to need the state, and a look at its destination. */
 export function generates({ stable, references }: Use): boolean {
   return stable === 'asked' || references.some(({ store }) => store === 'generated');
-}
-
-/** The name under which Purser's plugin is, or would be, served. */
-export function ownPluginName({ settings }: Scene): string {
-  return settings?.gateway?.plugin ?? 'purser';
 }
 
 function describe(application: Application, source: Place, children: Place[], scene: Scene): Use {
@@ -116,7 +107,7 @@ function rendererOf(source: Place, scene: Scene): Use['renderer'] {
   const name = source.text('plugin', 'name');
   const sidecar = scene.installation?.sidecars.find(({ plugin }) => plugin && plugin.name === name);
   if (sidecar) return sidecar.purser ?? 'foreign';
-  return name === ownPluginName(scene) ? 'plugin' : 'foreign';
+  return name === pluginName(scene.settings) ? 'plugin' : 'foreign';
 }
 
 /** A child Application among the values keeps its references for its own project. */

@@ -2,7 +2,7 @@
 import type { VaultAuth } from '../../config/schema.ts';
 import { normalizePath } from '../../stores/vault/api.ts';
 import { matchesPattern } from '../../tenancy/policy.ts';
-import type { ServiceAccount } from '../../tenancy/project.ts';
+import { type ServiceAccount, userNameOf } from '../../tenancy/project.ts';
 import { formatYaml } from '../../yaml/format.ts';
 import { listAt, textAt, type ValueMap } from '../../yaml/value.ts';
 import type { Fix } from '../finding.ts';
@@ -87,12 +87,8 @@ function* kubernetesFaults(role: ValueMap, { account, audience }: Login): Genera
 function* jwtFaults(role: ValueMap, { account, audience }: Login): Generator<string> {
   if (textAt(role, 'role_type') !== 'jwt') yield 'is not of the role_type jwt';
   const subject = textAt(role, 'bound_subject');
-  if (subject && subject !== subjectOf(account)) yield `does not admit the subject ${subjectOf(account)}`;
+  if (subject && subject !== userNameOf(account)) yield `does not admit the subject ${userNameOf(account)}`;
   if (audience && !listAt(role, 'bound_audiences').includes(audience)) yield `does not admit the audience ${audience}`;
-}
-
-function subjectOf({ namespace, name }: ServiceAccount): string {
-  return `system:serviceaccount:${namespace}:${name}`;
 }
 
 function fixFor({ storeName, auth, path, account, audience }: Login, more: ValueMap = {}): Fix {
@@ -101,7 +97,7 @@ function fixFor({ storeName, auth, path, account, audience }: Login, more: Value
       ? {
           role_type: 'jwt',
           user_claim: 'sub',
-          bound_subject: subjectOf(account),
+          bound_subject: userNameOf(account),
           ...(audience && { bound_audiences: [audience] }),
         }
       : {

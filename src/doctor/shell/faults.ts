@@ -1,15 +1,16 @@
 // What is wrong with a plugin's command, and the edits that put it right.
-import { applyOptions } from '../../applications/plugin-command.ts';
+import { AVP_PROGRAM, applyOptions } from '../../applications/plugin-command.ts';
 import { corrected, type Fault, requoted } from './correct.ts';
 import { type Invocation, invocationOf, programLine } from './invocation.ts';
 import type { ShellCommand, Substitution, Word } from './parse.ts';
 
 const CANNOT_FAIL = /^(echo|printf|env|printenv|true|:)$/;
-const RENDERER =
-  /^(helm( secrets)? template|kustomize build|kubectl kustomize|helmfile|jsonnet|ytt|(argocd-vault-plugin|avp|purser) )/;
+const RENDERER = new RegExp(
+  `^(helm( secrets)? template|kustomize build|kubectl kustomize|helmfile|jsonnet|ytt|${AVP_PROGRAM} )`,
+);
 const CONDITION = /^(if|elif|while|until)$/;
 const BLOCK_END = /^(else|elif|fi|done|esac|\})$/;
-const GENERATOR = /(^|\/)(argocd-vault-plugin|avp|purser)$/;
+const GENERATOR = new RegExp(`(^|/)${AVP_PROGRAM}$`);
 const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
 const MAX_SHELLS = 3;
 

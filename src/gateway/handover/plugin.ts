@@ -1,7 +1,9 @@
 // Renders with Purser's own plugin. That resolves everything, so what looks like a reference in its output is data.
+
 import { PurserError } from '../../errors/error.ts';
 import { PARCEL_FORMAT, pack } from '../../handover/parcel.ts';
 import { HANDOVER_PARAMETER, PROJECT_VARIABLE } from '../../handover/variables.ts';
+import { pluginName } from '../../tenancy/project.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
 import { Message } from '../grpc/message.ts';
 import { ENTRY, PLUGIN, PLUGIN_PARAMETER, REQUEST, RESPONSE, SOURCE } from '../protocol.ts';
@@ -27,7 +29,7 @@ export async function renderWithPlugin(
   const remember = (changed: Message): void =>
     shared.sent.remember(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY, changed);
 
-  const name = tenant.settings.gateway?.plugin ?? 'purser';
+  const name = pluginName(tenant.settings);
   const named = source.message(SOURCE.plugin);
   if (named?.text(PLUGIN.name) === name) {
     const changed = source.with(SOURCE.plugin, withProject(named, tenant));
