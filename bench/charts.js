@@ -1,32 +1,41 @@
-// Repeat renders against plain `helm template`. PURSER_CHARTS names a folder of charts; BENCH_VERBOSE lists each.
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+// Renders against plain `helm template`. PURSER_CHARTS names a folder of charts, and BENCH_CHARTS some of them, with
+// commas between. BENCH_HELM is 4 or 3, BENCH_ROUNDS repeats the costly renders, and BENCH_VERBOSE lists each chart.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { chartsIn } from '../test/support/public-charts.js';
 import { tool } from '../test/support/tools.js';
 import { Workspace } from '../test/support/workspace.js';
-import { BARE_NODE, medians, ms, output, purser } from './measure.js';
+import { BARE_NODE, median, medians, ms, output, purser, timed } from './measure.js';
 
-const ROUNDS = 5;
+const { PURSER_CHARTS, BENCH_CHARTS, BENCH_HELM, BENCH_ROUNDS, BENCH_VERBOSE } = process.env;
+const HELM_PROGRAMS = { 4: 'helm', 3: 'helm3' };
+const REPEATS = 3;
+// CPU time varies little, and the mean over many charts evens out the rest.
+const COSTLY_ROUNDS = Number(BENCH_ROUNDS || 1);
+// The first that a chart's schema allows is used.
+const UNRELATED_VALUES = ['benchmarkRound', 'global.benchmarkRound', 'podAnnotations.benchmarkRound'];
+
 const geometricMean = (numbers) =>
   Math.exp(numbers.reduce((sum, number) => sum + Math.log(number), 0) / numbers.length);
 
 export async function run() {
-  const folder = process.env.PURSER_CHARTS;
-  const missing = { name: 'Repeat renders of public charts', figure: 'not run', detail: 'PURSER_CHARTS is not set' };
+  if (BENCH_HELM && !HELM_PROGRAMS[BENCH_HELM]) throw new Error('BENCH_HELM must be 4 or 3.');
+  if (!(COSTLY_ROUNDS >= 1)) throw new Error('BENCH_ROUNDS must be at least 1.');
+  const charts = PURSER_CHARTS ? chartsIn(PURSER_CHARTS, BENCH_CHARTS ? BENCH_CHARTS.split(',') : []) : [];
   const rows = [];
-  for (const helm of ['helm', 'helm3']) {
+  for (const version of BENCH_HELM ? [BENCH_HELM] : ['4', '3']) {
+    const [helm, label] = [HELM_PROGRAMS[version], `Helm ${version}`];
     const workspace = new Workspace({ helm });
     try {
-      const label = helm === 'helm' ? 'Helm 4' : 'Helm 3';
-      rows.push(
-        await pureChart(workspace, label),
-        ...(folder ? await publicCharts(workspace, folder, helm, label) : []),
-      );
+      rows.push(await pureChart(workspace, label));
+      if (charts.length > 0) rows.push(...(await publicCharts(workspace, charts, helm, label)));
     } finally {
       workspace.remove();
     }
   }
-  return folder ? rows : [...rows, missing];
+  const detail = PURSER_CHARTS ? `no such charts in ${PURSER_CHARTS}` : 'PURSER_CHARTS is not set';
+  return charts.length > 0 ? rows : [...rows, { name: 'Renders of public charts', figure: 'not run', detail }];
 }
 
 async function pureChart(workspace, label) {
@@ -51,41 +60,127 @@ async function pureChart(workspace, label) {
   };
 }
 
-async function publicCharts(workspace, folder, helm, label) {
-  const [counter, log] = ['counting-helm', 'runs'].map((name) => join(workspace.base, name));
-  writeFileSync(counter, `#!/bin/sh\nprintf x >> '${log}'\nexec '${tool(helm)}' "$@"\n`, { mode: 0o755 });
+async function publicCharts(workspace, charts, helm, label) {
+  const measure = await countingHelmRuns(workspace, helm);
   const results = [];
-  for (const chart of chartsIn(folder)) {
-    const [plain, own] = await medians(
-      workspace,
-      [{ program: 'helm', args: chart.helm('demo') }, purser(chart.purser('demo'))],
-      ROUNDS,
+  const failures = [];
+  for (const chart of charts) {
+    await measureChart(workspace, measure, chart).then(
+      (result) => results.push(result),
+      (error) => {
+        process.exitCode = 1;
+        const detail = error.message.split('\n').slice(1).join(' ').slice(0, 300);
+        failures.push({ name: `${label}, ${chart.name}`, figure: 'failed', detail });
+      },
     );
-    // The first run through the counter asks that program for its capabilities.
-    for (let run = 0; run < 2; run++) {
-      rmSync(log, { force: true });
-      await output(workspace, purser(chart.purser('demo'), { env: { PURSER_HELM: counter } }));
-    }
-    results.push({
-      name: chart.name,
-      ratio: own / plain,
-      runs: readFileSync(log).length,
-      detail: `${ms(own)}, against ${ms(plain)}`,
-    });
   }
-  const slow = results.filter(({ runs }) => runs > 1).map(({ name, runs }) => `${name}: ${runs}`);
+
+  const drifting = results.filter(({ edited }) => edited);
+  const cpuOverHelm = (kind) => geometricMean(drifting.map((result) => result[kind].cpu / result.plain.cpu));
+  const withinRuns = (what, measured, kind, limit) => {
+    const beyond = measured.filter((result) => result[kind].runs > limit);
+    return {
+      name: `${label}: charts whose ${what}`,
+      figure: `${measured.length - beyond.length} of ${measured.length}`,
+      target: 'all',
+      detail: beyond.map((result) => `${result.name}: ${result[kind].runs}`).join(', '),
+    };
+  };
+  const ofDrifting = `${label}, ${drifting.length} charts that drift`;
   return [
-    ...(process.env.BENCH_VERBOSE ? results : []),
+    ...(BENCH_VERBOSE ? results.map(rowOfChart) : []),
+    ...failures,
     {
-      name: `${label}, ${results.length} charts: time over helm template's, geometric mean`,
-      ratio: geometricMean(results.map(({ ratio }) => ratio)),
+      name: `${label}, ${results.length} charts: a repeat render's time over helm template's, geometric mean`,
+      ratio: geometricMean(results.map(({ repeated, plain }) => repeated.wall / plain.wall)),
       target: 'at most 1.75x',
     },
-    {
-      name: `${label}: charts that take one run of Helm`,
-      figure: `${results.length - slow.length} of ${results.length}`,
-      target: 'all',
-      detail: slow.join(', '),
-    },
+    withinRuns('repeat render takes one run of Helm', results, 'repeated', 1),
+    ...(drifting.length === 0
+      ? []
+      : [
+          {
+            name: `${ofDrifting}: CPU time after a harmless edit over helm template's, geometric mean`,
+            ratio: cpuOverHelm('edited'),
+            target: 'at most 3x',
+          },
+          withinRuns('render after a harmless edit takes at most two runs of Helm', drifting, 'edited', 2),
+          {
+            name: `${ofDrifting}: CPU time of a first render over helm template's, geometric mean`,
+            ratio: cpuOverHelm('first'),
+            target: 'at most 6x',
+          },
+        ]),
   ];
+}
+
+/** Returns `timed` for this workspace, which also tells how often Purser ran Helm. */
+async function countingHelmRuns(workspace, helm) {
+  const [counter, log] = ['counting-helm', 'runs'].map((name) => join(workspace.base, name));
+  writeFileSync(counter, `#!/bin/sh\nprintf x >> '${log}'\nexec '${tool(helm)}' "$@"\n`, { mode: 0o755 });
+  const options = { env: { PURSER_HELM: counter } };
+  // The first render that draws asks this program for its capabilities, which no chart should be charged for.
+  workspace.chart('warm-up', {
+    'secret.yaml': 'apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\nstringData:\n  key: {{ randAlpha 9 }}\n',
+  });
+  await output(workspace, purser(['render', 'warm-up'], options));
+  return async (command) => {
+    writeFileSync(log, '');
+    return { ...(await timed(workspace, { ...command, options })), runs: readFileSync(log).length };
+  };
+}
+
+/** The medians of each kind of run. Only a chart that drifts has `edited`. */
+async function measureChart(workspace, measure, chart) {
+  const template = (...flags) => ({ program: 'helm', args: [...chart.helm('demo'), ...flags] });
+  const render = (round, ...flags) =>
+    purser([...chart.purser('demo'), '--state-dir', join(workspace.base, 'states', chart.name, `${round}`), ...flags]);
+
+  const plain = [await measure(template())];
+  // A chart that only prints the time drifts once the clock has moved.
+  const nextSecond = sleep(1000);
+  const first = [await measure(render(0))];
+  await nextSecond;
+  const repeated = [];
+  for (let round = 0; round < REPEATS; round++) {
+    repeated.push(await measure(render(0)));
+    plain.push(await measure(template()));
+  }
+
+  const edited = [];
+  if (plain.some(({ stdout }) => stdout !== plain[0].stdout)) {
+    const unrelated = await unrelatedValue(workspace, template);
+    for (let round = 0; round < COSTLY_ROUNDS; round++) {
+      edited.push(await measure(render(0, '--set-string', `${unrelated}=${round}`)));
+      if (round > 0) first.push(await measure(render(round)));
+    }
+  }
+  const summary = (samples) =>
+    Object.fromEntries(['wall', 'cpu', 'runs'].map((key) => [key, median(samples.map((sample) => sample[key]))]));
+  return {
+    name: chart.name,
+    plain: summary(plain),
+    first: summary(first),
+    repeated: summary(repeated),
+    edited: edited.length > 0 ? summary(edited) : undefined,
+  };
+}
+
+async function unrelatedValue(workspace, template) {
+  for (const name of UNRELATED_VALUES) {
+    const { program, args } = template('--set-string', `${name}=0`);
+    if ((await workspace.run(program, args)).status === 0) return name;
+  }
+  throw new Error(`No harmless edit was found.\nThe chart refuses ${UNRELATED_VALUES.join(', ')}.`);
+}
+
+function rowOfChart({ name, plain, first, repeated, edited }) {
+  const costs = Object.entries({ repeat: repeated, edit: edited, first })
+    .filter(([, cost]) => cost)
+    .map(([kind, { cpu, runs }]) => `${kind} ${(cpu / plain.cpu).toFixed(1)}x in ${runs} runs`);
+  return {
+    name,
+    ratio: repeated.wall / plain.wall,
+    detail: `CPU time over Helm's ${ms(plain.cpu)}: ${costs.join(', ')}`,
+  };
 }

@@ -18,7 +18,20 @@ export async function medians(workspace, commands, rounds) {
       if (round > 0) times[index].push(performance.now() - start);
     }
   }
-  return times.map((list) => list.sort((a, b) => a - b)[list.length >> 1]);
+  return times.map(median);
+}
+
+export const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
+
+/** One run: its output, and in ms its wall time and the CPU time, user and system, of it and its children. */
+export async function timed(workspace, { program, args, options }) {
+  // Node does not tell what a child used, and /proc counts only in steps of 10 ms.
+  const script = 'TIMEFORMAT="\n%3R %3U %3S"; time "$@"';
+  const { status, stdout, stderr } = await workspace.run('bash', ['-c', script, 'bash', program, ...args], options);
+  if (status !== 0) throw new Error(`${program} ${args.join(' ')} failed:\n${stderr}`);
+  const seconds = stderr.trimEnd().split('\n').at(-1).split(' ');
+  const [wall, user, system] = seconds.map((text) => Number(text) * 1000);
+  return { stdout, wall, cpu: user + system };
 }
 
 export async function output(workspace, { program, args, options }) {
