@@ -9,3 +9,11 @@ export function once<Result>(compute: () => Result): () => Result {
   const results = new Map<null, Result>();
   return () => memo(results, null, compute);
 }
+
+/** The items by key, in their order. An item with several keys is in each of those groups. */
+export function groupBy<Item, Key>(items: Iterable<Item>, keysOf: (item: Item) => Key | Key[]): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items)
+    for (const key of new Set([keysOf(item)].flat() as Key[])) memo(groups, key, () => []).push(item);
+  return groups;
+}

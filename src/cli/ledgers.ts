@@ -1,7 +1,12 @@
-// How `status`, `rotate` and `state` find the state and an application in it.
+// How `status`, `rotate`, `restore` and `state` find the state, an application in it, and a field in its ledger.
 import { userStateDirectory } from '../config/environment.ts';
 import { PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
+import { parseFieldId } from '../stable/fields.ts';
+import type { Ledger } from '../stable/ledger/format.ts';
+import { listItems } from '../stable/ledger/inventory.ts';
+import { LedgerSession } from '../stable/ledger/session.ts';
+import { isCallField } from '../stable/ledger/slots.ts';
 import { openState } from '../state/open.ts';
 import type { Owner, StateStore } from '../state/store.ts';
 import { Tenant } from '../tenancy/tenant.ts';
@@ -49,4 +54,34 @@ export async function findOwner(state: StateStore, application: string, project:
     all.map((key) => key.application),
   )}Check --project, --config and --state-dir.`;
   throw new PurserError('absent', `nothing has been generated for the application ${application}`, next);
+}
+
+/** The ids of the fields that `NAME` or `NAME/KEY` stands for. A Secret often shares its name with a workload, and is what was meant. */
+export function fieldsNamed({ fields }: Ledger, target: string | undefined, namespace: string | undefined): string[] {
+  const ids = Object.keys(fields).filter((id) => {
+    const field = parseFieldId(id);
+    const isNamed = target === undefined || target === field.name || target === `${field.name}/${field.key}`;
+    return !isCallField(id) && isNamed && field.namespace === (namespace ?? field.namespace);
+  });
+  const secrets = target === undefined ? [] : ids.filter((id) => id.startsWith('Secret/'));
+  return secrets.length > 0 ? secrets : ids;
+}
+
+export function suggestField(ledger: Ledger, target = ''): string {
+  const names = listItems(ledger).map(({ name, key }) => `${name}/${key}`);
+  return `${suggestNearest(target, names)}See purser status ${ledger.application}.`;
+}
+
+/** Applies `change`, which returns the fields that it affects, again if a render was quicker. Returns the text to print. */
+export async function changeLedger(
+  state: StateStore,
+  owner: Owner,
+  change: (session: LedgerSession) => string[],
+): Promise<string> {
+  for (;;) {
+    const session = await LedgerSession.load(state, owner);
+    const changed = new Set(change(session));
+    session.forgetRenders();
+    if (await session.commit()) return [...changed].map((id) => `${id} changes at the next render\n`).join('');
+  }
 }

@@ -41,6 +41,13 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
   ['doctor', { summary: 'Find the set-up faults that fail without a word', load: () => import('./doctor.ts') }],
   ['migrate', { summary: 'Move Applications to the plugin or the gateway', load: () => import('./migrate.ts') }],
   ['rotate', { summary: 'Have generated values replaced at the next render', load: () => import('./rotate.ts') }],
+  [
+    'restore',
+    {
+      summary: 'Bring back a displaced generated value, or carry one over a rename',
+      load: () => import('./restore.ts'),
+    },
+  ],
   ['state', { summary: 'Back up, restore, move or delete generated values', load: () => import('./state.ts') }],
   ['consul', { summary: "Bootstrap Consul's ACLs, and keep its tokens in Secrets", load: () => import('./consul.ts') }],
 ]);

@@ -1,15 +1,20 @@
 import { PurserError } from '../errors/error.ts';
-import { suggestNearest } from '../errors/nearest.ts';
-import { parseFieldId } from '../stable/fields.ts';
-import { listItems, rotate } from '../stable/ledger/inventory.ts';
-import { LedgerSession } from '../stable/ledger/session.ts';
+import { rotate } from '../stable/ledger/inventory.ts';
 import { readArguments, usageError } from './command.ts';
-import { findOwner, STATE_FLAGS, STATE_FLAGS_HELP, stateOf } from './ledgers.ts';
+import {
+  changeLedger,
+  fieldsNamed,
+  findOwner,
+  STATE_FLAGS,
+  STATE_FLAGS_HELP,
+  stateOf,
+  suggestField,
+} from './ledgers.ts';
 
 export const help = `Usage: purser rotate APP [SECRET[/KEY]] [FLAGS]
 
-Forgets generated values, so that the next render (in Argo CD, a hard refresh) makes new ones. Without SECRET, all of
-the application's. A database does not learn of its new password by itself.
+Gives up generated values, so that the next render (in Argo CD, a hard refresh) makes new ones. Without SECRET, all of
+the application's. A database does not learn of its new password by itself. purser restore undoes it.
 
   -n, --namespace NAME  The Secret's namespace, where several have one of this name
       --discard-live    Let the next render overwrite a live SECRET/KEY that could not be adopted; needs --namespace
@@ -31,9 +36,9 @@ export async function run(args: string[]): Promise<string> {
     positionals: [application, target],
   } = readArguments(args, FLAGS, 2);
   if (!application) throw usageError('an application is required');
-  const [, name, key] = /^([^/]+)(?:\/(.+))?$/.exec(target ?? '') ?? [];
-  if (target !== undefined && name === undefined) throw usageError('the second argument is SECRET or SECRET/KEY');
-  if (flags['discard-live'] && !(key && flags.namespace))
+  if (target !== undefined && !/^[^/]+(\/.+)?$/.test(target))
+    throw usageError('the second argument is SECRET or SECRET/KEY');
+  if (flags['discard-live'] && !(target?.includes('/') && flags.namespace))
     throw usageError('--discard-live needs SECRET/KEY and --namespace');
 
   const state = await stateOf(flags);
@@ -41,31 +46,15 @@ export async function run(args: string[]): Promise<string> {
   const owner = flags['discard-live']
     ? { project: flags.project ?? 'default', application }
     : await findOwner(state, application, flags.project);
-  const matches = (field: ReturnType<typeof parseFieldId>): boolean =>
-    field.name === (name ?? field.name) &&
-    field.key === (key ?? field.key) &&
-    field.namespace === (flags.namespace ?? field.namespace);
-
-  for (;;) {
-    const session = await LedgerSession.load(state, owner);
-    const items = listItems(session.ledger);
-    // A Secret often shares its name with a workload, and is what was meant.
-    const onlySecrets = name !== undefined && items.some((item) => item.kind === 'Secret' && matches(item));
-    const changed = rotate(
-      session.ledger,
-      (id) => matches(parseFieldId(id)) && (!onlySecrets || id.startsWith('Secret/')),
-    );
+  return changeLedger(state, owner, (session) => {
+    const chosen = new Set(fieldsNamed(session.ledger, target, flags.namespace));
+    const changed = rotate(session.ledger, (id) => (target === undefined && !flags.namespace ? true : chosen.has(id)));
     if (flags['discard-live']) {
       changed.push(`Secret/${flags.namespace}/${target}`);
-      session.ledger.rotated = [...new Set([...session.ledger.rotated, ...changed])];
+      session.field(`Secret/${flags.namespace}/${target}`).isRotating = true;
     }
-    if (changed.length === 0) {
-      const next = `${suggestNearest(
-        target ?? '',
-        items.map((item) => `${item.name}/${item.key}`),
-      )}See purser status ${application}.`;
-      throw new PurserError('absent', `no generated value lands in ${target ?? 'this application'}`, next);
-    }
-    if (await session.commit()) return [...new Set(changed)].map((id) => `${id} changes at the next render\n`).join('');
-  }
+    if (changed.length > 0) return changed;
+    const message = `no generated value lands in ${target ?? 'this application'}`;
+    throw new PurserError('absent', message, suggestField(session.ledger, target));
+  });
 }

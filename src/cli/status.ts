@@ -15,7 +15,7 @@ import { operatorOf, STATE_FLAGS, STATE_FLAGS_HELP } from './ledgers.ts';
 export const help = `Usage: purser status [APP] [FLAGS]
 
 For an application, or for all: what it reads, when each reference last changed and whether that is deployed; and its
-generated values, by the Secret and key they land in. Never shows a value.
+generated values, by the Secret and key they land in, with the clusters in which they are deployed. Never shows a value.
 
   -o, --output table|json
 ${STATE_FLAGS_HELP}
@@ -56,7 +56,10 @@ export async function run(args: string[]): Promise<string> {
   const tables = [
     references.length > 0 && table([['PROJECT', 'APP', 'REFERENCE', 'CHANGED', 'STATE'], ...references]),
     (generated.length > 0 || references.length === 0) &&
-      table([['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'MADE BY', 'AGE', 'EXPIRES'], ...generated]),
+      table([
+        ['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'MADE BY', 'AGE', 'EXPIRES', 'DEPLOYED'],
+        ...generated,
+      ]),
   ];
   return tables.filter(Boolean).join('\n');
 }
@@ -118,8 +121,19 @@ function referenceCells({ reference, changedAt, state, unwatched }: ReferenceSta
   ];
 }
 
-function generatedCells({ namespace, kind, name, key, madeBy, createdAt, expiresAt }: Item): string[] {
-  return [namespace || '-', kind, `${name}/${key}`, madeBy, ageOf(createdAt), expiresAt?.slice(0, 10) ?? '-'];
+function generatedCells({
+  namespace,
+  kind,
+  name,
+  key,
+  madeBy,
+  createdAt,
+  expiresAt,
+  deployedIn,
+  state,
+}: Item): string[] {
+  const where = state === 'deployed' ? deployedIn.join(',') : `(${state})`;
+  return [namespace || '-', kind, `${name}/${key}`, madeBy, ageOf(createdAt), expiresAt?.slice(0, 10) ?? '-', where];
 }
 
 function ageOf(time: string): string {

@@ -85,13 +85,18 @@ async function renderAndStore(
     return session;
   });
   const openGenerated = once(async () => {
-    generated = new (await import('../stable/generated.ts')).GeneratedStore(await ledger());
+    generated = new (await import('../stable/generated.ts')).GeneratedStore(await ledger(), tenant);
     return generated;
   });
   const pass: Pass = { tenant, repository, dialect, ledger, notify, resolver: new Resolver(stores, openGenerated) };
 
   let manifests = await produce(source, pass);
-  if (generated) manifests = await generated.settle(manifests, () => produce(source, pass), tenant, notify);
+  if (generated) {
+    const { live } = generated;
+    const again = (isTrial: boolean): Promise<Manifest[]> =>
+      produce(source, isTrial ? { ...pass, notify: () => undefined } : pass);
+    manifests = await generated.settle(manifests, again, notify).finally(() => pass.resolver.noteLookups(live.answers));
+  }
   await applyRestartPolicy(manifests, tenant);
   if (session && !(await session.commit())) return undefined;
   return { manifests, notices: [...notices], ledger: session?.ledger };

@@ -3,49 +3,12 @@ import { PurserError } from '../errors/error.ts';
 import { encodeBase64 } from '../yaml/text.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import type { ChartFile } from './chart.ts';
-import type { Result } from './ledger/format.ts';
+import type { Answer, Call, Oracle, Question } from './keep/draws.ts';
 import type { PlacedSite, RewrittenChart } from './template/chart.ts';
-import { type Nature, natureOf } from './template/functions.ts';
+import { natureOf } from './template/functions.ts';
 
-export type Drawn = Result['value'];
-
-/** One call of an impure function. All but `site`, `args` and `value` are known only in a traced run. */
-export interface Call {
-  site: PlacedSite;
-  nature: Nature;
-  /** A hash of the arguments. */
-  args: string;
-  /** For `randInt`, its arguments. */
-  bounds: string[];
-  /** The includes that led here, outermost first. */
-  chain: PlacedSite[];
-  /** The template file that it all started from. */
-  file: ChartFile | undefined;
-  /** The chart that is running. It differs between two aliases of one subchart. */
-  scope: string;
-  /** Names the entries of the loops around the call. */
-  entry: string;
-  /** All that those entries hold, for when their names do not tell them apart. */
-  entryContent: string;
-  /** The same for this call in every run of this chart, also when a guard has skipped others. */
-  key: string;
-  /** Like `key`, but it also outlasts changes to other parts of the chart. */
-  lastingName: string;
-  /** Counts the includes so far, so that two calls with none between them can be told. */
-  epoch: number;
-  value: Drawn;
-}
-
-export type Question = Omit<Call, 'value'>;
-
-export interface Oracle {
-  /** The value for a call, or undefined to have Helm make one. */
-  recall(call: Question): Drawn | undefined;
-  /** Takes the value that Helm made. */
-  remember(call: Question, value: Drawn): void;
-}
-
-const MAX_CALLS = 50_000;
+/** Each call is a request from Helm, and a first render makes it several times. */
+const MAX_CALLS = 5000;
 const MAX_VALUE_LENGTH = 256 * 1024;
 
 export class CallTracker {
@@ -59,16 +22,20 @@ export class CallTracker {
   constructor(
     private readonly chart: RewrittenChart,
     private readonly oracle: Oracle,
+    /** The time of the render. */
+    private readonly now: string,
+    /** The revision that the values of a `fresh` template follow; undefined for any other. */
+    private readonly revisionOf: (file: ChartFile | undefined) => string | undefined,
   ) {}
 
   /** The chart itself can send these too, so nothing is taken on trust. */
-  answer(message: Value | undefined): ValueMap {
+  async answer(message: Value | undefined): Promise<ValueMap> {
     const site = this.chart.sites.get(textAt(message, 'site') ?? '');
     const miss = this.#openMiss;
     this.#openMiss = undefined;
     const op = textAt(message, 'op');
-    if (!site || (op === 'report') !== (miss?.site === site)) throw misuse();
-    if (op === 'report') return this.#report(miss as Question, valueAt(message, 'value'));
+    if (!site || (op === 'report') !== (miss?.origin.site === site.id)) throw misuse();
+    if (op === 'report') return this.#report(miss as Question, checked(miss as Question, valueAt(message, 'value')));
     if (op === 'sort') {
       this.sorted.add(site);
       return {};
@@ -96,7 +63,7 @@ export class CallTracker {
     if (depth >= 0) this.#frames.length = depth;
   }
 
-  #draw(site: PlacedSite, message: Value | undefined): ValueMap {
+  async #draw(site: PlacedSite, message: Value | undefined): Promise<ValueMap> {
     if (this.calls.length >= MAX_CALLS) {
       throw new PurserError(
         'limit',
@@ -108,30 +75,35 @@ export class CallTracker {
     this.#frames.pop();
     const scope = frames.find((frame) => frame.scope)?.scope ?? '';
     const entries = frames.flatMap((frame) => frame.entries).map((both) => both.split(':'));
-    const [entry = '', entryContent = ''] = [0, 1].map((part) => entries.map((each) => each[part]).join(''));
+    const [entry = '', entryContent = ''] = [0, 1].map((part) => entries.map((each) => each[part] ?? '').join(''));
     const sites = frames.map((frame) => frame.site);
     const file = sites[0]?.file;
-    const key = this.#numbered(scope, entry, ...sites.map(({ id }) => id));
-    const lastingName = this.#numbered(scope, entry, file?.name ?? '', ...sites.map(({ source }) => source));
 
-    const call = {
-      site,
+    const call: Question = {
+      key: this.#numbered(scope, entry, ...sites.map(({ id }) => id)),
+      lastingName: this.#numbered(scope, entry, file?.name ?? '', ...sites.map(({ source }) => source)),
+      madeBy: site.name,
       nature: natureOf(site.name),
-      args: textAt(message, 'args') ?? '',
-      bounds: listAt(message, 'bounds')
-        .map(String)
-        .filter((bound) => /^-?\d+$/.test(bound)),
-      entryContent,
-      chain: sites.slice(0, -1),
-      file,
-      scope,
-      entry,
-      key,
-      lastingName,
-      epoch: this.#epoch,
+      parameters: textAt(message, 'parameters') ?? '',
+      args: listAt(message, 'args'),
+      origin: {
+        site: site.id,
+        chain: sites.slice(0, -1).map(({ id }) => id),
+        source: sites.map(({ source }) => source).join('\n'),
+        templates: [...new Set(sites.flatMap((each) => each.file?.content ?? []))],
+        scope,
+        isInLoop: entries.length > 0,
+        entry,
+        entryContent,
+        epoch: this.#epoch,
+        revision: this.revisionOf(file),
+      },
     };
-    const value = this.oracle.recall(call);
-    if (value !== undefined) return this.#settle(call, value);
+    const fresh = call.nature === 'time' ? this.now : valueAt(message, 'fresh');
+    if (fresh !== undefined) call.fresh = checked(call, fresh);
+    const value = await this.oracle.recall(call);
+    if (value !== undefined) return this.#settle({ ...call, value });
+    if (call.fresh !== undefined) return this.#report(call, call.fresh);
     this.#openMiss = call;
     return {};
   }
@@ -144,26 +116,30 @@ export class CallTracker {
     return `${name}\n${count}`;
   }
 
-  #report(call: Question, value: Value | undefined): ValueMap {
-    const [Cert, Key] = [textAt(value, 'Cert'), textAt(value, 'Key')];
-    const drawn = call.nature === 'certificate' ? Cert && Key && { Cert, Key } : value;
-    const isValid = call.nature === 'certificate' ? Boolean(drawn) : typeof drawn === 'string';
-    if (!isValid || (call.nature === 'number' && !/^-?\d+$/.test(String(drawn)))) throw misuse();
-    if (JSON.stringify(drawn).length > MAX_VALUE_LENGTH) {
-      throw new PurserError(
-        'limit',
-        `${call.site.name} makes a value larger than ${MAX_VALUE_LENGTH / 1024} KiB`,
-        'Supply the value instead.',
-      );
-    }
-    this.oracle.remember(call, drawn as Drawn);
-    return this.#settle(call, drawn as Drawn);
+  #report(question: Question, value: Answer): ValueMap {
+    const call = { ...question, fresh: value, value };
+    this.oracle.remember?.(call);
+    return this.#settle(call);
   }
 
-  #settle(call: Question, value: Drawn): ValueMap {
-    this.calls.push({ ...call, value });
-    return { value };
+  #settle(call: Call): ValueMap {
+    this.calls.push(call);
+    return { value: call.value };
   }
+}
+
+/** A value that Helm says it has made. */
+function checked({ nature, madeBy }: Question, value: Value | undefined): Answer {
+  const [Cert, Key] = [textAt(value, 'Cert'), textAt(value, 'Key')];
+  const made = nature === 'certificate' ? Cert && Key && { Cert, Key } : value;
+  const isValid = nature === 'certificate' ? Boolean(made) : typeof made === 'string';
+  if (!isValid || (nature === 'number' && !/^-?\d+$/.test(String(made)))) throw misuse();
+  if (JSON.stringify(made).length <= MAX_VALUE_LENGTH) return made as Answer;
+  throw new PurserError(
+    'limit',
+    `${madeBy} makes a value larger than ${MAX_VALUE_LENGTH / 1024} KiB`,
+    'Supply the value instead.',
+  );
 }
 
 function misuse(): PurserError {

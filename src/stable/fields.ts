@@ -1,8 +1,10 @@
 // Rendered objects as a flat list of fields, each with a name that stays the same from one render to the next.
 import { isCoreKind, type Manifest } from '../manifests/manifest.ts';
 import { isSecret, secretContent } from '../manifests/secret.ts';
+import { setField } from '../references/fields.ts';
+import { formatJson, parseJson } from '../yaml/json.ts';
 import { encodeBase64, utf8Text } from '../yaml/text.ts';
-import { formatPath, isMap, mapAt, type Path, textAt, type Value, type ValueMap } from '../yaml/value.ts';
+import { formatPath, isMap, mapAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 
 const BINARY = '\0base64:';
 
@@ -56,22 +58,22 @@ export function fieldsOfManifest(manifest: Manifest, defaultNamespace: string): 
   });
 }
 
-export function secretFields(manifests: readonly Manifest[], defaultNamespace: string): OutputField[] {
-  const candidates = manifests.filter((manifest) => manifest.mayHold('Secret'));
-  return candidates
-    .flatMap((manifest) => fieldsOfManifest(manifest, defaultNamespace))
-    .filter(({ holder }) => holder === 'Secret');
-}
+export type BareField = Pick<OutputField, 'key' | 'path' | 'holder' | 'value'>;
 
-type BareField = Pick<OutputField, 'key' | 'path' | 'holder' | 'value'>;
-
-export function fieldsOfObject(object: ValueMap): BareField[] {
+/**
+ * With `joinsLists`, a list whose items have no names is one field, as JSON. A position in it would be no name, since
+ * it shifts when an item is put before it.
+ */
+export function fieldsOfObject(object: ValueMap, joinsLists = false): BareField[] {
   const fields: BareField[] = [];
   const visit = (node: Value, path: Path, named: Path): void => {
     if (isMap(node)) for (const [key, child] of Object.entries(node)) visit(child, [...path, key], [...named, key]);
-    else if (Array.isArray(node))
-      for (const [index, item] of node.entries()) visit(item, [...path, index], [...named, itemName(node, index)]);
-    else fields.push({ key: `.${formatPath(named)}`, path, value: String(node ?? '') });
+    else if (Array.isArray(node)) {
+      const names = itemNames(node);
+      if (joinsLists && !names) fields.push({ key: `.${formatPath(named)}`, path, value: formatJson(node) });
+      else
+        for (const [index, item] of node.entries()) visit(item, [...path, index], [...named, names?.[index] ?? index]);
+    } else fields.push({ key: `.${formatPath(named)}`, path, value: String(node ?? '') });
   };
 
   const holder = isSecret(object) ? 'Secret' : isCoreKind(object, 'ConfigMap') ? 'ConfigMap' : undefined;
@@ -94,12 +96,31 @@ export function isBinary(value: string): boolean {
   return value.startsWith(BINARY);
 }
 
-/** An item keeps its identity when another is put before it, if it has a name that no other item has. */
-function itemName(list: Value[], index: number): string | number {
+/** The field that holds an object's name. */
+export const NAME_KEY = '.metadata.name';
+
+export function holdsData({ apiVersion, kind }: ObjectName): boolean {
+  return apiVersion === 'v1' && (kind === 'Secret' || kind === 'ConfigMap');
+}
+
+/** For messages. */
+export function describeField(id: string): string {
+  const { kind, namespace, name, key } = parseFieldId(id);
+  return `the ${key.startsWith('.') ? 'field' : 'key'} ${key} of ${kind} ${namespace}/${name}`;
+}
+
+/** Gives a field another value. A `Manifest` that holds the object must then be marked as edited. */
+export function writeField(object: ValueMap, { path, holder }: BareField, value: string): void {
+  const isEncoded = holder === 'Secret' && path[0] === 'data';
+  const isText = holder !== undefined || typeof valueAt(object, ...path) === 'string';
+  setField(object, path, isEncoded ? encodeBase64(bytesOf(value)) : isText ? value : (parseJson(value) ?? value));
+}
+
+/** The names of a list's items, if each has one that no other has. */
+function itemNames(list: Value[]): string[] | undefined {
   for (const key of ['name', 'username', 'user']) {
-    const name = textAt(list[index], key);
-    if (name !== undefined && list.every((item, at) => at === index || textAt(item, key) !== name))
-      return `${key}=${name}`;
+    const names = new Set(list.flatMap((item) => textAt(item, key) ?? []));
+    if (names.size === list.length) return [...names].map((name) => `${key}=${name}`);
   }
-  return index;
+  return undefined;
 }

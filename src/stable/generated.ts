@@ -1,15 +1,24 @@
-import { randomInt } from 'node:crypto';
-import { memo } from '../async/memo.ts';
+// `ref+generated://NAME`: a value that is made once for an application. Each name is a call, and keep/ does the rest.
+import { randomBytes } from 'node:crypto';
+import { groupBy, memo, once } from '../async/memo.ts';
+import { PurserError } from '../errors/error.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { type Address, invalidReference } from '../references/reference.ts';
 import type { Found, Store } from '../stores/store.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
-import { fieldId, fieldsOfManifest, type OutputField, secretFields } from './fields.ts';
-import { Adoption } from './generated-adoption.ts';
-import { Landings } from './generated-landings.ts';
+import type { Context } from './keep/context.ts';
+import type { Call, Oracle, Question, Trial } from './keep/draws.ts';
+import { Keeper } from './keep/keeper.ts';
+import { byRecency } from './keep/observe.ts';
+import { planOf, recognise, storePlan } from './keep/plans.ts';
+import { record } from './keep/record.ts';
+import { trace } from './keep/trace.ts';
+import type { Plan } from './ledger/format.ts';
+import { prune } from './ledger/prune.ts';
 import type { LedgerSession } from './ledger/session.ts';
+import { isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
 import { LiveCluster } from './live.ts';
-import { findValue } from './recover.ts';
+import { Output } from './output.ts';
 
 const DIGITS = '0123456789';
 const LETTERS = 'abcdefghijklmnopqrstuvwxyz';
@@ -18,138 +27,186 @@ const CHARSETS = new Map([
   ['hex', `${DIGITS}abcdef`],
 ]);
 const MAX_LENGTH = 4096;
+const MAX_NAMES = 5000;
 
-type RenderFields = () => Promise<OutputField[]>;
-
-/** `ref+generated://NAME`: a value that is made once for an application, and kept in its ledger. */
 export class GeneratedStore implements Store {
   readonly parameters = ['length', 'charset'];
   readonly hasVersions = false;
-  /** How each value that this render uses is to be made. */
-  readonly #recipes = new Map<string, { length: number; alphabet: string }>();
-  readonly #newNames = new Set<string>();
+  readonly live: LiveCluster;
+  /** The calls of the pass under way, by name. */
+  #calls = new Map<string, Promise<Call>>();
+  #oracle: Oracle = { recall: (call) => this.#likely(call) };
+  /** The parameters that each name has been given. */
+  readonly #forms = new Map<string, { length: string; charset: string }>();
+  readonly #slots = once(() => {
+    const { ledger } = this.session;
+    const slots = Object.values(ledger.fields).flatMap((field) =>
+      field.slots.filter((slot) => !isRetired(slot, ledger)),
+    );
+    return groupBy(slots.sort(byRecency), (slot) => valuesOf(slot, ledger).map(({ madeBy }) => madeBy));
+  });
 
-  constructor(private readonly session: LedgerSession) {}
+  constructor(
+    private readonly session: LedgerSession,
+    private readonly tenant: Tenant,
+  ) {
+    this.live = new LiveCluster(tenant);
+  }
 
   async read({ path: name, parameters }: Address): Promise<Found> {
     const { length = '32', charset = 'alnum' } = parameters;
-    const alphabet = CHARSETS.get(charset);
     if (!/^[a-z0-9][\w./-]{0,199}$/i.test(name))
       throw invalidReference(
         'this is not a valid name for a generated value',
         'Use letters, digits, "-", "_", "." and "/".',
       );
-    if (!alphabet) throw invalidReference(`unknown charset "${charset}"`, 'Write charset=alnum or charset=hex.');
+    if (!CHARSETS.has(charset))
+      throw invalidReference(`unknown charset "${charset}"`, 'Write charset=alnum or charset=hex.');
     if (!/^[1-9]\d*$/.test(length) || Number(length) > MAX_LENGTH)
       throw invalidReference(`length must be from 1 to ${MAX_LENGTH}`, 'Correct it.');
+    if (!this.#calls.has(name) && this.#calls.size >= MAX_NAMES)
+      throw new PurserError(
+        'limit',
+        `the source has more than ${MAX_NAMES} generated values`,
+        'Split the application.',
+      );
 
-    const recipe = { length: Number(length), alphabet };
-    const earlier = memo(this.#recipes, name, () => recipe);
-    const disagrees = earlier.length !== recipe.length || earlier.alphabet !== alphabet;
-    // A later mention without parameters takes the value as it is.
-    if (disagrees && this.#newNames.has(name) && Object.keys(parameters).length > 0) {
+    // A mention without parameters takes the value as it is.
+    const earlier =
+      Object.keys(parameters).length > 0 ? memo(this.#forms, name, () => ({ length, charset })) : undefined;
+    const isInUse = (): boolean => this.#slots().get(`ref+generated://${name}`)?.some(mayHaveBeenDeployed) === true;
+    if (earlier && (earlier.length !== length || earlier.charset !== charset) && !isInUse()) {
       throw invalidReference(
         `the generated value ${name} is asked for in two forms`,
         'Give every mention the same length and charset.',
       );
     }
-    if (!Object.hasOwn(this.session.ledger.generated, name)) {
-      this.#newNames.add(name);
-      this.#draw(name);
-    }
-    return { content: this.#valueOf(name), isSecret: true };
+    return { content: String((await memo(this.#calls, name, () => this.#call(name))).value), isSecret: true };
   }
 
   /**
-   * Compares each place where a value lands for the first time with the cluster. A value that has landed nowhere yet
-   * gives way to the live one; any other difference stops the render. Returns the final manifests.
+   * Compares the values of a first pass with the cluster and the ledger, and returns the final manifests. `again` makes
+   * another pass; after a trial, nothing that it has said or stored counts.
    */
   async settle(
     first: Manifest[],
-    renderAgain: () => Promise<Manifest[]>,
-    tenant: Tenant,
-    notify: (text: string) => void,
+    again: (isTrial: boolean) => Promise<Manifest[]>,
+    notify: Context['notify'],
   ): Promise<Manifest[]> {
-    const namespace = tenant.application.namespace ?? 'default';
-    const fieldsOf = (manifests: Manifest[]): OutputField[] =>
-      manifests.flatMap((manifest) => fieldsOfManifest(manifest, namespace));
-    const cluster = new LiveCluster(tenant, notify);
-    const landings = new Landings(this.session, secretFields(first, namespace), cluster.isInReach);
-    const names = [...this.#recipes.keys()].filter((name) => landings.mayBeNew(name, () => fieldsOf(first)));
-    if (names.length === 0) return first;
-
-    const pending = await this.#newLandings(names, fieldsOf(first), landings, async () =>
-      fieldsOf(await renderAgain()),
+    const { session, tenant, live } = this;
+    const passWith = async (oracle: Oracle, isTrial: boolean): Promise<Trial> => {
+      [this.#calls, this.#oracle] = [new Map(), oracle];
+      return this.#trialOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
+    };
+    let base = await this.#trialOf(first);
+    const plans = session.ledger.plans.filter(({ chart }) => chart === '');
+    let traced = plans.reduce<ReturnType<typeof recognise>>(
+      (found, plan) => found ?? recognise(base, plan, session, () => false),
+      undefined,
     );
-    const fields = [...new Set([...pending.values()].flat())];
-    const valuesOf = (chosen: string[]): Map<string, string> =>
-      new Map(chosen.map((name) => [name, this.#valueOf(name)]));
-    const adoption = new Adoption(
-      valuesOf(names.filter((name) => !landings.hasLanded(name))),
-      valuesOf(names.filter((name) => landings.hasLanded(name))),
-      await this.#liveValues(fields, cluster),
-    );
-    const adopted = [...adoption.adopted].filter(([name, { value }]) => value !== this.#valueOf(name));
-    for (const [name, { value, field }] of adopted) {
-      landings.entryOf(name).value = value;
-      notify(`adopted the live value of ${field.owner.name}/${field.key} for ref+generated://${name}`);
+    if (!traced) {
+      // An adopted value may be anything, and so be hard to find in the output.
+      if (base.calls.some(({ value, fresh }) => value !== fresh && !/^\w{8,}$/.test(String(value))))
+        base = await passWith({ recall: () => undefined }, false);
+      traced = await trace(base, (oracle) => this.#inTurn(() => passWith(oracle, true)));
     }
-    const manifests = adopted.length > 0 ? await renderAgain() : first;
 
-    const { ledger } = this.session;
-    adoption.refuseLosses(fieldsOf(manifests), ledger);
-    for (const [name, own] of pending) landings.note(name, own);
-    ledger.rotated = ledger.rotated.filter((id) => !fields.some((field) => fieldId(field) === id));
-    return manifests;
-  }
-
-  /** Where each value newly lands. A hash of it counts, so that rotating the value frees the hash as well. */
-  async #newLandings(
-    names: string[],
-    fields: OutputField[],
-    landings: Landings,
-    render: RenderFields,
-  ): Promise<Map<string, OutputField[]>> {
-    const shows = (field: OutputField, name: string): boolean => Boolean(findValue(field.value, this.#valueOf(name)));
-    const showsAny = (field: OutputField): boolean => names.some((name) => shows(field, name));
-    // Outside a Secret, what merely follows a value is a checksum, and is meant to change.
-    const candidates = fields.filter((field) => field.holder === 'Secret' || showsAny(field));
-    const affected = await this.#following(names, candidates, render);
-    const found = new Map<string, OutputField[]>();
-    for (const name of names) {
-      const unknown = affected.filter((field) => landings.isNew(name, field));
-      const opaque = unknown.filter((field) => !showsAny(field));
-      const hashes = opaque.length === 0 || names.length === 1 ? opaque : await this.#following([name], opaque, render);
-      found.set(name, [...unknown.filter((field) => shows(field, name)), ...hashes]);
-    }
-    return found;
-  }
-
-  /** Those of `fields` that change when `names` are drawn anew. */
-  async #following(names: string[], fields: OutputField[], render: RenderFields): Promise<OutputField[]> {
-    const other = await this.session.trial(() => {
-      for (const name of names) this.#draw(name);
-      return render();
+    const keeper = await Keeper.open(traced, base, {
+      session,
+      live,
+      tenant,
+      notify,
+      chart: '',
+      release: '',
+      supplied: '',
     });
-    const otherValues = new Map(other.map((field) => [fieldId(field), field.value]));
-    return fields.filter((field) => otherValues.get(fieldId(field)) !== field.value);
+    const run = await keeper.apply(base, (oracle) => passWith(oracle, false));
+    keeper.verify(run.output);
+    await record(keeper, run.output);
+    const plan: Plan = {
+      chart: '',
+      templates: '',
+      ...planOf(keeper, run),
+      ownObjects: [],
+      foreignObjects: [],
+      renders: [],
+    };
+    prune(session.ledger, storePlan(plan, session));
+    return run.output.manifests;
   }
 
-  async #liveValues(fields: OutputField[], cluster: LiveCluster): Promise<Map<OutputField, string>> {
-    const guarded = fields.filter((field) => !this.session.ledger.rotated.includes(fieldId(field)));
-    const values = await Promise.all(guarded.map((field) => cluster.valueOf(field)));
-    return new Map(guarded.flatMap((field, index) => (values[index] === undefined ? [] : [[field, values[index]]])));
+  #turn: Promise<unknown> = Promise.resolve();
+
+  /** Passes share this store and the ledger, so they cannot overlap. */
+  #inTurn<Result>(action: () => Promise<Result>): Promise<Result> {
+    const result = this.#turn.then(action);
+    this.#turn = result;
+    return result;
   }
 
-  #draw(name: string): void {
-    const { length, alphabet } = this.#recipes.get(name) as { length: number; alphabet: string };
-    const before = Object.hasOwn(this.session.ledger.generated, name) ? this.#valueOf(name) : undefined;
-    let value = before;
-    while (value === before) value = Array.from({ length }, () => alphabet[randomInt(alphabet.length)]).join('');
-    this.session.ledger.generated[name] = { value: value as string, createdAt: new Date().toISOString(), landings: [] };
+  /** A mention with parameters may have come after one without, so the calls are completed only now. */
+  async #trialOf(manifests: Manifest[]): Promise<Trial> {
+    const calls = await Promise.all(
+      [...this.#calls].map(async ([name, pending]) => {
+        const call = await pending;
+        return call.args.length === 0 && this.#forms.has(name) ? { ...this.#question(name), value: call.value } : call;
+      }),
+    );
+    calls.sort((a, b) => (a.key < b.key ? -1 : 1));
+    return { output: new Output(manifests, this.tenant.application.namespace ?? 'default'), calls };
   }
 
-  #valueOf(name: string): string {
-    return this.session.ledger.generated[name]?.value ?? '';
+  async #call(name: string): Promise<Call> {
+    const question = this.#question(name);
+    const known = await this.#oracle.recall(question);
+    const call = { ...question, value: known ?? (question.fresh as string) };
+    if (known === undefined) this.#oracle.remember?.(call);
+    return call;
   }
+
+  #question(name: string): Question {
+    const form = this.#forms.get(name);
+    const { length = '32', charset = 'alnum' } = form ?? {};
+    const madeBy = `ref+generated://${name}`;
+    return {
+      key: name,
+      lastingName: name,
+      madeBy,
+      nature: 'text',
+      parameters: `${length} ${charset}`,
+      args: form ? [length, charset] : [],
+      fresh: randomText(Number(length), CHARSETS.get(charset) as string),
+      origin: {
+        site: name,
+        chain: [],
+        source: '',
+        templates: [],
+        scope: '',
+        isInLoop: false,
+        entry: '',
+        entryContent: '',
+        epoch: 0,
+      },
+    };
+  }
+
+  /** The value that the first pass tries. If it is the one that is then chosen, there is no second. */
+  #likely({ madeBy, parameters }: Question): string | undefined {
+    const { ledger } = this.session;
+    const wanted = this.session.fingerprint(madeBy, parameters);
+    for (const slot of this.#slots().get(madeBy) ?? []) {
+      const value = valuesOf(slot, ledger).find((each) => each.madeBy === madeBy);
+      if (mayHaveBeenDeployed(slot) || value?.parameters === wanted) return String(value?.content);
+    }
+    return undefined;
+  }
+}
+
+/** Bytes beyond the last whole multiple of the alphabet are left out, since they would favour its first letters. */
+function randomText(length: number, alphabet: string): string {
+  let text = '';
+  while (text.length < length)
+    for (const byte of randomBytes(length - text.length))
+      if (byte < 256 - (256 % alphabet.length)) text += alphabet[byte % alphabet.length];
+  return text;
 }

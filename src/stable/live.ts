@@ -1,20 +1,29 @@
 import { memo } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
 import { pathOf } from '../kubernetes/resources.ts';
-import type { Owner } from '../state/store.ts';
+import { holdsMarker } from '../references/markers.ts';
 import { isProtectedSecret, protectedSecret } from '../tenancy/policy.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type ValueMap } from '../yaml/value.ts';
-import { fieldsOfObject, type ObjectName, type OutputField, objectId } from './fields.ts';
+import { fieldsOfObject, type ObjectName, objectId } from './fields.ts';
 
-/** The application's destination cluster, read as its project. */
+/** What a look at one object gave. */
+export type Sight =
+  /** Without `object`, it is absent. `texts` are its fields that are not empty, by key. */
+  | { state: 'seen'; object?: ValueMap; texts: ReadonlyMap<string, string> }
+  | { state: 'not-looked' }
+  | { state: 'failed'; error: PurserError };
+
+/** The application's destination cluster, read as its project. Each object is read once. */
 export class LiveCluster {
+  /** What the cluster was asked and has answered, so that `purser watch` can notice when that changes. */
+  readonly answers: { name: ObjectName; answer: ValueMap | undefined }[] = [];
+  /** The objects that `look` has been asked for. */
+  readonly looked: ObjectName[] = [];
   readonly #objects = new Map<string, Promise<ValueMap | undefined>>();
+  readonly #sights = new Map<string, Promise<Sight>>();
 
-  constructor(
-    private readonly tenant: Tenant,
-    private readonly notify: (text: string) => void,
-  ) {}
+  constructor(private readonly tenant: Tenant) {}
 
   /** False for a person who has not passed `--live`. */
   get isInReach(): boolean {
@@ -22,9 +31,21 @@ export class LiveCluster {
     return caller !== 'person' || isLive === true;
   }
 
+  /** Undefined if the cluster is not in reach, or it is not known which one it is. */
+  async name(): Promise<string | undefined> {
+    if (!this.isInReach) return undefined;
+    return this.tenant
+      .clusterName('destination')
+      .catch((error) => (error instanceof PurserError ? undefined : Promise.reject(error)));
+  }
+
   /** An object, or with an empty name a list. Undefined means absent, and never a denial or an outage. */
   get(name: ObjectName): Promise<ValueMap | undefined> {
-    return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, () => this.#read(name));
+    return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, async () => {
+      const answer = await this.#read(name);
+      this.answers.push({ name, answer });
+      return answer;
+    });
   }
 
   /** The discovery document of an API group's version. */
@@ -35,27 +56,20 @@ export class LiveCluster {
     });
   }
 
-  /** What `field` holds in the cluster now, for adoption. Undefined if it holds nothing, or need not be checked. */
-  async valueOf({ owner, key, holder }: Pick<OutputField, 'owner' | 'key' | 'holder'>): Promise<string | undefined> {
-    if (!this.isInReach) {
-      if (holder === 'Secret')
-        this.notify(
-          'new values were generated without a look at the cluster; with --live, values that are live are kept',
-        );
-      return undefined;
-    }
-    try {
-      const object = owner.name === '' ? undefined : await this.get(owner);
-      return (object && fieldsOfObject(object).find((field) => field.key === key)?.value) || undefined;
-    } catch (error) {
-      if (!(error instanceof PurserError)) throw error;
-      const problem = `cannot check whether ${owner.kind} ${owner.namespace}/${owner.name} is live: ${error.message}`;
-      // A project need not be able to read every kind that it deploys. Its Secrets, and an outage, are another matter.
-      if (this.tenant.options.newInstall || (holder !== 'Secret' && error.code === 'denied'))
-        return void this.notify(problem);
-      const next = `${error.next}\n  Or, if the application has never been deployed, set the option newInstall.`;
-      throw new PurserError(error.code, `nothing new is generated, since Purser ${problem}`, next);
-    }
+  /** Like `get`, for a caller that can sometimes do without an answer. */
+  look(name: ObjectName): Promise<Sight> {
+    return memo(this.#sights, `${name.apiVersion}/${objectId(name)}`, async (): Promise<Sight> => {
+      if (!this.isInReach || name.name === '') return { state: 'not-looked' };
+      this.looked.push(name);
+      try {
+        const object = await this.get(name);
+        const fields = object ? fieldsOfObject(object, true).filter(({ value }) => value !== '') : [];
+        return { state: 'seen', object, texts: new Map(fields.map(({ key, value }) => [key, value])) };
+      } catch (error) {
+        if (error instanceof PurserError) return { state: 'failed', error };
+        throw error;
+      }
+    });
   }
 
   async #read({ apiVersion, kind, namespace, name }: ObjectName): Promise<ValueMap | undefined> {
@@ -80,12 +94,7 @@ export class LiveCluster {
   }
 }
 
-export function cannotAdopt(id: string, { project, application }: Owner, reason: string): PurserError {
-  const [kind, namespace, name, ...key] = id.split('/');
-  return new PurserError(
-    'adoption',
-    `the key ${key.join('/')} of ${kind} ${namespace}/${name} holds a value that would be overwritten: ${reason}`,
-    'Keep it by supplying it (as a value, or a reference), or by restoring the state (purser state import). ' +
-      `To replace it, with the same --config or --state-dir: purser rotate ${application} --project ${project} ${name}/${key.join('/')} --discard-live --namespace ${namespace}`,
-  );
+/** Whether a live text is a reference, a stand-in or sealed data: what a sync leaves behind when it bypasses Purser. */
+export function isLeftover(text: string): boolean {
+  return holdsMarker(text) || /purser-sealed:\d|^<[\w./-]+(?: *\|[^<>]+)?>$/.test(text);
 }

@@ -3,7 +3,7 @@ import { PurserError } from '../errors/error.ts';
 import { mayHaveSecrets } from '../tenancy/application.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { listAt, textAt, type Value, type ValueMap } from '../yaml/value.ts';
-import { nameOf, type ObjectName, objectId } from './fields.ts';
+import { holdsData, nameOf, type ObjectName, objectId } from './fields.ts';
 import type { LiveCluster } from './live.ts';
 import type { ApiResource } from './server/routes.ts';
 
@@ -30,59 +30,65 @@ const CORE_RESOURCES: ApiResource[] = [
   { kind: 'Endpoints', name: 'endpoints', namespaced: true },
 ];
 
-/** The chart's own objects by id, each with what `lookup` is to find: a stand-in, or nothing. */
-export type View = ReadonlyMap<string, ValueMap | undefined>;
+/** Which objects a run takes for the chart's own, and what it shows of them. */
+export interface View {
+  own: ReadonlySet<string>;
+  /** Whether a further live object is to be taken for one. */
+  mayBeOwn?: (id: string, live: ValueMap, isListed: boolean) => boolean;
+  /** Without this they are all absent, as at the first install. */
+  show?: (name: ObjectName) => Promise<ValueMap | undefined>;
+}
 
 /** The lookups of one run. */
 export class Lookups {
-  /** The ids of the objects that the chart asked for by name. */
-  readonly asked = new Set<string>();
-  /** The live objects that it was shown, by id. */
+  /** The own objects that the chart asked for by name, and those that a list would have held. */
+  readonly ownAsked = new Map<string, ObjectName>();
+  readonly ownListed = new Map<string, ObjectName>();
+  /** The other objects that it asked for by name. */
+  readonly othersAsked = new Map<string, ObjectName>();
+  /** The other objects that it was shown. */
   readonly shown = new Map<string, ValueMap>();
-  /** What the destination cluster was asked, and answered. */
-  readonly answers: { name: ObjectName; answer: ValueMap | undefined }[] = [];
   isUsed = false;
-  hasListed = false;
-  hasReadDestination = false;
+  /** It asked for a list, or for a kind that a cluster may lack. */
+  hasSearched = false;
 
   constructor(
     private readonly destination: Destination,
-    readonly view: View,
+    private readonly view: View,
     private readonly disguise: (object: ValueMap) => ValueMap = (object) => object,
   ) {}
 
-  get ownAsked(): string[] {
-    return [...this.asked].filter((id) => this.view.has(id));
-  }
-
   async resources(apiVersion: string): Promise<ApiResource[]> {
     this.isUsed = true;
-    this.hasReadDestination ||= apiVersion !== 'v1';
+    this.hasSearched ||= apiVersion !== 'v1';
     return apiVersion === 'v1' ? CORE_RESOURCES : this.destination.resources(apiVersion);
   }
 
   async lookup(name: ObjectName): Promise<ValueMap | undefined> {
+    if (name.name === '') return this.#list(name);
     const id = objectId(name);
-    if (name.name === '') this.hasListed = true;
-    else this.asked.add(id);
-    if (this.view.has(id)) return this.view.get(id);
-    this.hasReadDestination = true;
-    const live = await this.destination.get(name);
-    if (!this.destination.isEmpty) this.answers.push({ name, answer: live });
-    if (!live || name.name !== '') return live && this.#show(live, id);
+    const live = this.view.own.has(id) ? undefined : await this.destination.get(name);
+    if (this.view.own.has(id) || (live && this.view.mayBeOwn?.(id, live, false))) {
+      this.ownAsked.set(id, name);
+      return this.view.show?.(name);
+    }
+    this.othersAsked.set(id, name);
+    return live && this.#show(live, id);
+  }
 
-    const idOf = (item: ValueMap): string => objectId(nameOf(item, ''));
-    const items = listAt(live, 'items').map((item) => ({
-      ...(item as ValueMap),
-      apiVersion: name.apiVersion,
-      kind: name.kind,
-    }));
+  /** A list never holds the chart's own Secrets and ConfigMaps, so that it is the same before and after a sync. */
+  async #list(name: ObjectName): Promise<ValueMap | undefined> {
+    this.hasSearched = true;
+    const list = await this.destination.get(name);
+    const items = listAt(list, 'items').flatMap((item) => {
+      const object = { ...(item as ValueMap), apiVersion: name.apiVersion, kind: name.kind };
+      const id = objectId(nameOf(object, ''));
+      if (!this.view.own.has(id) && !this.view.mayBeOwn?.(id, object, true)) return [this.#show(object, id)];
+      this.ownListed.set(id, nameOf(object, ''));
+      return this.view.show && !holdsData(name) ? [object] : [];
+    });
     // A list's resourceVersion changes with every write to the cluster.
-    return {
-      ...live,
-      metadata: {},
-      items: items.filter((item) => !this.view.has(idOf(item))).map((item) => this.#show(item, idOf(item))),
-    };
+    return list && { ...list, metadata: {}, items };
   }
 
   #show(object: ValueMap, id: string): ValueMap {

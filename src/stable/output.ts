@@ -1,20 +1,24 @@
 import { memo, once } from '../async/memo.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readHelmOutput } from '../manifests/read.ts';
-import { setField } from '../references/fields.ts';
-import { encodeBase64 } from '../yaml/text.ts';
 import type { ValueMap } from '../yaml/value.ts';
-import { bytesOf, fieldId, fieldsOfManifest, nameOf, type OutputField, objectId, secretFields } from './fields.ts';
+import { fieldId, fieldsOfObject, nameOf, type OutputField, objectId, parseFieldId, writeField } from './fields.ts';
 
 /** A field's place in the output. Unlike its name, it stays the same in a run with other random values. */
 export type Position = string;
 
+export type PlacedField = OutputField & { position: Position };
+
 /** One run's manifests, for comparing with another's. Only documents that are looked into are parsed. */
 export class Output {
-  readonly #fields = new Map<string, Map<Position, OutputField>>();
+  /** False once `write` has changed something. */
+  isAsWritten = true;
+  readonly #fields = new Map<string, Map<Position, PlacedField>>();
+  readonly #fieldsById = new Map<string, Map<string, PlacedField>>();
+  readonly #objects = new Map<string, Map<string, ValueMap>>();
   readonly #documents = once(() => {
     const counts = new Map<string, number>();
-    const placed = readHelmOutput(this.text).map((manifest) => {
+    const placed = this.manifests.map((manifest) => {
       const group = `${manifest.origin} ${manifest.kind}`;
       counts.set(group, (counts.get(group) ?? 0) + 1);
       return [`${group} ${counts.get(group)}`, manifest] as const;
@@ -23,62 +27,88 @@ export class Output {
   });
 
   constructor(
-    readonly text: string,
-    private readonly namespace: string,
+    readonly manifests: Manifest[],
+    readonly namespace: string,
   ) {}
 
-  get manifests(): Manifest[] {
-    return [...this.#documents().values()];
+  static ofHelm(text: string, namespace: string): Output {
+    return new Output(readHelmOutput(text), namespace);
   }
 
-  at(position: Position): OutputField | undefined {
+  at(position: Position): PlacedField | undefined {
     return this.#fieldsOf(position.split('\0', 1)[0] as string).get(position);
   }
 
-  /** The positions whose value is another in `other`, or is missing there. */
-  changedIn(other: Output): Position[] {
-    return [...this.#documents()]
-      .filter(([place, { text }]) => text === undefined || text !== other.#documents().get(place)?.text)
-      .flatMap(([place]) =>
-        [...this.#fieldsOf(place)].filter(([position, { value }]) => other.at(position)?.value !== value),
-      )
-      .map(([position]) => position);
+  /** The field with this id. Of two objects with one name, the later counts, as in the cluster. */
+  field(id: string): PlacedField | undefined {
+    const { kind } = parseFieldId(id);
+    const index = (): Map<string, PlacedField> =>
+      new Map(this.fieldsIn((manifest) => manifest.mayHold(kind)).map((field) => [fieldId(field), field]));
+    return memo(this.#fieldsById, kind, index).get(id);
   }
 
-  /** Whether `other` still has every document of this output. */
-  isContainedIn(other: Output): boolean {
-    return [...this.#documents().keys()].every((place) => other.#documents().has(place));
-  }
-
-  /** The Secrets and ConfigMaps, by id. */
-  holders(...kinds: string[]): Map<string, ValueMap> {
-    const objects = this.manifests
-      .filter((manifest) => kinds.some((kind) => manifest.mayHold(kind)))
-      .flatMap((manifest) => manifest.objects);
-    return new Map(
-      objects
-        .filter(({ kind, apiVersion }) => apiVersion === 'v1' && kinds.includes(kind as string))
-        .map((object) => [objectId(nameOf(object, this.namespace)), object]),
+  fieldsIn(isWanted: (manifest: Manifest) => boolean): PlacedField[] {
+    return [...this.#documents()].flatMap(([place, manifest]) =>
+      isWanted(manifest) ? [...this.#fieldsOf(place).values()] : [],
     );
   }
 
-  /** The manifests, with the given values in place of what the chart wrote under these keys of its Secrets. */
-  pinned(values: ReadonlyMap<string, string>): Manifest[] {
-    for (const field of values.size > 0 ? secretFields(this.manifests, this.namespace) : []) {
-      const value = values.get(fieldId(field));
-      if (value === undefined || value === field.value) continue;
-      setField(field.object, field.path, field.path[0] === 'data' ? encodeBase64(bytesOf(value)) : value);
-      field.manifest.markEdited();
-    }
-    return this.manifests;
+  /** The keys of all Secrets. */
+  get secretKeys(): PlacedField[] {
+    return this.fieldsIn((manifest) => manifest.mayHold('Secret')).filter(({ holder }) => holder === 'Secret');
   }
 
-  #fieldsOf(place: string): Map<Position, OutputField> {
+  /** The objects of a kind, by id. */
+  objects(kind: string): Map<string, ValueMap> {
+    return memo(this.#objects, kind, () => {
+      const all = this.manifests.flatMap((manifest) => (manifest.mayHold(kind) ? manifest.objects : []));
+      const wanted = all.filter((object) => object.kind === kind);
+      return new Map(wanted.map((object) => [objectId(nameOf(object, this.namespace)), object]));
+    });
+  }
+
+  object(id: string): ValueMap | undefined {
+    return this.objects(parseFieldId(id).kind).get(id);
+  }
+
+  /** The fields whose value is another in `other`, or is missing there. */
+  changedIn(other: Output): PlacedField[] {
+    return [...this.#documents()]
+      .filter(([place, { text }]) => text === undefined || text !== other.#documents().get(place)?.text)
+      .flatMap(([place]) => [...this.#fieldsOf(place).values()])
+      .filter(({ position, value }) => other.at(position)?.value !== value);
+  }
+
+  /** The documents whose objects `other` does not have. */
+  missingIn(other: Output): Manifest[] {
+    const texts = new Set(other.manifests.map(({ text }) => text));
+    return this.manifests.filter(
+      (manifest) =>
+        (manifest.text === undefined || !texts.has(manifest.text)) &&
+        !manifest.objects.some((object) => other.object(objectId(nameOf(object, this.namespace)))),
+    );
+  }
+
+  /** Puts another value in place of what the chart wrote. */
+  write(field: OutputField, value: string): void {
+    if (value === field.value) return;
+    writeField(field.object, field, value);
+    field.manifest.markEdited();
+    field.value = value;
+    this.isAsWritten = false;
+  }
+
+  #fieldsOf(place: string): Map<Position, PlacedField> {
     return memo(this.#fields, place, () => {
-      const manifest = this.#documents().get(place);
-      const objects = manifest?.objects ?? [];
-      const fields = manifest ? fieldsOfManifest(manifest, this.namespace) : [];
-      return new Map(fields.map((field) => [[place, objects.indexOf(field.object), ...field.path].join('\0'), field]));
+      const manifest = this.#documents().get(place) as Manifest;
+      const fields = (manifest?.objects ?? []).flatMap((object, index) => {
+        const owner = nameOf(object, this.namespace);
+        return fieldsOfObject(object, true).map((field) => {
+          const position = [place, index, ...field.path].join('\0');
+          return [position, { ...field, manifest, object, owner, position }] as const;
+        });
+      });
+      return new Map(fields);
     });
   }
 }

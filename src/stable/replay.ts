@@ -1,47 +1,73 @@
-import { mapValues, type Value } from '../yaml/value.ts';
-import type { Oracle } from './calls.ts';
-import type { Plan, Release, Result } from './ledger/format.ts';
-import { isDue } from './ledger/results.ts';
-import type { View } from './lookups.ts';
-import type { Output } from './output.ts';
+// Repeats a render in one run of Helm, rewriting only the templates that draw.
+import { groupBy } from '../async/memo.ts';
+import { mapValues } from '../yaml/value.ts';
+import type { ObjectName } from './fields.ts';
+import { answersOf } from './keep/answers.ts';
+import type { Answer } from './keep/draws.ts';
+import type { Plan } from './ledger/format.ts';
+import type { LedgerSession } from './ledger/session.ts';
+import { isDue } from './ledger/slots.ts';
+import type { LiveCluster } from './live.ts';
 import { type Run, type Runner, unlessRefused } from './runner.ts';
-import type { Extent } from './template/chart.ts';
-import { hiddenView, shownView } from './view.ts';
+import type { Extent, RewrittenChart } from './template/chart.ts';
 
-export function resultOf({ draws }: Pick<Release, 'draws'>, name = ''): Result | undefined {
-  const [draw = '', input] = name.split('/');
-  return draws[draw]?.results.find((result) => result.input === input);
+/** These change with every write, or by themselves. */
+const BOOKKEEPING = /^\.(status|metadata\.(managedFields|resourceVersion|generation))\b/;
+
+/** A fingerprint of the live objects that a render rests on. */
+export async function fingerprintLive(
+  names: readonly ObjectName[],
+  live: LiveCluster,
+  session: LedgerSession,
+): Promise<string> {
+  const sights = await Promise.all(names.map((name) => live.look(name)));
+  const facts = sights.map((sight) =>
+    sight.state === 'seen'
+      ? [...sight.texts].filter(([key]) => !BOOKKEEPING.test(key))
+      : sight.state === 'failed' && sight.error.code,
+  );
+  return session.fingerprint(JSON.stringify([names.length > 0 && (await live.name()), facts]));
 }
 
-/** Repeats the render that `plan` describes. Undefined if that gives anything but the planned output. */
+/** What a repeat of `run` needs. Where every answer is known beforehand, they go into the chart, and no server is started. */
+export function replayOf(
+  run: Run,
+  chart: RewrittenChart,
+  reads: readonly ObjectName[],
+  needsServer: boolean,
+): NonNullable<Plan['replay']> {
+  const used = [...run.calls.flatMap(({ origin }) => chart.sites.get(origin.site) ?? []), ...run.sorted];
+  const needsTpl = used.some(({ file }) => !file);
+  const sites = [...used, ...(needsTpl ? [...chart.sites.values()].filter(({ name }) => name === 'tpl') : [])];
+  const bySite = [...groupBy(run.calls, ({ origin }) => origin.site).values()];
+  const isConstant = bySite.every((calls) => new Set(calls.map(({ value }) => JSON.stringify(value))).size === 1);
+  return {
+    files: [...new Set(sites.flatMap(({ file }) => file?.path ?? []))],
+    functions: [...new Set(sites.map(({ name }) => name))],
+    needsServer: needsServer || !isConstant || needsTpl || run.lookups.hasSearched || run.lookups.othersAsked.size > 0,
+    reads: [...reads],
+  };
+}
+
+/** `stale`: the cluster has changed, or a certificate is due. `differs`: Helm printed something else. */
 export async function replay(
   plan: Plan,
-  release: Release,
+  render: Plan['renders'][number],
   newRunner: (extent: Extent) => Runner,
-  fingerprint: (text: string) => string,
-): Promise<Run | undefined> {
-  if (plan.results.map((name) => resultOf(release, name)).some((result) => !result || isDue(result))) return undefined;
+  live: LiveCluster,
+  session: LedgerSession,
+): Promise<Run | 'stale' | 'differs'> {
+  const values = plan.draws.map(({ value }) => session.ledger.values[value]);
+  if (!plan.replay || values.some((value) => !value || isDue(value))) return 'stale';
+  const { files, functions, needsServer, reads } = plan.replay;
+  if ((await fingerprintLive(reads, live, session)) !== render.live) return 'stale';
 
-  const oracleOf = (answers: Plan['answers']): Oracle => {
-    const waiting = mapValues(answers, (names) => names.values());
-    return {
-      recall: ({ site }) => resultOf(release, waiting[site.id]?.next().value)?.value,
-      remember: () => undefined,
-    };
-  };
-  const hidden = hiddenView(Object.keys(plan.own));
-  const viewAfter = (first?: Output): View => (plan.view === 'nothing' ? hidden : shownView(plan.own, first));
-  const recorded = (): Record<string, Value> => ({
-    ...mapValues(plan.answers, ([name]) => resultOf(release, name)?.value ?? null),
-    ...Object.fromEntries([...viewAfter()].map(([id, object]) => [id, object ?? {}])),
-  });
-
-  const runner = newRunner({
-    files: plan.files,
-    names: plan.names,
-    recorded: plan.needsServer ? undefined : recorded(),
-  });
-  const first = plan.firstAnswers && (await unlessRefused(runner.run(oracleOf(plan.firstAnswers), hidden)));
-  const run = await unlessRefused(runner.run(oracleOf(plan.answers), viewAfter(first?.output)));
-  return run && fingerprint(run.output.text) === plan.output ? run : undefined;
+  const answers = answersOf(plan, session);
+  const bySite = Object.fromEntries(groupBy(plan.calls.keys(), (index) => plan.calls[index]?.[2]));
+  const waiting = mapValues(bySite, (indexes: number[]) => indexes.map((index) => answers[index] as Answer));
+  const recorded = needsServer ? undefined : mapValues(waiting, ([answer]) => answer ?? null);
+  const runner = newRunner({ files, names: functions, recorded });
+  const oracle = { recall: ({ origin }: { origin: { site: string } }) => waiting[origin.site]?.shift() };
+  const run = await unlessRefused(runner.run(oracle, { own: new Set(plan.ownObjects) }));
+  return run && session.fingerprint(run.text) === render.output ? run : 'differs';
 }

@@ -1,6 +1,7 @@
 import { once } from '../async/memo.ts';
-import { type Call, CallTracker, type Oracle } from './calls.ts';
+import { CallTracker } from './calls.ts';
 import type { ChartFile } from './chart.ts';
+import type { Oracle, Trial } from './keep/draws.ts';
 import { type Destination, Lookups, type View } from './lookups.ts';
 import { Output } from './output.ts';
 import { type Backend, type Capabilities, routes } from './server/routes.ts';
@@ -17,9 +18,9 @@ export interface Helm {
   capabilities(): Promise<Capabilities>;
 }
 
-export interface Run {
-  output: Output;
-  calls: Call[];
+export interface Run extends Trial {
+  /** As Helm printed it. */
+  text: string;
   /** The places where a map's order had to be fixed. */
   sorted: PlacedSite[];
   lookups: Lookups;
@@ -44,22 +45,20 @@ export function unlessRefused(run: Promise<Run>): Promise<Run | undefined> {
 export class Runner {
   readonly chart: RewrittenChart;
   readonly #prepared = once(() => this.helm.prepare(this.chart.changes));
+  readonly #now = new Date().toISOString();
 
   constructor(
     readonly helm: Helm,
     private readonly extent: Extent,
     private readonly destination: Destination,
     private readonly server: () => Promise<LookupServer>,
+    private readonly revisionOf: (file: ChartFile | undefined) => string | undefined = () => undefined,
   ) {
     this.chart = new RewrittenChart(helm.files, extent);
   }
 
-  with(extent: Extent): Runner {
-    return new Runner(this.helm, extent, this.destination, this.server);
-  }
-
   async run(oracle: Oracle, view: View): Promise<Run> {
-    const tracker = new CallTracker(this.chart, oracle);
+    const tracker = new CallTracker(this.chart, oracle, this.#now, this.revisionOf);
     const lookups = new Lookups(this.destination, view);
     const runHelm = await this.#prepared();
     const respond = routes({ ...backendOf(this.helm, lookups), answer: (message) => tracker.answer(message) });
@@ -67,7 +66,8 @@ export class Runner {
     const outcome = await (asksNothing ? runHelm() : (await this.server()).serve(respond, runHelm));
     if ('complaint' in outcome) throw new Complaint(outcome.complaint, lookups);
     return {
-      output: new Output(outcome.output, this.helm.namespace),
+      text: outcome.output,
+      output: Output.ofHelm(outcome.output, this.helm.namespace),
       calls: tracker.calls,
       sorted: [...tracker.sorted],
       lookups,

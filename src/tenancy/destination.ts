@@ -33,9 +33,17 @@ export async function findDestination(
   const named = (isThisOne && clusterOf(valueAt(stored, 'spec', 'destination'))) || option;
   if (named) return clusters.find(named, project);
 
-  const allowed = new Set(listAt(await read(APP_PROJECTS, home, project), 'spec', 'destinations').map(clusterOf));
-  const [only] = allowed;
-  if (allowed.size === 1 && only && !/[*?[{!]/.test(only)) return clusters.find(only, project);
+  // Argo CD allows a cluster if either its server or its name matches, so both must lead to the same one.
+  const destinations = listAt(await read(APP_PROJECTS, home, project), 'spec', 'destinations');
+  const patterns = [
+    ...new Set(destinations.flatMap((each) => ['server', 'name'].flatMap((key) => textAt(each, key) || []))),
+  ];
+  const isPlain = patterns.every((pattern) => !/[*?[{!]/.test(pattern));
+  const found = await Promise.allSettled(isPlain ? patterns.map((pattern) => clusters.find(pattern, project)) : []);
+  const [first] = found;
+  if (first?.status === 'rejected' && found.length === 1) throw first.reason;
+  if (first?.status === 'fulfilled' && found.every((each) => each.status === 'fulfilled' && each.value === first.value))
+    return first.value;
   throw new PurserError(
     'destination',
     `the destination cluster is not known: the project ${project} has no such Application yet, and does not name exactly one cluster`,

@@ -105,7 +105,7 @@ export class Source {
   async #read(identity: Identity): Promise<Map<string, string> | undefined> {
     const { subject, context } = this;
     if (subject.type === 'lookup') {
-      const answer = await new LiveCluster(identity.tenant, () => undefined).get(subject);
+      const answer = await new LiveCluster(identity.tenant).get(subject);
       return new Map([[nameOf(subject), context.marks.ofLookup(subject.name, answer)]]);
     }
 

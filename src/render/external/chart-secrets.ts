@@ -1,6 +1,6 @@
 import { Failures } from '../../errors/error.ts';
 import { describeObject, type Manifest } from '../../manifests/manifest.ts';
-import { formatPath, scalars, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { formatPath, scalars, valueAt } from '../../yaml/value.ts';
 import { conceal, type Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { inexpressible } from './template.ts';
@@ -31,10 +31,12 @@ export async function refuseChartSecrets(manifests: readonly Manifest[], data: D
 async function generatedValues({ ledger }: Pass): Promise<Datum[]> {
   // A render that cannot open its ledger has generated nothing, or it would have failed by now.
   const session = await ledger().catch(() => undefined);
-  const values = Object.values(session?.ledger.releases ?? {}).flatMap(({ draws, landings }) => [
-    ...Object.values(draws).flatMap(({ results }) => results.map(({ value }) => value as Value)),
-    ...Object.values(landings).map(({ value = '' }) => value),
-  ]);
-  const texts = values.map((value) => String(typeof value === 'object' ? (value as ValueMap).Key : value));
+  const { values = {}, fields = {} } = session?.ledger ?? {};
+  const texts = [
+    ...Object.values(values).flatMap(({ content }) =>
+      typeof content === 'string' || Array.isArray(content) ? content : content.Key,
+    ),
+    ...Object.values(fields).flatMap(({ slots }) => slots.flatMap(({ text }) => text ?? [])),
+  ];
   return texts.map((text) => ({ bytes: Buffer.from(text), isSecret: true, source: 'a generated value' }));
 }

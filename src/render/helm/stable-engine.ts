@@ -1,15 +1,19 @@
 import { once } from '../../async/memo.ts';
+import { Failures } from '../../errors/error.ts';
 import type { Manifest } from '../../manifests/manifest.ts';
 import { isSecret, secretContent } from '../../manifests/secret.ts';
 import { holdsMarker } from '../../references/markers.ts';
 import { capabilitiesOf } from '../../sources/helm/capabilities.ts';
 import type { HelmOutcome, HelmTemplate, HelmValues } from '../../sources/helm/template.ts';
+import type { ChartFile } from '../../stable/chart.ts';
 import { nameOf, objectId } from '../../stable/fields.ts';
 import type { Lookups } from '../../stable/lookups.ts';
 import { StableRender } from '../../stable/render.ts';
 import { Complaint } from '../../stable/runner.ts';
+import type { SuppliedValue } from '../../stable/supplied.ts';
+import { parseYaml } from '../../yaml/parse.ts';
 import { encodeBase64 } from '../../yaml/text.ts';
-import { mapAt, mapStrings, mapValues, type ValueMap } from '../../yaml/value.ts';
+import { formatPath, mapStrings, mapValues, scalars, type ValueMap } from '../../yaml/value.ts';
 import type { Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import type { Inspector } from './values.ts';
@@ -19,7 +23,8 @@ export class StableEngine implements AsyncDisposable {
   readonly isRewritten = true;
   readonly #render: StableRender;
   #lookups: Lookups | undefined;
-  #drawn: string[] = [];
+  #given: string[] = [];
+  #fromCluster: string[] = [];
 
   constructor(
     private readonly helm: HelmTemplate,
@@ -42,6 +47,7 @@ export class StableEngine implements AsyncDisposable {
         ...valueTexts,
         JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
       ],
+      supplied: once(() => suppliedValues(values, helm.chart.files)),
       tenant,
       ledger,
       notify,
@@ -50,16 +56,17 @@ export class StableEngine implements AsyncDisposable {
 
   async run(): Promise<{ manifests: Manifest[] } | { complaint: string }> {
     try {
-      const { manifests, lookups, drawn } = await this.#render.run();
+      const { manifests, lookups, given, fromCluster } = await this.#render.run();
       this.#lookups = lookups;
-      this.#drawn = drawn;
+      this.#given = given;
+      this.#fromCluster = fromCluster;
       return { manifests };
     } catch (error) {
       if (!(error instanceof Complaint)) throw error;
       this.#lookups = error.lookups;
       return { complaint: error.text };
     } finally {
-      this.pass.resolver.noteLookups(this.#lookups?.answers ?? []);
+      this.pass.resolver.noteLookups(this.#render.live.answers);
     }
   }
 
@@ -68,12 +75,12 @@ export class StableEngine implements AsyncDisposable {
     const note: Inspector = (datum) => void data.push(datum);
     for (const object of this.#lookups?.shown.values() ?? []) this.#inspect(object, note);
     // A chart's own values are no secret to it, but one that looks like a reference is still not one.
-    const own = [...(this.#lookups?.view.values() ?? [])].flatMap((object) =>
-      Object.values(object && isSecret(object) ? secretContent(object) : mapAt(object, 'data')),
-    );
-    for (const text of [...own, ...this.#drawn].map(String).filter(isSuspect)) {
+    for (const text of this.#given.filter(isSuspect)) {
       data.push({ bytes: Buffer.from(text), isSecret: false, source: 'a generated value', isLookedUp: true });
     }
+    // An ExternalSecret would show these as plain text.
+    for (const text of this.pass.tenant.options.secretsAs === 'external-secret' ? this.#fromCluster : [])
+      data.push({ bytes: Buffer.from(text), isSecret: true, source: 'a live value', isLookedUp: true });
     return data;
   }
 
@@ -112,6 +119,27 @@ export class StableEngine implements AsyncDisposable {
       isName || chart.files.some(({ name, content }) => /^(values|Chart)\.yaml$/.test(name) && content.includes(bytes))
     );
   }
+}
+
+/** Of the chart's own values, only those that a reference has put there count as supplied. */
+function suppliedValues(
+  { defaults, files, parameters, fileParameters }: HelmValues,
+  chart: readonly ChartFile[],
+): SuppliedValue[] {
+  const valuesIn = (text: string): SuppliedValue[] =>
+    (new Failures().attempt(() => parseYaml(text)) ?? [])
+      .flatMap((root) => [...scalars(root)])
+      .flatMap(([path, value]) => (value === null ? [] : { name: formatPath(path), text: String(value) }));
+  const resolved = [...defaults].flatMap(([path, text]) => {
+    const original = chart.find((file) => file.path === path)?.content;
+    return valuesIn(text).filter((value) => !original?.includes(value.text));
+  });
+  return [
+    ...resolved,
+    ...files.flatMap(valuesIn),
+    ...parameters.map(({ name, value }) => ({ name, text: value.replace(/\\(.)/gs, '$1') })),
+    ...fileParameters.map(({ name, content }) => ({ name, text: content.toString() })),
+  ];
 }
 
 function isSuspect(text: string): boolean {

@@ -1,5 +1,5 @@
 import { armor, Decrypter, Encrypter } from 'age-encryption';
-import { PurserError } from '../../errors/error.ts';
+import { Failures, PurserError } from '../../errors/error.ts';
 import { type Owner, type StateStore, stateError } from '../../state/store.ts';
 import { parseJson } from '../../yaml/json.ts';
 import { decodeFile } from '../../yaml/text.ts';
@@ -64,7 +64,7 @@ export async function storeLedgers(state: StateStore, ledgers: readonly Ledger[]
         state.describe(key),
       );
     }
-    if (current?.text !== text) writes.push({ key, text, version: current?.version });
+    if (!current || !isSame(current.text, text)) writes.push({ key, text, version: current?.version });
   }
   const clashes = replaces ? [] : writes.filter(({ version }) => version !== undefined);
   const next = 'Export the present state first, then add --force to replace it.';
@@ -83,7 +83,9 @@ export async function moveLedger(state: StateStore, from: Owner, to: Owner, repl
   const key = { kind: 'ledger', ...from } as const;
   const stored = await state.get(key);
   if (!stored) throw changedMeanwhile(from);
-  await storeLedgers(state, [{ ...parseLedger(stored.text, state.describe(key)), ...to }], replaces);
+  const ledger = { ...parseLedger(stored.text, state.describe(key)), ...to };
+  if (to.application !== from.application) ledger.formerNames = [from.application, ...(ledger.formerNames ?? [])];
+  await storeLedgers(state, [ledger], replaces);
   if (!(await state.delete(key, stored.version))) throw changedMeanwhile(from);
 }
 
@@ -91,6 +93,11 @@ export async function deleteLedger(state: StateStore, owner: Owner): Promise<voi
   const key = { kind: 'ledger', ...owner } as const;
   const stored = await state.get(key);
   if (stored && !(await state.delete(key, stored.version))) throw changedMeanwhile(owner);
+}
+
+/** A ledger of an earlier format is the same as what it becomes. */
+function isSame(stored: string, text: string): boolean {
+  return stored === text || new Failures().attempt(() => JSON.stringify(parseLedger(stored, ''))) === text;
 }
 
 function changedMeanwhile({ project, application }: Owner): PurserError {

@@ -1,144 +1,181 @@
 // The ledger as it is stored. A change here that an older release could misread needs a new FORMAT and a migration.
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod/mini';
-import type { Owner } from '../../state/store.ts';
+import type { Owner as Application } from '../../state/store.ts';
 import { stateError } from '../../state/store.ts';
 import { parseJson } from '../../yaml/json.ts';
 import { valueAt } from '../../yaml/value.ts';
+import { fromFormat1 } from './format-1.ts';
 
-const FORMAT = 1;
+const FORMAT = 2;
 
-const result = z.object({
-  /** A fingerprint of the arguments that the value follows from; empty for a plain random value. */
-  input: z.string(),
-  value: z.union([z.string(), z.object({ Cert: z.string(), Key: z.string() })]),
-  createdAt: z.string(),
-  expiresAt: z.optional(z.string()),
+const text = z.string();
+const texts = z.array(text);
+const optionalText = z.optional(text);
+const flag = z.optional(z.boolean());
+const indexes = z.array(z.number());
+
+/** An adopted CA has an empty key if its own was never deployed. */
+const certificate = z.object({ Cert: text, Key: text });
+
+/** A generated or adopted value. Its content never changes. */
+const value = z.object({
+  /** A function of Helm's, or `ref+generated://NAME`. */
+  madeBy: text,
+  /** A fingerprint of what it was made for, such as its length. Empty if it was adopted. */
+  parameters: text,
+  /** A list if it was made a character at a time. */
+  content: z.union([text, texts, certificate]),
+  createdAt: text,
+  expiresAt: optionalText,
+  /** A fingerprint of the revision that proposed it. */
+  revision: optionalText,
+  /** `purser rotate` has given it up, so no render chooses it. */
+  isRetired: flag,
 });
 
-/** What one call of an impure function gave. */
-const draw = z.object({ function: z.string(), results: z.array(result) });
+/** Whose a value is within its field. Every text is a fingerprint; keep/owners.ts makes and compares them. */
+const owner = z.object({
+  /** The headings above the value, and the label before it. */
+  place: optionalText,
+  /** The nearest name: a label that is more than "password", or a user beside it. */
+  name: optionalText,
+  /** How many values before it have the same place, name and entry. */
+  position: z.optional(z.number()),
+  /** The words in those, and the statements around the value, each with spaces between. */
+  words: optionalText,
+  context: optionalText,
+  /** The templates that made it, the call's place in them, and the call's text. */
+  template: optionalText,
+  call: optionalText,
+  source: optionalText,
+  /** The name and the content of the loop entry that it was made for. */
+  isInLoop: flag,
+  entry: optionalText,
+  entryContent: optionalText,
+});
 
-/** A draw's place within a field, with the clues that tell it from its neighbours there. */
+/** A value in a field. One that has never been seen live, and is not presumed to be, is a proposal. */
 const slot = z.object({
-  draw: z.string(),
-  /** The function, and for a random one a fingerprint of its arguments. */
-  kind: z.string(),
-  /** Fingerprints of the template text that calls it, and of the name and the content of its loop entry, if any. */
-  site: z.string(),
-  entry: z.string(),
-  entryContent: z.string(),
-  /** If its value can be read in the field: fingerprints of the text before it, after it, and in each line above it. */
-  around: z.array(z.string()),
-  /** The last render of the field did not use it. */
-  isDormant: z.optional(z.boolean()),
+  values: texts,
+  /** The values that a hash, a shuffle or a certificate was made from. */
+  inputs: z.optional(texts),
+  /** What stands in the field, where that is not simply the value. */
+  text: optionalText,
+  /** With `text`: fingerprints of what the chart made of the values, and of what the user supplied at the time. */
+  computed: optionalText,
+  supplied: optionalText,
+  /** The characters before and after it. */
+  edges: optionalText,
+  /** `text` is all of the field, in which no single value could be found. */
+  isWholeField: flag,
+  owner,
+  /** The clusters in which it was live at the last look, and when it was last found to have gone live. */
+  deployedIn: z.optional(texts),
+  deployedAt: optionalText,
+  /** It may be live unseen: it was printed without a look at the cluster, or comes from format 1, which did not say. */
+  presumed: z.optional(z.enum(['unseen', 'format-1'])),
+  /** The field has since done without it. */
+  isDormant: flag,
+  /** When another value took its place. `purser restore` brings back the latest. */
+  displacedAt: optionalText,
+  /** A rotation is pending: though live, it is to be overwritten. */
+  isReleased: flag,
+  /** A restore is pending: it is to overwrite what is live. */
+  isRequested: flag,
 });
 
-/** A field of the output that generated values land in. */
-const landing = z.object({
+const field = z.object({
   slots: z.array(slot),
-  /** The field's final form, where all of it is generated. */
-  value: z.optional(z.string()),
-  /** `value` did not come from the draws: it was live, or an earlier chart made it. */
-  isPinned: z.optional(z.boolean()),
-  /** With `value`: a fingerprint of what the draws alone gave. */
-  fromDraws: z.optional(z.string()),
-  /** It was generated without a look at the cluster, so a live value still outranks it. */
-  isUnchecked: z.optional(z.boolean()),
-  /** Some render has had a supplied value here. If that one went live, it must not give way to the generated one. */
-  wasSupplied: z.optional(z.boolean()),
-  /** Fingerprints of the templates and the values that last produced it. */
-  templates: z.string(),
-  values: z.string(),
+  /** `purser rotate` has named the field. The next look at the cluster turns this into `discarded`. */
+  isRotating: flag,
+  /** A fingerprint of the live text that the rotation gives up. */
+  discarded: optionalText,
 });
 
-/** For each call site, the results that its calls get in turn, as `DRAW/INPUT`. */
-const answers = z.record(z.string(), z.array(z.string()));
-
-/** How to repeat a render in one run of Helm. Losing a plan costs time, never a password. */
+/** How a render went, so that the next like it takes fewer runs of Helm. Losing a plan costs time, never a value. */
 const plan = z.object({
-  /** Fingerprints of the chart with its values, and of what Helm must print. */
-  inputs: z.string(),
-  output: z.string(),
-  /** The templates that need rewriting, and the functions in them. */
-  files: z.array(z.string()),
-  names: z.array(z.string()),
-  needsServer: z.boolean(),
-  answers,
-  /** Every result that the render rests on, also those that a guard then skips. */
-  results: z.array(z.string()),
-  /** The chart's own objects that it looks up, with their generated keys. */
-  own: z.record(z.string(), z.record(z.string(), z.string())),
-  /** How much it sees of them. Their other keys are not stored, so `whole` takes a first run with `firstAnswers`. */
-  view: z.enum(['generated', 'whole', 'nothing']),
-  firstAnswers: z.optional(answers),
-  /** The landings whose pinned value replaces what the chart wrote. */
-  pins: z.array(z.string()),
-});
-
-const release = z.object({
-  draws: z.record(z.string(), draw),
-  landings: z.record(z.string(), landing),
-  /** Draws that are known only by their call, since they land nowhere or only in a checksum. */
-  loose: z.record(z.string(), z.string()),
-  /** Newest first. */
-  plans: z.array(plan),
-});
-
-const generated = z.object({
-  value: z.string(),
-  createdAt: z.string(),
-  landings: z.array(z.string()),
-  /** The landings that were noted without a look at the cluster. */
-  unchecked: z.optional(z.array(z.string())),
-  /** Fingerprints of the sets of Secret keys that have been searched for the value, newest first. */
-  searched: z.optional(z.array(z.string())),
+  /** The chart's name; empty for `ref+generated://`. */
+  chart: text,
+  templates: text,
+  /** In the order in which they ran: the call's lasting name and its parameters, its site, and an index in `draws`. */
+  calls: z.array(z.tuple([text, text, text, z.number()])),
+  /** `length` calls make one value. Any further calls of the draw repeat them. */
+  draws: z.array(z.object({ value: text, length: z.optional(z.number()), inputs: z.optional(indexes) })),
+  fields: z.array(
+    z.object({
+      id: text,
+      /** Its id with the random parts filled in, if it has any. */
+      renderedId: optionalText,
+      depth: z.optional(z.number()),
+      landings: z.array(z.object({ draws: indexes, forms: z.optional(texts), text: optionalText })),
+    }),
+  ),
+  /** The keys of Secrets that hold nothing generated, each with a fingerprint of its text. */
+  otherKeys: z.record(text, text),
+  /** The objects that the chart looks up and writes itself, and those that it only looks up. */
+  ownObjects: texts,
+  foreignObjects: texts,
+  /** Present if one run of Helm gives the output: what to rewrite for it, and which live objects it rests on. */
+  replay: z.optional(
+    z.object({
+      files: texts,
+      functions: texts,
+      needsServer: z.boolean(),
+      reads: z.array(z.object({ apiVersion: text, kind: text, namespace: text, name: text })),
+    }),
+  ),
+  /** Fingerprints of the chart with its values, of those live objects, and of what Helm must print. Newest first. */
+  renders: z.array(z.object({ inputs: text, live: text, output: text })),
 });
 
 const ledger = z.object({
   format: z.literal(FORMAT),
-  project: z.string(),
-  application: z.string(),
+  project: text,
+  application: text,
+  /** What the application was called before `purser state move`, the latest first. */
+  formerNames: z.optional(texts),
   /** The key for fingerprints. */
-  salt: z.string(),
-  /** The values of `ref+generated://`, by name. */
-  generated: z.record(z.string(), generated),
-  releases: z.record(z.string(), release),
-  /** Landings that `purser rotate` has freed: their live value is not adopted. */
-  rotated: z.array(z.string()),
+  salt: text,
+  values: z.record(text, value),
+  /** By `KIND/NAMESPACE/NAME/KEY`. A value that lands in no field is under `call//RELEASE/CALL`. */
+  fields: z.record(text, field),
+  /** Newest first. */
+  plans: z.array(plan),
 });
 
 export type Ledger = z.infer<typeof ledger>;
-export type Release = z.infer<typeof release>;
-export type Draw = z.infer<typeof draw>;
-export type Result = z.infer<typeof result>;
+export type StoredValue = z.infer<typeof value>;
+export type Content = StoredValue['content'];
+export type Certificate = z.infer<typeof certificate>;
+export type Owner = z.infer<typeof owner>;
 export type Slot = z.infer<typeof slot>;
-export type Landing = z.infer<typeof landing>;
+export type Field = z.infer<typeof field>;
 export type Plan = z.infer<typeof plan>;
 
-export function newLedger({ project, application }: Owner): Ledger {
-  return {
-    format: FORMAT,
-    project,
-    application,
-    salt: randomBytes(32).toString('base64'),
-    generated: {},
-    releases: {},
-    rotated: [],
-  };
+export function newLedger({ project, application }: Application): Ledger {
+  const salt = randomBytes(32).toString('base64');
+  return { format: FORMAT, project, application, salt, values: {}, fields: {}, plans: [] };
 }
 
 /** Refuses a damaged ledger and one from a newer release, so that neither is ever overwritten. */
-export function parseLedger(text: string, where: string): Ledger {
-  const json = parseJson(text);
+export function parseLedger(stored: string, where: string): Ledger {
+  const json = parseJson(stored);
   const format = valueAt(json, 'format');
   if (typeof format === 'number' && format > FORMAT) {
     throw stateError(`the ledger has format ${format}, which is newer than this Purser reads`, 'Upgrade Purser.').at(
       where,
     );
   }
-  if (ledger.safeParse(json).success) return json as unknown as Ledger;
+  const current = format === 1 ? fromFormat1(json) : json;
+  if (ledger.safeParse(current).success && isWhole(current as Ledger)) return current as Ledger;
   const next =
     'Restore it: purser state import --force. Or remove it with purser state delete, and live values are adopted again.';
   throw stateError('the ledger is damaged', next).at(where);
+}
+
+function isWhole({ values, fields }: Ledger): boolean {
+  return Object.values(fields).every(({ slots }) =>
+    slots.every((each) => [...each.values, ...(each.inputs ?? [])].every((id) => Object.hasOwn(values, id))),
+  );
 }

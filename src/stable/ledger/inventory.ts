@@ -1,7 +1,9 @@
 // What a ledger holds, as people see it, and how they replace parts of it.
+import { groupBy } from '../../async/memo.ts';
 import { parseFieldId } from '../fields.ts';
-import { followsInput, natureOf } from '../template/functions.ts';
-import type { Ledger, Release, Result, Slot } from './format.ts';
+import { followsArguments, natureOf } from '../template/functions.ts';
+import type { Ledger, Slot } from './format.ts';
+import { currentSlots, isCallField, isRetired, mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 /** A generated value at one of the places where it lands. It never holds the value. */
 export interface Item {
@@ -12,76 +14,155 @@ export interface Item {
   madeBy: string;
   createdAt: string;
   expiresAt?: string;
+  /** The clusters in which it was live at the last look. */
+  deployedIn: string[];
+  /**
+   * `proposed`: it has been rendered, and not seen live. `unseen`: it was rendered without a look at the cluster.
+   * `pending`: a rotation or a restore has yet to be deployed.
+   */
+  state: 'deployed' | 'absent' | 'proposed' | 'unseen' | 'pending';
 }
 
-export function listItems({ generated, releases }: Ledger): Item[] {
-  const named = Object.entries(generated).flatMap(([name, { createdAt, landings }]) =>
-    (landings.length > 0 ? landings : [unlanded(name)]).map((id) => ({
-      ...parseFieldId(id),
-      madeBy: `ref+generated://${name}`,
-      createdAt,
-    })),
-  );
-  const drawn = Object.values(releases).flatMap(({ landings, draws }) =>
-    Object.entries(landings).map(([id, { slots }]) => {
-      const used = slots.flatMap((slot) => draws[slot.draw] ?? []);
-      const newest = used.flatMap(({ results }): Result[] => results.slice(0, 1));
-      return {
+/** Equal values that are shorter may be equal by chance. */
+const SHORTEST_SHARED = 8;
+
+export function listItems(ledger: Ledger): Item[] {
+  const all = Object.values(ledger.fields).flatMap(({ slots }) => slots);
+  const byValue = groupBy(all, ({ values }) => values);
+  const items = Object.entries(ledger.fields).flatMap(([id, { slots }]): Item[] => {
+    const released = slots.filter((slot) => slot.isReleased && !slot.isDormant && mayHaveBeenDeployed(slot));
+    const usable = currentSlots(slots, ledger);
+    // A field that only repeats a Secret's value is not looked at, and is as deployed as that.
+    const clustersOf = (slot: Slot): string[] =>
+      id.startsWith('Secret/') || mayHaveBeenDeployed(slot)
+        ? (slot.deployedIn ?? [])
+        : slot.values.flatMap((value) => byValue.get(value)?.flatMap(({ deployedIn }) => deployedIn ?? []) ?? []);
+    const deployed = usable.filter((slot) => clustersOf(slot).length > 0 || slot.isRequested);
+    const current = deployed.length > 0 ? deployed : usable.length > 0 ? usable : released;
+    if (isCallField(id) || current.length === 0) return [];
+
+    const values = current.flatMap((slot) => valuesOf(slot, ledger));
+    const deployedIn = [...new Set(usable.flatMap(clustersOf))].sort();
+    const isPending =
+      current.some((slot) => slot.isRequested) ||
+      (released.length > 0 && current.every(({ presumed }) => presumed !== 'unseen'));
+    const otherwise = current.some(({ presumed }) => presumed)
+      ? 'unseen'
+      : current.some(mayHaveBeenDeployed)
+        ? 'absent'
+        : 'proposed';
+    return [
+      {
         ...parseFieldId(id),
-        madeBy: [...new Set(used.map((draw) => draw.function))].join(', '),
+        madeBy: [...new Set(values.map(({ madeBy }) => madeBy))].join(', ') || 'adopted',
         createdAt:
-          newest
+          values
             .map(({ createdAt }) => createdAt)
             .sort()
-            .at(-1) ?? '',
-        expiresAt: newest.flatMap(({ expiresAt }) => expiresAt ?? []).sort()[0],
-      };
-    }),
-  );
+            .at(-1) ??
+          current[0]?.deployedAt ??
+          '',
+        expiresAt: values.flatMap(({ expiresAt }) => expiresAt ?? []).sort()[0],
+        deployedIn,
+        state: isPending ? 'pending' : deployedIn.length > 0 ? 'deployed' : otherwise,
+      },
+    ];
+  });
   const sortKey = ({ kind, namespace, name, key }: Item): string =>
     [kind !== 'Secret', kind, namespace, name, key].join('/');
-  return [...named, ...drawn].sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
+  return items.sort((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
 }
 
 /**
- * Forgets the values in the fields that `isChosen` accepts, so that the next render makes new ones. Returns every
- * field that will change, which includes the other uses of those values.
+ * Gives up the values in the fields that `isChosen` accepts, so that the next render makes new ones although these are
+ * live. Returns every field that will change, which includes the other uses of those values.
  */
 export function rotate(ledger: Ledger, isChosen: (id: string) => boolean): string[] {
-  const changed = Object.values(ledger.releases).flatMap((release) => rotateInRelease(release, isChosen));
-  for (const [name, { landings }] of Object.entries(ledger.generated)) {
-    if (![...landings, unlanded(name)].some(isChosen)) continue;
-    changed.push(...(landings.length > 0 ? landings : [unlanded(name)]));
-    delete ledger.generated[name];
+  const fields = Object.entries(ledger.fields);
+  const chosen = fields.filter(([id, { slots }]) => isChosen(id) && slots.length > 0);
+  const landed = new Set(
+    fields.flatMap(([id, { slots }]) => (isCallField(id) ? [] : slots.flatMap(({ values }) => values))),
+  );
+  // A certificate is replaced without the CA that signed it, and a hash without a password that is in use elsewhere.
+  const ownValues = (slot: Slot): string[] => {
+    const natures = valuesOf(slot, ledger).map(({ madeBy }) => natureOf(madeBy));
+    const inputs = natures.includes('certificate') ? [] : (slot.inputs ?? []);
+    return [...slot.values, ...inputs.filter((id) => !natures.some(followsArguments) || !landed.has(id))];
+  };
+  const retired = withEquals(
+    chosen.flatMap(([, { slots }]) => slots.flatMap(ownValues)),
+    ledger,
+  );
+
+  const now = new Date().toISOString();
+  const changed = new Set(chosen.map(([id]) => id));
+  for (const [id, { slots }] of fields) {
+    const current = new Set(currentSlots(slots, ledger));
+    for (const slot of slots) {
+      const isGivenUp = changed.has(id) && isChosen(id) ? true : slot.values.some((each) => retired.has(each));
+      if (current.has(slot) && (isGivenUp || slot.inputs?.some((each) => retired.has(each)))) changed.add(id);
+      if (!isGivenUp) continue;
+      // A value that the field no longer holds has nothing to give up. If it comes back, it is live like any other.
+      if (current.has(slot) || slot.deployedIn || !mayHaveBeenDeployed(slot)) slot.isReleased = true;
+      if (current.has(slot)) slot.displacedAt = now;
+      slot.isRequested = undefined;
+    }
   }
-  ledger.rotated = [...new Set([...ledger.rotated, ...changed])];
-  return [...new Set(changed)];
+  for (const [, field] of chosen) field.isRotating = true;
+  for (const id of retired) Object.assign(ledger.values[id] ?? {}, { isRetired: true });
+  return [...changed].filter((id) => !isCallField(id));
 }
 
-function rotateInRelease(release: Release, isChosen: (id: string) => boolean): string[] {
-  const landings = Object.entries(release.landings);
-  const doomed = new Set(landings.filter(([id]) => isChosen(id)).flatMap(([, { slots }]) => ownDraws(slots)));
-  if (doomed.size === 0) return [];
+/** Has the values that were last displaced in `id` overwrite what is live. Returns every field that will change. */
+export function restore(ledger: Ledger, id: string): string[] {
+  const slots = ledger.fields[id]?.slots ?? [];
+  const last = slots
+    .flatMap(({ displacedAt }) => displacedAt ?? [])
+    .sort()
+    .at(-1);
+  // The values of one field that a render or a command has displaced together are at most moments apart.
+  const wanted = slots.filter(
+    ({ displacedAt }) => last && displacedAt && Date.parse(last) - Date.parse(displacedAt) < TOGETHER_MS,
+  );
+  return request(ledger, id, wanted);
+}
 
-  const changed = landings.filter(([, { slots }]) => slots.some(({ draw }) => doomed.has(draw)));
-  for (const [id, landing] of changed) {
-    const slots = landing.slots.filter(({ draw }) => !doomed.has(draw));
-    if (slots.length > 0) release.landings[id] = { slots, templates: landing.templates, values: landing.values };
-    else delete release.landings[id];
+const TOGETHER_MS = 50;
+
+/** Has the values of the field `from` overwrite what is live in `id`. Returns every field that will change. */
+export function carryOver(ledger: Ledger, from: string, id: string): string[] {
+  const slots = structuredClone(currentSlots(ledger.fields[from]?.slots ?? [], ledger));
+  if (slots.length === 0) return [];
+  ledger.fields[id] ??= { slots: [] };
+  ledger.fields[id].slots.push(...slots.map((slot) => Object.assign(slot, { deployedIn: undefined })));
+  request(ledger, id, slots);
+  return [id];
+}
+
+function request(ledger: Ledger, id: string, wanted: readonly Slot[]): string[] {
+  const values = new Set(wanted.flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]));
+  const changed = new Set<string>();
+  for (const [each, field] of Object.entries(ledger.fields)) {
+    const own =
+      each === id
+        ? wanted
+        : field.slots.filter(
+            (slot) => slot.values.some((value) => values.has(value)) && (isRetired(slot, ledger) || slot.displacedAt),
+          );
+    if (own.length === 0) continue;
+    for (const slot of field.slots) slot.isRequested = undefined;
+    for (const slot of own) Object.assign(slot, { isRequested: true, isReleased: undefined, displacedAt: undefined });
+    field.isRotating = field.discarded = undefined;
+    changed.add(each);
   }
-  for (const draw of doomed) delete release.draws[draw];
-  for (const [call, draw] of Object.entries(release.loose)) if (doomed.has(draw)) delete release.loose[call];
-  release.plans = [];
-  return changed.map(([id]) => id);
+  for (const value of values) Object.assign(ledger.values[value] ?? {}, { isRetired: undefined });
+  return [...changed].filter((each) => !isCallField(each));
 }
 
-/** A certificate is replaced without the CA that signed it, and a hash without the password behind it. */
-function ownDraws(slots: Slot[]): string[] {
-  const isVisible = ({ around }: Slot): boolean => around.length > 0;
-  const hasCover = slots.some((slot) => isVisible(slot) && followsInput(natureOf(slot.kind)));
-  return slots.filter((slot) => isVisible(slot) || !hasCover).map(({ draw }) => draw);
-}
-
-function unlanded(name: string): string {
-  return `generated//generated/${name}`;
+/** Two fields may have adopted one value, each for itself. */
+function withEquals(ids: readonly string[], { values }: Ledger): Set<string> {
+  const contents = new Set(
+    ids.map((id) => values[id]?.content).filter((each) => typeof each === 'string' && each.length >= SHORTEST_SHARED),
+  );
+  return new Set([...ids, ...Object.keys(values).filter((id) => contents.has(values[id]?.content))]);
 }

@@ -1,32 +1,61 @@
-// Keeps a ledger small over years of upgrades. A password in a Secret or a ConfigMap is never dropped.
-import { followsInput, isPassword, natureOf } from '../template/functions.ts';
-import type { Release, Slot } from './format.ts';
+// Keeps a ledger small over years of previews and upgrades. What is deployed is never dropped, and neither is a
+// password that has been.
+import { followsArguments, natureOf } from '../template/functions.ts';
+import type { Ledger, Plan, Slot } from './format.ts';
+import { mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
-/** Argo CD renders previews and older revisions between two renders of the deployed one. */
-const PLANS_KEPT = 12;
-const RESULTS_KEPT = 3;
-const DORMANT_KEPT = 32;
+const MAX_PLANS = 64;
+const MAX_RENDERS = 32;
+/** Together with what is deployed, these must fit into a Secret once they are compressed. */
+const PLAN_BYTES = 400 * 1024;
+const PROPOSAL_BYTES = 600 * 1024;
+/** Of certificates and hashes that a field has done without since. */
+const FORMER_KEPT = 3;
 
-export function prune(release: Release): void {
-  release.plans = release.plans.slice(0, PLANS_KEPT);
-  const planned = new Set(release.plans.flatMap(({ results }) => results));
-  const plannedDraws = new Set([...planned].map((name) => name.split('/')[0]));
-  const isPlanned = ({ draw }: Slot): boolean => plannedDraws.has(draw);
+/** All that `current`, the plan of the render under way, uses stays. */
+export function prune(ledger: Ledger, current: Plan): void {
+  const inUse = new Set(current.draws.map(({ value }) => value));
+  const isInUse = (slot: Slot): boolean => slot.values.some((id) => inUse.has(id)) || slot.isRequested === true;
+  const isReissued = (slot: Slot): boolean =>
+    valuesOf(slot, ledger).some(({ madeBy }) => followsArguments(natureOf(madeBy)));
+  const ageOf = (slot: Slot): string => slot.deployedAt ?? valuesOf(slot, ledger)[0]?.createdAt ?? '';
+  const newestFirst = (a: Slot, b: Slot): number => ageOf(b).localeCompare(ageOf(a));
+  const fields = Object.values(ledger.fields);
 
-  const dormant: string[] = [];
-  for (const [id, landing] of Object.entries(release.landings)) {
-    const isPrecious = (slot: Slot): boolean => /^(Secret|ConfigMap)\//.test(id) && isPassword(natureOf(slot.kind));
-    landing.slots = landing.slots.filter((slot) => !slot.isDormant || isPlanned(slot) || isPrecious(slot));
-    if (!landing.slots.some((slot) => isPlanned(slot) || isPrecious(slot))) dormant.push(id);
+  const dropped = new Set<Slot>();
+  for (const { slots } of fields) {
+    const former = slots.filter((slot) => slot.isDormant && !slot.deployedIn && !isInUse(slot) && isReissued(slot));
+    const kept = FORMER_KEPT * Math.max(1, slots.filter(({ isDormant }) => !isDormant).length);
+    for (const slot of former.sort(newestFirst).slice(kept)) dropped.add(slot);
   }
-  for (const id of dormant.slice(0, -DORMANT_KEPT)) delete release.landings[id];
-  for (const [call, draw] of Object.entries(release.loose)) if (!plannedDraws.has(draw)) delete release.loose[call];
-
-  const landed = new Set(Object.values(release.landings).flatMap(({ slots }) => slots.map(({ draw }) => draw)));
-  for (const [id, draw] of Object.entries(release.draws)) {
-    if (!landed.has(id) && !plannedDraws.has(id)) delete release.draws[id];
-    else if (followsInput(natureOf(draw.function))) {
-      draw.results = draw.results.filter(({ input }, age) => age < RESULTS_KEPT || planned.has(`${id}/${input}`));
-    }
+  // A proposed password may have gone live since the last look, so the large and replaceable values go first.
+  const proposals = fields.flatMap(({ slots }) => slots.filter((slot) => !mayHaveBeenDeployed(slot) && !isInUse(slot)));
+  const behindDeployed = new Set(
+    fields.flatMap(({ slots }) =>
+      slots.filter(mayHaveBeenDeployed).flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]),
+    ),
+  );
+  let bytes = 0;
+  for (const slot of proposals.sort((a, b) => Number(isReissued(a)) - Number(isReissued(b)) || newestFirst(a, b))) {
+    if (slot.values.every((id) => behindDeployed.has(id)) && isReissued(slot)) continue;
+    bytes += JSON.stringify([slot, valuesOf(slot, ledger)]).length;
+    if (bytes > PROPOSAL_BYTES) dropped.add(slot);
   }
+  for (const [id, field] of Object.entries(ledger.fields)) {
+    if (dropped.size > 0) field.slots = field.slots.filter((slot) => !dropped.has(slot));
+    if (field.slots.length === 0 && !field.isRotating && !field.discarded) delete ledger.fields[id];
+  }
+
+  const needed = new Set([
+    ...inUse,
+    ...fields.flatMap(({ slots }) => slots.flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])])),
+  ]);
+  for (const id of Object.keys(ledger.values)) if (!needed.has(id)) delete ledger.values[id];
+  bytes = 0;
+  ledger.plans = ledger.plans.filter((plan, index) => {
+    plan.renders = plan.renders.slice(0, MAX_RENDERS);
+    if (plan === current) return true;
+    bytes += JSON.stringify(plan).length;
+    return index < MAX_PLANS && bytes <= PLAN_BYTES;
+  });
 }

@@ -1,16 +1,18 @@
-import { createHmac } from 'node:crypto';
+import { createHmac, randomBytes } from 'node:crypto';
+import { memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
 import { openState } from '../../state/open.ts';
 import { type Owner, type StateStore, type StoredRecord, stateError } from '../../state/store.ts';
 import { mayHaveSecrets } from '../../tenancy/application.ts';
 import { noSecretsFor } from '../../tenancy/policy.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
-import { type Ledger, newLedger, parseLedger } from './format.ts';
+import { type Field, type Ledger, newLedger, parseLedger, type StoredValue } from './format.ts';
 
 /** An application's ledger, read once, changed in memory, and written only if nobody else has written since. */
 export class LedgerSession {
   ledger: Ledger;
   readonly #unchanged: string;
+  readonly #digests = new Map<string, string>();
 
   private constructor(
     private readonly state: StateStore,
@@ -58,6 +60,27 @@ export class LedgerSession {
     return hmac.digest('base64url').slice(0, 22);
   }
 
+  /** A short fingerprint, for the many small clues in a ledger. */
+  readonly digest = (text: string): string => memo(this.#digests, text, () => this.fingerprint(text).slice(0, 8));
+
+  /** The entry for a field, which is added if there is none. */
+  field(id: string): Field {
+    this.ledger.fields[id] ??= { slots: [] };
+    return this.ledger.fields[id];
+  }
+
+  /** Returns the new value's id. */
+  add(value: StoredValue): string {
+    const id = `v${randomBytes(6).toString('base64url')}`;
+    this.ledger.values[id] = value;
+    return id;
+  }
+
+  /** To be called when a value's standing changes, after which an earlier render may come out differently. */
+  forgetRenders(): void {
+    for (const plan of this.ledger.plans) plan.renders = [];
+  }
+
   /** Runs `action`, and then forgets what it did to the ledger. */
   async trial<T>(action: () => Promise<T>): Promise<T> {
     const kept = this.ledger;
@@ -84,7 +107,6 @@ export class LedgerSession {
   }
 }
 
-function isOnlyPlans({ generated, releases, rotated }: Ledger): boolean {
-  const values = [generated, rotated, ...Object.values(releases).map(({ draws }) => draws)];
-  return values.every((collection) => Object.keys(collection).length === 0);
+function isOnlyPlans({ values, fields }: Ledger): boolean {
+  return Object.keys(values).length + Object.keys(fields).length === 0;
 }

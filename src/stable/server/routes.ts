@@ -26,7 +26,7 @@ export interface Backend {
   /** With an empty name, a list. */
   lookup: (name: ObjectName) => Promise<ValueMap | undefined>;
   /** A question from a rewritten template. */
-  answer: (question: Value | undefined) => ValueMap;
+  answer: (question: Value | undefined) => Promise<ValueMap>;
 }
 
 const CHANNEL_RESOURCES = [{ name: 'calls', kind: 'Call', namespaced: false }];
@@ -58,7 +58,7 @@ export function routes(backend: Backend): Responder {
       return {
         apiVersion,
         kind: 'Call',
-        ...backend.answer(parseJson(Buffer.from(path[1] ?? '', 'base64').toString())),
+        ...(await backend.answer(parseJson(Buffer.from(path[1] ?? '', 'base64').toString()))),
       };
     }
 

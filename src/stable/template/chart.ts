@@ -19,7 +19,7 @@ export type Extent =
   | {
       files?: readonly string[];
       names: readonly string[];
-      /** The value for each site and the object for each lookup. The chart then asks no server. */
+      /** The value for each site. The chart then asks no server. */
       recorded?: Record<string, Value>;
     };
 
@@ -27,7 +27,6 @@ export type Extent =
 export class RewrittenChart {
   readonly changes = new Map<string, Buffer>();
   readonly sites = new Map<string, PlacedSite>();
-  readonly filesThatLookUp: string[];
   readonly #strings = new Map<string, Buffer>();
   readonly #options: Omit<RewriteOptions, 'prefix'>;
 
@@ -37,8 +36,6 @@ export class RewrittenChart {
       (file) => isTemplate(file) && (isTraced || (extent.files?.includes(file.path) ?? true)),
     );
     const lexed = chosen.map((file) => ({ file, ...lex(file.content) }));
-    const looksUp = ({ tokens }: Action): boolean => tokens.some(({ text }) => text === 'lookup');
-    this.filesThatLookUp = lexed.filter(({ actions }) => actions.some(looksUp)).map(({ file }) => file.path);
     const drawing = isTraced ? templatesThatDraw(lexed.map(({ actions }) => actions)) : undefined;
     this.#options = {
       names: new Set(isTraced ? [...IMPURE_NAMES, 'tpl'] : extent.names),

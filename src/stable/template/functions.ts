@@ -1,10 +1,10 @@
 // Helm's template functions whose result does not follow from their arguments alone.
 
 /**
- * `text`, `number` and `time` are drawn once, whatever their arguments become. The others follow their arguments:
- * a `shuffle` is still a password, while a `hash` or a `certificate` can be issued anew without harm.
+ * `text`, `number`, `shuffle`, `key` and `time` are kept whatever their arguments become. A `hash`, a `certificate` and a
+ * `duration` are kept for as long as they fit their arguments.
  */
-export type Nature = 'text' | 'number' | 'time' | 'shuffle' | 'hash' | 'certificate';
+export type Nature = 'text' | 'number' | 'shuffle' | 'key' | 'time' | 'hash' | 'certificate' | 'duration';
 
 export const DRAWING_FUNCTIONS = new Map<string, { arity: number; nature: Nature }>([
   ['randAlphaNum', { arity: 1, nature: 'text' }],
@@ -13,15 +13,15 @@ export const DRAWING_FUNCTIONS = new Map<string, { arity: number; nature: Nature
   ['randAscii', { arity: 1, nature: 'text' }],
   ['randBytes', { arity: 1, nature: 'text' }],
   ['uuidv4', { arity: 0, nature: 'text' }],
-  ['genPrivateKey', { arity: 1, nature: 'text' }],
+  ['genPrivateKey', { arity: 1, nature: 'key' }],
   ['randInt', { arity: 2, nature: 'number' }],
   ['now', { arity: 0, nature: 'time' }],
   ['shuffle', { arity: 1, nature: 'shuffle' }],
   ['htpasswd', { arity: 2, nature: 'hash' }],
   ['bcrypt', { arity: 1, nature: 'hash' }],
   ['encryptAES', { arity: 2, nature: 'hash' }],
-  ['ago', { arity: 1, nature: 'hash' }],
-  ['durationRound', { arity: 1, nature: 'hash' }],
+  ['ago', { arity: 1, nature: 'duration' }],
+  ['durationRound', { arity: 1, nature: 'duration' }],
   ['genCA', { arity: 2, nature: 'certificate' }],
   ['genCAWithKey', { arity: 3, nature: 'certificate' }],
   ['genSelfSignedCert', { arity: 4, nature: 'certificate' }],
@@ -44,16 +44,16 @@ export const UNORDERED_FUNCTIONS = ['keys', 'values'];
 
 export const IMPURE_NAMES = [...DRAWING_FUNCTIONS.keys(), ...DATE_FUNCTIONS.keys(), ...UNORDERED_FUNCTIONS];
 
-/** Takes a function's name, or a slot's kind, which starts with one. A date function draws only the time. */
+/** A date function draws only the time. */
 export function natureOf(name: string): Nature {
-  return DRAWING_FUNCTIONS.get(name.split(' ')[0] as string)?.nature ?? 'time';
+  return DRAWING_FUNCTIONS.get(name)?.nature ?? (DATE_FUNCTIONS.has(name) ? 'time' : 'text');
 }
 
-export function followsInput(nature: Nature): boolean {
-  return nature === 'shuffle' || nature === 'hash' || nature === 'certificate';
+export function followsArguments(nature: Nature): boolean {
+  return nature === 'hash' || nature === 'certificate' || nature === 'duration';
 }
 
-/** Whether a value of this nature must never change unasked. */
-export function isPassword(nature: Nature): boolean {
+/** Whether a value of this nature costs next to nothing to make. */
+export function isCheap(nature: Nature): boolean {
   return nature === 'text' || nature === 'number' || nature === 'shuffle';
 }

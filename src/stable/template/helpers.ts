@@ -2,7 +2,7 @@
 // questions. `include` returns only text, so each helper is given a map, and leaves its result there under `out`.
 import { formatJson } from '../../yaml/json.ts';
 import type { Value } from '../../yaml/value.ts';
-import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES, type Nature } from './functions.ts';
+import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES, isCheap, type Nature } from './functions.ts';
 
 export const HELPERS_PATH = 'templates/_purser.tpl';
 export const CHANNEL = 'purser/v1';
@@ -32,10 +32,14 @@ const recordedAt = (key: string): string => `get (include "purser.recorded" . | 
 function drawing(name: string, arity: number, nature: Nature, isRecorded: boolean): string {
   const real = [name, ...allArguments(arity)].join(' ');
   // Numbers travel as text, since JSON would round large ones.
-  const [bounds, made] = nature === 'number' ? ['"bounds" (toStrings .args)', `toString (${real})`] : ['', real];
-  const asked = `$answer := ${ask('draw', `${WHERE} "args" (toJson .args | sha256sum) ${bounds}`)}
-    if not (hasKey $answer "value"); $answer = ${ask('report', `"value" (${made})`)}; end
-    $value := $answer.value`;
+  const [args, made] = nature === 'number' ? ['(toStrings .args)', `toString (${real})`] : ['.args', real];
+  const question = `${WHERE} "args" ${args} "parameters" (toJson .args | sha256sum)`;
+  // A cheap value goes along with the question, which saves a second request.
+  const asked = isCheap(nature)
+    ? `$value := (${ask('draw', `${question} "fresh" (${made})`)}).value`
+    : `$answer := ${ask('draw', question)}
+      if not (hasKey $answer "value"); $answer = ${ask('report', `"value" (${made})`)}; end
+      $value := $answer.value`;
   const drawn = `${isRecorded ? `$value := ${recordedAt('.site')}` : asked}; ${give(RESTORE_TYPE[nature] ?? '$value')}`;
   // durationRound reads the clock only when it is given a time.
   const body =
@@ -61,8 +65,8 @@ const REPORT_SORTING = `if and (hasKey . "root") (gt (len $all) 1); $_ := ${ask(
 const FIXED: Record<string, string> = {
   // The chart that is running, and a name for the entry of each `range` around the call. A mere position has none.
   where: `if kindIs "map" .root; if kindIs "map" .root.Template; .root.Template.BasePath; end; end
-    range $entry := .entries; with include "purser.entry" .
-      " "; sha256sum .; ":"; print . (include "purser.content" (index $entry 1)) | sha256sum
+    range $entry := .entries; " "; with include "purser.entry" .
+      sha256sum .; ":"; print . (include "purser.content" (index $entry 1)) | sha256sum
     end; end`,
   entry: `$key := index . 0; $item := index . 1
     if kindIs "string" $key; $key
@@ -87,7 +91,6 @@ const FIXED: Record<string, string> = {
   values: `${checkArity(1)}; $map := ${argument(0)}; $all := list
     range keys $map | sortAlpha; $all = append $all (index $map .); end
     ${REPORT_SORTING}; ${give('$all')}`,
-  lookup: give(`${recordedAt('(rest .args | join "/")')} | default dict`),
 };
 
 /**

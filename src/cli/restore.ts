@@ -1,0 +1,75 @@
+import { PurserError } from '../errors/error.ts';
+import { parseFieldId } from '../stable/fields.ts';
+import type { Ledger } from '../stable/ledger/format.ts';
+import { carryOver, restore } from '../stable/ledger/inventory.ts';
+import { readArguments, usageError } from './command.ts';
+import {
+  changeLedger,
+  fieldsNamed,
+  findOwner,
+  STATE_FLAGS,
+  STATE_FLAGS_HELP,
+  stateOf,
+  suggestField,
+} from './ledgers.ts';
+
+export const help = `Usage: purser restore APP SECRET[/KEY] [FLAGS]
+
+Brings back the generated value that a live one, or a rotation, has last displaced. It overwrites what is live at the
+next render (in Argo CD, a hard refresh) and sync.
+
+      --from [NAMESPACE/]SECRET/KEY  Carry over the value of a key that has been renamed; for all keys, --from SECRET
+  -n, --namespace NAME  The Secret's namespace, where several have one of this name
+${STATE_FLAGS_HELP}
+
+Example:
+  purser restore shop store-db/password --from shop-db/password
+`;
+
+const FLAGS = { ...STATE_FLAGS, namespace: { type: 'string', short: 'n' }, from: { type: 'string' } } as const;
+
+export async function run(args: string[]): Promise<string> {
+  const {
+    values: flags,
+    positionals: [application, target],
+  } = readArguments(args, FLAGS, 2);
+  if (!application || !target) throw usageError('an application and a SECRET or SECRET/KEY are required');
+  const { from, namespace } = flags;
+  if (from !== undefined && from.includes('/') !== target.includes('/'))
+    throw usageError('name a key on both sides of --from, or on neither');
+
+  const state = await stateOf(flags);
+  return changeLedger(state, await findOwner(state, application, flags.project), ({ ledger }) =>
+    from === undefined ? restoreIn(ledger, target, namespace) : carryInto(ledger, from, target, namespace),
+  );
+}
+
+function restoreIn(ledger: Ledger, target: string, namespace: string | undefined): string[] {
+  const fields = fieldsNamed(ledger, target, namespace);
+  if (fields.length === 0)
+    throw new PurserError('absent', `no generated value lands in ${target}`, suggestField(ledger, target));
+  const changed = fields.flatMap((id) => restore(ledger, id));
+  if (changed.length > 0) return changed;
+  throw new PurserError(
+    'absent',
+    `no value has been displaced in ${target}`,
+    'To take the value of another key, add --from.',
+  );
+}
+
+function carryInto(ledger: Ledger, from: string, target: string, namespace: string | undefined): string[] {
+  const [, own, source = from] = /^(?:([^/]+)\/)?([^/]+\/[^/]+)$/.exec(from) ?? [];
+  const nearby = fieldsNamed(ledger, source, own ?? namespace);
+  const sources = nearby.length > 0 || own ? nearby : fieldsNamed(ledger, source, undefined);
+  if (new Set(sources.map((id) => parseFieldId(id).namespace)).size > 1)
+    throw usageError(`several namespaces have ${source}; write --from NAMESPACE/SECRET/KEY`);
+
+  const changed = sources.flatMap((id) => {
+    const field = parseFieldId(id);
+    const to = `${field.kind}/${namespace ?? field.namespace}/${target.includes('/') ? target : `${target}/${field.key}`}`;
+    if (to === id) throw usageError('--from names the same key');
+    return carryOver(ledger, id, to);
+  });
+  if (changed.length > 0) return changed;
+  throw new PurserError('absent', `no generated value has landed in ${from}`, suggestField(ledger, source));
+}

@@ -1,0 +1,309 @@
+// Lets a chart find its own objects, as it would under `helm upgrade`. It sees what is live, with the values that
+// Purser keeps and those that the user supplies in their places. It sees its Secrets even before they are deployed,
+// since the first render must equal the second.
+import type { Manifest } from '../manifests/manifest.ts';
+import { encodeBase64 } from '../yaml/text.ts';
+import { mapAt, mapValues, type ValueMap } from '../yaml/value.ts';
+import {
+  bytesOf,
+  describeField,
+  fieldId,
+  fieldsOfObject,
+  holdsData,
+  nameOf,
+  type ObjectName,
+  objectId,
+  writeField,
+} from './fields.ts';
+import { cannotCheck, cannotKeep, commandFor } from './keep/context.ts';
+import type { GeneratedField, Oracle } from './keep/draws.ts';
+import type { Keeper } from './keep/keeper.ts';
+import { certificatesLeftToGuards } from './keep/misfits.ts';
+import { isDiscarded } from './keep/observe.ts';
+import { layersOf } from './keep/spans.ts';
+import { tokenKeysOf } from './keep/tokens.ts';
+import type { LedgerSession } from './ledger/session.ts';
+import { isLeftover, type LiveCluster } from './live.ts';
+import type { View } from './lookups.ts';
+import { Output } from './output.ts';
+import { type Run, type Runner, unlessRefused } from './runner.ts';
+import type { Supplied } from './supplied.ts';
+
+const MAX_ROUNDS = 4;
+/** Stands for a live value that could not be read. */
+const UNKNOWN = 'UnknownLiveValue';
+
+export interface Guarding {
+  runner: Runner;
+  /** The run without the chart's own objects. */
+  hidden: Run;
+  view: View;
+  /** Both are absent if there is no state, and so the chart draws nothing. */
+  keeper?: Keeper;
+  session?: LedgerSession;
+  live: LiveCluster;
+  supplied: Supplied;
+  isNewInstall: boolean;
+  notify: (text: string) => void;
+}
+
+export interface Guarded {
+  output: Output;
+  /** The last run. */
+  run: Run;
+  /** The texts in the chart's own Secrets that it was shown, and of those, the ones that only the cluster had. */
+  shown: string[];
+  fromCluster: string[];
+}
+
+export function applyGuards(guarding: Guarding): Promise<Guarded> {
+  return new Guards(guarding).apply();
+}
+
+class Guards {
+  /** The generated fields by their id in the output. */
+  readonly #generated: Map<string, GeneratedField>;
+  /** Generated fields whose live text Purser cannot keep, and a guard may. */
+  readonly #offered: Set<GeneratedField>;
+  /** The keys for which the chart was shown the live text in place of its own. */
+  readonly #fromCluster = new Map<string, string>();
+  readonly #shown = new Set<string>();
+
+  constructor(private readonly guarding: Guarding) {
+    const { keeper } = guarding;
+    this.#generated = new Map([...(keeper?.applied ?? [])].map(([field, applied]) => [fieldId(applied), field]));
+    this.#offered = new Set(keeper ? [...keeper.doubts.keys(), ...certificatesLeftToGuards(keeper)] : []);
+  }
+
+  async apply(): Promise<Guarded> {
+    const { hidden } = this.guarding;
+    const { ownAsked, ownListed } = hidden.lookups;
+    const objects = await Promise.all([...ownAsked.values()].map((name) => this.#show(name, hidden.output)));
+    const isAnyListed = [...ownListed.values()].some((name) => !holdsData(name));
+    const run = objects.some(Boolean) || isAnyListed ? await this.#settle() : hidden;
+    await this.#refuseUnknown(run);
+    const output = run === hidden ? hidden.output : await this.#withOwnObjects(run);
+    this.#tellOfKept(output);
+    return { output, run, shown: [...this.#shown], fromCluster: [...this.#fromCluster.values()] };
+  }
+
+  /** Shows the chart what it has written, until that stays as it is. */
+  async #settle(): Promise<Run> {
+    const { hidden } = this.guarding;
+    const first = await this.#run(hidden.output);
+    if (!first) return this.#withoutGuards();
+    let [run, before] = [first, hidden.output];
+    for (let round = 1; ; round++) {
+      const changing = await this.#changedKeys(run, before);
+      if (changing.length === 0) return run;
+      const next = round < MAX_ROUNDS ? await this.#run(run.output) : undefined;
+      if (next) [run, before] = [next, run.output];
+      else {
+        // A guard that encodes its value once more each time would do so under Helm for ever.
+        for (const id of changing) this.#reset(id, first.output);
+        return first;
+      }
+    }
+  }
+
+  /** A chart that fails when it finds its Secret can still be installed, unless that would cost a live value. */
+  #withoutGuards(): Run {
+    const { hidden, session } = this.guarding;
+    const [lost] = [...this.#fromCluster.keys()].filter((id) => id.startsWith('Secret/') && !this.#generated.has(id));
+    if (lost && session) throw cannotKeep(lost, 'guard-fails', session.ledger);
+    return hidden;
+  }
+
+  async #run(written: Output, unknown?: string): Promise<Run | undefined> {
+    const { runner, view, keeper, hidden, supplied } = this.guarding;
+    const oracle: Oracle = keeper?.choices ?? { recall: () => undefined };
+    const run = await unlessRefused(
+      runner.run(oracle, { ...view, show: (name) => this.#show(name, written, unknown) }),
+    );
+    if (!run) return undefined;
+    keeper?.pinInto(run.output);
+
+    // The guard's other branch may draw anew, or prefer what it finds to what the user supplies.
+    const chosen = new Set(keeper?.trace.draws.map((draw) => keeper.choices.chosen(draw)));
+    const strange = (keeper?.choices.strangers ?? []).flatMap((draw) => {
+      const candidate = keeper?.choices.chosen(draw);
+      const content = candidate && !chosen.has(candidate) ? candidate.value.content : [];
+      if (Array.isArray(content)) return [];
+      return [
+        ...tokenKeysOf(content, draw.first.madeBy),
+        ...(typeof content === 'string' && content !== '' ? [content] : []),
+      ];
+    });
+    for (const field of [...hidden.output.secretKeys, ...(keeper?.applied.values() ?? [])]) {
+      const now = run.output.field(fieldId(field))?.value;
+      if (now === undefined || now === field.value) continue;
+      const isGenerated = this.#generated.has(fieldId(field));
+      const isRedrawn = isGenerated && layersOf(now).some((layer) => strange.some((value) => layer.includes(value)));
+      if (isRedrawn || (!isGenerated && supplied.isWhole(field.value))) this.#reset(fieldId(field), run.output);
+    }
+    return run;
+  }
+
+  #reset(id: string, output: Output): void {
+    const [field, original] = [output.field(id), this.guarding.hidden.output.field(id)];
+    if (field && original) output.write(field, original.value);
+  }
+
+  /** The keys that the chart would now be shown otherwise than in `run`, apart from plain copies of other values. */
+  async #changedKeys(run: Run, before: Output): Promise<string[]> {
+    const { keeper } = this.guarding;
+    const texts = new Set([...(keeper?.filled.keys() ?? [])].map((landing) => keeper?.textOf(landing)));
+    const isCopy = (id: string): boolean => {
+      const field = this.#generated.get(id);
+      return (field && keeper?.textsIn(field, run.output)?.every(({ text }) => texts.has(text))) === true;
+    };
+    const changed: string[] = [];
+    for (const owner of [...run.lookups.ownAsked.values()].filter(holdsData)) {
+      const [then, now] = [await this.#dataOf(owner, before), await this.#dataOf(owner, run.output)];
+      changed.push(
+        ...Object.keys(now)
+          .filter((key) => then[key] !== now[key])
+          .map((key) => fieldId({ owner, key })),
+      );
+    }
+    return changed.filter((id) => !isCopy(id));
+  }
+
+  async #show(name: ObjectName, written: Output, unknown?: string): Promise<ValueMap | undefined> {
+    const { live, isNewInstall, hidden } = this.guarding;
+    const sight = await live.look(name);
+    const object = sight.state === 'seen' ? sight.object : undefined;
+    const id = objectId(name);
+    if (!holdsData(name)) {
+      if (sight.state === 'failed' && !isNewInstall) throw sight.error.at(`the chart's lookup of ${name.kind}`);
+      const copy = structuredClone(object);
+      for (const field of copy ? fieldsOfObject(copy, true) : []) {
+        const own = this.#generated.has(`${id}/${field.key}`) && written.field(`${id}/${field.key}`);
+        if (own) writeField(copy as ValueMap, field, own.value);
+      }
+      return copy;
+    }
+
+    const own = written.object(id) ?? hidden.output.object(id);
+    const hasGenerated = (): boolean =>
+      fieldsOfObject(own ?? {}).some(({ key }) => this.#generated.has(`${id}/${key}`));
+    // A ConfigMap may be how the chart remembers whether it has been installed.
+    if (!object && sight.state !== 'failed' && (!own || (name.kind === 'ConfigMap' && !hasGenerated())))
+      return undefined;
+    const texts = await this.#dataOf(name, written, unknown);
+    const data = name.kind === 'Secret' ? mapValues(texts, (text) => encodeBase64(bytesOf(text))) : texts;
+    const { stringData: _folded, ...rest } = own ?? {};
+    const merged = (part: string): ValueMap => ({
+      ...mapAt(own, 'metadata', part),
+      ...mapAt(object, 'metadata', part),
+    });
+    // kubectl keeps a copy of the data there, which would undo what has been put in its place.
+    const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...annotations } = merged('annotations');
+    for (const key of Object.keys(annotations)) {
+      const field = [...this.#generated].find(
+        ([, { rendered }]) => objectId(rendered.owner) === id && rendered.path.at(-1) === key && !rendered.holder,
+      );
+      if (field) annotations[key] = written.field(field[0])?.value ?? '';
+    }
+    const metadata = {
+      ...mapAt(object, 'metadata'),
+      name: name.name,
+      namespace: name.namespace,
+      labels: merged('labels'),
+      annotations,
+    };
+    return { ...object, ...rest, apiVersion: 'v1', kind: name.kind, metadata, data };
+  }
+
+  /** The keys of one of the chart's Secrets or ConfigMaps, as it is to see them. */
+  async #dataOf(owner: ObjectName, written: Output, unknown?: string): Promise<Record<string, string>> {
+    const { live, hidden, keeper, session, supplied } = this.guarding;
+    const sight = await live.look(owner);
+    const liveKeys =
+      sight.state === 'seen'
+        ? [...sight.texts].filter(([key]) => !key.startsWith('.') || isDataKey(sight.object, key))
+        : [];
+    const data = new Map(liveKeys.filter(([, text]) => !isLeftover(text)));
+
+    for (const { key, value, holder } of fieldsOfObject(hidden.output.object(objectId(owner)) ?? {})) {
+      if (!holder) continue;
+      const id = fieldId({ owner, key });
+      const generated = this.#generated.get(id);
+      const current = generated
+        ? keeper?.evidence.in(generated).liveText
+        : sight.state === 'failed'
+          ? unknown
+          : data.get(key);
+      const isDiscardedKey = (): boolean =>
+        session !== undefined && sight.state === 'seen' && isDiscarded(id, current, session);
+      const isLive = generated
+        ? this.#offered.has(generated)
+        : !isDiscardedKey() && (holder === 'ConfigMap' || !supplied.beats(value, current ?? ''));
+      const text = isLive && current !== undefined ? current : (written.field(id)?.value ?? value);
+      if (isLive && current !== undefined && current !== value && unknown === undefined)
+        this.#fromCluster.set(id, current);
+      data.set(key, text);
+    }
+    for (const text of data.values()) this.#shown.add(text);
+    return Object.fromEntries(data);
+  }
+
+  /** Without the cluster, the chart can be served only if it makes no difference what its other keys hold there. */
+  async #refuseUnknown(run: Run): Promise<void> {
+    const { live, hidden, isNewInstall } = this.guarding;
+    for (const name of isNewInstall ? [] : run.lookups.ownAsked.values()) {
+      const sight = await live.look(name);
+      if (sight.state !== 'failed') continue;
+      const [known, other] = [
+        await this.#dataOf(name, hidden.output),
+        await this.#dataOf(name, hidden.output, UNKNOWN),
+      ];
+      if (JSON.stringify(known) === JSON.stringify(other)) continue;
+      const [one, two] = await Promise.all([this.#run(hidden.output), this.#run(hidden.output, UNKNOWN)]);
+      if (one?.text !== two?.text) throw cannotCheck(objectId(name), sight.error);
+      return;
+    }
+  }
+
+  /** An object stays in the output although the chart writes it only while it is absent. Argo CD would prune it. */
+  async #withOwnObjects(run: Run): Promise<Output> {
+    const { hidden } = this.guarding;
+    const missing = hidden.output.missingIn(run.output);
+    // A chart that finds its Secret may swap the objects of an install for those of an upgrade, and a sync is both.
+    const isOnlyData = [...run.lookups.ownAsked.values(), ...run.lookups.ownListed.values()].every(holdsData);
+    const extra = new Set(missing.length > 0 && isOnlyData ? run.output.missingIn(hidden.output) : []);
+    const manifests: Manifest[] = run.output.manifests.filter((manifest) => !extra.has(manifest));
+    for (const manifest of missing) manifests.splice(hidden.output.manifests.indexOf(manifest), 0, manifest);
+    const output = missing.length > 0 ? new Output(manifests, run.output.namespace) : run.output;
+
+    // Under Helm such a Secret would stay as it is.
+    for (const name of missing.flatMap(({ objects }) => objects.map((object) => nameOf(object, output.namespace)))) {
+      const data =
+        holdsData(name) && run.lookups.ownAsked.has(objectId(name)) ? await this.#dataOf(name, hidden.output) : {};
+      for (const [key, text] of Object.entries(data)) {
+        const field = output.field(fieldId({ owner: name, key }));
+        if (field) output.write(field, text);
+      }
+    }
+    const isAsHidden = ({ text }: Manifest, index: number): boolean =>
+      text !== undefined && text.trimEnd() === hidden.output.manifests[index]?.text?.trimEnd();
+    return manifests.length === hidden.output.manifests.length && manifests.every(isAsHidden) ? hidden.output : output;
+  }
+
+  #tellOfKept(output: Output): void {
+    const { hidden, session, notify } = this.guarding;
+    for (const [id, text] of this.#fromCluster) {
+      const isOverruled = id.startsWith('Secret/') && !this.#generated.has(id) && hidden.output.field(id)?.value !== '';
+      if (!isOverruled || output.field(id)?.value !== text) continue;
+      const way = session
+        ? `; to replace it, supply a value or run: ${commandFor('rotate', id, session.ledger)} --discard-live`
+        : '';
+      notify(`the chart keeps the live value of ${describeField(id)} in place of its default${way}`);
+    }
+  }
+}
+
+/** A key such as `.dockerconfigjson` starts like the path of another field. */
+function isDataKey(object: ValueMap | undefined, key: string): boolean {
+  return Object.hasOwn(mapAt(object, 'data'), key);
+}

@@ -1,0 +1,48 @@
+import { PurserError } from '../../errors/error.ts';
+import type { Owner } from '../../state/store.ts';
+import type { Tenant } from '../../tenancy/tenant.ts';
+import { describeField, parseFieldId } from '../fields.ts';
+import type { LedgerSession } from '../ledger/session.ts';
+import type { LiveCluster } from '../live.ts';
+import { STOPS } from './decide.ts';
+
+/** What the keeping of one source's values works with. */
+export interface Context {
+  session: LedgerSession;
+  live: LiveCluster;
+  tenant: Tenant;
+  notify: (text: string) => void;
+  /** The chart's name and its release's. Both are empty for `ref+generated://`. */
+  chart: string;
+  release: string;
+  /** A fingerprint of the values that the user supplies. */
+  supplied: string;
+}
+
+/** A command about one field, as the user is to type it. */
+export function commandFor(verb: 'rotate' | 'restore', id: string, { project, application }: Owner): string {
+  const { namespace, name, key } = parseFieldId(id);
+  const quoted = (word: string): string => (/^[\w./@:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  const words = [verb, application, `${name}/${key}`, '--project', project, '--namespace', namespace];
+  return `purser ${words.map(quoted).join(' ')}`;
+}
+
+export function cannotKeep(id: string, reason: keyof typeof STOPS, owner: Owner): PurserError {
+  return new PurserError(
+    'adoption',
+    `${describeField(id)} holds a value that would be overwritten: ${STOPS[reason]}`,
+    'Keep it by rendering the revision that is deployed first, by supplying it (as a value, or a reference), or by ' +
+      'restoring the state (purser state import). ' +
+      `To replace it, with the same --config or --state-dir: ${commandFor('rotate', id, owner)} --discard-live`,
+  );
+}
+
+/** For a cluster that could not be read, where the render would have had to know what is in it. */
+export function cannotCheck(id: string, error: PurserError): PurserError {
+  const { kind, namespace, name } = parseFieldId(id);
+  return new PurserError(
+    error.code,
+    `nothing new is generated, since Purser cannot check whether ${kind} ${namespace}/${name} is live: ${error.message}`,
+    `${error.next}\n  Or, if the application has never been deployed, set the option newInstall.`,
+  );
+}

@@ -1,0 +1,119 @@
+// The two decisions that can lose a password: which value a draw gets, and what to do about a field that then still
+// differs from what it must hold. No I/O.
+
+/** What is known of a value that a draw could get, the weightiest first. */
+export const STANDINGS = [
+  /** `purser restore` has asked for it. */
+  'requested',
+  /** It is live, and the ledger does not have it: restored, changed by hand, or another cluster's. */
+  'changed',
+  /** It is live again, after the ledger had seen it displaced. */
+  'returned',
+  /** It is live, as the ledger expects. */
+  'live',
+  /** Nothing is live, or can be seen, and this is what was deployed last. */
+  'deployed',
+  /** Its owner has since been left out, or the value displaced. */
+  'earlier',
+  /** A render has printed it, for the same parameters. */
+  'proposed',
+] as const;
+export type Standing = (typeof STANDINGS)[number];
+
+export interface Option {
+  standing: Standing;
+  isInSecret: boolean;
+  /** It is all of a field, so that nothing had to be read out of a longer text. */
+  isBare: boolean;
+  /** The field shows something computed from the draw. That may be the draw itself, as after `trunc`. */
+  isGuess?: boolean;
+}
+
+export type Decision<Chosen> =
+  | { action: 'adopt'; reason: 'the cluster holds another value than the ledger'; option: Chosen }
+  | {
+      action: 'keep';
+      reason: 'a restore is pending' | 'it is live' | 'it was deployed' | 'it was proposed';
+      option: Chosen;
+    }
+  | { action: 'draw'; reason: 'neither the cluster nor the ledger has a value' };
+
+export function isLive(standing: Standing): boolean {
+  return standing === 'changed' || standing === 'returned' || standing === 'live';
+}
+
+/** The options, the best first. Among equals, the order stays. */
+export function ranked<Each extends Option>(options: readonly Each[]): Each[] {
+  const rank = ({ standing, isInSecret, isBare, isGuess }: Option): number => {
+    if (isGuess) return STANDINGS.indexOf('proposed') * 8 - 1;
+    // Anyone who may edit a ConfigMap must not thereby change a Secret.
+    const weight = STANDINGS.indexOf(isLive(standing) && !isInSecret ? 'live' : standing);
+    return weight * 8 + (isInSecret ? 0 : 2) + (isBare ? 0 : 1);
+  };
+  return options.toSorted((a, b) => rank(a) - rank(b));
+}
+
+export function decide<Each extends Option>(options: readonly Each[]): Decision<Each> {
+  const [option] = ranked(options);
+  if (!option) return { action: 'draw', reason: 'neither the cluster nor the ledger has a value' };
+  switch (option.standing) {
+    case 'changed':
+    case 'returned':
+      return { action: 'adopt', reason: 'the cluster holds another value than the ledger', option };
+    case 'requested':
+      return { action: 'keep', reason: 'a restore is pending', option };
+    case 'live':
+      return { action: 'keep', reason: 'it is live', option };
+    case 'proposed':
+      return { action: 'keep', reason: 'it was proposed', option };
+    default:
+      return { action: 'keep', reason: 'it was deployed', option };
+  }
+}
+
+/** A landing whose text is not the one that is live, or was deployed, although its draws have been given their values. */
+export interface Mismatch {
+  isInSecret: boolean;
+  /** One of its draws is being rotated or restored. */
+  isAskedFor: boolean;
+  /** The chart gives the same text as where the kept one stands in for it: in an earlier render, or in another field. */
+  isAlreadyPinned: boolean;
+  /**
+   * Set if other fields have decided all its draws. `copy`: it only repeats their value, and the ledger shows that they
+   * have the newer one. `rival`: it has a value of its own.
+   */
+  beside?: 'copy' | 'rival';
+  /** Set if the same draws gave the kept text before: what has changed since. */
+  cause?: 'values' | 'templates' | 'both';
+  /** The kept text can be put into the output in place of the chart's. */
+  canPin: boolean;
+}
+
+export type Verdict =
+  | { action: 'follow'; reason: 'asked for' | 'a copy' | 'made from a supplied value' | 'no secret' }
+  | { action: 'pin'; reason: 'no draw gives it' }
+  | { action: 'stop'; reason: keyof typeof STOPS };
+
+export const STOPS = {
+  rival: 'another key holds a different one for the same value',
+  unreadable: 'the generated value cannot be read out of it',
+  'two-causes':
+    'it cannot be told whether the new chart or the new values are the cause, so make the two changes one after the other',
+  unclear: 'it cannot be told which of its values belongs where',
+  'only-a-hash': 'it is the hash of a password that is not to be had',
+  dependent: 'another field is made from the same value, and cannot be made to agree',
+  'guard-fails': 'the chart writes its default there, and fails when it is shown what is live',
+  changed: 'the render would change it',
+  moved: "the render would give it to another owner, or give it another's",
+};
+
+export function judge({ isInSecret, isAskedFor, isAlreadyPinned, beside, cause, canPin }: Mismatch): Verdict {
+  const refuse = (reason: keyof typeof STOPS): Verdict =>
+    isInSecret ? { action: 'stop', reason } : { action: 'follow', reason: 'no secret' };
+  if (isAlreadyPinned && canPin) return { action: 'pin', reason: 'no draw gives it' };
+  if (isAskedFor) return { action: 'follow', reason: 'asked for' };
+  if (beside) return beside === 'copy' ? { action: 'follow', reason: 'a copy' } : refuse('rival');
+  if (cause === 'values') return { action: 'follow', reason: 'made from a supplied value' };
+  if (cause === 'both') return refuse('two-causes');
+  return canPin ? { action: 'pin', reason: 'no draw gives it' } : refuse('unreadable');
+}

@@ -1,0 +1,97 @@
+// An object that cannot be updated, such as a Job, needs a new name whenever anything else in it changes. So the random
+// part of its name is a value that has been made for the rest of the object.
+import { groupBy } from '../../async/memo.ts';
+import { fieldId, fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
+import type { Output } from '../output.ts';
+import { type Draw, type GeneratedField, isBare, type Landing } from './draws.ts';
+import type { Keeper } from './keeper.ts';
+import { layersOf, replaceRanges } from './spans.ts';
+
+/** A new name costs these nothing, so they may share a Job's. */
+const DISPOSABLE = /^(ConfigMap|ServiceAccount|(Cluster)?Role(Binding)?|NetworkPolicy)$/;
+
+function isImmutable({ owner, object }: OutputField): boolean {
+  return (
+    owner.kind === 'Job' ||
+    owner.kind === 'Pod' ||
+    (object.immutable === true && /^(Secret|ConfigMap)$/.test(owner.kind))
+  );
+}
+
+/** The draws that name such objects, and nothing that would be lost with its name. */
+export function namingDraws(fields: readonly GeneratedField[]): Map<Draw, Landing[]> {
+  const landings = groupBy(
+    fields.flatMap((field) => field.landings),
+    ({ draws }) => draws,
+  );
+  const isName = ({ field }: Landing): boolean => field.rendered.key === NAME_KEY;
+  const mayChange = (landing: Landing): boolean =>
+    isName(landing)
+      ? isImmutable(landing.field.rendered) || DISPOSABLE.test(landing.field.rendered.owner.kind)
+      : !(landing.field.rendered.holder === 'Secret' && isBare(landing));
+  return new Map(
+    [...landings].flatMap(([draw, all]) => {
+      const names = all.filter((landing) => isName(landing) && isImmutable(landing.field.rendered));
+      return names.length > 0 && all.every(mayChange) ? [[draw, names]] : [];
+    }),
+  );
+}
+
+/** Gives each naming draw the value that goes with its objects in `final`. False if that is not the one it had there. */
+export function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): boolean {
+  const { choices, context, options, naming } = keeper;
+  const { session } = context;
+  const { values, fields } = session.ledger;
+  let isSettled = true;
+  for (const [draw, landings] of naming) {
+    const contents = landings.flatMap(({ field, draws }) => [
+      String(draws.indexOf(draw)),
+      contentOf(field, keeper, final),
+    ]);
+    const parameters = session.fingerprint(
+      draw.first.madeBy,
+      draw.first.parameters,
+      draw.first.origin.revision ?? '',
+      ...contents,
+    );
+    const had = choices.chosen(draw);
+    if (!isLastTry) {
+      const slots = [landings[0]?.field.id ?? '', options.callField(draw)].flatMap((id) => fields[id]?.slots ?? []);
+      const stored = slots
+        .flatMap((slot) => slot.values)
+        .filter((id) => values[id]?.madeBy === draw.first.madeBy && !values[id]?.isRetired);
+      // Format 1 of the ledger had one name for all contents. It goes with the first that is rendered.
+      const legacy = stored.filter((id) => values[id]?.parameters === '');
+      const id =
+        stored.find((each) => values[each]?.parameters === parameters) ??
+        legacy.find((each) => each === had?.id) ??
+        legacy[0];
+      if (id !== had?.id) choices.assign(draw, id);
+    }
+    const chosen = choices.chosen(draw);
+    if (chosen && (chosen.id === undefined || chosen.value.parameters === '')) chosen.value.parameters = parameters;
+    isSettled &&= chosen === had;
+  }
+  return isSettled;
+}
+
+/** All of the object but the names that are being chosen. */
+function contentOf(nameField: GeneratedField, keeper: Keeper, final: Output): string {
+  const owner = keeper.applied.get(nameField)?.owner;
+  const object = owner && final.object(objectId(owner));
+  const masked = new Map<string, string>();
+  for (const [field, applied] of keeper.applied) {
+    if (!owner || objectId(applied.owner) !== objectId(owner)) continue;
+    const ranges = keeper
+      .textsIn(field, final)
+      ?.filter((_, index) => field.landings[index]?.draws.some((draw) => keeper.naming.has(draw)));
+    const layer = layersOf(final.field(fieldId(applied))?.value ?? '')[field.depth] ?? '';
+    masked.set(
+      applied.path.join(),
+      replaceRanges(layer, ranges ?? [], () => '*'),
+    );
+  }
+  return JSON.stringify(
+    fieldsOfObject(object ?? {}, true).map(({ path, value }) => [path, masked.get(path.join()) ?? value]),
+  );
+}

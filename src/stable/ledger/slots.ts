@@ -1,0 +1,42 @@
+// What the entries of a ledger mean.
+import type { Ledger, Slot, StoredValue } from './format.ts';
+
+/** Where the ledger keeps a chart's value that lands in no field, such as one that only feeds a checksum. */
+export function callFieldId(release: string, call: string): string {
+  return `call//${release}/${call}`;
+}
+
+/** The same for `ref+generated://NAME`. */
+export function referenceFieldId(madeBy: string): string {
+  return `generated//generated/${madeBy.replace('ref+generated://', '')}`;
+}
+
+export function isCallField(id: string): boolean {
+  return id.startsWith('call/');
+}
+
+export function valuesOf(slot: Slot, { values }: Ledger): StoredValue[] {
+  return slot.values.map((id) => values[id] as StoredValue);
+}
+
+export function isRetired(slot: Slot, ledger: Ledger): boolean {
+  return slot.isReleased === true || valuesOf(slot, ledger).some((value) => value.isRetired);
+}
+
+/** Whether the slot has been live, or may have been. Any other is a mere proposal. */
+export function mayHaveBeenDeployed({ deployedAt, presumed }: Slot): boolean {
+  return deployedAt !== undefined || presumed !== undefined;
+}
+
+/** The slots that stand for a field's present state: a pending restore, else what is deployed, else what is proposed. */
+export function currentSlots(slots: readonly Slot[], ledger: Ledger): Slot[] {
+  const usable = slots.filter((slot) => !isRetired(slot, ledger) && (slot.isRequested || !slot.isDormant));
+  const standing = usable.filter((slot) => slot.isRequested || mayHaveBeenDeployed(slot));
+  return standing.length > 0 ? standing : usable;
+}
+
+/** A certificate is due when a third of its life is left. One that was never valid would be due for ever, so is not. */
+export function isDue({ createdAt, expiresAt }: Pick<StoredValue, 'createdAt' | 'expiresAt'>): boolean {
+  const [start, end] = [Date.parse(createdAt), Date.parse(expiresAt ?? '')];
+  return end > start && Date.now() >= end - (end - start) / 3;
+}
