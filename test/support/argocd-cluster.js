@@ -1,6 +1,12 @@
 // What Argo CD and Purser need to find in Kubernetes and in Vault.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { IMAGE, installChart, withComponents } from './install.js';
 import { ARGO_API, argoObject, minimalCrd, trustProject } from './projects.js';
+import { eventually } from './servers.js';
+import { ROOT } from './tools.js';
+
+const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
 /** The parts of Argo CD's Deployment that the components rely on. test/fixtures/install.test.ts uses the real one. */
 const REPO_SERVER = `apiVersion: apps/v1
@@ -24,10 +30,33 @@ export function repoServerPod(components) {
   return withComponents(REPO_SERVER, components)[0].spec.template.spec;
 }
 
+/**
+ * The files of Argo CD's CRDs, by kind. They are neither in its binary nor part of this repository. ApplicationSet's
+ * is undefined if the folder lacks it.
+ */
+export function findCrds() {
+  const folder = resolve(ROOT, process.env.ARGOCD_CRDS || '../shared/data/crds');
+  const fileOf = (name) => [`${name}-crd.yaml`, `${name}.yaml`].map((file) => join(folder, file)).find(existsSync);
+  const crds = {
+    Application: fileOf('application'),
+    AppProject: fileOf('appproject'),
+    ApplicationSet: fileOf('applicationset'),
+  };
+  if (!crds.Application || !crds.AppProject) {
+    throw new Error(
+      `The CRDs of Application and AppProject are not in ${folder}. ` +
+        "Set ARGOCD_CRDS to the folder `manifests/crds` of Argo CD's repository.",
+    );
+  }
+  return crds;
+}
+
 /** Argo CD's own objects. */
-export async function prepareCluster(kubernetes) {
-  for (const kind of ['Application', 'ApplicationSet', 'AppProject']) {
-    await kubernetes.api('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', minimalCrd(kind));
+export async function prepareCluster(kubernetes, crds) {
+  for (const [kind, file] of Object.entries(crds)) {
+    // `kubectl apply` would copy each into an annotation, for which they are too large.
+    if (file) kubernetes.kubectl(['create', '--validate=false', '--filename', file]);
+    else await kubernetes.api('POST', CRDS, minimalCrd(kind));
   }
   await kubernetes.createNamespace('argocd');
   const create = (plural, name, content) =>
@@ -38,7 +67,10 @@ export async function prepareCluster(kubernetes) {
   await create('serviceaccounts', 'argocd-repo-server');
   await create('configmaps', 'argocd-cm');
   await create('secrets', 'argocd-secret', { stringData: { 'server.secretkey': 'throwaway-server-key' } });
-  kubernetes.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+  // `kubectl wait` fails on a CRD that has no conditions yet.
+  const isEstablished = ({ status }) =>
+    status.conditions?.some((condition) => condition.type === 'Established' && condition.status === 'True');
+  await eventually(async () => (await kubernetes.api('GET', CRDS)).items.every(isEstablished), "Argo CD's CRDs");
 }
 
 /** The chart's release. Each change is a `helm upgrade`. */

@@ -1,12 +1,13 @@
-// A real Argo CD without its API server: repo-server, plugin server and application controller, with Redis,
+// A real Argo CD: repo-server, plugin server, application controller and, on request, API server, with Redis,
 // Kubernetes, Vault and repositories around them.
 // Purser runs as deploy/chart and deploy/kustomize install it.
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { applications } from './argocd-applications.js';
-import { addProject, prepareCluster, purserRelease, repoServerPod } from './argocd-cluster.js';
+import { addProject, findCrds, prepareCluster, purserRelease, repoServerPod } from './argocd-cluster.js';
 import { kubelet } from './argocd-kubelet.js';
+import { startApiServer } from './argocd-server.js';
 import { makeCertificate } from './gateway.js';
 import { startKubernetes } from './kubernetes.js';
 import { trustCluster } from './projects.js';
@@ -24,11 +25,13 @@ const SERVICE_PORT = 8081;
 /**
  * `settings` replaces top-level keys of Purser's settings. `plugins` are the `spec`s of further plugins, by name.
  * `helm` is `helm` (version 4) or `helm3`. `gateway` puts `purser gateway` in front of the repo-server: `true` with
- * Argo CD's default TLS, `'mutual'` with client certificates on both sides. The ports are the manifests' own, so
- * only one Argo CD can run at a time.
+ * Argo CD's default TLS, `'mutual'` with client certificates on both sides. `apiServer` starts the API server, for
+ * `cli`: `true`, or `{ accounts }` as `startApiServer` takes them. The ports are the manifests' own, so only one
+ * Argo CD can run at a time.
  */
 export async function startArgoCd(options = {}) {
   checkMachine();
+  const crds = findCrds();
   const folder = mkdtempSync(join(tmpdir(), 'purser-argocd-'));
   const running = [];
   const stop = async () => {
@@ -41,7 +44,7 @@ export async function startArgoCd(options = {}) {
     return server;
   };
   try {
-    return { ...(await assemble(folder, keep, options)), stop };
+    return { ...(await assemble(folder, keep, crds, options)), stop };
   } catch (error) {
     await stop();
     throw error;
@@ -60,10 +63,10 @@ function checkMachine() {
   if (!tool('redis-server')) throw new Error('These tests need `redis-server` on PATH, or micromamba to install it.');
 }
 
-async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm', gateway }) {
+async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'helm', gateway, apiServer }) {
   const [kubernetes, vault] = await Promise.all([keep(startKubernetes()), keep(startVault())]);
   const [redis, repositories] = await Promise.all([keep(startRedis(folder)), keep(startRepositories(folder))]);
-  await prepareCluster(kubernetes);
+  await prepareCluster(kubernetes, crds);
   await trustCluster(vault, kubernetes, []);
   const release = purserRelease(kubernetes, vault);
   release.configure(settings);
@@ -104,23 +107,25 @@ async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm', g
   if (gateway) await openGateway();
 
   const entrance = `127.0.0.1:${SERVICE_PORT}`;
+  // The controller and the API server reach the other components in the same way.
+  const flags = [`--redis=${redis.address}`, `--repo-server=${entrance}`, ...(tls.clients ?? [])];
+  const env = {
+    KUBECONFIG: kubernetes.kubeconfigFor({ token: kubernetes.adminToken }, 'argocd'),
+    ARGOCD_FAKE_IN_CLUSTER: 'true',
+  };
   const metricsPort = await freePort();
   await node.start('controller', {
     command: [
       '/usr/local/bin/argocd-application-controller',
-      `--redis=${redis.address}`,
-      `--repo-server=${entrance}`,
       `--commit-server=127.0.0.1:${await freePort()}`,
       `--metrics-port=${metricsPort}`,
-      ...(tls.controller ?? []),
+      ...flags,
     ],
-    env: {
-      KUBECONFIG: kubernetes.kubeconfigFor({ token: kubernetes.adminToken }, 'argocd'),
-      ARGOCD_FAKE_IN_CLUSTER: 'true',
-      HOSTNAME: 'controller-0',
-    },
+    env: { ...env, HOSTNAME: 'controller-0' },
     isReady: () => isListening(metricsPort),
   });
+  const cli =
+    apiServer && (await startApiServer(folder, node, kubernetes, { flags, env, accounts: apiServer.accounts }));
 
   return {
     kubernetes,
@@ -133,7 +138,10 @@ async function assemble(folder, keep, { settings, plugins = {}, helm = 'helm', g
     purserEnv: { PURSER_CONFIG: sidecar.env.PURSER_CONFIG, KUBECONFIG: sidecar.env.KUBECONFIG },
     /** The values with which the chart is installed. */
     chartValues: release.values,
+    /** Runs the `argocd` command as an account: `cli('admin', ['app', 'list'])`. Needs `apiServer`. */
+    cli,
     commit: repositories.commit,
+    branch: repositories.branch,
     publishChart: repositories.publishChart,
     /** Sets Purser's settings for later renders: the defaults, with these top-level keys replaced. */
     configure(changes) {
@@ -184,7 +192,7 @@ function mutualTls(folder, kubernetes) {
   return {
     components: ['gateway-tls', 'gateway-mtls'],
     repoServer: [`--client-ca-path=${client.certFile}`],
-    controller: [
+    clients: [
       `--repo-server-ca-cert-path=${server.certFile}`,
       `--repo-server-client-cert-path=${client.certFile}`,
       `--repo-server-client-cert-key-path=${client.keyFile}`,

@@ -47,17 +47,27 @@ export async function startRepositories(folder) {
     }),
   );
 
+  /** Commits files to the branch `main` of the repository `name`, which is made on first use. */
+  function commit(name, files) {
+    const repo = join(repos, name);
+    run('git', ['init', '-q', '-b', 'main', repo]);
+    writeFiles(repo, files);
+    run('git', ['add', '-A'], repo);
+    const author = ['-c', 'user.name=Tests', '-c', 'user.email=tests@example.com'];
+    run('git', [...author, 'commit', '-q', '--allow-empty', '-m', 'Change files'], repo);
+    return { repoURL: `git://127.0.0.1:${port}/${name}`, revision: run('git', ['rev-parse', 'HEAD'], repo) };
+  }
+
   return {
     chartsUrl: chartServer.url,
-    /** Commits files to the branch `main` of the repository `name`, which is made on first use. */
-    commit(name, files) {
+    commit,
+    /** Makes a branch that is one commit ahead of `main`. Meanwhile `HEAD` is that branch, so follow `main` by name. */
+    branch(name, branch, files) {
       const repo = join(repos, name);
-      run('git', ['init', '-q', '-b', 'main', repo]);
-      writeFiles(repo, files);
-      run('git', ['add', '-A'], repo);
-      const author = ['-c', 'user.name=Tests', '-c', 'user.email=tests@example.com'];
-      run('git', [...author, 'commit', '-q', '--allow-empty', '-m', 'Change files'], repo);
-      return { repoURL: `git://127.0.0.1:${port}/${name}`, revision: run('git', ['rev-parse', 'HEAD'], repo) };
+      run('git', ['switch', '-q', '--create', branch], repo);
+      const committed = commit(name, files);
+      run('git', ['switch', '-q', 'main'], repo);
+      return committed;
     },
     /** Publishes a chart: a folder, or its files by their paths. Returns the repository's URL. */
     publishChart(chart) {
