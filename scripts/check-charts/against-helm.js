@@ -48,6 +48,7 @@ async function compare(trial, { check, chart, installed, state }) {
   if (output instanceof Stop) return { row: { check, problem: 'STOP', details: [output.message, helmFailure] } };
 
   const objects = objectsOf(output);
+  const templated = objectsOf(await trial.template(chart));
   const before = secretKeysOf(liveSecrets, namespace);
   const afterHelm = helmFailure ? new Map() : secretKeysOf(await cluster.read('Secret'), namespace);
   const writtenByHelm = secretKeysOf(helmFailure ? [] : upgraded, namespace);
@@ -57,7 +58,13 @@ async function compare(trial, { check, chart, installed, state }) {
 
   const filled = [...before.keys()].filter((key) => before.get(key) !== '');
   const isKeptByHelm = (key) => afterHelm.get(key) === before.get(key);
-  const isChanged = (key) => writtenByPurser.has(key) && writtenByPurser.get(key) !== before.get(key);
+  // Unlike `helm template`, an install cuts the line break from a block of text at the end of a template.
+  const asInstalled = (key) => btoa(atob(writtenByPurser.get(key)).replace(/\n$/, ''));
+  const isFixedText = (key) => secretKeysOf(templated, namespace).get(key) === writtenByPurser.get(key);
+  const isChanged = (key) =>
+    writtenByPurser.has(key) &&
+    writtenByPurser.get(key) !== before.get(key) &&
+    !(asInstalled(key) === before.get(key) && isFixedText(key));
   // A key that both leave out stays in the cluster, unless Argo CD owns its Secret and prunes it.
   const [owned, stillWanted] = [liveSecrets.filter(isPrunable), installed].map((list) => secretKeysOf(list, namespace));
   const isDropped = (key) =>

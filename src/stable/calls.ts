@@ -90,7 +90,7 @@ export class CallTracker {
         site: site.id,
         chain: sites.slice(0, -1).map(({ id }) => id),
         source: sites.map(({ source }) => source).join('\n'),
-        templates: [...new Set(sites.flatMap((each) => each.file?.content ?? []))],
+        templates: [...new Set(sites.map(({ template }) => template))],
         scope,
         isInLoop: entries.length > 0,
         entry,

@@ -9,14 +9,13 @@ import type { Tenant } from '../tenancy/tenant.ts';
 import type { Context } from './keep/context.ts';
 import type { Call, Oracle, Question, Trial } from './keep/draws.ts';
 import { Keeper } from './keep/keeper.ts';
-import { byRecency } from './keep/observe.ts';
 import { planOf, recognise, storePlan } from './keep/plans.ts';
 import { record } from './keep/record.ts';
 import { trace } from './keep/trace.ts';
 import type { Plan } from './ledger/format.ts';
 import { prune } from './ledger/prune.ts';
 import type { LedgerSession } from './ledger/session.ts';
-import { isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
+import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
 import { LiveCluster } from './live.ts';
 import { Output } from './output.ts';
 
@@ -43,7 +42,7 @@ export class GeneratedStore implements Store {
     const slots = Object.values(ledger.fields).flatMap((field) =>
       field.slots.filter((slot) => !isRetired(slot, ledger)),
     );
-    return groupBy(slots.sort(byRecency), (slot) => valuesOf(slot, ledger).map(({ madeBy }) => madeBy));
+    return groupBy(slots.sort(byRecency()), (slot) => valuesOf(slot, ledger).map(({ madeBy }) => madeBy));
   });
 
   constructor(

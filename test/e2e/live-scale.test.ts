@@ -119,6 +119,8 @@ ${secret('hashes', { all: 'join "\\n" $all' })}`,
       }),
       'pods.yaml': workload('web', 'secret.yaml').replace('image: example', 'image: {{ .Values.image }}'),
     };
+    // The first run through the counter asks that program for its capabilities.
+    app.countHelmRuns();
     const first = await app.deploy(chart(files, { image: 'shop:1' }));
     for (const image of ['shop:2', 'shop:3']) {
       app.countHelmRuns();

@@ -139,9 +139,9 @@ ${secret('db', {
 
     const adopted = await app.render({ host: 'new' });
     const moved = { url: db.url.replace('@db', '@new'), config: db.config.replace('host: db', 'host: new') };
-    expect(adopted.secrets.db).toEqual({ ...db, ...moved, htpasswd: expect.stringMatching(/^shop:\$2a/) });
+    expect(adopted.secrets.db).toEqual({ ...db, ...moved });
     expect(adopted.data('settings')).toEqual(settings);
-    expect(adopted.notices).toMatch(/\(htpasswd\) is issued anew/);
+    expect(adopted.notices).toContain('adopted the live value of the key password');
     expect(adopted.notices).not.toContain(db.password);
     expect((await app.render({ host: 'new' })).text).toBe(adopted.text);
     expect((await app.render({ host: 'new', more: 1 })).text).toBe(adopted.text);
@@ -190,7 +190,7 @@ ${secret('db', {
     expect((await app.render()).secrets.db.config).toMatch(/^mode: fast/);
   });
 
-  test('a key is not called adopted while one of its passwords would change', async () => {
+  test('every password in a key is kept, also one that is hashed', async () => {
     const lines = (second) => ({
       'a.yaml': secret('db', {
         config: `printf "# made %s\\na=%s\\nb=%s" (now | date "2006") (randAlphaNum 16 | lower) (${second})`,
@@ -201,8 +201,8 @@ ${secret('db', {
     expect((await app.render()).secrets).toEqual(live);
     app.loseState();
     app.upgrade(lines('randAlphaNum 6 | sha256sum'));
-    await app.installNatively();
-    expect(await app.failure(app.args())).toContain('error[adoption]');
+    const hashed = await app.installNatively();
+    expect((await app.render()).secrets).toEqual(hashed);
   });
 
   test('a preview without --live does not defeat adoption', async () => {
@@ -230,7 +230,7 @@ ${secret('db', {
       'a.yaml': secret('db', { password: `.Values.password | default (${kept}) | default "changeme"` }),
     });
     app.putSecret('db', { password: 'the-real-one' });
-    expect(await app.failure(app.args())).toMatch(/error\[adoption\].*fixed default/);
+    expect((await app.render()).secrets.db.password).toBe('the-real-one');
     expect((await app.render({ password: 'supplied' })).secrets.db.password).toBe('supplied');
   });
 

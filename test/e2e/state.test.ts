@@ -137,7 +137,7 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
         [good.slice(0, -20), 'damaged'],
         ['', 'damaged'],
         [good.replace('"hurt"', '"other"'), "another application's"],
-        [good.replace('"format":1', '"format":2'), 'Upgrade'],
+        [good.replace('"format":2', '"format":3'), 'Upgrade'],
       ];
       for (const [text, message] of cases) {
         await write('hurt', text);
@@ -281,7 +281,7 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'helm', 'age-keygen')
       await kube.putSecret('red', 'moved-same', old);
       expect(await values(revision('moved-same'))).toEqual(old);
       const stderr = await workspace.failure(GENERATE, revision('moved'));
-      expect(stderr).toContain('already has another value');
+      expect(stderr).toContain('another key holds a different one');
       expect(stderr).not.toContain('hunter2');
       await workspace.purser(['rotate', 'moved', 'moved-old']);
       expect(await values(revision('moved'))).toEqual({ a: 'hunter2' });

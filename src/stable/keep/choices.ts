@@ -21,6 +21,7 @@ import {
 import { hashAnswer, hiddenText, isKeyOf, matchesHash, misfitOf, requestOf, validityOf } from './fit.ts';
 import type { Candidate, Options } from './options.ts';
 import { writingsOf } from './spans.ts';
+import { tokensIn } from './tokens.ts';
 
 export class Choices implements Oracle {
   /** Draws that only a run with the chart's own objects in view makes. */
@@ -198,9 +199,9 @@ export class Choices implements Oracle {
     else this.besides.set(call.key, { call, candidate });
     const content = candidate.value.content as Answer;
     if (call.nature !== 'hash') return withSomeKey(content);
-const answer = hashAnswer(call, content as string);
-if (candidate.id === undefined) candidate.value.content = answer;
-return answer;
+    const answer = hashAnswer(call, content as string);
+    if (candidate.id === undefined) candidate.value.content = answer;
+    return answer;
   }
 
   async #fit(candidate: Candidate, call: Question, draw: Draw): Promise<boolean> {
@@ -216,15 +217,25 @@ return answer;
     return isOfHidden || matchesHash(call, value.content as string);
   }
 
-  #certificateFits({ value }: Candidate, call: Question, draw: Draw): boolean {
+  #certificateFits({ value, slot }: Candidate, call: Question, draw: Draw): boolean {
     const kinds = this.options.landingsOf(draw).map(({ kind }) => kind);
     const { Cert, Key } = value.content as Certificate;
     if (kinds.length > 0 && !kinds.includes('certificate')) return true;
     const request = requestOf(call);
     // Nobody has seen a signer or a key that the chart prints nowhere, so nobody can depend on it.
-    for (const input of draw.inputs.filter((each) => this.#isHidden(each) && value.parameters === ''))
+    for (const input of draw.inputs.filter((each) => this.#isHidden(each)))
       request[input.first.nature === 'key' ? 'key' : 'signer'] = undefined;
-    if (misfitOf(value, request)) return false;
+    // A CA that has been renewed with the same key is another signer all the same.
+    const { values } = this.context.session.ledger;
+    const isOtherSigner = (id: string): boolean => {
+      const signer = (values[id]?.content as Partial<Certificate> | undefined)?.Cert;
+      return (
+        signer !== undefined &&
+        request.signer !== undefined &&
+        tokensIn(signer)[0]?.text !== tokensIn(request.signer)[0]?.text
+      );
+    };
+    if (misfitOf(value, request) || (value.parameters !== '' && slot?.inputs?.some(isOtherSigner))) return false;
     if (Key !== '') return true;
     return !kinds.includes('key') && !this.#keyLands(draw) && this.#signsNothingNew(Cert, draw);
   }

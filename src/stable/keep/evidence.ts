@@ -3,14 +3,13 @@ import { groupBy, memo } from '../../async/memo.ts';
 import { textAt } from '../../yaml/value.ts';
 import { describeField, fieldId, NAME_KEY, type ObjectName, objectId, parseFieldId } from '../fields.ts';
 import type { Owner, Slot } from '../ledger/format.ts';
-import { isRetired, valuesOf } from '../ledger/slots.ts';
+import { byRecency, isOwnTo, isRetired, valuesOf } from '../ledger/slots.ts';
 import { isLeftover, type Sight } from '../live.ts';
 import type { Output } from '../output.ts';
 import type { Context } from './context.ts';
 import type { STOPS, Standing } from './decide.ts';
 import { type Draw, type GeneratedField, isBare, isReference, isToken, type Landing, parametersOf } from './draws.ts';
 import {
-  byRecency,
   isDiscarded,
   kindOfSlot,
   type LiveValue,
@@ -110,7 +109,7 @@ export class Evidence {
   standingOf(slot: Slot, canSee: boolean, hasFailed = false): Standing {
     if (slot.isRequested) return 'requested';
     const isPresumed = slot.presumed === 'format-1' || (slot.presumed === 'unseen' && !canSee);
-    if (hasFailed && slot.deployedIn?.includes(this.cluster ?? '')) return 'deployed';
+    if (isOwnTo(this.cluster, slot)) return 'deployed';
     if (slot.deployedAt === undefined && !isPresumed) return 'proposed';
     return slot.isDormant || (hasFailed && !isPresumed) ? 'earlier' : 'deployed';
   }
@@ -120,7 +119,7 @@ export class Evidence {
     const { ledger } = this.context.session;
     const [landing] = nameField?.landings ?? [];
     const slots = ledger.fields[nameField?.id ?? '']?.slots.filter((slot) => !isRetired(slot, ledger));
-    const stored = slots?.toSorted(byRecency)[0];
+    const stored = slots?.toSorted(byRecency(this.cluster))[0];
     const text = stored && textOfSlot(stored, ledger);
     return landing && text
       ? { ...owner, name: owner.name.slice(0, landing.start) + text + owner.name.slice(landing.end) }
@@ -177,7 +176,7 @@ export class Evidence {
       const canSee = this.canSee(landings[0] as Landing);
       const text = canSee || whole ? evidence.liveText : undefined;
       const layer = text && layersOf(text)[field.depth];
-      const values = layer ? liveValuesIn(layer, landings, slots, session) : [];
+      const values = layer ? liveValuesIn(layer, landings, slots, this.cluster ?? '', session) : [];
       for (const value of values) value.isReleased ||= isGivenUp && !whole && !value.slot;
       evidence.liveValues.push(...values.map((value) => Object.assign(value, { kind })));
       const noted = slots.filter((slot) => !this.#isOthersToFind(slot, landings, values, layer));
@@ -187,7 +186,7 @@ export class Evidence {
         const doubt = this.#pairWithLive(landings, values, layer ?? text);
         if (!isGivenUp || whole) evidence.doubt ??= doubt;
       }
-      const usable = slots.filter((slot) => !isRetired(slot, session.ledger)).sort(byRecency);
+      const usable = slots.filter((slot) => !isRetired(slot, session.ledger)).sort(byRecency(this.cluster));
       if (this.#pairWithLedger(landings, usable, canSee) && text === undefined) evidence.doubt ??= 'unclear';
     }
     if (field.rendered.holder !== 'Secret') evidence.doubt = undefined;

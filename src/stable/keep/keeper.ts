@@ -365,7 +365,8 @@ export class Keeper {
         const sight = await this.context.live.look({ ...name, apiVersion: 'v1' });
         const isLiveThere =
           sight.state === 'seen' && layersOf(sight.texts.get(key) ?? '').some((layer) => layer.includes(text));
-        if (isLiveThere && text !== value?.content) this.doubts.set((landing as Landing).field, 'rival');
+        if (isLiveThere && text !== value?.content)
+          throw cannotKeep((landing as Landing).field.id, 'rival', this.context.session.ledger);
       }
     }
   }

@@ -3,7 +3,7 @@
 import { groupBy } from '../../async/memo.ts';
 import type { Ledger, Owner, Slot } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
-import { isRetired, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
+import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
 import { isLeftover } from '../live.ts';
 import { natureOf } from '../template/functions.ts';
 import type { Standing } from './decide.ts';
@@ -72,11 +72,12 @@ export function liveValuesIn(
   live: string,
   landings: readonly Landing[],
   slots: readonly Slot[],
+  cluster: string,
   session: LedgerSession,
 ): LiveValue[] {
   const { ledger, digest } = session;
   const [first] = landings as [Landing];
-  const slotsByText = groupBy(slots.toSorted(byRecency), (slot) => textsToFind(slot, ledger));
+  const slotsByText = groupBy(slots.toSorted(byRecency(cluster)), (slot) => textsToFind(slot, ledger));
   const found = isToken(first) ? tokensOf(live, first) : textsOf(live, landings, slotsByText, ledger);
 
   const places = placesIn(live, found);
@@ -85,7 +86,8 @@ export function liveValuesIn(
     const inText = ownerAt(place, digest);
     const known = slotsByText.get(tokenKey({ kind: first.kind, text: range.text })) ?? [];
     const slot = known.find(({ owner }) => owner.place === inText.place && owner.name === inText.name) ?? known[0];
-    const standing = !slot ? 'changed' : slot.isDormant || slot.displacedAt ? 'returned' : 'live';
+    const wasDisplaced = (slot?.isDormant || slot?.displacedAt) && !slot.deployedIn?.includes(cluster);
+    const standing = !slot ? 'changed' : wasDisplaced ? 'returned' : 'live';
     const owner = { ...slot?.owner, ...inText };
     return {
       ...range,
@@ -182,12 +184,6 @@ function fixedWords(landings: readonly Landing[]): Set<string> {
   return new Set(others.map(({ start, end }) => text.slice(Math.max(0, start - 3), end)));
 }
 
-/** What is deployed now comes first, and proposals last, in the order in which they were made. */
-export function byRecency(a: Slot, b: Slot): number {
-  const rank = (slot: Slot): number => (!mayHaveBeenDeployed(slot) ? 2 : slot.isDormant ? 1 : 0);
-  return rank(a) - rank(b) || (b.deployedAt ?? '').localeCompare(a.deployedAt ?? '');
-}
-
 /** Notes which of `slots` are live in `cluster`. `values` is undefined if the field is absent or empty there. */
 export function noteSighting(
   slots: readonly Slot[],
@@ -202,6 +198,10 @@ export function noteSighting(
   for (const slot of slots) {
     const wasHere = slot.deployedIn?.includes(cluster) === true;
     const elsewhere = slot.deployedIn?.filter((each) => each !== cluster) ?? [];
+    const absentIn = values
+      ? slot.absentIn?.filter((each) => each !== cluster)
+      : [...(slot.absentIn ?? []), ...(wasHere ? [cluster] : [])];
+    slot.absentIn = absentIn?.length ? absentIn : undefined;
     if (seen.has(slot)) {
       if (!wasHere || slot.isDormant) slot.deployedAt = now;
       slot.deployedIn = [...elsewhere, cluster].sort();

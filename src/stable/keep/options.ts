@@ -2,7 +2,7 @@
 import { groupBy, memo, once } from '../../async/memo.ts';
 import { parseFieldId } from '../fields.ts';
 import type { Certificate, Content, Slot, StoredValue } from '../ledger/format.ts';
-import { callFieldId, isRetired, referenceFieldId, valuesOf } from '../ledger/slots.ts';
+import { byRecency, callFieldId, isRetired, referenceFieldId, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
 import type { Context } from './context.ts';
@@ -10,7 +10,7 @@ import type { Option, Standing } from './decide.ts';
 import { type Draw, isBare, isReference, isToken, type Landing } from './draws.ts';
 import type { Evidence } from './evidence.ts';
 import { isKeyOf, requestOf, validityOf } from './fit.ts';
-import { byRecency, type LiveValue, textOfSlot } from './observe.ts';
+import { type LiveValue, textOfSlot } from './observe.ts';
 import { FORMS } from './spans.ts';
 
 /** A value for a draw. */
@@ -129,7 +129,7 @@ export class Options {
     const { ledger } = this.context.session;
     const slots = memo(this.#slotsByMaker, landing.field.id, () =>
       groupBy(
-        (ledger.fields[landing.field.id]?.slots ?? []).toSorted(byRecency),
+        (ledger.fields[landing.field.id]?.slots ?? []).toSorted(byRecency(this.evidence.cluster)),
         (slot) => valuesOf(slot, ledger)[0]?.madeBy,
       ),
     );
@@ -241,7 +241,9 @@ export class Options {
     const canSee =
       landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.context.live.isInReach;
     const hasFailed = landings.some(({ field }) => this.evidence.in(field).sight.state === 'failed');
-    const slots = (this.#named().get(draw.first.madeBy) ?? []).toSorted((a, b) => byRecency(a.slot, b.slot));
+    const slots = (this.#named().get(draw.first.madeBy) ?? []).toSorted((a, b) =>
+      byRecency(this.evidence.cluster)(a.slot, b.slot),
+    );
     return slots.flatMap(({ field, slot }) => {
       const id = slot.values.find((each) => ledger.values[each]?.madeBy === draw.first.madeBy) as string;
       const value = ledger.values[id] as StoredValue;

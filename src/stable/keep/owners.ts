@@ -157,8 +157,13 @@ class Pairer {
       !isSameText(one, other) && (isWithin(one, other) || isWithin(other, one));
     this.#pairUnrivalled(this.#sharingUnique(({ words }) => words?.split(' ') ?? []).filter(fits));
     const [wanted, held] = [this.#wanted.filter(isFree), this.#held.filter(isFree)];
-    if (wanted.length === 1 && held.length === 1)
-      this.#pairUnrivalled([[wanted[0], held[0]] as [Entry, Entry]].filter(fits));
+    if (wanted.length !== 1 || held.length !== 1) return;
+    const last = [wanted[0], held[0]] as [Entry, Entry];
+    // A field's only value may also have had the innermost of several headings renamed.
+    const shared = wordsOf(last[0]).filter((word) => wordsOf(last[1]).includes(word)).length;
+    const isMostlySame =
+      this.#wanted.length + this.#held.length === 2 && shared >= Math.max(3, wordsOf(last[1]).length - 1);
+    if (fits(last) || isMostlySame) this.#pair(...last);
   }
 
   hasCandidates(): boolean {

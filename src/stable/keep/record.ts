@@ -39,9 +39,9 @@ class Recorder {
     const { session } = keeper.context;
     const { liveText, sight, liveValues } = keeper.evidence.in(field);
     if (keeper.doubts.has(field)) {
-this.#recordWhole(field, liveText as string, false);
-return;
-}
+      this.#recordWhole(field, liveText as string, false);
+      return;
+    }
     const isGivenUp = session.ledger.fields[field.id]?.discarded !== undefined;
     if (isGivenUp && liveText !== undefined && liveValues.length === 0) this.#recordWhole(field, liveText, true);
 
@@ -170,8 +170,8 @@ return;
     const reference = draws.find(({ first }) => isReference(first))?.first.madeBy;
     const adopted = `adopted the live value of ${describeField(field.id)}${reference ? ` for ${reference}` : ''}`;
     if (displaced) displaced.displacedAt = this.#now;
-const wayBack = `; to bring back the one that it displaces: ${commandFor('restore', field.id, session.ledger)}`;
-notify(adopted + (displaced ? wayBack : ''));
+    const wayBack = `; to bring back the one that it displaces: ${commandFor('restore', field.id, session.ledger)}`;
+    notify(adopted + (displaced ? wayBack : ''));
   }
 
   /** A live value that the ledger has never had is about to be overwritten. */

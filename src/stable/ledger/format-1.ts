@@ -75,7 +75,13 @@ export function fromFormat1(json: unknown): Ledger | undefined {
   }
   for (const [name, { draws, landings, loose }] of Object.entries(old.releases)) {
     const valuesOf = addValues(draws, next);
-    for (const [id, each] of Object.entries(landings)) fieldAt(id).slots.push(...slotsOf(each, valuesOf, next));
+    const readable = new Set(
+      Object.values(landings).flatMap(({ slots }) =>
+        slots.flatMap(({ draw, around }) => (around.length > 0 ? draw : [])),
+      ),
+    );
+    for (const [id, each] of Object.entries(landings))
+      fieldAt(id).slots.push(...slotsOf(each, valuesOf, (draw) => readable.has(draw), next));
     for (const [call, draw] of Object.entries(loose))
       for (const id of valuesOf(draw))
         fieldAt(callFieldId(name, call)).slots.push({ values: [id], owner: {}, presumed });
@@ -102,16 +108,37 @@ function addValues(draws: z.infer<typeof release>['draws'], { values }: Ledger):
 }
 
 /** One slot for each draw, since the format did not say which of them touch; and one for the field's own text. */
-function slotsOf(old: z.infer<typeof landing>, valuesOf: (draw: string) => string[], { values }: Ledger): Slot[] {
-  const slots = old.slots.flatMap(({ draw, site, entry, entryContent, around, isDormant }) =>
-    valuesOf(draw).map((id, age): Slot => {
+function slotsOf(
+  old: z.infer<typeof landing>,
+  valuesOf: (draw: string) => string[],
+  isReadElsewhere: (draw: string) => boolean,
+  { values }: Ledger,
+): Slot[] {
+  const isCover = ({ draw, around }: (typeof old.slots)[number]): boolean => {
+    const nature = natureOf(values[valuesOf(draw)[0] ?? '']?.madeBy ?? '');
+    return around.length > 0 && (followsArguments(nature) || nature === 'shuffle');
+  };
+  // What cannot be read beside a hash, a shuffle or a certificate is what that was made from.
+  const hidden = old.slots.some(isCover) ? old.slots.filter(({ around }) => around.length === 0) : [];
+  const inputs = hidden.flatMap(({ draw }) => valuesOf(draw).slice(0, 1));
+  const own = old.slots.filter((slot) => !hidden.includes(slot) || !isReadElsewhere(slot.draw));
+  const slots = own.flatMap((slot) =>
+    valuesOf(slot.draw).map((id, age): Slot => {
+      const { site, entry, entryContent, around, isDormant } = slot;
       const owner = {
         source: site,
         entry: entry || undefined,
         entryContent: entryContent || undefined,
         context: around.join(' ') || undefined,
       };
-      return { values: [id], owner, presumed, isDormant: isDormant || age > 0 || undefined };
+      const isFormer = isDormant || age > 0 || hidden.includes(slot);
+      return {
+        values: [id],
+        inputs: isCover(slot) && inputs.length > 0 ? inputs : undefined,
+        owner,
+        presumed,
+        isDormant: isFormer || undefined,
+      };
     }),
   );
   const ids = slots.flatMap((slot) => (slot.isDormant ? [] : slot.values));

@@ -73,6 +73,8 @@ const slot = z.object({
   /** The clusters in which it was live at the last look, and when it was last found to have gone live. */
   deployedIn: z.optional(texts),
   deployedAt: optionalText,
+  /** The clusters in which it was live until the field was deleted or emptied. */
+  absentIn: z.optional(texts),
   /** It may be live unseen: it was printed without a look at the cluster, or comes from format 1, which did not say. */
   presumed: z.optional(z.enum(['unseen', 'format-1'])),
   /** The field has since done without it. */

@@ -40,3 +40,15 @@ export function isDue({ createdAt, expiresAt }: Pick<StoredValue, 'createdAt' | 
   const [start, end] = [Date.parse(createdAt), Date.parse(expiresAt ?? '')];
   return end > start && Date.now() >= end - (end - start) / 3;
 }
+
+/** Whether it is the last value that the cluster had. */
+export function isOwnTo(cluster: string | undefined, { deployedIn, absentIn }: Slot): boolean {
+  return [deployedIn, absentIn].some((clusters) => clusters?.includes(cluster ?? ''));
+}
+
+/** Sorts the cluster's own values first, then what was deployed last, and at the end the proposals, oldest first. */
+export function byRecency(cluster?: string): (a: Slot, b: Slot) => number {
+  const rank = (slot: Slot): number =>
+    isOwnTo(cluster, slot) ? 0 : !mayHaveBeenDeployed(slot) ? 3 : slot.isDormant ? 2 : 1;
+  return (a, b) => rank(a) - rank(b) || (b.deployedAt ?? '').localeCompare(a.deployedAt ?? '');
+}

@@ -11,6 +11,8 @@ import { definitionOf, forEachAction, type RewriteOptions, rewriteTemplate, type
 export interface PlacedSite extends Site {
   /** Undefined for a string that reached `tpl`. */
   file?: ChartFile;
+  /** The text of the file or the string. */
+  template: Buffer;
 }
 
 /** What to rewrite: everything, with each call traced; or only these functions in these files, to repeat a render. */
@@ -59,18 +61,19 @@ export class RewrittenChart {
   }
 
   #rewrite(
-    { text, encoding, actions }: Lexed,
+    { content, text, encoding, actions }: Lexed,
     prefix: string,
     options: Omit<RewriteOptions, 'prefix'>,
     file?: ChartFile,
   ): Buffer | undefined {
     const rewritten = rewriteTemplate(text, actions, { ...options, prefix });
-    for (const site of rewritten.sites) this.sites.set(site.id, { ...site, file });
+    for (const site of rewritten.sites) this.sites.set(site.id, { ...site, file, template: content });
     return rewritten.sites.length > 0 ? Buffer.from(rewritten.text, encoding) : undefined;
   }
 }
 
 interface Lexed {
+  content: Buffer;
   text: string;
   /** Latin-1 carries any bytes there and back. */
   encoding: 'utf8' | 'latin1';
@@ -80,7 +83,7 @@ interface Lexed {
 function lex(content: Buffer): Lexed {
   const valid = utf8Text(content);
   const text = valid ?? content.toString('latin1');
-  return { text, encoding: valid === undefined ? 'latin1' : 'utf8', actions: lexActions(text) ?? [] };
+  return { content, text, encoding: valid === undefined ? 'latin1' : 'utf8', actions: lexActions(text) ?? [] };
 }
 
 /** The named templates that draw, or include one that does. */
