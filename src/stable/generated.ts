@@ -6,12 +6,14 @@ import type { Manifest } from '../manifests/manifest.ts';
 import { type Address, invalidReference } from '../references/reference.ts';
 import type { Found, Store } from '../stores/store.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
+import { apply } from './keep/apply.ts';
 import type { Context } from './keep/context.ts';
 import type { Call, Oracle, Question, Trial } from './keep/draws.ts';
 import { Keeper } from './keep/keeper.ts';
 import { planOf, recognise, storePlan } from './keep/plans.ts';
 import { record } from './keep/record.ts';
 import { trace } from './keep/trace.ts';
+import { verify } from './keep/verify.ts';
 import type { Plan } from './ledger/format.ts';
 import { prune } from './ledger/prune.ts';
 import type { LedgerSession } from './ledger/session.ts';
@@ -118,9 +120,10 @@ export class GeneratedStore implements Store {
       chart: '',
       release: '',
       supplied: '',
+      isLookedUp: () => false,
     });
-    const run = await keeper.apply(base, (oracle) => passWith(oracle, false));
-    keeper.verify(run.output);
+    const run = await apply(keeper, base, (oracle) => passWith(oracle, false));
+    await verify(keeper, run.output);
     await record(keeper, run.output);
     const plan: Plan = {
       chart: '',

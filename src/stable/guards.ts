@@ -15,6 +15,7 @@ import {
   objectId,
   writeField,
 } from './fields.ts';
+import { pinInto } from './keep/apply.ts';
 import { cannotCheck, cannotKeep, commandFor } from './keep/context.ts';
 import type { GeneratedField, Oracle } from './keep/draws.ts';
 import type { Keeper } from './keep/keeper.ts';
@@ -68,6 +69,8 @@ class Guards {
   /** The keys for which the chart was shown the live text in place of its own. */
   readonly #fromCluster = new Map<string, string>();
   readonly #shown = new Set<string>();
+  /** The live texts that the chart moves into keys which are new. */
+  readonly #inherited = new Map<string, string>();
 
   constructor(private readonly guarding: Guarding) {
     const { keeper } = guarding;
@@ -90,6 +93,7 @@ class Guards {
   /** Shows the chart what it has written, until that stays as it is. */
   async #settle(): Promise<Run> {
     const { hidden } = this.guarding;
+    await this.#findInherited();
     const first = await this.#run(hidden.output);
     if (!first) return this.#withoutGuards();
     let [run, before] = [first, hidden.output];
@@ -103,6 +107,37 @@ class Guards {
         for (const id of changing) this.#reset(id, first.output);
         return first;
       }
+    }
+  }
+
+  /**
+   * An upgrade may rename a key, with a guard that falls back on the old one. That would never fire if the chart were
+   * shown the new key, so it is first tried without the keys that are not live yet.
+   */
+  async #findInherited(): Promise<void> {
+    const { hidden, live, runner, view, keeper } = this.guarding;
+    const sights = await Promise.all(
+      [...hidden.lookups.ownAsked].map(async ([id, name]) => ({ id, sight: await live.look(name) })),
+    );
+    const unwritten = sights.flatMap(({ id, sight }) =>
+      sight.state === 'seen'
+        ? [...sight.texts].filter(([key]) => isDataKey(sight.object, key) && !hidden.output.field(`${id}/${key}`))
+        : [],
+    );
+    const isNew = ([, field]: [string, GeneratedField]): boolean =>
+      keeper?.evidence.in(field).liveText === undefined && field.landings.every((landing) => !keeper?.claimOn(landing));
+    const added = new Set([...this.#generated].filter(isNew).map(([id]) => id));
+    if (!keeper || unwritten.length === 0 || added.size === 0) return;
+
+    const show = async (name: ObjectName): Promise<ValueMap | undefined> => {
+      const object = await this.#show(name, hidden.output);
+      const data = Object.entries(mapAt(object, 'data')).filter(([key]) => !added.has(fieldId({ owner: name, key })));
+      return object && holdsData(name) ? { ...object, data: Object.fromEntries(data) } : object;
+    };
+    const run = await unlessRefused(runner.run(keeper.choices, { ...view, show }));
+    for (const id of added) {
+      const text = run?.output.field(id)?.value ?? '';
+      if (unwritten.some(([, old]) => text === old && !isLeftover(old))) this.#inherited.set(id, text);
     }
   }
 
@@ -121,7 +156,7 @@ class Guards {
       runner.run(oracle, { ...view, show: (name) => this.#show(name, written, unknown) }),
     );
     if (!run) return undefined;
-    keeper?.pinInto(run.output);
+    if (keeper) pinInto(keeper, run.output);
 
     // The guard's other branch may draw anew, or prefer what it finds to what the user supplies.
     const chosen = new Set(keeper?.trace.draws.map((draw) => keeper.choices.chosen(draw)));
@@ -239,7 +274,8 @@ class Guards {
       const isLive = generated
         ? this.#offered.has(generated)
         : !isDiscardedKey() && (holder === 'ConfigMap' || !supplied.beats(value, current ?? ''));
-      const text = isLive && current !== undefined ? current : (written.field(id)?.value ?? value);
+      const text =
+        this.#inherited.get(id) ?? (isLive && current !== undefined ? current : (written.field(id)?.value ?? value));
       if (isLive && current !== undefined && current !== value && unknown === undefined)
         this.#fromCluster.set(id, current);
       data.set(key, text);
@@ -274,7 +310,8 @@ class Guards {
     const extra = new Set(missing.length > 0 && isOnlyData ? run.output.missingIn(hidden.output) : []);
     const manifests: Manifest[] = run.output.manifests.filter((manifest) => !extra.has(manifest));
     for (const manifest of missing) manifests.splice(hidden.output.manifests.indexOf(manifest), 0, manifest);
-    const output = missing.length > 0 ? new Output(manifests, run.output.namespace) : run.output;
+    const hasLostKeys = await this.#restoreKeys(run.output);
+    const output = missing.length > 0 || hasLostKeys ? new Output(manifests, run.output.namespace) : run.output;
 
     // Under Helm such a Secret would stay as it is.
     for (const name of missing.flatMap(({ objects }) => objects.map((object) => nameOf(object, output.namespace)))) {
@@ -288,6 +325,23 @@ class Guards {
     const isAsHidden = ({ text }: Manifest, index: number): boolean =>
       text !== undefined && text.trimEnd() === hidden.output.manifests[index]?.text?.trimEnd();
     return manifests.length === hidden.output.manifests.length && manifests.every(isAsHidden) ? hidden.output : output;
+  }
+
+  /** The same goes for a key that the chart writes only while its Secret lacks it. Returns whether there was one. */
+  async #restoreKeys(output: Output): Promise<boolean> {
+    const { hidden } = this.guarding;
+    const lost = hidden.output.secretKeys.filter(
+      (field) => output.object(objectId(field.owner)) && !output.field(fieldId(field)),
+    );
+    for (const field of lost) {
+      const secret = output.object(objectId(field.owner)) as ValueMap;
+      const text = (await this.#dataOf(field.owner, hidden.output))[field.key] ?? field.value;
+      secret.data = { ...mapAt(secret, 'data'), [field.key]: encodeBase64(bytesOf(text)) };
+      output.manifests
+        .find((manifest) => manifest.mayHold('Secret') && manifest.objects.includes(secret))
+        ?.markEdited();
+    }
+    return lost.length > 0;
   }
 
   #tellOfKept(output: Output): void {

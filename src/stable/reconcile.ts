@@ -5,21 +5,23 @@ import { describeField, objectId, parseFieldId } from './fields.ts';
 import { freshTemplates } from './fresh.ts';
 import { applyGuards, type Guarded, type Guarding } from './guards.ts';
 import { answersOf } from './keep/answers.ts';
+import { apply } from './keep/apply.ts';
 import type { Context } from './keep/context.ts';
 import type { Call, Draw, Oracle } from './keep/draws.ts';
 import { Keeper } from './keep/keeper.ts';
 import { tellOfReissues } from './keep/misfits.ts';
-import { namingDraws, settleNames } from './keep/names.ts';
+import { keepTrialNames, namingDraws, settleNames } from './keep/names.ts';
 import { hintsFrom, planOf, recognise, storePlan } from './keep/plans.ts';
 import { record } from './keep/record.ts';
 import { type Trace, trace } from './keep/trace.ts';
+import { verify } from './keep/verify.ts';
 import type { Plan } from './ledger/format.ts';
 import { prune } from './ledger/prune.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import type { LiveCluster } from './live.ts';
 import type { Destination } from './lookups.ts';
-import type { StableRequest } from './render.ts';
 import { fingerprintLive, replayOf } from './replay.ts';
+import type { StableRequest } from './request.ts';
 import { Complaint, type Run, type Runner, unlessRefused } from './runner.ts';
 import { Supplied } from './supplied.ts';
 import { type Survey, survey } from './survey.ts';
@@ -83,11 +85,13 @@ export async function reconcile(request: Reconciliation): Promise<Guarded> {
     chart,
     release: releaseName,
     supplied: session.fingerprint(...request.inputs),
+    isLookedUp: (name) => surveyed.run.lookups.ownAsked.has(objectId(name)),
   };
   const { base, traced } = await traceOf(surveyed, plans, runner, supplied, session);
-  const keeper = await Keeper.open(withoutFresh(traced, fresh, notify), base, context);
+  const lasting = withoutFresh(traced, fresh, notify);
+  const keeper = await Keeper.open(lasting, base, context, namingDraws(lasting.fields));
   const { hidden, guarded } = await settle(keeper, base, { ...guarding, view: surveyed.view, session });
-  keeper.verify(guarded.output);
+  await verify(keeper, guarded.output);
   tellOfReissues(keeper, guarded.output);
   await record(keeper, guarded.output);
 
@@ -151,9 +155,9 @@ async function settle(
   guarding: Omit<Guarding, 'hidden' | 'keeper'>,
 ): Promise<{ hidden: Run; guarded: Guarded }> {
   const { runner, view } = guarding;
-  keeper.isLookedUp = ({ rendered }) => base.lookups.ownAsked.has(objectId(rendered.owner));
+  keepTrialNames(keeper);
   for (let start: Run | undefined = base; ; start = undefined) {
-    const hidden = await keeper.apply(start, (oracle, mayRefuse) =>
+    const hidden = await apply(keeper, start, (oracle, mayRefuse) =>
       mayRefuse ? unlessRefused(runner.run(oracle, view)) : runner.run(oracle, view),
     );
     const guarded = await applyGuards({ ...guarding, hidden, keeper });

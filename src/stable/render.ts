@@ -1,29 +1,17 @@
 // Stable rendering. docs/architecture.md explains the route.
 import { PurserError } from '../errors/error.ts';
 import type { Manifest } from '../manifests/manifest.ts';
-import type { Tenant } from '../tenancy/tenant.ts';
 import type { ValueMap } from '../yaml/value.ts';
 import { answersOf } from './keep/answers.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { LiveCluster } from './live.ts';
 import { Destination, Lookups } from './lookups.ts';
 import { replay } from './replay.ts';
-import { backendOf, type Helm, type HelmRun, Runner } from './runner.ts';
+import type { StableRequest } from './request.ts';
+import { backendOf, type HelmRun, Runner } from './runner.ts';
 import { routes } from './server/routes.ts';
 import type { LookupServer } from './server/server.ts';
-import type { SuppliedValue } from './supplied.ts';
 import { inputsAmong } from './template/purity.ts';
-
-export interface StableRequest {
-  helm: Helm;
-  releaseName: string;
-  /** The values and flags, in any form that changes when they do. */
-  inputs: readonly (string | Buffer)[];
-  supplied: () => SuppliedValue[];
-  tenant: Tenant;
-  ledger: () => Promise<LedgerSession>;
-  notify: (text: string) => void;
-}
 
 export interface StableResult {
   manifests: Manifest[];

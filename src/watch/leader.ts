@@ -5,7 +5,7 @@ import { type ApplicationView, getApplication } from '../reads/application.ts';
 import { parseRecord } from '../reads/format.ts';
 import { type Ages, agesOf } from '../reads/generated.ts';
 import { Marks } from '../reads/marks.ts';
-import { parseLedger } from '../stable/ledger/format.ts';
+import { parseLedger } from '../stable/ledger/parse.ts';
 import { followState } from '../state/follow.ts';
 import { type Owner, type RecordKey, type StoredRecord, stateError } from '../state/store.ts';
 import { Applications } from './applications.ts';

@@ -33,8 +33,7 @@ export class Choices implements Oracle {
   readonly #chosen = new Map<Draw, Candidate>();
   readonly #fits = new Map<Candidate, Map<string, Promise<boolean>>>();
   readonly #makers: Map<Draw, Draw[]>;
-  /** Whether the run under way is the one that the ledger is to describe. */
-  isRecording = true;
+  #isRecording = false;
 
   constructor(
     readonly draws: readonly Draw[],
@@ -90,6 +89,14 @@ export class Choices implements Oracle {
   store(candidate: Candidate): string {
     candidate.id ??= this.context.session.add(candidate.value);
     return candidate.id;
+  }
+
+  /** The hashes and certificates that the runs of `action` get become their draws' values. Any later run's do not. */
+  async recording<Result>(action: () => Promise<Result>): Promise<Result> {
+    this.#isRecording = true;
+    return action().finally(() => {
+      this.#isRecording = false;
+    });
   }
 
   /** Whether a run already had all the chosen values. */
@@ -195,7 +202,7 @@ export class Choices implements Oracle {
 
   #use(candidate: Candidate, call: Question): Answer {
     const { draw, isOriginal } = this.#calls.get(call.key) as { draw: Draw; isOriginal: boolean };
-    if (isOriginal && (this.isRecording || !this.chosen(draw))) this.#chosen.set(draw, candidate);
+    if (isOriginal && (this.#isRecording || !this.chosen(draw))) this.#chosen.set(draw, candidate);
     else this.besides.set(call.key, { call, candidate });
     const content = candidate.value.content as Answer;
     if (call.nature !== 'hash') return withSomeKey(content);

@@ -1,10 +1,10 @@
 import { PurserError } from '../../errors/error.ts';
 import type { Owner } from '../../state/store.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
-import { describeField, parseFieldId } from '../fields.ts';
+import { describeField, type ObjectName, parseFieldId } from '../fields.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import type { LiveCluster } from '../live.ts';
-import { STOPS } from './decide.ts';
+import { STOPS, type Stop } from './decide.ts';
 
 /** What the keeping of one source's values works with. */
 export interface Context {
@@ -17,6 +17,8 @@ export interface Context {
   release: string;
   /** A fingerprint of the values that the user supplies. */
   supplied: string;
+  /** Whether the chart looks up this object of its own. */
+  isLookedUp: (name: ObjectName) => boolean;
 }
 
 /** A command about one field, as the user is to type it. */
@@ -27,7 +29,7 @@ export function commandFor(verb: 'rotate' | 'restore', id: string, { project, ap
   return `purser ${words.map(quoted).join(' ')}`;
 }
 
-export function cannotKeep(id: string, reason: keyof typeof STOPS, owner: Owner): PurserError {
+export function cannotKeep(id: string, reason: Stop, owner: Owner): PurserError {
   return new PurserError(
     'adoption',
     `${describeField(id)} holds a value that would be overwritten: ${STOPS[reason]}`,

@@ -92,7 +92,7 @@ export interface Mismatch {
 export type Verdict =
   | { action: 'follow'; reason: 'asked for' | 'a copy' | 'made from a supplied value' | 'no secret' }
   | { action: 'pin'; reason: 'no draw gives it' }
-  | { action: 'stop'; reason: keyof typeof STOPS };
+  | { action: 'stop'; reason: Stop };
 
 export const STOPS = {
   rival: 'another key holds a different one for the same value',
@@ -107,8 +107,10 @@ export const STOPS = {
   moved: "the render would give it to another owner, or give it another's",
 };
 
+export type Stop = keyof typeof STOPS;
+
 export function judge({ isInSecret, isAskedFor, isAlreadyPinned, beside, cause, canPin }: Mismatch): Verdict {
-  const refuse = (reason: keyof typeof STOPS): Verdict =>
+  const refuse = (reason: Stop): Verdict =>
     isInSecret ? { action: 'stop', reason } : { action: 'follow', reason: 'no secret' };
   if (isAlreadyPinned && canPin) return { action: 'pin', reason: 'no draw gives it' };
   if (isAskedFor) return { action: 'follow', reason: 'asked for' };

@@ -7,7 +7,7 @@ import { byRecency, isOwnTo, isRetired, valuesOf } from '../ledger/slots.ts';
 import { isLeftover, type Sight } from '../live.ts';
 import type { Output } from '../output.ts';
 import type { Context } from './context.ts';
-import type { STOPS, Standing } from './decide.ts';
+import type { Standing, Stop } from './decide.ts';
 import { type Draw, type GeneratedField, isBare, isReference, isToken, type Landing, parametersOf } from './draws.ts';
 import {
   isDiscarded,
@@ -42,7 +42,7 @@ export interface FieldEvidence {
   liveText?: string;
   liveValues: (LiveValue & Pick<Landing, 'kind'>)[];
   /** Why no value can be given for it. */
-  doubt?: keyof typeof STOPS;
+  doubt?: Stop;
 }
 
 export class Evidence {

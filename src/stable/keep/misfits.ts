@@ -1,6 +1,6 @@
 // What becomes of live certificates that a render does not keep by itself.
 import { groupBy } from '../../async/memo.ts';
-import { describeField, fieldId, objectId } from '../fields.ts';
+import { describeField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
 import type { GeneratedField, Landing } from './draws.ts';
 import { isIssuedElsewhere, isSignedBy, type Misfit, misfitOf, requestOf, validityOf } from './fit.ts';
@@ -75,8 +75,7 @@ export function certificatesLeftToGuards(keeper: Keeper): GeneratedField[] {
 
 export function tellOfReissues(keeper: Keeper, final: Output): void {
   for (const { landing, pem, reason } of droppedIn(keeper)) {
-    const applied = keeper.applied.get(landing.field);
-    const layers = layersOf((applied && final.field(fieldId(applied))?.value) ?? '');
+    const layers = layersOf(keeper.fieldIn(landing.field, final)?.value ?? '');
     const isKept = layers.some((layer) => tokensIn(layer).some(({ text }) => text === pem));
     if (!isKept && reason !== 'rotated')
       keeper.context.notify(`${describeField(landing.field.id)} is issued anew: ${REASONS[reason]}`);

@@ -1,7 +1,7 @@
 // An object that cannot be updated, such as a Job, needs a new name whenever anything else in it changes. So the random
 // part of its name is a value that has been made for the rest of the object.
 import { groupBy } from '../../async/memo.ts';
-import { fieldId, fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
+import { fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
 import { type Draw, type GeneratedField, isBare, type Landing } from './draws.ts';
 import type { Keeper } from './keeper.ts';
@@ -35,6 +35,19 @@ export function namingDraws(fields: readonly GeneratedField[]): Map<Draw, Landin
       return names.length > 0 && all.every(mayChange) ? [[draw, names]] : [];
     }),
   );
+}
+
+/** Until it is known what an object holds, the name that it got in the first run will do. That saves a run if it stays. */
+export function keepTrialNames({ naming, choices, context }: Keeper): void {
+  const { values, fields } = context.session.ledger;
+  for (const [draw, [landing]] of naming) {
+    const ids = fields[landing?.field.id ?? '']?.slots.flatMap((slot) => slot.values);
+    const content = String(draw.calls.map(({ value }) => value));
+    choices.assign(
+      draw,
+      ids?.find((id) => String(values[id]?.content) === content && !values[id]?.isRetired),
+    );
+  }
 }
 
 /** Gives each naming draw the value that goes with its objects in `final`. False if that is not the one it had there. */
@@ -85,7 +98,7 @@ function contentOf(nameField: GeneratedField, keeper: Keeper, final: Output): st
     const ranges = keeper
       .textsIn(field, final)
       ?.filter((_, index) => field.landings[index]?.draws.some((draw) => keeper.naming.has(draw)));
-    const layer = layersOf(final.field(fieldId(applied))?.value ?? '')[field.depth] ?? '';
+    const layer = layersOf(keeper.fieldIn(field, final)?.value ?? '')[field.depth] ?? '';
     masked.set(
       applied.path.join(),
       replaceRanges(layer, ranges ?? [], () => '*'),

@@ -9,20 +9,21 @@ import { type Place, wordsIn } from './places.ts';
 export type Digest = (text: string) => string;
 
 /** Words that say what a value is, and not whose. */
-const GENERIC = /^(pass|pw|pwd|secr|toke|key|keys|auth|cred|valu|data|user|hash|salt|url|uri|dsn)$/;
+const GENERIC = /^(pass(word|wd|phrase)?|pwd?|secret|token|key|auth|credential|value|user|hash|salt|url|uri|dsn)s?$/;
 const STEM_LENGTH = 4;
 
 /** What the text says of a value's owner. */
-export function ownerAt({ headings, label, name, context }: Place, digest: Digest): Owner {
+export function ownerAt({ headings, label, name, isNameOwn, context }: Place, digest: Digest): Owner {
   const stemsOf = (texts: string[]): string[] => [
     ...new Set(
       wordsIn(texts.join(' ').replace(/(?<=[a-z])(?=[A-Z])|[_.@-]/g, ' '))
-        .map((word) => word.toLowerCase().slice(0, STEM_LENGTH))
-        .filter((stem) => !GENERIC.test(stem)),
+        .map((word) => word.toLowerCase())
+        .filter((word) => !GENERIC.test(word))
+        .map((word) => word.slice(0, STEM_LENGTH)),
     ),
   ];
   const place = [...headings, label].join('\n');
-  const nearestName = stemsOf([label]).length > 0 ? label : name;
+  const nearestName = !isNameOwn && stemsOf([label]).length > 0 ? label : name;
   return {
     place: place && digest(place),
     name: nearestName ? digest(nearestName) : undefined,

@@ -13,6 +13,8 @@ export interface Place {
   label: string;
   /** What a `name` or a `user` beside it or in its item says. In a flat file without those, the comment above it. */
   name: string;
+  /** The name is in the value's own line or item. Any other may be a setting that all values in the file share. */
+  isNameOwn: boolean;
   /** The statements near it, for telling it from another with the same headings and label. */
   context: string[];
 }
@@ -68,6 +70,9 @@ export function placesIn(text: string, ranges: readonly Range[]): Place[] {
       headings: headings.filter(Boolean),
       label: hole.label,
       name: nameIn(hole.block, hole) || (record ? nameIn(record, hole) : blocks.length === 1 ? hole.comment : ''),
+      isNameOwn:
+        (record?.record === 'item' && record.names.size > 0) ||
+        [...hole.block.names.values()].some((all) => all.length > 1 || all[0]?.line === hole.line),
       context: [...new Set(near)].filter((each) => /[\p{L}\p{N}]/u.test(each)),
     };
   });

@@ -8,7 +8,7 @@ import type { Output } from '../output.ts';
 import { commandFor } from './context.ts';
 import { type Draw, type GeneratedField, isReference, isTelling, isToken, type Landing, newDraw } from './draws.ts';
 import { keyOf } from './evidence.ts';
-import type { Keeper } from './keeper.ts';
+import type { Filled, Keeper } from './keeper.ts';
 import { edgesOf, type LiveValue, slotsOfKind, textOfSlot } from './observe.ts';
 import type { Candidate } from './options.ts';
 import { layersOf } from './spans.ts';
@@ -76,9 +76,7 @@ class Recorder {
     const { session, supplied, notify, live: cluster } = keeper.context;
     const { field, draws, kind } = landing;
     const { owner, stored } = keeper.evidence.of(landing);
-    const { computed, pinned, ...range } = keeper.filled.get(landing) as NonNullable<
-      ReturnType<Keeper['filled']['get']>
-    >;
+    const { computed, pinned, ...range } = keeper.filled.get(landing) as Filled;
     const text = pinned ?? computed;
     const isSame = (value: LiveValue): boolean => tokenKey({ kind, text: value.text }) === tokenKey({ kind, text });
     const paired = keeper.evidence.of(landing).live;

@@ -4,7 +4,8 @@ import { type Owner, type StateStore, stateError } from '../../state/store.ts';
 import { parseJson } from '../../yaml/json.ts';
 import { decodeFile } from '../../yaml/text.ts';
 import { listAt, valueAt } from '../../yaml/value.ts';
-import { type Ledger, parseLedger } from './format.ts';
+import type { Ledger } from './format.ts';
+import { parseLedger } from './parse.ts';
 import { LedgerSession } from './session.ts';
 
 const FORMAT = 1;

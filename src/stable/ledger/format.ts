@@ -2,12 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod/mini';
 import type { Owner as Application } from '../../state/store.ts';
-import { stateError } from '../../state/store.ts';
-import { parseJson } from '../../yaml/json.ts';
-import { valueAt } from '../../yaml/value.ts';
-import { fromFormat1 } from './format-1.ts';
 
-const FORMAT = 2;
+export const FORMAT = 2;
 
 const text = z.string();
 const texts = z.array(text);
@@ -131,7 +127,7 @@ const plan = z.object({
   renders: z.array(z.object({ inputs: text, live: text, output: text })),
 });
 
-const ledger = z.object({
+export const ledger = z.object({
   format: z.literal(FORMAT),
   project: text,
   application: text,
@@ -158,26 +154,4 @@ export type Plan = z.infer<typeof plan>;
 export function newLedger({ project, application }: Application): Ledger {
   const salt = randomBytes(32).toString('base64');
   return { format: FORMAT, project, application, salt, values: {}, fields: {}, plans: [] };
-}
-
-/** Refuses a damaged ledger and one from a newer release, so that neither is ever overwritten. */
-export function parseLedger(stored: string, where: string): Ledger {
-  const json = parseJson(stored);
-  const format = valueAt(json, 'format');
-  if (typeof format === 'number' && format > FORMAT) {
-    throw stateError(`the ledger has format ${format}, which is newer than this Purser reads`, 'Upgrade Purser.').at(
-      where,
-    );
-  }
-  const current = format === 1 ? fromFormat1(json) : json;
-  if (ledger.safeParse(current).success && isWhole(current as Ledger)) return current as Ledger;
-  const next =
-    'Restore it: purser state import --force. Or remove it with purser state delete, and live values are adopted again.';
-  throw stateError('the ledger is damaged', next).at(where);
-}
-
-function isWhole({ values, fields }: Ledger): boolean {
-  return Object.values(fields).every(({ slots }) =>
-    slots.every((each) => [...each.values, ...(each.inputs ?? [])].every((id) => Object.hasOwn(values, id))),
-  );
 }

@@ -6,7 +6,8 @@ import { type Owner, type StateStore, type StoredRecord, stateError } from '../.
 import { mayHaveSecrets } from '../../tenancy/application.ts';
 import { noSecretsFor } from '../../tenancy/policy.ts';
 import type { Tenant } from '../../tenancy/tenant.ts';
-import { type Field, type Ledger, newLedger, parseLedger, type StoredValue } from './format.ts';
+import { type Field, type Ledger, newLedger, type StoredValue } from './format.ts';
+import { parseLedger } from './parse.ts';
 
 /** An application's ledger, read once, changed in memory, and written only if nobody else has written since. */
 export class LedgerSession {
