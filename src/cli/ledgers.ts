@@ -60,7 +60,7 @@ export async function findOwner(state: StateStore, application: string, project:
 export function fieldsNamed({ fields }: Ledger, target: string | undefined, namespace: string | undefined): string[] {
   const ids = Object.keys(fields).filter((id) => {
     const field = parseFieldId(id);
-    const isNamed = target === undefined || target === field.name || target === `${field.name}/${field.key}`;
+    const isNamed = [undefined, field.name, `${field.name}/${field.key}`, id].includes(target);
     return !isCallField(id) && isNamed && field.namespace === (namespace ?? field.namespace);
   });
   const secrets = target === undefined ? [] : ids.filter((id) => id.startsWith('Secret/'));

@@ -13,9 +13,11 @@ import {
   suggestField,
 } from './ledgers.ts';
 
-export const help = `Usage: purser restore APP SECRET[/KEY] [FLAGS]
+import { printNotices } from './streams.ts';
 
-Brings back the generated value that a live one, or a rotation, has last displaced. It overwrites what is live at the
+export const help = `Usage: purser restore APP [SECRET[/KEY]] [FLAGS]
+
+Brings back the generated values that a live one, or a rotation, has last displaced. They overwrite what is live at the
 next render (in Argo CD, a hard refresh) and sync.
 
       --from [NAMESPACE/]SECRET/KEY  Carry over the value of a key that has been renamed; for all keys, --from SECRET
@@ -33,26 +35,32 @@ export async function run(args: string[]): Promise<string> {
     values: flags,
     positionals: [application, target],
   } = readArguments(args, FLAGS, 2);
-  if (!application || !target) throw usageError('an application and a SECRET or SECRET/KEY are required');
+  if (!application) throw usageError('an application is required');
   const { from, namespace } = flags;
-  if (from !== undefined && from.includes('/') !== target.includes('/'))
-    throw usageError('name a key on both sides of --from, or on neither');
+  if (from !== undefined && from.includes('/') !== target?.includes('/'))
+    throw usageError('--from needs a SECRET/KEY on both sides, or a SECRET on both');
 
   const state = await stateOf(flags);
   return changeLedger(state, await findOwner(state, application, flags.project), ({ ledger }) =>
-    from === undefined ? restoreIn(ledger, target, namespace) : carryInto(ledger, from, target, namespace),
+    from === undefined || target === undefined
+      ? restoreIn(ledger, target, namespace)
+      : carryInto(ledger, from, target, namespace),
   );
 }
 
-function restoreIn(ledger: Ledger, target: string, namespace: string | undefined): string[] {
+function restoreIn(ledger: Ledger, target: string | undefined, namespace: string | undefined): string[] {
   const fields = fieldsNamed(ledger, target, namespace);
   if (fields.length === 0)
-    throw new PurserError('absent', `no generated value lands in ${target}`, suggestField(ledger, target));
-  const changed = fields.flatMap((id) => restore(ledger, id));
+    throw new PurserError(
+      'absent',
+      `no generated value lands in ${target ?? 'this application'}`,
+      suggestField(ledger, target),
+    );
+  const changed = restore(ledger, fields);
   if (changed.length > 0) return changed;
   throw new PurserError(
     'absent',
-    `no value has been displaced in ${target}`,
+    `no value has been displaced in ${target ?? 'this application'}`,
     'To take the value of another key, add --from.',
   );
 }
@@ -68,6 +76,7 @@ function carryInto(ledger: Ledger, from: string, target: string, namespace: stri
     const field = parseFieldId(id);
     const to = `${field.kind}/${namespace ?? field.namespace}/${target.includes('/') ? target : `${target}/${field.key}`}`;
     if (to === id) throw usageError('--from names the same key');
+    if (!ledger.fields[to]) printNotices([`no render has had ${to} yet, so check its name`]);
     return carryOver(ledger, id, to);
   });
   if (changed.length > 0) return changed;

@@ -11,6 +11,8 @@ import {
   suggestField,
 } from './ledgers.ts';
 
+import { printNotices } from './streams.ts';
+
 export const help = `Usage: purser rotate APP [SECRET[/KEY]] [FLAGS]
 
 Gives up generated values, so that the next render (in Argo CD, a hard refresh) makes new ones. Without SECRET, all of
@@ -50,6 +52,8 @@ export async function run(args: string[]): Promise<string> {
     const chosen = new Set(fieldsNamed(session.ledger, target, flags.namespace));
     const changed = rotate(session.ledger, (id) => (target === undefined && !flags.namespace ? true : chosen.has(id)));
     if (flags['discard-live']) {
+      if (!session.exists)
+        printNotices([`nothing has been stored for ${owner.project}/${application} yet, so check the names`]);
       changed.push(`Secret/${flags.namespace}/${target}`);
       session.field(`Secret/${flags.namespace}/${target}`).isRotating = true;
     }

@@ -1,8 +1,10 @@
 import { PurserError } from '../errors/error.ts';
 import { suggestNearest } from '../errors/nearest.ts';
 import { type ApplicationView, applicationId, getApplication } from '../reads/application.ts';
+import type { Read } from '../reads/format.ts';
 import { listReferences, type ReferenceStatus } from '../reads/progress.ts';
 import { loadRecord } from '../reads/records.ts';
+import { objectId } from '../stable/fields.ts';
 import { type Item, listItems } from '../stable/ledger/inventory.ts';
 import { LedgerSession } from '../stable/ledger/session.ts';
 import { openState } from '../state/open.ts';
@@ -96,7 +98,12 @@ async function statusOf(owner: Owner, state: StateStore, operator: Tenant): Prom
     LedgerSession.load(state, owner),
   ]);
   const view = version === undefined ? undefined : await applicationOf(owner, operator);
-  return { ...owner, references: listReferences(record, view), generated: listItems(ledger) };
+  const generated = listItems(ledger);
+  // The objects that hold generated values are watched too, and the other table says how they stand.
+  const holders = new Set(generated.map(objectId));
+  const isHolder = ({ subject }: Read): boolean => subject.type === 'lookup' && holders.has(objectId(subject));
+  const references = listReferences(record, view).filter(({ reference }) => !isHolder(record.reads[reference] as Read));
+  return { ...owner, references, generated };
 }
 
 /** The state may be within reach of someone who cannot read Applications. */

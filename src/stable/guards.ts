@@ -16,7 +16,7 @@ import {
   writeField,
 } from './fields.ts';
 import { pinInto } from './keep/apply.ts';
-import { cannotCheck, cannotKeep, commandFor } from './keep/context.ts';
+import { cannotCheck, cannotKeep, commandFor, WITH_SAME_STATE } from './keep/context.ts';
 import type { GeneratedField, Oracle } from './keep/draws.ts';
 import type { Keeper } from './keep/keeper.ts';
 import { certificatesLeftToGuards } from './keep/misfits.ts';
@@ -145,7 +145,7 @@ class Guards {
   #withoutGuards(): Run {
     const { hidden, session } = this.guarding;
     const [lost] = [...this.#fromCluster.keys()].filter((id) => id.startsWith('Secret/') && !this.#generated.has(id));
-    if (lost && session) throw cannotKeep(lost, 'guard-fails', session.ledger);
+    if (lost && session) throw cannotKeep(lost, { reason: 'guard-fails' }, session.ledger);
     return hidden;
   }
 
@@ -350,7 +350,7 @@ class Guards {
       const isOverruled = id.startsWith('Secret/') && !this.#generated.has(id) && hidden.output.field(id)?.value !== '';
       if (!isOverruled || output.field(id)?.value !== text) continue;
       const way = session
-        ? `; to replace it, supply a value or run: ${commandFor('rotate', id, session.ledger)} --discard-live`
+        ? `; to replace it, supply a value or run, ${WITH_SAME_STATE}: ${commandFor('rotate', id, session.ledger)} --discard-live`
         : '';
       notify(`the chart keeps the live value of ${describeField(id)} in place of its default${way}`);
     }

@@ -161,7 +161,7 @@ async function settle(
       mayRefuse ? unlessRefused(runner.run(oracle, view)) : runner.run(oracle, view),
     );
     const guarded = await applyGuards({ ...guarding, hidden, keeper });
-    if (settleNames(keeper, guarded.output, start === undefined)) return { hidden, guarded };
+    if (await settleNames(keeper, guarded.output, start === undefined)) return { hidden, guarded };
   }
 }
 

@@ -1,4 +1,5 @@
 // Stored values as a chart's calls are given them.
+import { textAt, type Value } from '../../yaml/value.ts';
 import type { Content, Plan } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import type { Answer } from './draws.ts';
@@ -9,6 +10,10 @@ const NO_KEY = `-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEI${'A'.repeat(4
 /** A stored value as Helm takes it. */
 export function withSomeKey(answer: Answer): Answer {
   return typeof answer === 'object' && answer.Key === '' ? { ...answer, Key: NO_KEY } : answer;
+}
+
+export function lacksKey(certificate: Value | undefined): boolean {
+  return textAt(certificate, 'Key') === NO_KEY;
 }
 
 /** What the call at `index` of a draw gets. */

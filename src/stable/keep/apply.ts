@@ -84,6 +84,11 @@ export function pinInto(keeper: Keeper, output: Output): void {
     for (let depth = 0; depth < field.depth; depth++) text = encodeBase64(text);
     if (whole !== undefined || edits.length > 0) output.write(target, whole ?? text);
   }
+  // Unlike `helm template`, an install cuts the line break from a block of text at the end of a template.
+  for (const [field, { liveText }] of keeper.evidence.fields) {
+    const target = liveText !== undefined && field.rendered.holder === 'Secret' && keeper.fieldIn(field, output);
+    if (target && target.value === `${liveText}\n`) output.write(target, liveText);
+  }
 }
 
 /** A key like `sk_RANDOM` is a single token, so a live text of another form is kept whole. */

@@ -3,7 +3,7 @@ import { groupBy, memo } from '../../async/memo.ts';
 import { PurserError } from '../../errors/error.ts';
 import type { Certificate, StoredValue } from '../ledger/format.ts';
 import { followsArguments } from '../template/functions.ts';
-import { answerAt, withSomeKey } from './answers.ts';
+import { answerAt, lacksKey, withSomeKey } from './answers.ts';
 import type { Context } from './context.ts';
 import { decide, isLive, ranked } from './decide.ts';
 import {
@@ -120,7 +120,10 @@ export class Choices implements Oracle {
     const made = [draw.calls, ...draw.echoes]
       .flat()
       .find(({ fresh, parameters }) => fresh && parameters === call.parameters);
-    return made && this.#use(this.#addNew(draw, call, made.value), call);
+    // A CA without its key cannot sign, so a certificate that the chart goes on to drop gets any value.
+    const isDropped = call.nature === 'certificate' && lacksKey(call.args[4]) && this.#isHidden(draw);
+    const value = made?.value ?? (isDropped ? draw.first.value : '');
+    return value === '' ? undefined : this.#use(this.#addNew(draw, call, value), call);
   }
 
   remember(call: Call): void {
@@ -249,7 +252,8 @@ export class Choices implements Oracle {
 
   /** A CA without its key can stay only as long as all that it has signed can. */
   #signsNothingNew(signer: string, draw: Draw): boolean {
-    return (this.#makers.get(draw) ?? []).every((leaf) => {
+    const leaves = (this.#makers.get(draw) ?? []).filter((leaf) => !this.#isHidden(leaf));
+    return leaves.every((leaf) => {
       const request = { ...requestOf(leaf.first), signer, key: undefined };
       const needsKey = this.#keyLands(leaf) || this.options.landingsOf(leaf).some(({ kind }) => kind === 'key');
       const keys = leaf.inputs

@@ -4,7 +4,7 @@ import type { Tenant } from '../../tenancy/tenant.ts';
 import { describeField, type ObjectName, parseFieldId } from '../fields.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import type { LiveCluster } from '../live.ts';
-import { STOPS, type Stop } from './decide.ts';
+import { type Doubt, STOPS } from './decide.ts';
 
 /** What the keeping of one source's values works with. */
 export interface Context {
@@ -21,6 +21,8 @@ export interface Context {
   isLookedUp: (name: ObjectName) => boolean;
 }
 
+export const WITH_SAME_STATE = 'with the same --config or --state-dir';
+
 /** A command about one field, as the user is to type it. */
 export function commandFor(verb: 'rotate' | 'restore', id: string, { project, application }: Owner): string {
   const { namespace, name, key } = parseFieldId(id);
@@ -29,13 +31,13 @@ export function commandFor(verb: 'rotate' | 'restore', id: string, { project, ap
   return `purser ${words.map(quoted).join(' ')}`;
 }
 
-export function cannotKeep(id: string, reason: Stop, owner: Owner): PurserError {
+export function cannotKeep(id: string, { reason, other }: Doubt, owner: Owner): PurserError {
   return new PurserError(
     'adoption',
-    `${describeField(id)} holds a value that would be overwritten: ${STOPS[reason]}`,
+    `${describeField(id)} holds a value that would be overwritten: ${STOPS[reason]}${other ? ` (${describeField(other)})` : ''}`,
     'Keep it by rendering the revision that is deployed first, by supplying it (as a value, or a reference), or by ' +
       'restoring the state (purser state import). ' +
-      `To replace it, with the same --config or --state-dir: ${commandFor('rotate', id, owner)} --discard-live`,
+      `To replace it, ${WITH_SAME_STATE}: ${commandFor('rotate', id, owner)} --discard-live`,
   );
 }
 

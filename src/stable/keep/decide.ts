@@ -101,13 +101,19 @@ export const STOPS = {
     'it cannot be told whether the new chart or the new values are the cause, so make the two changes one after the other',
   unclear: 'it cannot be told which of its values belongs where',
   'only-a-hash': 'it is the hash of a password that is not to be had',
-  dependent: 'another field is made from the same value, and cannot be made to agree',
+  dependent: 'the value behind it cannot be read back, and another field needs that',
   'guard-fails': 'the chart writes its default there, and fails when it is shown what is live',
   changed: 'the render would change it',
   moved: "the render would give it to another owner, or give it another's",
 };
 
 export type Stop = keyof typeof STOPS;
+
+export interface Doubt {
+  reason: Stop;
+  /** The id of the other field that the reason speaks of. */
+  other?: string;
+}
 
 export function judge({ isInSecret, isAskedFor, isAlreadyPinned, beside, cause, canPin }: Mismatch): Verdict {
   const refuse = (reason: Stop): Verdict =>

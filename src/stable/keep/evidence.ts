@@ -3,7 +3,7 @@ import { groupBy, memo } from '../../async/memo.ts';
 import { textAt } from '../../yaml/value.ts';
 import { describeField, fieldId, NAME_KEY, type ObjectName, objectId, parseFieldId } from '../fields.ts';
 import type { Owner, Slot } from '../ledger/format.ts';
-import { byRecency, isOwnTo, isRetired, valuesOf } from '../ledger/slots.ts';
+import { byRecency, isOwnTo, isRetired, keyOf, valuesOf } from '../ledger/slots.ts';
 import { isLeftover, type Sight } from '../live.ts';
 import type { Output } from '../output.ts';
 import type { Context } from './context.ts';
@@ -97,6 +97,14 @@ export class Evidence {
 
   in(field: GeneratedField): FieldEvidence {
     return this.fields.get(field) as FieldEvidence;
+  }
+
+  /** All that the ledger has for the landing's owner. */
+  storedFor(landing: Landing): Slot[] {
+    const ofFormat1 = landing.draws
+      .flatMap((draw) => this.ofFormat1.get(draw) ?? [])
+      .filter((each) => each.landing === landing);
+    return [...this.of(landing).stored, ...ofFormat1].map(({ slot }) => slot);
   }
 
   /** Whether a render can find out if this landing is live. If not, whatever it prints is presumed to be. */
@@ -338,11 +346,6 @@ export class Evidence {
     const { session } = this.context;
     return session.ledger.values[id]?.parameters === session.fingerprint(...parametersOf(draw));
   }
-}
-
-/** Equal for the slots that one owner has had in a field. */
-export function keyOf({ place, name, entry, position }: Owner, withPosition = false): string {
-  return [place, name, entry, withPosition ? position : undefined].join();
 }
 
 function oneForEachOwner(claims: readonly StoredClaim[]): StoredClaim[] {

@@ -5,7 +5,7 @@ import type { Slot } from '../ledger/format.ts';
 import type { Output, PlacedField } from '../output.ts';
 import { Choices } from './choices.ts';
 import type { Context } from './context.ts';
-import type { Standing, Stop } from './decide.ts';
+import type { Doubt, Standing } from './decide.ts';
 import { type Draw, type GeneratedField, isReference, type Landing, type Trial } from './draws.ts';
 import { Evidence } from './evidence.ts';
 import { textOfSlot } from './observe.ts';
@@ -37,7 +37,7 @@ export class Keeper {
   readonly applied = new Map<GeneratedField, PlacedField>();
   readonly filled = new Map<Landing, Filled>();
   /** Fields that stop the render, unless the chart's guard keeps what is live in them. */
-  readonly doubts = new Map<GeneratedField, Stop>();
+  readonly doubts = new Map<GeneratedField, Doubt>();
   /** Landings that do not get their claim, for a reason that the rules allow. */
   readonly followers = new Set<Landing>();
 

@@ -2,7 +2,7 @@
 import { groupBy } from '../../async/memo.ts';
 import { describeField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
-import type { GeneratedField, Landing } from './draws.ts';
+import type { Draw, GeneratedField, Landing } from './draws.ts';
 import { isIssuedElsewhere, isSignedBy, type Misfit, misfitOf, requestOf, validityOf } from './fit.ts';
 import type { Keeper } from './keeper.ts';
 import { layersOf } from './spans.ts';
@@ -77,7 +77,8 @@ export function tellOfReissues(keeper: Keeper, final: Output): void {
   for (const { landing, pem, reason } of droppedIn(keeper)) {
     const layers = layersOf(keeper.fieldIn(landing.field, final)?.value ?? '');
     const isKept = layers.some((layer) => tokensIn(layer).some(({ text }) => text === pem));
-    if (!isKept && reason !== 'rotated')
+    const isNew = keeper.choices.chosen(landing.draws[0] as Draw)?.standing === 'proposed';
+    if (isNew && !isKept && reason !== 'rotated')
       keeper.context.notify(`${describeField(landing.field.id)} is issued anew: ${REASONS[reason]}`);
   }
 }

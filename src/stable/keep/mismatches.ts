@@ -13,7 +13,7 @@ export function judgeMismatches(keeper: Keeper): void {
   const { evidence, filled, doubts, followers, context } = keeper;
   doubts.clear();
   followers.clear();
-  for (const [field, { doubt }] of evidence.fields) if (doubt) doubts.set(field, doubt);
+  for (const [field, { doubt }] of evidence.fields) if (doubt) doubts.set(field, { reason: doubt });
 
   // One pin serves every landing that has the same text from the same draw, so the weightiest claim goes first.
   const pins = new Map<string, string>();
@@ -27,7 +27,8 @@ export function judgeMismatches(keeper: Keeper): void {
   for (const landing of unmet.sort((a, b) => weightOf(a) - weightOf(b))) {
     const claim = keeper.claimOn(landing) as Claim;
     const verdict = judge(mismatchOf(landing, claim, pins.get(pinKey(landing)), keeper));
-    if (verdict.action === 'stop') doubts.set(landing.field, verdict.reason);
+    const rival = verdict.reason === 'rival' ? keeper.choices.chosen(landing.draws[0] as Draw)?.landing : undefined;
+    if (verdict.action === 'stop') doubts.set(landing.field, { reason: verdict.reason, other: rival?.field.id });
     else if (verdict.action === 'follow') followers.add(landing);
     else {
       (filled.get(landing) as Filled).pinned = claim.text;
@@ -39,7 +40,7 @@ export function judgeMismatches(keeper: Keeper): void {
   for (const landing of texts.filter((each) => filled.has(each) && (!keeper.claimOn(each) || followers.has(each))))
     (filled.get(landing) as Filled).pinned = pins.get(pinKey(landing));
   for (const landing of evidence.landings.keys())
-    if (losesHash(landing, keeper)) doubts.set(landing.field, 'only-a-hash');
+    if (losesHash(landing, keeper)) doubts.set(landing.field, { reason: 'only-a-hash' });
 }
 
 /** `pinned` is the text that already stands in for this landing's in another field. */
@@ -89,7 +90,7 @@ function winnerElsewhere(draw: Draw, landing: Landing, { slot }: Claim, keeper: 
  */
 function supersedes(winner: Candidate, landing: Landing, { standing, slot }: Claim, { evidence }: Keeper): boolean {
   if (!isLive(standing)) return standing !== 'deployed' || winner.standing !== 'deployed';
-  const displaced = winner.landing ? evidence.of(winner.landing).stored.flatMap((each) => each.slot.values) : [];
+  const displaced = winner.landing ? evidence.storedFor(winner.landing).flatMap(({ values }) => values) : [];
   const isNewer = STANDINGS.indexOf(winner.standing) < STANDINGS.indexOf(standing);
   return isNewer && (winner.isBare || !isBare(landing)) && slot?.values.some((id) => displaced.includes(id)) === true;
 }

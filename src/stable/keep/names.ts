@@ -1,11 +1,12 @@
 // An object that cannot be updated, such as a Job, needs a new name whenever anything else in it changes. So the random
 // part of its name is a value that has been made for the rest of the object.
 import { groupBy } from '../../async/memo.ts';
+import { mapAt, mapStrings, type Path, scalars, type Value, valueAt } from '../../yaml/value.ts';
 import { fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
 import { type Draw, type GeneratedField, isBare, type Landing } from './draws.ts';
 import type { Keeper } from './keeper.ts';
-import { layersOf, replaceRanges } from './spans.ts';
+import { FORMS, layersOf, replaceRanges } from './spans.ts';
 
 /** A new name costs these nothing, so they may share a Job's. */
 const DISPOSABLE = /^(ConfigMap|ServiceAccount|(Cluster)?Role(Binding)?|NetworkPolicy)$/;
@@ -51,7 +52,7 @@ export function keepTrialNames({ naming, choices, context }: Keeper): void {
 }
 
 /** Gives each naming draw the value that goes with its objects in `final`. False if that is not the one it had there. */
-export function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): boolean {
+export async function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): Promise<boolean> {
   const { choices, context, options, naming } = keeper;
   const { session } = context;
   const { values, fields } = session.ledger;
@@ -73,8 +74,10 @@ export function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): 
       const stored = slots
         .flatMap((slot) => slot.values)
         .filter((id) => values[id]?.madeBy === draw.first.madeBy && !values[id]?.isRetired);
-      // Format 1 of the ledger had one name for all contents. It goes with the first that is rendered.
-      const legacy = stored.filter((id) => values[id]?.parameters === '');
+      // Format 1 of the ledger had one name for all contents. It goes with the first that the live object does not contradict.
+      const unbound = stored.filter((id) => values[id]?.parameters === '');
+      const legacy =
+        unbound.length > 0 && (await differsFromLive(landings, unbound[0] as string, keeper, final)) ? [] : unbound;
       const id =
         stored.find((each) => values[each]?.parameters === parameters) ??
         legacy.find((each) => each === had?.id) ??
@@ -86,6 +89,34 @@ export function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): 
     isSettled &&= chosen === had;
   }
   return isSettled;
+}
+
+/** Whether an object that is live under the name in the value `id` has something else in it than the output's. */
+async function differsFromLive(
+  landings: readonly Landing[],
+  id: string,
+  keeper: Keeper,
+  final: Output,
+): Promise<boolean> {
+  const { live, session } = keeper.context;
+  for (const landing of landings) {
+    const owner = keeper.applied.get(landing.field)?.owner;
+    const [own = '', form = 'plain'] = [keeper.textOf(landing), landing.forms?.[0]];
+    const other = FORMS[form].write(String(session.ledger.values[id]?.content));
+    const sight = owner && (await live.look({ ...owner, name: owner.name.replace(own, () => other) }));
+    const spec = mapStrings(mapAt(owner && final.object(objectId(owner)), 'spec'), (text) =>
+      text.replaceAll(own, () => other),
+    );
+    // The API server adds defaults, and spells quantities its own way.
+    const differs = ([path, value]: [Path, Value]): boolean =>
+      sight?.state === 'seen' &&
+      sight.object !== undefined &&
+      Boolean(value) &&
+      !path.includes('resources') &&
+      String(valueAt(sight.object, 'spec', ...path)) !== String(value);
+    if ([...scalars(spec)].some(differs)) return true;
+  }
+  return false;
 }
 
 /** All of the object but the names that are being chosen. */

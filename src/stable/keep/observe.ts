@@ -86,7 +86,8 @@ export function liveValuesIn(
     const inText = ownerAt(place, digest);
     const known = slotsByText.get(tokenKey({ kind: first.kind, text: range.text })) ?? [];
     const slot = known.find(({ owner }) => owner.place === inText.place && owner.name === inText.name) ?? known[0];
-    const wasDisplaced = (slot?.isDormant || slot?.displacedAt) && !slot.deployedIn?.includes(cluster);
+    const wasDisplaced =
+      (slot?.isDormant || slot?.displacedAt) && !slot.isRequested && !slot.deployedIn?.includes(cluster);
     const standing = !slot ? 'changed' : wasDisplaced ? 'returned' : 'live';
     const owner = { ...slot?.owner, ...inText };
     return {
@@ -192,7 +193,7 @@ export function noteSighting(
   session: LedgerSession,
 ): void {
   const before = JSON.stringify(slots);
-  const now = new Date().toISOString();
+  const { now } = session;
   const seen = new Set(values?.map(({ slot }) => slot));
   const hasNews = values?.some(({ standing, slot }) => standing !== 'live' || !slot?.deployedIn?.includes(cluster));
   for (const slot of slots) {

@@ -126,7 +126,7 @@ class Pairer {
   /** Two sections that look alike still differ in some statement, such as a comment or a host. */
   byContext(): void {
     const links = this.#sharingUnique(({ context }) => context?.split(' ') ?? []);
-    this.#pairUnrivalled(links.filter(([one, other]) => !isListed(one, other) || isSameText(one, other)));
+    this.#pairUnrivalled(links.filter(([one, other]) => other.owner.place === undefined || isSameText(one, other)));
   }
 
   /** Values that nothing tells apart go by their order, if their number has not changed or they are only positions. */
@@ -163,7 +163,8 @@ class Pairer {
     // A field's only value may also have had the innermost of several headings renamed.
     const shared = wordsOf(last[0]).filter((word) => wordsOf(last[1]).includes(word)).length;
     const isMostlySame =
-      this.#wanted.length + this.#held.length === 2 && shared >= Math.max(3, wordsOf(last[1]).length - 1);
+      this.#wanted.length + this.#held.length === 2 &&
+      shared >= Math.max(3, Math.min(...last.map((each) => wordsOf(each).length)) - 1);
     if (fits(last) || isMostlySame) this.#pair(...last);
   }
 

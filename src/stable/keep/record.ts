@@ -3,11 +3,11 @@
 import { groupBy, memo } from '../../async/memo.ts';
 import { describeField, parseFieldId } from '../fields.ts';
 import type { Slot } from '../ledger/format.ts';
-import { isRetired, mayHaveBeenDeployed } from '../ledger/slots.ts';
+import { isRetired, keyOf, mayHaveBeenDeployed } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
-import { commandFor } from './context.ts';
+import { commandFor, WITH_SAME_STATE } from './context.ts';
 import { type Draw, type GeneratedField, isReference, isTelling, isToken, type Landing, newDraw } from './draws.ts';
-import { keyOf } from './evidence.ts';
+
 import type { Filled, Keeper } from './keeper.ts';
 import { edgesOf, type LiveValue, slotsOfKind, textOfSlot } from './observe.ts';
 import type { Candidate } from './options.ts';
@@ -22,7 +22,6 @@ export async function record(keeper: Keeper, final: Output): Promise<void> {
 }
 
 class Recorder {
-  readonly #now = new Date().toISOString();
   /** The draws by their text, for finding the one that a guard has copied. */
   readonly #drawsByText: Map<string | undefined, Landing[]>;
   readonly #slotsByValues = new Map<GeneratedField, Map<string, Slot[]>>();
@@ -75,7 +74,7 @@ class Recorder {
     const { keeper } = this;
     const { session, supplied, notify, live: cluster } = keeper.context;
     const { field, draws, kind } = landing;
-    const { owner, stored } = keeper.evidence.of(landing);
+    const { owner } = keeper.evidence.of(landing);
     const { computed, pinned, ...range } = keeper.filled.get(landing) as Filled;
     const text = pinned ?? computed;
     const isSame = (value: LiveValue): boolean => tokenKey({ kind, text: value.text }) === tokenKey({ kind, text });
@@ -142,7 +141,7 @@ class Recorder {
     if (isNew && sight.state === 'failed' && field.rendered.holder === 'Secret')
       notify(`cannot check whether ${describeField(field.id)} is live: ${sight.error.message}`);
 
-    const displaced = stored.find((claim) => claim.slot !== slot && claim.slot.values.join() !== values.join())?.slot;
+    const displaced = keeper.evidence.storedFor(landing).find((each) => each.values.join() !== values.join());
     if (live && sight.state === 'seen' && live.slot !== slot) this.#markDeployed(slot, live.slot);
     if (live && live.standing !== 'live' && sight.state === 'seen') this.#tellOfAdoption(landing, displaced);
     if (paired && !live && !isToken(landing)) this.#keepDisplaced(landing, paired);
@@ -152,7 +151,7 @@ class Recorder {
   #markDeployed(slot: Slot, twin?: Slot): void {
     const { evidence, context } = this.keeper;
     slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), evidence.cluster ?? ''])].sort();
-    slot.deployedAt = this.#now;
+    slot.deployedAt = this.keeper.context.session.now;
     slot.presumed = slot.isDormant = slot.displacedAt = undefined;
     if (twin) twin.isDormant = true;
     context.session.forgetRenders();
@@ -161,14 +160,14 @@ class Recorder {
   #tellOfAdoption(landing: Landing, displaced: Slot | undefined): void {
     const { session, notify } = this.keeper.context;
     const { field, draws } = landing;
-    const isCopy = this.#drawsByText
-      .get(this.keeper.textOf(landing))
-      ?.some((other) => this.keeper.evidence.of(other).live?.standing === 'live');
-    if (isCopy) return;
+    // What a guard has copied from another key is no news.
+    const isKnown = (other: Landing): boolean =>
+      this.keeper.evidence.of(other).live?.standing === 'live' && this.keeper.isMet(other);
+    if (landing.kind === 'time' || this.#drawsByText.get(this.keeper.textOf(landing))?.some(isKnown)) return;
     const reference = draws.find(({ first }) => isReference(first))?.first.madeBy;
     const adopted = `adopted the live value of ${describeField(field.id)}${reference ? ` for ${reference}` : ''}`;
-    if (displaced) displaced.displacedAt = this.#now;
-    const wayBack = `; to bring back the one that it displaces: ${commandFor('restore', field.id, session.ledger)}`;
+    if (displaced) displaced.displacedAt = this.keeper.context.session.now;
+    const wayBack = `; to bring back the one that it displaces, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, session.ledger)}`;
     notify(adopted + (displaced ? wayBack : ''));
   }
 
@@ -178,12 +177,18 @@ class Recorder {
     const { madeBy } = (landing.draws[0] as Draw).first;
     if (live.slot || landing.kind === 'time' || this.keeper.evidence.in(landing.field).sight.state !== 'seen') return;
     const isRetired = live.isReleased || undefined;
-    const id = session.add({ madeBy, parameters: '', content: live.text, createdAt: this.#now, isRetired });
+    const id = session.add({
+      madeBy,
+      parameters: '',
+      content: live.text,
+      createdAt: this.keeper.context.session.now,
+      isRetired,
+    });
     const owner = { ...this.keeper.evidence.of(landing).owner, ...live.owner };
     const slot: Slot = { values: [id], owner, edges: live.edges, isReleased: true };
     session.field(landing.field.id).slots.push(slot);
     this.#markDeployed(slot);
-    slot.displacedAt = this.#now;
+    slot.displacedAt = this.keeper.context.session.now;
     if (!live.isReleased && this.keeper.followers.has(landing) && landing.field.rendered.holder === 'Secret')
       notify(`${describeField(landing.field.id)} changes, since it is made from another value`);
   }
@@ -195,7 +200,7 @@ class Recorder {
     const slot: Slot = { values: [], text, isWholeField: true, owner: {} };
     slots.push(slot);
     this.#markDeployed(slot);
-    if (isReleased) Object.assign(slot, { isReleased, displacedAt: this.#now });
+    if (isReleased) Object.assign(slot, { isReleased, displacedAt: this.keeper.context.session.now });
     else notify(`adopted the live value of ${describeField(id)} as a whole`);
   }
 
@@ -269,7 +274,7 @@ class Recorder {
       const from = `--from ${name.namespace === field.rendered.owner.namespace ? '' : `${name.namespace}/`}${name.name}/${key}`;
       notify(
         `${describeField(field.id)} is new and gets a new value, while ${name.name}/${key} has gone; ` +
-          `to carry that one over: ${commandFor('restore', field.id, ledger)} ${from}`,
+          `to carry that one over, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, ledger)} ${from}`,
       );
     }
   }

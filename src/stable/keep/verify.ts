@@ -5,7 +5,7 @@ import type { Owner } from '../ledger/format.ts';
 import type { Output } from '../output.ts';
 import { breachesOf, type Held, type Rendered } from './check.ts';
 import { cannotCheck, cannotKeep } from './context.ts';
-import type { Stop } from './decide.ts';
+import type { Doubt } from './decide.ts';
 import { type Draw, type GeneratedField, isReference, type Landing } from './draws.ts';
 import type { Keeper } from './keeper.ts';
 import { textOfSlot } from './observe.ts';
@@ -13,6 +13,8 @@ import { layersOf } from './spans.ts';
 
 /** Shorter values may be equal by chance. */
 const SHORTEST_CHECKED = 6;
+
+type Stopped = [field: string, Doubt];
 
 /** Throws unless `final` keeps all that must be kept. */
 export async function verify(keeper: Keeper, final: Output): Promise<void> {
@@ -27,17 +29,15 @@ export async function verify(keeper: Keeper, final: Output): Promise<void> {
     return liveText === undefined || keeper.fieldIn(field, final)?.value !== liveText;
   });
   const { held, rendered } = holdingsIn(changing, keeper, final);
-  const stops = new Map<string, Stop>([
-    ...breachesOf(held, rendered).flatMap(({ field, reason }): [string, Stop][] =>
-      field.startsWith('Secret/') ? [[field, reason]] : [],
-    ),
-    ...changing.flatMap((field): [string, Stop][] =>
-      doubts.has(field) ? [[field.id, doubts.get(field) as Stop]] : [],
-    ),
-    ...pinsWithDependents(changing, keeper, final).map((id): [string, Stop] => [id, 'dependent']),
-    ...(await rivalsOfOtherSources(keeper)).map((id): [string, Stop] => [id, 'rival']),
+  const breaches = breachesOf(held, rendered).filter(({ field }) => field.startsWith('Secret/'));
+  // Of several reasons for one field, the later is the more telling.
+  const stops = new Map<string, Doubt>([
+    ...breaches.map(({ field, reason }): Stopped => [field, { reason }]),
+    ...[...doubts].flatMap(([field, doubt]): Stopped[] => (changing.includes(field) ? [[field.id, doubt]] : [])),
+    ...pinsWithDependents(changing, keeper, final),
+    ...(await rivalsOfOtherSources(keeper)),
   ]);
-  for (const [id, reason] of stops) failures.add(cannotKeep(id, reason, context.session.ledger));
+  for (const [id, doubt] of stops) failures.add(cannotKeep(id, doubt, context.session.ledger));
   failures.throwIfAny();
 }
 
@@ -95,8 +95,8 @@ function holdingsIn(
   return { held, rendered };
 }
 
-/** A pin replaces what its draws gave, so nothing else may still be made from those. Returns the pinned fields. */
-function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, final: Output): string[] {
+/** A pin replaces what its draws gave, so nothing else may still be made from those.  */
+function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, final: Output): Stopped[] {
   const isShown = (draw: Draw): boolean =>
     keeper.options.landingsOf(draw).some((each) => each.forms && keeper.isMet(each));
   const pinned = new Map<Draw, string>();
@@ -112,14 +112,16 @@ function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, f
       const isAsComputed = filled && filled.pinned === undefined && located?.[index]?.text.includes(filled.computed);
       if (!isAsComputed || keeper.isMet(landing)) return [];
       const sources = landing.draws.flatMap((draw) => [draw, ...(landing.kind === 'hash' ? draw.inputs : [])]);
-      return sources.flatMap((draw) => pinned.get(draw) ?? []);
+      return sources
+        .flatMap((draw) => pinned.get(draw) ?? [])
+        .map((id): Stopped => [id, { reason: 'dependent', other: field.id }]);
     });
   });
 }
 
 /** A reference cannot take a new live value here while another source's field still holds its deployed one. */
-async function rivalsOfOtherSources({ trace, choices, options, context }: Keeper): Promise<string[]> {
-  const rivals: string[] = [];
+async function rivalsOfOtherSources({ trace, choices, options, context }: Keeper): Promise<Stopped[]> {
+  const rivals: Stopped[] = [];
   for (const draw of trace.draws.filter(({ first }) => isReference(first))) {
     const { landing, id, value } = choices.chosen(draw) ?? {};
     for (const { field, text } of landing && id === undefined ? options.otherFieldsOf(draw) : []) {
@@ -127,7 +129,8 @@ async function rivalsOfOtherSources({ trace, choices, options, context }: Keeper
       const sight = await context.live.look({ ...name, apiVersion: 'v1' });
       const isLiveThere =
         sight.state === 'seen' && layersOf(sight.texts.get(key) ?? '').some((layer) => layer.includes(text));
-      if (landing && isLiveThere && text !== value?.content) rivals.push(landing.field.id);
+      if (landing && isLiveThere && text !== value?.content)
+        rivals.push([landing.field.id, { reason: 'rival', other: field }]);
     }
   }
   return rivals;

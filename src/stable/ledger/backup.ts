@@ -50,7 +50,17 @@ export async function readBackup(file: Buffer, identities: readonly string[]): P
   const backup = parseJson(text);
   if (valueAt(backup, 'format') !== FORMAT)
     throw stateError('the file is not a backup that this Purser reads', 'Check the file, or upgrade Purser.');
-  return listAt(backup, 'ledgers').map((ledger) => parseLedger(JSON.stringify(ledger), 'the backup'));
+  return listAt(backup, 'ledgers').map((ledger) => withoutOrders(parseLedger(JSON.stringify(ledger), 'the backup')));
+}
+
+/** An order to overwrite whatever is live may have been carried out since the backup, and must not be again. */
+function withoutOrders(ledger: Ledger): Ledger {
+  for (const field of Object.values(ledger.fields)) {
+    field.isRotating = undefined;
+    for (const slot of field.slots) slot.isRequested = undefined;
+  }
+  for (const plan of ledger.plans) plan.renders = [];
+  return ledger;
 }
 
 /** Stores `ledgers`. Unless `replaces` is set, nothing is written if any would overwrite a different one. */
@@ -98,7 +108,9 @@ export async function deleteLedger(state: StateStore, owner: Owner): Promise<voi
 
 /** A ledger of an earlier format is the same as what it becomes. */
 function isSame(stored: string, text: string): boolean {
-  return stored === text || new Failures().attempt(() => JSON.stringify(parseLedger(stored, ''))) === text;
+  const comparable = (each: string): string | undefined =>
+    new Failures().attempt(() => JSON.stringify(withoutOrders(parseLedger(each, ''))));
+  return comparable(stored) === comparable(text);
 }
 
 function changedMeanwhile({ project, application }: Owner): PurserError {

@@ -2,7 +2,7 @@
 import { groupBy } from '../../async/memo.ts';
 import { parseFieldId } from '../fields.ts';
 import { followsArguments, natureOf } from '../template/functions.ts';
-import type { Ledger, Slot } from './format.ts';
+import type { Certificate, Ledger, Slot } from './format.ts';
 import { currentSlots, isCallField, isRetired, mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 /** A generated value at one of the places where it lands. It never holds the value. */
@@ -83,11 +83,16 @@ export function rotate(ledger: Ledger, isChosen: (id: string) => boolean): strin
   const landed = new Set(
     fields.flatMap(([id, { slots }]) => (isCallField(id) ? [] : slots.flatMap(({ values }) => values))),
   );
-  // A certificate is replaced without the CA that signed it, and a hash without a password that is in use elsewhere.
+  // A certificate is replaced without its CA, if that can sign, and a hash without a password that is in use elsewhere.
+  const cannotSign = (id: string): boolean =>
+    (ledger.values[id]?.content as Partial<Certificate> | undefined)?.Key === '';
   const ownValues = (slot: Slot): string[] => {
     const natures = valuesOf(slot, ledger).map(({ madeBy }) => natureOf(madeBy));
-    const inputs = natures.includes('certificate') ? [] : (slot.inputs ?? []);
-    return [...slot.values, ...inputs.filter((id) => !natures.some(followsArguments) || !landed.has(id))];
+    const goesToo = (id: string): boolean =>
+      natures.includes('certificate')
+        ? cannotSign(id) && !slot.isDormant
+        : !natures.some(followsArguments) || !landed.has(id);
+    return [...slot.values, ...(slot.inputs ?? []).filter(goesToo)];
   };
   const retired = withEquals(
     chosen.flatMap(([, { slots }]) => slots.flatMap(ownValues)),
@@ -99,7 +104,7 @@ export function rotate(ledger: Ledger, isChosen: (id: string) => boolean): strin
   for (const [id, { slots }] of fields) {
     const current = new Set(currentSlots(slots, ledger));
     for (const slot of slots) {
-      const isGivenUp = changed.has(id) && isChosen(id) ? true : slot.values.some((each) => retired.has(each));
+      const isGivenUp = isChosen(id) || slot.values.some((each) => retired.has(each));
       if (current.has(slot) && (isGivenUp || slot.inputs?.some((each) => retired.has(each)))) changed.add(id);
       if (!isGivenUp) continue;
       // A value that the field no longer holds has nothing to give up. If it comes back, it is live like any other.
@@ -113,50 +118,58 @@ export function rotate(ledger: Ledger, isChosen: (id: string) => boolean): strin
   return [...changed].filter((id) => !isCallField(id));
 }
 
-/** Has the values that were last displaced in `id` overwrite what is live. Returns every field that will change. */
-export function restore(ledger: Ledger, id: string): string[] {
-  const slots = ledger.fields[id]?.slots ?? [];
+/** Has the values that were last displaced in these fields overwrite what is live. Returns every field that will change. */
+export function restore(ledger: Ledger, ids: readonly string[]): string[] {
+  const slots = ids.flatMap((id) => ledger.fields[id]?.slots ?? []);
+  // Asking again before the first request is carried out must not reach further back.
+  const pending = slots.filter(({ isRequested }) => isRequested);
   const last = slots
     .flatMap(({ displacedAt }) => displacedAt ?? [])
     .sort()
     .at(-1);
-  // The values of one field that a render or a command has displaced together are at most moments apart.
-  const wanted = slots.filter(
-    ({ displacedAt }) => last && displacedAt && Date.parse(last) - Date.parse(displacedAt) < TOGETHER_MS,
+  return request(
+    ledger,
+    new Set(pending.length === 0 ? slots.filter(({ displacedAt }) => last && displacedAt === last) : pending),
   );
-  return request(ledger, id, wanted);
 }
-
-const TOGETHER_MS = 50;
 
 /** Has the values of the field `from` overwrite what is live in `id`. Returns every field that will change. */
 export function carryOver(ledger: Ledger, from: string, id: string): string[] {
   const slots = structuredClone(currentSlots(ledger.fields[from]?.slots ?? [], ledger));
   if (slots.length === 0) return [];
   ledger.fields[id] ??= { slots: [] };
-  ledger.fields[id].slots.push(...slots.map((slot) => Object.assign(slot, { deployedIn: undefined })));
-  request(ledger, id, slots);
-  return [id];
+  ledger.fields[id].slots.push(...slots.map((slot) => ({ ...slot, deployedIn: undefined, absentIn: undefined })));
+  return request(ledger, new Set(ledger.fields[id].slots.slice(-slots.length)));
 }
 
-function request(ledger: Ledger, id: string, wanted: readonly Slot[]): string[] {
-  const values = new Set(wanted.flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]));
-  const changed = new Set<string>();
-  for (const [each, field] of Object.entries(ledger.fields)) {
-    const own =
-      each === id
-        ? wanted
-        : field.slots.filter(
-            (slot) => slot.values.some((value) => values.has(value)) && (isRetired(slot, ledger) || slot.displacedAt),
-          );
-    if (own.length === 0) continue;
+function request(ledger: Ledger, wanted: ReadonlySet<Slot>): string[] {
+  const values = new Set([...wanted].flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]));
+  const isWanted = (slot: Slot): boolean =>
+    wanted.has(slot) ||
+    (slot.values.some((id) => values.has(id)) && (isRetired(slot, ledger) || slot.displacedAt !== undefined));
+  const fields = Object.entries(ledger.fields).map(([id, field]) => ({
+    id,
+    field,
+    own: field.slots.filter(isWanted),
+    before: currentSlots(field.slots, ledger),
+  }));
+  for (const id of values) Object.assign(ledger.values[id] ?? {}, { isRetired: undefined });
+  for (const { field, own } of fields.filter((each) => each.own.length > 0)) {
     for (const slot of field.slots) slot.isRequested = undefined;
     for (const slot of own) Object.assign(slot, { isRequested: true, isReleased: undefined, displacedAt: undefined });
     field.isRotating = field.discarded = undefined;
-    changed.add(each);
   }
-  for (const value of values) Object.assign(ledger.values[value] ?? {}, { isRetired: undefined });
-  return [...changed].filter((each) => !isCallField(each));
+
+  const replaced = new Set(
+    fields.flatMap(({ field, before }) => {
+      const after = new Set(currentSlots(field.slots, ledger));
+      return before.flatMap((slot) => (after.has(slot) ? [] : slot.values.filter((id) => !values.has(id))));
+    }),
+  );
+  const follows = (slot: Slot): boolean => [...slot.values, ...(slot.inputs ?? [])].some((id) => replaced.has(id));
+  return fields.flatMap(({ id, own, before }) =>
+    !isCallField(id) && (own.length > 0 || before.some(follows)) ? id : [],
+  );
 }
 
 /** Two fields may have adopted one value, each for itself. */

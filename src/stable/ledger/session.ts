@@ -12,6 +12,8 @@ import { parseLedger } from './parse.ts';
 /** An application's ledger, read once, changed in memory, and written only if nobody else has written since. */
 export class LedgerSession {
   ledger: Ledger;
+  /** One time for all that this session notes, so that what happened together can be told. */
+  readonly now = new Date().toISOString();
   readonly #unchanged: string;
   readonly #digests = new Map<string, string>();
 

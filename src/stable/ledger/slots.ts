@@ -1,5 +1,5 @@
 // What the entries of a ledger mean.
-import type { Ledger, Slot, StoredValue } from './format.ts';
+import type { Ledger, Owner, Slot, StoredValue } from './format.ts';
 
 /** Where the ledger keeps a chart's value that lands in no field, such as one that only feeds a checksum. */
 export function callFieldId(release: string, call: string): string {
@@ -31,7 +31,10 @@ export function mayHaveBeenDeployed({ deployedAt, presumed }: Slot): boolean {
 /** The slots that stand for a field's present state: a pending restore, else what is deployed, else what is proposed. */
 export function currentSlots(slots: readonly Slot[], ledger: Ledger): Slot[] {
   const usable = slots.filter((slot) => !isRetired(slot, ledger) && (slot.isRequested || !slot.isDormant));
-  const standing = usable.filter((slot) => slot.isRequested || mayHaveBeenDeployed(slot));
+  const requested = new Set(usable.filter((slot) => slot.isRequested).map(({ owner }) => keyOf(owner, true)));
+  const standing = usable.filter(
+    (slot) => slot.isRequested || (mayHaveBeenDeployed(slot) && !requested.has(keyOf(slot.owner, true))),
+  );
   return standing.length > 0 ? standing : usable;
 }
 
@@ -51,4 +54,9 @@ export function byRecency(cluster?: string): (a: Slot, b: Slot) => number {
   const rank = (slot: Slot): number =>
     isOwnTo(cluster, slot) ? 0 : !mayHaveBeenDeployed(slot) ? 3 : slot.isDormant ? 2 : 1;
   return (a, b) => rank(a) - rank(b) || (b.deployedAt ?? '').localeCompare(a.deployedAt ?? '');
+}
+
+/** Equal for the slots that one owner has had in a field. */
+export function keyOf({ place, name, entry, position }: Owner, withPosition = false): string {
+  return [place, name, entry, withPosition ? position : undefined].join();
 }
