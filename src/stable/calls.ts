@@ -95,6 +95,9 @@ export class CallTracker {
         isInLoop: entries.length > 0,
         entry,
         entryContent,
+        entryNames: entries.flatMap(([, , name]) =>
+          name ? Buffer.from(name, 'base64').toString().replace(/^"|"$/g, '') : [],
+        ),
         epoch: this.#epoch,
         revision: this.revisionOf(file),
       },

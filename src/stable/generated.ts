@@ -186,6 +186,7 @@ export class GeneratedStore implements Store {
         scope: '',
         isInLoop: false,
         entry: '',
+        entryNames: [],
         entryContent: '',
         epoch: 0,
       },

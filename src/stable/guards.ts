@@ -17,7 +17,7 @@ import {
 } from './fields.ts';
 import { pinInto } from './keep/apply.ts';
 import { cannotCheck, cannotKeep, commandFor, WITH_SAME_STATE } from './keep/context.ts';
-import type { GeneratedField, Oracle } from './keep/draws.ts';
+import { type GeneratedField, isTelling, type Oracle } from './keep/draws.ts';
 import type { Keeper } from './keep/keeper.ts';
 import { certificatesLeftToGuards } from './keep/misfits.ts';
 import { isDiscarded } from './keep/observe.ts';
@@ -75,7 +75,31 @@ class Guards {
   constructor(private readonly guarding: Guarding) {
     const { keeper } = guarding;
     this.#generated = new Map([...(keeper?.applied ?? [])].map(([field, applied]) => [fieldId(applied), field]));
-    this.#offered = new Set(keeper ? [...keeper.doubts.keys(), ...certificatesLeftToGuards(keeper)] : []);
+    this.#offered = new Set(
+      keeper
+        ? [
+            ...keeper.doubts.keys(),
+            ...certificatesLeftToGuards(keeper),
+            ...keeper.trace.fields.filter((field) => this.#differsOnlyAround(field, keeper)),
+          ]
+        : [],
+    );
+  }
+
+  /** Whether the live field has the same values in the same order, and only other text around them. */
+  #differsOnlyAround(field: GeneratedField, keeper: Keeper): boolean {
+    const { liveText, liveValues } = keeper.evidence.in(field);
+    const text = keeper.applied.get(field)?.value;
+    if (liveText === undefined || text === undefined || text === liveText || !keeper.evidence.isSeen(field))
+      return false;
+    const own = field.landings.map((landing) => keeper.evidence.of(landing).live);
+    const isInOrder = field.landings.every(
+      (landing, index) =>
+        own[index]?.text === keeper.textOf(landing) && (own[index]?.start ?? 0) >= (own[index - 1]?.start ?? 0),
+    );
+    const isListed = field.landings.some((landing) => keeper.evidence.of(landing).owner.isInLoop);
+    const hasLeft = liveValues.some((value) => !own.includes(value) && (isListed || value.slot));
+    return isInOrder && !hasLeft && !isLeftover(liveText) && !this.guarding.supplied.beats(text, liveText);
   }
 
   async apply(): Promise<Guarded> {
@@ -116,28 +140,32 @@ class Guards {
    */
   async #findInherited(): Promise<void> {
     const { hidden, live, runner, view, keeper } = this.guarding;
-    const sights = await Promise.all(
-      [...hidden.lookups.ownAsked].map(async ([id, name]) => ({ id, sight: await live.look(name) })),
+    const sights = new Map(
+      await Promise.all([...hidden.lookups.ownAsked].map(async ([id, name]) => [id, await live.look(name)] as const)),
     );
-    const unwritten = sights.flatMap(({ id, sight }) =>
+    const liveTexts = [...sights.values()].flatMap((sight) =>
       sight.state === 'seen'
-        ? [...sight.texts].filter(([key]) => isDataKey(sight.object, key) && !hidden.output.field(`${id}/${key}`))
+        ? [...sight.texts].flatMap(([key, text]) => (isDataKey(sight.object, key) && !isLeftover(text) ? text : []))
         : [],
     );
     const isNew = ([, field]: [string, GeneratedField]): boolean =>
       keeper?.evidence.in(field).liveText === undefined && field.landings.every((landing) => !keeper?.claimOn(landing));
     const added = new Set([...this.#generated].filter(isNew).map(([id]) => id));
-    if (!keeper || unwritten.length === 0 || added.size === 0) return;
+    if (!keeper || liveTexts.length === 0 || added.size === 0) return;
 
     const show = async (name: ObjectName): Promise<ValueMap | undefined> => {
-      const object = await this.#show(name, hidden.output);
+      const sight = await live.look(name);
+      const object = sight.state === 'seen' && sight.object ? await this.#show(name, hidden.output) : undefined;
       const data = Object.entries(mapAt(object, 'data')).filter(([key]) => !added.has(fieldId({ owner: name, key })));
       return object && holdsData(name) ? { ...object, data: Object.fromEntries(data) } : object;
     };
     const run = await unlessRefused(runner.run(keeper.choices, { ...view, show }));
     for (const id of added) {
       const text = run?.output.field(id)?.value ?? '';
-      if (unwritten.some(([, old]) => text === old && !isLeftover(old))) this.#inherited.set(id, text);
+      const own = hidden.output.field(id)?.value ?? '';
+      const isFrom = (old: string): boolean =>
+        !own.includes(old) && (text === old || (isTelling(old) && text.includes(old)));
+      if (liveTexts.some(isFrom)) this.#inherited.set(id, text);
     }
   }
 
@@ -174,7 +202,8 @@ class Guards {
       if (now === undefined || now === field.value) continue;
       const isGenerated = this.#generated.has(fieldId(field));
       const isRedrawn = isGenerated && layersOf(now).some((layer) => strange.some((value) => layer.includes(value)));
-      if (isRedrawn || (!isGenerated && supplied.isWhole(field.value))) this.#reset(fieldId(field), run.output);
+      if (isRedrawn || (!isGenerated && supplied.isWhole(field.value) && supplied.beats(field.value, now)))
+        this.#reset(fieldId(field), run.output);
     }
     return run;
   }
@@ -305,13 +334,27 @@ class Guards {
   async #withOwnObjects(run: Run): Promise<Output> {
     const { hidden } = this.guarding;
     const missing = hidden.output.missingIn(run.output);
-    // A chart that finds its Secret may swap the objects of an install for those of an upgrade, and a sync is both.
+    // A chart that finds its Secret may swap the objects of an install for those of an upgrade, and its checksums then
+    // lack the Secret. A sync is both, so it gets the install, with what the guards have put into its data.
     const isOnlyData = [...run.lookups.ownAsked.values(), ...run.lookups.ownListed.values()].every(holdsData);
-    const extra = new Set(missing.length > 0 && isOnlyData ? run.output.missingIn(hidden.output) : []);
-    const manifests: Manifest[] = run.output.manifests.filter((manifest) => !extra.has(manifest));
-    for (const manifest of missing) manifests.splice(hidden.output.manifests.indexOf(manifest), 0, manifest);
+    const isInstall = missing.length > 0 && isOnlyData;
+    const manifests: Manifest[] = [...(isInstall ? hidden : run).output.manifests];
+    if (!isInstall)
+      for (const manifest of missing) manifests.splice(hidden.output.manifests.indexOf(manifest), 0, manifest);
     const hasLostKeys = await this.#restoreKeys(run.output);
-    const output = missing.length > 0 || hasLostKeys ? new Output(manifests, run.output.namespace) : run.output;
+    const output = isInstall
+      ? Output.ofHelm(hidden.text, run.output.namespace)
+      : missing.length > 0 || hasLostKeys
+        ? new Output(manifests, run.output.namespace)
+        : run.output;
+    for (const field of isInstall
+      ? output.fieldsIn((manifest) => manifest.mayHold('Secret') || manifest.mayHold('ConfigMap'))
+      : []) {
+      const id = fieldId(field);
+      const text = run.output.field(id)?.value ?? hidden.output.field(id)?.value;
+      if (field.holder && text !== undefined) output.write(field, text);
+    }
+    if (isInstall && this.guarding.keeper) pinInto(this.guarding.keeper, output);
 
     // Under Helm such a Secret would stay as it is.
     for (const name of missing.flatMap(({ objects }) => objects.map((object) => nameOf(object, output.namespace)))) {
@@ -324,7 +367,9 @@ class Guards {
     }
     const isAsHidden = ({ text }: Manifest, index: number): boolean =>
       text !== undefined && text.trimEnd() === hidden.output.manifests[index]?.text?.trimEnd();
-    return manifests.length === hidden.output.manifests.length && manifests.every(isAsHidden) ? hidden.output : output;
+    return output.manifests.length === hidden.output.manifests.length && output.manifests.every(isAsHidden)
+      ? hidden.output
+      : output;
   }
 
   /** The same goes for a key that the chart writes only while its Secret lacks it. Returns whether there was one. */
@@ -347,12 +392,13 @@ class Guards {
   #tellOfKept(output: Output): void {
     const { hidden, session, notify } = this.guarding;
     for (const [id, text] of this.#fromCluster) {
-      const isOverruled = id.startsWith('Secret/') && !this.#generated.has(id) && hidden.output.field(id)?.value !== '';
+      const isOverruled = id.startsWith('Secret/') && hidden.output.field(id)?.value !== '';
       if (!isOverruled || output.field(id)?.value !== text) continue;
-      const way = session
-        ? `; to replace it, supply a value or run, ${WITH_SAME_STATE}: ${commandFor('rotate', id, session.ledger)} --discard-live`
-        : '';
-      notify(`the chart keeps the live value of ${describeField(id)} in place of its default${way}`);
+      const way =
+        session && !this.#generated.has(id)
+          ? `; to replace it, supply a value or run, ${WITH_SAME_STATE}: ${commandFor('rotate', id, session.ledger)} --discard-live`
+          : '';
+      notify(`the chart keeps the live value of ${describeField(id)} in place of what it would write${way}`);
     }
   }
 }

@@ -96,5 +96,5 @@ export class LiveCluster {
 
 /** Whether a live text is a reference, a stand-in or sealed data: what a sync leaves behind when it bypasses Purser. */
 export function isLeftover(text: string): boolean {
-  return holdsMarker(text) || /purser-sealed:\d|^<[\w./-]+(?: *\|[^<>]+)?>$/.test(text);
+  return holdsMarker(text) || /purser-sealed:\d|^<(?:[a-z_./-]+|[A-Z_]+)(?: *\|[^<>]+)?>$/.test(text);
 }

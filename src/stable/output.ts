@@ -1,7 +1,7 @@
 import { memo, once } from '../async/memo.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { readHelmOutput } from '../manifests/read.ts';
-import type { ValueMap } from '../yaml/value.ts';
+import { type ValueMap, valueAt } from '../yaml/value.ts';
 import { fieldId, fieldsOfObject, nameOf, type OutputField, objectId, parseFieldId, writeField } from './fields.ts';
 
 /** A field's place in the output. Unlike its name, it stays the same in a run with other random values. */
@@ -89,9 +89,9 @@ export class Output {
     );
   }
 
-  /** Puts another value in place of what the chart wrote. */
+  /** Puts another value in place of what the chart wrote. A data key always gets text. */
   write(field: OutputField, value: string): void {
-    if (value === field.value) return;
+    if (value === field.value && (!field.holder || typeof valueAt(field.object, ...field.path) === 'string')) return;
     writeField(field.object, field, value);
     field.manifest.markEdited();
     field.value = value;

@@ -48,7 +48,7 @@ export async function reconcile(request: Reconciliation): Promise<Guarded> {
   const revision = tenant.application.revision ?? request.fingerprint;
   const runner = request.newRunner((file) => (file && fresh.has(file) ? revision : undefined));
   const names = { application: tenant.application.name ?? '', release: releaseName };
-  const supplied = new Supplied(request.supplied);
+  const supplied = new Supplied(request.supplied, helm.files);
   const guarding = { runner, live, supplied, notify, isNewInstall: tenant.options.newInstall === true };
 
   if (session instanceof PurserError) {

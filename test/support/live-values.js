@@ -1,7 +1,7 @@
 // Plays Argo CD's part against real API servers: renders revisions through the plugin, and syncs what they print.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   ARGO_API,
@@ -295,8 +295,11 @@ class Application {
   countHelmRuns() {
     const wrapper = join(this.workspace.base, 'bin/helm');
     const script = `#!/bin/sh\n'${tool('helm')}' "$@"\nstatus=$?\necho >> '${this.#helmLog}'\nexit $status\n`;
-    rmSync(wrapper);
-    writeFileSync(wrapper, script, { mode: 0o755 });
+    // Purser asks each new program for its capabilities once, which is no run of the chart.
+    if (lstatSync(wrapper).isSymbolicLink()) {
+      rmSync(wrapper);
+      writeFileSync(wrapper, script, { mode: 0o755 });
+    }
     rmSync(this.#helmLog, { force: true });
   }
 

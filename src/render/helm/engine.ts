@@ -18,7 +18,12 @@ export interface Engine extends AsyncDisposable {
   runTwin(values: HelmValues, standIn: Inspector, skipSchemaValidation: boolean): Promise<HelmOutcome>;
 }
 
-export async function openEngine(helm: HelmTemplate, values: HelmValues, pass: Pass): Promise<Engine> {
+export async function openEngine(
+  helm: HelmTemplate,
+  values: HelmValues,
+  stored: readonly Datum[],
+  pass: Pass,
+): Promise<Engine> {
   const { application, options } = pass.tenant;
   const purity = options.stable === false ? 'pure' : purityOf(helm.chart.files, textsOf(values));
   if (purity === 'pure') return plainEngine(helm, values);
@@ -30,7 +35,7 @@ export async function openEngine(helm: HelmTemplate, values: HelmValues, pass: P
     const { RewrittenChart } = await import('../../stable/template/chart.ts');
     return plainEngine(helm, values, new RewrittenChart(helm.chart.files, { names: UNORDERED_FUNCTIONS }).changes);
   }
-  return new (await import('./stable-engine.ts')).StableEngine(helm, values, textsOf(values), pass);
+  return new (await import('./stable-engine.ts')).StableEngine(helm, values, textsOf(values), stored, pass);
 }
 
 function plainEngine(helm: HelmTemplate, values: HelmValues, changes?: ReadonlyMap<string, Buffer>): Engine {

@@ -40,7 +40,7 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
   const slots = await chartValues.read();
   const data: ValueDatum[] = [];
   const values = buildValues(sources, slots, source, (datum) => void data.push(datum));
-  await using engine = await openEngine(helm, values, pass);
+  await using engine = await openEngine(helm, values, data, pass);
   const runTwin = (standIn: Inspector, skipSchemaValidation = true): ReturnType<Engine['runTwin']> =>
     engine.runTwin(buildValues(sources, slots, source, standIn), standIn, skipSchemaValidation);
 

@@ -30,10 +30,14 @@ export class StableEngine implements AsyncDisposable {
     private readonly helm: HelmTemplate,
     values: HelmValues,
     valueTexts: readonly (string | Buffer)[],
+    stored: readonly Datum[],
     private readonly pass: Pass,
   ) {
     const { tenant, ledger, notify } = pass;
     const { releaseName, namespace, kubeVersion, apiVersions, skipCrds, skipTests } = helm.source;
+    const secrets = stored.flatMap(({ bytes, isSecret }) =>
+      isSecret ? { name: '', text: bytes.toString(), isSecret } : [],
+    );
     const names = [values.parameters, values.fileParameters.map(({ name }) => name)];
     this.#render = new StableRender({
       helm: {
@@ -47,7 +51,7 @@ export class StableEngine implements AsyncDisposable {
         ...valueTexts,
         JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
       ],
-      supplied: once(() => suppliedValues(values, helm.chart.files)),
+      supplied: once(() => [...suppliedValues(values, helm.chart.files), ...secrets]),
       tenant,
       ledger,
       notify,

@@ -84,10 +84,12 @@ export function pinInto(keeper: Keeper, output: Output): void {
     for (let depth = 0; depth < field.depth; depth++) text = encodeBase64(text);
     if (whole !== undefined || edits.length > 0) output.write(target, whole ?? text);
   }
-  // Unlike `helm template`, an install cuts the line break from a block of text at the end of a template.
+
   for (const [field, { liveText }] of keeper.evidence.fields) {
-    const target = liveText !== undefined && field.rendered.holder === 'Secret' && keeper.fieldIn(field, output);
-    if (target && target.value === `${liveText}\n`) output.write(target, liveText);
+    const target = field.rendered.holder && keeper.fieldIn(field, output);
+    // Unlike `helm template`, an install cuts the line break from a block of text at the end of a template. And a value
+    // that the chart leaves unquoted may read as a number.
+    if (target) output.write(target, target.value === `${liveText}\n` ? (liveText as string) : target.value);
   }
 }
 

@@ -21,6 +21,11 @@ export interface Context {
   isLookedUp: (name: ObjectName) => boolean;
 }
 
+/** Tells an Application's sources apart, as far as Argo CD does. */
+export function sourceOf({ session, tenant: { env } }: Context): string {
+  return session.digest(`${env.ARGOCD_APP_SOURCE_REPO_URL} ${env.ARGOCD_APP_SOURCE_PATH}`);
+}
+
 export const WITH_SAME_STATE = 'with the same --config or --state-dir';
 
 /** A command about one field, as the user is to type it. */

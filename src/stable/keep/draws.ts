@@ -46,6 +46,8 @@ export interface Origin {
   isInLoop: boolean;
   /** Names the entries of the loops around the call. A mere position has no name. */
   entry: string;
+  /** The names themselves, outermost first. `entry` is a hash of them. */
+  entryNames: string[];
   /** All that those entries hold, for when their names do not tell them apart. */
   entryContent: string;
   /** Counts the includes so far, so that two calls with none between them can be told. */

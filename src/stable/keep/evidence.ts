@@ -18,7 +18,7 @@ import {
   slotsOfKind,
   textOfSlot,
 } from './observe.ts';
-import { ownerAt, ownerOfCall, pairByProof, pairOwners } from './owners.ts';
+import { entriesAt, ownerAt, ownerOfCall, pairByProof, pairOwners } from './owners.ts';
 import { type Place, placesIn, wordsIn } from './places.ts';
 import { mayHideValue } from './reading.ts';
 import { layersOf } from './spans.ts';
@@ -30,6 +30,7 @@ export interface StoredClaim {
 }
 
 export interface LandingEvidence {
+  place: Place;
   owner: Owner;
   live?: LiveValue;
   /** The weightiest first. */
@@ -40,6 +41,8 @@ export interface FieldEvidence {
   /** `follows`: its values are all in Secrets too, which have the say, or are a Job's name. */
   sight: Sight | { state: 'follows' };
   liveText?: string;
+  /** `liveText` is not in the cluster: it is a whole field from the ledger, which is read in its place. */
+  isFromLedger?: boolean;
   liveValues: (LiveValue & Pick<Landing, 'kind'>)[];
   /** Why no value can be given for it. */
   doubt?: Stop;
@@ -105,6 +108,11 @@ export class Evidence {
       .flatMap((draw) => this.ofFormat1.get(draw) ?? [])
       .filter((each) => each.landing === landing);
     return [...this.of(landing).stored, ...ofFormat1].map(({ slot }) => slot);
+  }
+
+  /** Whether the field's live values are really in the cluster. */
+  isSeen(field: GeneratedField): boolean {
+    return this.in(field).sight.state === 'seen' && !this.in(field).isFromLedger;
   }
 
   /** Whether a render can find out if this landing is live. If not, whatever it prints is presumed to be. */
@@ -173,11 +181,13 @@ export class Evidence {
       (slot) => !slot.isReleased && (slot.isRequested || (seen === undefined && !slot.isDormant)),
     );
     evidence.liveText = whole?.text ?? seen;
+    evidence.isFromLedger = whole !== undefined;
 
     for (const [kind, landings] of groupBy(field.landings, (each) => each.kind)) {
-      const owners = this.#ownersOf(landings);
+      const places = placesIn(field.text, landings);
+      const owners = this.#ownersOf(landings, places);
       for (const [index, landing] of landings.entries())
-        this.landings.set(landing, { owner: owners[index] as Owner, stored: [] });
+        this.landings.set(landing, { place: places[index] as Place, owner: owners[index] as Owner, stored: [] });
       if (sight.state === 'follows') continue;
 
       const slots = slotsOfKind(all, kind, session.ledger);
@@ -233,13 +243,17 @@ export class Evidence {
 
   readonly #bypassed = new Map<string, boolean>();
 
-  #ownersOf(landings: readonly Landing[]): Owner[] {
+  #ownersOf(landings: readonly Landing[], places: readonly Place[]): Owner[] {
     const { session } = this.context;
-    const places = placesIn((landings[0] as Landing).field.text, landings);
+    const uses = new Map<Draw | undefined, number>();
     const positions = new Map<string, number>();
     return landings.map((landing, index) => {
       const inText = ownerAt(places[index] as Place, session.digest);
       const owner = { ...this.#ownerOfDraw(landing.draws.at(-1) as Draw), ...inText };
+      // One call may land twice in a field, as a password and in a token that is made of it.
+      const use = uses.get(landing.draws.at(-1)) ?? 0;
+      uses.set(landing.draws.at(-1), use + 1);
+      if (use > 0) owner.call = session.digest(`${owner.call} ${use}`);
       // In a list of references without labels, their names are all there is to go by.
       if (isReference((landing.draws[0] as Draw).first) && inText.place === '' && !isBare(landing))
         owner.entry = owner.call;
@@ -262,19 +276,43 @@ export class Evidence {
     const [{ field, kind }] = landings as [Landing];
     const templates = (): string =>
       [...new Set(landings.flatMap(({ draws }) => draws.flatMap(({ first }) => first.origin.templates)))].join('\n');
+    const wanted = landings.map((landing) => ({
+      place: this.of(landing).place,
+      entry: this.of(landing).owner.entry,
+      name: landing.draws[0]?.first.origin.entryNames.at(-1),
+    }));
+    const entries = values.some(({ owner }) => !owner.entry)
+      ? entriesAt(
+          wanted,
+          values.map(({ place }) => place),
+        )
+      : [];
     const switchedOff = new Map<number, boolean>();
     const { pairs, isUnclear } = pairOwners(
       landings.map((landing) => this.of(landing).owner),
-      values.map(({ owner }) => owner),
+      values.map(({ owner }, index) => ({
+        ...owner,
+        entry: owner.entry ?? (owner.source ? undefined : entries[index]),
+      })),
       (index) => memo(switchedOff, index, () => isWrittenIn(templates(), (values[index] as LiveValue).place)),
     );
     for (const [wanted, held] of pairs) this.of(landings[wanted] as Landing).live = values[held];
+    if (landings.map((landing) => this.of(landing).live).some((value) => value?.isUnsure && !value.slot))
+      return 'unreadable';
     if (pairs.size === landings.length || kind === 'time' || kind === 'hash' || kind === 'cipher') return undefined;
     const taken = new Set(pairs.values());
-    if (isUnclear && values.some((value, index) => !taken.has(index) && !value.isReleased)) return 'unclear';
+    // That every owner has been replaced at once is less likely than that the text has been misread.
+    const isAllNew = pairs.size === 0 && values.filter(({ slot }) => !slot).length > 1;
+    if ((isUnclear || isAllNew) && values.some((value, index) => !taken.has(index) && !value.isReleased))
+      return 'unclear';
+    // Where the ledger knows the text, or other entries of the same loop have been read, only their like can be hidden.
+    const isNewEntry = (landing: Landing): boolean =>
+      this.of(landing).live !== undefined || this.of(landing).owner.isInLoop === true;
+    const isUnderstood = values.some(({ slot }) => slot) || (pairs.size > 0 && landings.every(isNewEntry));
     if (kind !== 'text' || isLeftover(live)) return undefined;
     const read = [...values, ...tokensIn(live)].sort((a, b) => a.start - b.start);
-    return mayHideValue(field.text, live, read) ? 'unreadable' : undefined;
+    const lengths = isUnderstood ? new Set(landings.map(({ text }) => text.length)) : undefined;
+    return mayHideValue(field.text, live, read, lengths) ? 'unreadable' : undefined;
   }
 
   /** Returns whether it is unclear which of the deployed values belongs to which landing. */
@@ -354,7 +392,7 @@ function oneForEachOwner(claims: readonly StoredClaim[]): StoredClaim[] {
 
 /** Whether a template still has the headings and the label of a place, each as a heading, a key or a quoted name. */
 function isWrittenIn(template: string, { headings, label }: Place): boolean {
-  return wordsIn([...headings, label.split(' ').at(-1)].join(' ')).every((word) => {
+  return wordsIn([...headings, label].join(' ')).every((word) => {
     const text = word.replaceAll('.', '\\.');
     return new RegExp(`[["<]${text}[\\]">]|(?<![\\w.-])${text} *[:={]`, 'u').test(template);
   });

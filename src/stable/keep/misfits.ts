@@ -36,13 +36,18 @@ function droppedIn(keeper: Keeper): Dropped[] {
       const request = requestOf(landing.draws[0].first);
       const [id = ''] = value.slot?.values ?? [];
       const dates = keeper.context.session.ledger.values[id] ?? { createdAt: '', ...validityOf(value.text) };
-      const misfit = misfitOf({ ...dates, content: { Cert: value.text, Key: '' } }, { ...request, signer: undefined });
+      const misfit = misfitOf(
+        { ...dates, content: { Cert: value.text, Key: '' } },
+        { ...request, signer: undefined, key: undefined },
+      );
       const isOwn = dates.createdAt !== '' && !isIssuedElsewhere(value.text, request);
-      const reason = value.isReleased
-        ? 'rotated'
-        : isOwn || keeper.context.session.ledger.values[id]?.parameters
-          ? (misfit ?? 'signer')
-          : 'issued-elsewhere';
+      const isRestored = keeper.choices.chosen(landing.draws[0])?.standing === 'requested';
+      const reason =
+        value.isReleased || isRestored
+          ? 'rotated'
+          : isOwn || keeper.context.session.ledger.values[id]?.parameters
+            ? (misfit ?? 'signer')
+            : 'issued-elsewhere';
       return [{ landing, pem: value.text, reason }];
     });
   });

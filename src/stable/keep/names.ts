@@ -57,6 +57,9 @@ export async function settleNames(keeper: Keeper, final: Output, isLastTry: bool
   const { session } = context;
   const { values, fields } = session.ledger;
   let isSettled = true;
+  const taken = new Set<string>();
+  // The Jobs of a loop differ in their ids only by a number, which shifts.
+  const alike = groupBy(Object.keys(fields), (id) => id.replace(/~\d+(?=\/)/, ''));
   for (const [draw, landings] of naming) {
     const contents = landings.flatMap(({ field, draws }) => [
       String(draws.indexOf(draw)),
@@ -70,10 +73,13 @@ export async function settleNames(keeper: Keeper, final: Output, isLastTry: bool
     );
     const had = choices.chosen(draw);
     if (!isLastTry) {
-      const slots = [landings[0]?.field.id ?? '', options.callField(draw)].flatMap((id) => fields[id]?.slots ?? []);
+      const own = landings[0]?.field.id ?? '';
+      const slots = [...(alike.get(own.replace(/~\d+(?=\/)/, '')) ?? []), options.callField(draw)].flatMap(
+        (id) => fields[id]?.slots ?? [],
+      );
       const stored = slots
         .flatMap((slot) => slot.values)
-        .filter((id) => values[id]?.madeBy === draw.first.madeBy && !values[id]?.isRetired);
+        .filter((id) => values[id]?.madeBy === draw.first.madeBy && !values[id]?.isRetired && !taken.has(id));
       // Format 1 of the ledger had one name for all contents. It goes with the first that the live object does not contradict.
       const unbound = stored.filter((id) => values[id]?.parameters === '');
       const legacy =
@@ -83,6 +89,7 @@ export async function settleNames(keeper: Keeper, final: Output, isLastTry: bool
         legacy.find((each) => each === had?.id) ??
         legacy[0];
       if (id !== had?.id) choices.assign(draw, id);
+      if (id) taken.add(id);
     }
     const chosen = choices.chosen(draw);
     if (chosen && (chosen.id === undefined || chosen.value.parameters === '')) chosen.value.parameters = parameters;

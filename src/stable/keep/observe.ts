@@ -10,12 +10,12 @@ import type { Standing } from './decide.ts';
 import { isBare, isToken, type Kind, type Landing, textKindOf } from './draws.ts';
 import { ownerAt } from './owners.ts';
 import { type Place, placesIn } from './places.ts';
-import { readValues } from './reading.ts';
+import { type Reading, readValues } from './reading.ts';
 import type { Range } from './spans.ts';
 import { tokenKey, tokenKeysOf, tokensIn } from './tokens.ts';
 
 /** A value in a live field. */
-export interface LiveValue extends Range {
+export interface LiveValue extends Reading {
   text: string;
   edges: string;
   place: Place;
@@ -109,7 +109,7 @@ export function liveValuesIn(
   );
 }
 
-type Found = Range & { text: string };
+type Found = Reading & { text: string };
 
 function tokensOf(live: string, landing: Landing): Found[] {
   const tokens = tokensIn(live, landing.kind === 'cipher').filter(({ kind }) => kind === landing.kind);
@@ -167,7 +167,30 @@ function textsOf(
   const tokens = tokensIn(live);
   const fixed =
     rendered.length - landings.reduce((sum, { text }) => sum + text.length, 0) > 0 ? fixedWords(landings) : new Set();
-  return readValues(rendered, holes, live, known)
+  // A value that was adopted may have been misread by a revision that writes the key in another form.
+  const isAdopted = ({ start, end }: Range): boolean =>
+    slotsByText.get(live.slice(start, end))?.every((slot) => valuesOf(slot, ledger)[0]?.parameters === '') === true;
+  const isRead = new Uint8Array(live.length + 1);
+  const reading =
+    known.some(isAdopted) && !isAlone
+      ? readValues(
+          rendered,
+          holes,
+          live,
+          known.filter((range) => !isAdopted(range)),
+        )
+      : [];
+  const startsOf = new Map(reading.filter(({ isUnsure }) => !isUnsure).map((range) => [range.start, range]));
+  for (const start of startsOf.keys()) isRead[start] = 1;
+  const holdsMore = ({ start, end }: Range): boolean =>
+    isRead.subarray(start + 1, end).includes(1) ||
+    (end - start === live.length && (startsOf.get(start)?.end ?? end) < end);
+  return readValues(
+    rendered,
+    holes,
+    live,
+    known.filter((range) => !isAdopted(range) || !holdsMore(range)),
+  )
     .map((range) => ({ ...range, text: live.slice(range.start, range.end) }))
     .filter(({ text, start, end }) => {
       if (slotsByText.has(text)) return true;

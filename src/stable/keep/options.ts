@@ -85,13 +85,14 @@ export class Options {
     return [{ id, value, standing: standing === 'returned' ? 'live' : standing, isInSecret, isBare: false }];
   }
 
-  /** The ledger's other fields that hold the deployed value of a reference. They may be another source's. */
+  /** The ledger's other fields that may hold a value of the reference. They may be another source's. */
   otherFieldsOf({ first }: Draw): { field: string; text: string }[] {
     const { ledger } = this.context.session;
     return (this.#named().get(first.madeBy) ?? []).flatMap(({ field, slot }) => {
-      const isDeployed = slot.deployedIn?.includes(this.evidence.cluster ?? '') && !isRetired(slot, ledger);
+      const mayBeLive =
+        (slot.deployedIn?.includes(this.evidence.cluster ?? '') ?? !slot.isDormant) && !isRetired(slot, ledger);
       const text = textOfSlot(slot, ledger);
-      return isDeployed && text && !this.output.field(field) ? [{ field, text }] : [];
+      return mayBeLive && text && field.startsWith('Secret/') && !this.output.field(field) ? [{ field, text }] : [];
     });
   }
 

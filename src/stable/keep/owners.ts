@@ -13,7 +13,7 @@ const GENERIC = /^(pass(word|wd|phrase)?|pwd?|secret|token|key|auth|credential|v
 const STEM_LENGTH = 4;
 
 /** What the text says of a value's owner. */
-export function ownerAt({ headings, label, name, isNameOwn, context }: Place, digest: Digest): Owner {
+export function ownerAt({ headings, label, name, isNameOwn, context, line }: Place, digest: Digest): Owner {
   const stemsOf = (texts: string[]): string[] => [
     ...new Set(
       wordsIn(texts.join(' ').replace(/(?<=[a-z])(?=[A-Z])|[_.@-]/g, ' '))
@@ -23,9 +23,13 @@ export function ownerAt({ headings, label, name, isNameOwn, context }: Place, di
     ),
   ];
   const place = [...headings, label].join('\n');
-  const nearestName = !isNameOwn && stemsOf([label]).length > 0 ? label : name;
+  const lastWord = label.split(' ').at(-1) ?? '';
+  const nameInLabel = [lastWord, label].find((text) => stemsOf([text]).length > 0);
+  const nearestName = isNameOwn ? name : (nameInLabel ?? name);
   return {
     place: place && digest(place),
+    path: stemsOf([lastWord]).length > 0 ? digest([...headings, lastWord].join('\n')) : undefined,
+    line: line.some((text) => wordsIn(text).length > 0) ? line.map(digest).join(' ') : undefined,
     name: nearestName ? digest(nearestName) : undefined,
     words:
       stemsOf([...headings, label, name])
@@ -48,6 +52,43 @@ export function ownerOfCall(origin: Origin, template: string, digest: Digest): O
   };
 }
 
+/**
+ * Says which loop entry each live value belongs to, where the chart writes the entry's name beside its value. `wanted`
+ * are the landings, and `live` the places of the live values. Returns an entry for each of those, if it can be told;
+ * one that no landing has is `GONE`.
+ */
+export function entriesAt(
+  wanted: readonly { place: Place; name?: string; entry?: string }[],
+  live: readonly Place[],
+): (string | undefined)[] {
+  const partsOf = (texts: readonly string[]): string[] => texts.join(' ').split(/[^\p{L}\p{N}]+/u);
+  const has = (texts: readonly string[], name: string): boolean =>
+    ` ${partsOf(texts).join(' ')} `.includes(` ${partsOf([name]).join(' ')} `);
+  const named = wanted.flatMap(({ place, name, entry }) => (name && entry ? { place, name, entry } : []));
+  const textsAt = [
+    ({ line }: Place) => line,
+    ({ line, headings, context }: Place) => [...line, ...headings, ...context],
+  ].find((each) => named.every(({ place, name }) => has(each(place), name)));
+  if (!textsAt || named.length === 0) return [];
+  const byPart = groupBy(named, ({ name }) => partsOf([name]).findLast(Boolean));
+  const entriesIn = (place: Place): string[] => {
+    const texts = textsAt(place);
+    const found = partsOf(texts).flatMap((part) => byPart.get(part)?.filter(({ name }) => has(texts, name)) ?? []);
+    return [...new Set(found.map(({ entry }) => entry))];
+  };
+  // A name that also stands beside another entry's value, such as `db` in `db.example`, proves nothing.
+  if (named.some(({ place }) => entriesIn(place).length !== 1)) return [];
+  const shapes = new Set(named.map(({ place }) => place.label));
+  return live.map((place) => {
+    const [entry, ...others] = entriesIn(place);
+    return others.length > 0
+      ? undefined
+      : (entry ?? (shapes.has(place.label) || named.length === wanted.length ? GONE : undefined));
+  });
+}
+
+const GONE = 'gone';
+
 export interface Pairing {
   /** The index in `held` for each index in `wanted` that has one. */
   pairs: Map<number, number>;
@@ -68,12 +109,14 @@ const PROOFS: Naming[] = [
   ({ source, entryContent }) => join(source, entryContent),
   ({ source, entry }) => join(source, entry),
   ({ entry }) => entry,
+  ({ place, entry }) => join(place, entry),
 ];
 
-/** Each of these is enough for a value outside a loop whose text has changed, as when its user is renamed. */
+/** Each of these is enough for a value whose text has changed, as when its user is renamed or its host moves. */
 const SIGNS: Naming[] = [
   ({ template, call, isInLoop }) => (isInLoop ? undefined : join(template, call)),
   ({ place }) => place,
+  ({ path }) => path,
 ];
 
 /** Pairs only by proof. This is for values that are no longer deployed, where a miss loses nothing. */
@@ -102,20 +145,24 @@ interface Entry {
   index: number;
   owner: Owner;
   isPaired: boolean;
+  /** What its context has that another's on the same side lacks. */
+  marks: string[];
 }
 
 class Pairer {
   readonly pairs = new Map<number, number>();
   readonly #wanted: Entry[];
   readonly #held: Entry[];
+  readonly #byText: Map<string, Entry[]>;
 
   constructor(
     wanted: readonly Owner[],
     held: readonly Owner[],
     private readonly isSwitchedOff: (index: number) => boolean,
   ) {
-    this.#wanted = wanted.map((owner, index) => ({ index, owner, isPaired: false }));
-    this.#held = held.map((owner, index) => ({ index, owner, isPaired: false }));
+    this.#wanted = entriesOf(wanted);
+    this.#held = entriesOf(held);
+    this.#byText = groupBy(this.#wanted, ({ owner }) => byText(owner) ?? []);
   }
 
   byUniqueName(naming: Naming): void {
@@ -123,10 +170,18 @@ class Pairer {
     for (const [one, other] of this.#sharingUnique(names)) this.#pair(one, other);
   }
 
-  /** Two sections that look alike still differ in some statement, such as a comment or a host. */
+  /** Lines that look alike still differ in some word, such as a user or a database. */
   byContext(): void {
-    const links = this.#sharingUnique(({ context }) => context?.split(' ') ?? []);
-    this.#pairUnrivalled(links.filter(([one, other]) => other.owner.place === undefined || isSameText(one, other)));
+    // The first format of the ledger has whole lines where this one has words.
+    const links = this.#sharingUnique(({ context, line }) =>
+      `${context ?? ''} ${line ?? ''}`.split(' ').filter(Boolean),
+    );
+    const isWithin = ({ marks }: Entry, { owner }: Entry): boolean =>
+      marks.every((mark) => owner.context?.includes(mark));
+    const agree = ([one, other]: [Entry, Entry]): boolean =>
+      other.owner.place === undefined ||
+      (one.marks.length + other.marks.length > 0 && isWithin(one, other) && isWithin(other, one));
+    this.#pairUnrivalled(links.filter(agree), hasOtherEntry);
   }
 
   /** Values that nothing tells apart go by their order, if their number has not changed or they are only positions. */
@@ -140,12 +195,13 @@ class Pairer {
       const [wanted, held] = [all.filter(isFree), allHeld.filter(isFree)];
       const isByPosition = [...all, ...allHeld].every(({ owner }) => owner.isInLoop && owner.entry === undefined);
       if (wanted.length !== held.length && !isByPosition) continue;
-      // Where a statement has told others apart, it would have told these too.
-      const isAnyTold = wanted.length < all.length;
+      const isUnmarked = [all, allHeld].every((group) => new Set(group.map(({ owner }) => owner.context)).size <= 1);
       for (const [index, one] of wanted.entries()) {
         const other = held[index];
-        if (other && agree(one.owner, other.owner) && (!isAnyTold || one.owner.context === other.owner.context))
-          this.#pair(one, other);
+
+        // Where the text tells the values apart, their order says nothing.
+        const isAlike = other && (!hasPlaces || one.owner.context === other.owner.context || isUnmarked);
+        if (other && isAlike && agree(one.owner, other.owner)) this.#pair(one, other);
       }
     }
   }
@@ -182,34 +238,46 @@ class Pairer {
     });
   }
 
-  #pairUnrivalled(all: readonly [Entry, Entry][]): void {
-    const links = all.filter(([one, other]) => !this.#areDifferent(one, other));
+  #pairUnrivalled(all: readonly [Entry, Entry][], areDifferent = this.#areDifferent): void {
+    const links = all.filter((link) => !areDifferent(...link));
     const partners = new Map<Entry, Set<Entry>>();
     for (const [one, other] of links) {
       memo(partners, one, () => new Set()).add(other);
       memo(partners, other, () => new Set()).add(one);
     }
-    for (const link of links) if (link.every((entry) => partners.get(entry)?.size === 1)) this.#pair(...link);
+    for (const link of links)
+      if (link.every((entry) => partners.get(entry)?.size === 1)) this.#pair(...link, areDifferent);
   }
 
-  #pair(one: Entry, other: Entry): void {
-    if (one.isPaired || other.isPaired || this.#areDifferent(one, other)) return;
+  #pair(one: Entry, other: Entry, areDifferent = this.#areDifferent): void {
+    if (one.isPaired || other.isPaired || areDifferent(one, other)) return;
     one.isPaired = other.isPaired = true;
     this.pairs.set(one.index, other.index);
   }
 
   /** Whether the evidence shows two owners, so that one value may go and another come without a doubt. */
-  #areDifferent(one: Entry, other: Entry): boolean {
+  readonly #areDifferent = (one: Entry, other: Entry): boolean => {
     const [now, then] = [one.owner, other.owner];
-    const hasOtherEntry = now.entry !== undefined && then.entry !== undefined && now.entry !== then.entry;
-    if (isSameText(one, other)) return hasOtherEntry && now.name === undefined;
-    if (hasOtherEntry || then.place === undefined) return hasOtherEntry;
-    if (now.entry !== undefined && now.entry === then.entry)
-      return now.entryContent !== then.entryContent && now.source === then.source && this.#hasRival(one);
-    if (isListed(one, other) && then.source === undefined) return now.name === undefined || now.name !== then.name;
-    if (isListed(one, other) && then.source === now.source) return true;
-    if (now.template === then.template) return now.call !== then.call;
+    // An entry may be renamed while the line that says whose password it is stays.
+    if (hasOtherEntry(one, other)) return !(isSameText(one, other) && now.name !== undefined && now.line === then.line);
+    if (then.place === undefined) return false;
+    const isMarkedApart =
+      one.marks.length > 0 && other.marks.length > 0 && !one.marks.some((mark) => other.marks.includes(mark));
+    const isOtherCall = now.template === then.template && now.call !== then.call;
+    const isSameEntry = now.entry !== undefined && now.entry === then.entry;
+    if (isSameText(one, other))
+      return !isSameEntry && isMarkedApart && (now.isInLoop === true || isOtherCall) && this.#isAnyAlikePaired(one);
+    if (isSameEntry) return now.entryContent !== then.entryContent && now.source === then.source && this.#hasRival(one);
+    // In a loop every entry is written alike, so other words mean another entry.
+    if (now.isInLoop && then.source === undefined) return now.name === undefined || now.name !== then.name;
+    if (now.isInLoop && then.source === now.source) return true;
+    if (now.template === then.template) return isOtherCall;
     return now.words !== then.words && this.isSwitchedOff(other.index);
+  };
+
+  /** If its marks have told one of those that look alike, they would have told this one too. */
+  #isAnyAlikePaired({ owner }: Entry): boolean {
+    return this.#byText.get(byText(owner) ?? '')?.some(({ isPaired }) => isPaired) === true;
   }
 
   /** Entries that share their name, such as users of one database, are not known by it. */
@@ -220,6 +288,15 @@ class Pairer {
   }
 }
 
+function entriesOf(owners: readonly Owner[]): Entry[] {
+  const contextOf = ({ context }: Owner): string[] => context?.split(' ') ?? [];
+  const sharers = groupBy(owners, contextOf);
+  return owners.map((owner, index) => {
+    const marks = contextOf(owner).filter((clue) => (sharers.get(clue)?.length ?? 0) < owners.length);
+    return { index, owner, isPaired: false, marks };
+  });
+}
+
 function isFree({ isPaired }: Entry): boolean {
   return !isPaired;
 }
@@ -228,7 +305,6 @@ function isSameText(one: Entry, other: Entry): boolean {
   return byText(one.owner) === byText(other.owner);
 }
 
-/** In a loop every entry is written alike, so other words mean another entry. */
-function isListed(one: Entry, other: Entry): boolean {
-  return one.owner.isInLoop === true && other.owner.place !== undefined;
+function hasOtherEntry({ owner: now }: Entry, { owner: then }: Entry): boolean {
+  return now.entry !== undefined && then.entry !== undefined && now.entry !== then.entry;
 }

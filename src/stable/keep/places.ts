@@ -4,7 +4,7 @@
 //     [database]          headings ["database"]
 //     user = shop         name     "shop"
 //     password = VALUE    label    "password"
-import { memo } from '../../async/memo.ts';
+import { groupBy, memo } from '../../async/memo.ts';
 import { type Range, replaceRanges } from './spans.ts';
 
 export interface Place {
@@ -15,8 +15,10 @@ export interface Place {
   name: string;
   /** The name is in the value's own line or item. Any other may be a setting that all values in the file share. */
   isNameOwn: boolean;
-  /** The statements near it, for telling it from another with the same headings and label. */
+  /** The words of its own statement, and the statements near it: what tells it from another with the same label. */
   context: string[];
+  /** The text before and after it in its statement, and its whole line if no other value is in that. */
+  line: string[];
 }
 
 interface Block {
@@ -50,8 +52,10 @@ const NAMING =
   /(?<![\w.-])(name|user|user_?name|login|id|account|client_?id|email)["']?(?: *[:=>] *| +)["']?([\p{L}\p{N}_][\p{L}\p{N}_.@-]*)(?![\w.@-]*=)/giu;
 const SECTION = /^\[(\[?)[^\0,[\]]*\]\]?$/;
 const CONTEXT_LENGTH = 80;
+const LONGEST_LINE = 400;
 const LINES_ABOVE = 4;
 const MAX_STATEMENTS = 12;
+const MAX_WORDS = 8;
 
 export function wordsIn(text: string): string[] {
   return text.match(WORD) ?? [];
@@ -60,12 +64,16 @@ export function wordsIn(text: string): string[] {
 /** One place for each range. The ranges are in order, and do not overlap. */
 export function placesIn(text: string, ranges: readonly Range[]): Place[] {
   const lines = replaceRanges(text.replaceAll(HOLE, ' '), ranges, () => HOLE).split('\n');
-  return holesIn(lines).map((hole) => {
+  const holes = holesIn(lines);
+  const byLine = groupBy(holes, ({ line }) => line);
+  const isAlone = ({ line }: Hole): boolean => byLine.get(line)?.length === 1;
+  return holes.map((hole) => {
     const blocks: Block[] = [];
     for (let block: Block | undefined = hole.block; block; block = block.parent) blocks.unshift(block);
     const record = blocks.findLast((block) => block.record);
     const headings = blocks.map((block) => (block.record === 'item' ? nameIn(block, hole) : '') || block.heading);
-    const near = [hole.before, hole.after, ...linesAbove(lines, hole, record), ...(record?.statements ?? [])];
+    const own = [...wordsIn(hole.before).slice(-MAX_WORDS), ...wordsIn(hole.after).slice(0, MAX_WORDS)];
+    const near = [...own, ...linesAbove(lines, hole, record), ...(record?.statements ?? [])];
     return {
       headings: headings.filter(Boolean),
       label: hole.label,
@@ -73,6 +81,7 @@ export function placesIn(text: string, ranges: readonly Range[]): Place[] {
       isNameOwn:
         (record?.record === 'item' && record.names.size > 0) ||
         [...hole.block.names.values()].some((all) => all.length > 1 || all[0]?.line === hole.line),
+      line: [hole.before, hole.after, ...(isAlone(hole) ? [(lines[hole.line] as string).slice(0, LONGEST_LINE)] : [])],
       context: [...new Set(near)].filter((each) => /[\p{L}\p{N}]/u.test(each)),
     };
   });

@@ -7,6 +7,7 @@ import type { LedgerSession } from '../ledger/session.ts';
 import type { Output } from '../output.ts';
 import { followsArguments, isCheap } from '../template/functions.ts';
 import { answersOf, withSomeKey } from './answers.ts';
+import { sourceOf } from './context.ts';
 import {
   type Answer,
   type Call,
@@ -27,7 +28,7 @@ import { FORMS, type Form, layersOf } from './spans.ts';
 import { addTokens, type Trace } from './trace.ts';
 
 /** The part of a plan that follows from a render's values. `run` is the one that the keeper has applied them to. */
-export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'calls' | 'draws' | 'fields' | 'otherKeys'> {
+export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'source' | 'calls' | 'draws' | 'fields' | 'otherKeys'> {
   const { trace, choices, context } = keeper;
   const { digest } = context.session;
   const indexes = new Map(trace.draws.map((draw, index) => [draw, index]));
@@ -37,6 +38,7 @@ export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'calls' | 'draws'
   );
   const generated = new Set([...keeper.applied.values()].map(fieldId));
   return {
+    source: sourceOf(context),
     calls: run.calls.map((call) => [
       digest(call.lastingName),
       digest(call.parameters),

@@ -5,7 +5,7 @@ import { describeField, parseFieldId } from '../fields.ts';
 import type { Slot } from '../ledger/format.ts';
 import { isRetired, keyOf, mayHaveBeenDeployed } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
-import { commandFor, WITH_SAME_STATE } from './context.ts';
+import { commandFor, sourceOf, WITH_SAME_STATE } from './context.ts';
 import { type Draw, type GeneratedField, isReference, isTelling, isToken, type Landing, newDraw } from './draws.ts';
 
 import type { Filled, Keeper } from './keeper.ts';
@@ -36,7 +36,7 @@ class Recorder {
   recordField(field: GeneratedField): void {
     const { keeper } = this;
     const { session } = keeper.context;
-    const { liveText, sight, liveValues } = keeper.evidence.in(field);
+    const { liveText, liveValues } = keeper.evidence.in(field);
     if (keeper.doubts.has(field)) {
       this.#recordWhole(field, liveText as string, false);
       return;
@@ -46,7 +46,7 @@ class Recorder {
 
     const texts = keeper.textsIn(field, this.final);
     const layer = layersOf(keeper.applied.get(field)?.value ?? '')[field.depth] ?? '';
-    const isAllLive = sight.state === 'seen' && keeper.applied.get(field)?.value === liveText;
+    const isAllLive = keeper.evidence.isSeen(field) && keeper.applied.get(field)?.value === liveText;
     const used = new Set<Slot>();
     for (const [index, landing] of field.landings.entries()) {
       if (!keeper.filled.has(landing)) continue;
@@ -56,6 +56,17 @@ class Recorder {
         texts?.[index]?.text === keeper.textOf(landing) ? undefined : this.#drawsByText.get(texts?.[index]?.text)?.[0];
       if (copied && landing.kind === 'text') slot.inputs = this.#idsOf(copied.draws);
     }
+
+    // A field that was stored whole has now been taken apart.
+    const entry = session.field(field.id);
+    entry.slots = entry.slots.filter((slot) => !slot.isWholeField || slot.text !== liveText || slot.isReleased);
+    const paired = new Set(field.landings.map((landing) => keeper.evidence.of(landing).live));
+    const isLost = (value: (typeof liveValues)[number]): boolean =>
+      value.kind === 'text' && !value.slot && !value.isReleased && !paired.has(value);
+    if (paired.has(undefined) && field.rendered.holder === 'Secret' && liveValues.some(isLost))
+      keeper.context.notify(
+        `${describeField(field.id)} gets a value for a new owner, and loses one that the chart no longer has`,
+      );
 
     // Without a look at the cluster, what was printed last is all that is known.
     for (const [kind, [landing]] of groupBy(field.landings, (each) => each.kind)) {
@@ -142,8 +153,9 @@ class Recorder {
       notify(`cannot check whether ${describeField(field.id)} is live: ${sight.error.message}`);
 
     const displaced = keeper.evidence.storedFor(landing).find((each) => each.values.join() !== values.join());
-    if (live && sight.state === 'seen' && live.slot !== slot) this.#markDeployed(slot, live.slot);
-    if (live && live.standing !== 'live' && sight.state === 'seen') this.#tellOfAdoption(landing, displaced);
+    const isLive = live && keeper.evidence.isSeen(field);
+    if (isLive && live.slot !== slot) this.#markDeployed(slot, live.slot);
+    if (isLive && live.standing !== 'live') this.#tellOfAdoption(landing, displaced);
     if (paired && !live && !isToken(landing)) this.#keepDisplaced(landing, paired);
     return slot;
   }
@@ -166,6 +178,13 @@ class Recorder {
     if (landing.kind === 'time' || this.#drawsByText.get(this.keeper.textOf(landing))?.some(isKnown)) return;
     const reference = draws.find(({ first }) => isReference(first))?.first.madeBy;
     const adopted = `adopted the live value of ${describeField(field.id)}${reference ? ` for ${reference}` : ''}`;
+    const [other] = draws
+      .flatMap((draw) => (isReference(draw.first) ? this.keeper.options.otherFieldsOf(draw) : []))
+      .filter(({ text }) => text !== this.keeper.textOf(landing));
+    if (other)
+      notify(
+        `${describeField(other.field)} was rendered with another value for ${reference}; if that is another source's, do a hard refresh before you sync`,
+      );
     if (displaced) displaced.displacedAt = this.keeper.context.session.now;
     const wayBack = `; to bring back the one that it displaces, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, session.ledger)}`;
     notify(adopted + (displaced ? wayBack : ''));
@@ -175,7 +194,7 @@ class Recorder {
   #keepDisplaced(landing: Landing, live: LiveValue): void {
     const { session, notify } = this.keeper.context;
     const { madeBy } = (landing.draws[0] as Draw).first;
-    if (live.slot || landing.kind === 'time' || this.keeper.evidence.in(landing.field).sight.state !== 'seen') return;
+    if (live.slot || landing.kind === 'time' || !this.keeper.evidence.isSeen(landing.field)) return;
     const isRetired = live.isReleased || undefined;
     const id = session.add({
       madeBy,
@@ -243,7 +262,9 @@ class Recorder {
     if (come.length === 0) return;
     const present = new Set(keeper.trace.fields.map(({ id }) => id));
     const earlier = new Set(
-      ledger.plans.flatMap((plan) => (plan.chart === chart ? plan.fields.map(({ id }) => id) : [])),
+      ledger.plans.flatMap((plan) =>
+        plan.chart === chart && plan.source === sourceOf(keeper.context) ? plan.fields.map(({ id }) => id) : [],
+      ),
     );
     const gone = [...earlier].filter((id) => id.startsWith('Secret/') && !present.has(id) && !this.final.field(id));
 
@@ -273,8 +294,8 @@ class Recorder {
       offered.add(field);
       const from = `--from ${name.namespace === field.rendered.owner.namespace ? '' : `${name.namespace}/`}${name.name}/${key}`;
       notify(
-        `${describeField(field.id)} is new and gets a new value, while ${name.name}/${key} has gone; ` +
-          `to carry that one over, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, ledger)} ${from}`,
+        `${describeField(field.id)} is new and gets a new value; if it is ${name.name}/${key} under a new name, ` +
+          `carry that value over, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, ledger)} ${from}`,
       );
     }
   }

@@ -1,11 +1,18 @@
 // Finds the generated parts of a text, by comparing it with the same text from a run in which every draw differed.
 import { createHash } from 'node:crypto';
 import { memo } from '../../async/memo.ts';
+import { escapeAsGo, parseJson } from '../../yaml/json.ts';
 import { decodeBase64Text, encodeBase64 } from '../../yaml/text.ts';
+import { textAt } from '../../yaml/value.ts';
 
 export interface Range {
   start: number;
   end: number;
+}
+
+/** As Go's `urlquery` does it. */
+function escapeQuery(value: string): string {
+  return new URLSearchParams({ '': value }).toString().slice(1).replaceAll('*', '%2A').replaceAll('%7E', '~');
 }
 
 /** The ways of writing a value that can be undone, so that a live value can be given to the chart. */
@@ -14,6 +21,18 @@ export const FORMS = {
   lower: { write: (value: string): string => value.toLowerCase(), read: (text: string): string | undefined => text },
   upper: { write: (value: string): string => value.toUpperCase(), read: (text: string): string | undefined => text },
   base64: { write: (value: string): string => encodeBase64(value), read: decodeBase64Text },
+  query: {
+    write: escapeQuery,
+    read: (text: string): string | undefined => new URLSearchParams(`=${text}`).get('') ?? undefined,
+  },
+  json: {
+    write: (value: string): string => escapeAsGo(JSON.stringify(value)).slice(1, -1),
+    read: (text: string): string | undefined => textAt(parseJson(`"${text}"`)),
+  },
+  quoted: {
+    write: (value: string): string => value.replaceAll("'", "''"),
+    read: (text: string): string | undefined => text.replaceAll("''", "'"),
+  },
 };
 export type Form = keyof typeof FORMS;
 

@@ -30,8 +30,7 @@ export interface Trace {
 const SHORTEST_SERIES = 8;
 /** So far that a date changes in every part. */
 const TIME_SHIFT_MS = (((399 * 24 + 1) * 60 + 1) * 60 + 1) * 1001;
-/** The parts of a date are one value, although signs stand between them. */
-const LONGEST_GAP_IN_DATE = 3;
+const LONGEST_GAP = 8;
 
 /** `probe` runs the chart again. Nothing that it does may last. */
 export async function trace(base: Trial, probe: (oracle: Oracle) => Promise<Trial>): Promise<Trace> {
@@ -125,7 +124,7 @@ async function traceTexts(
     draw.inputs = [...new Set(subject.spans.flatMap(({ sources }) => sources ?? []))].filter((each) => each !== draw);
   const taken = new Set<string>();
   return inFields.flatMap(({ field, subject: { depth, layer, spans } }) => {
-    const known = joinDates(spans.filter(({ sources }) => sources?.length));
+    const known = joinPieces(spans.filter(({ sources }) => sources?.length));
     if (known.length === 0) return [];
     const id = lastingId(field, allVaried.output.at(field.position) as PlacedField, taken);
     const generated: GeneratedField = {
@@ -182,13 +181,14 @@ function wholeHashes(spans: Span<Draw>[], text: string): Span<Draw>[] {
   return [...new Set(spans.map(around))];
 }
 
-function joinDates(spans: Span<Draw>[]): Span<Draw>[] {
-  const timeOf = ({ sources = [] }: Span<Draw>): Draw | undefined =>
-    sources.length === 1 && sources[0]?.first.nature === 'time' ? sources[0] : undefined;
+/** The parts of a date, or of a value that YAML has folded, are one landing although signs stand between them. */
+function joinPieces(spans: Span<Draw>[]): Span<Draw>[] {
+  const sourceOf = ({ sources = [], forms }: Span<Draw>): Draw | undefined =>
+    sources.length === 1 && !forms ? sources[0] : undefined;
   const joined: Span<Draw>[] = [];
   for (const span of spans) {
     const last = joined.at(-1);
-    if (last && timeOf(span) && timeOf(span) === timeOf(last) && span.start - last.end <= LONGEST_GAP_IN_DATE)
+    if (last && sourceOf(span) && sourceOf(span) === sourceOf(last) && span.start - last.end <= LONGEST_GAP)
       last.end = span.end;
     else joined.push(span);
   }

@@ -5,7 +5,7 @@ import type { Owner } from '../ledger/format.ts';
 import type { Output } from '../output.ts';
 import { breachesOf, type Held, type Rendered } from './check.ts';
 import { cannotCheck, cannotKeep } from './context.ts';
-import type { Doubt } from './decide.ts';
+import { type Doubt, isLive } from './decide.ts';
 import { type Draw, type GeneratedField, isReference, type Landing } from './draws.ts';
 import type { Keeper } from './keeper.ts';
 import { textOfSlot } from './observe.ts';
@@ -119,18 +119,19 @@ function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, f
   });
 }
 
-/** A reference cannot take a new live value here while another source's field still holds its deployed one. */
+/** A reference cannot have one live value here and another in a field of another source. */
 async function rivalsOfOtherSources({ trace, choices, options, context }: Keeper): Promise<Stopped[]> {
   const rivals: Stopped[] = [];
   for (const draw of trace.draws.filter(({ first }) => isReference(first))) {
-    const { landing, id, value } = choices.chosen(draw) ?? {};
-    for (const { field, text } of landing && id === undefined ? options.otherFieldsOf(draw) : []) {
+    const { landing, value, standing } = choices.chosen(draw) ?? {};
+    const others =
+      standing && isLive(standing) ? options.otherFieldsOf(draw).filter(({ text }) => text !== value?.content) : [];
+    for (const { field, text } of others) {
       const { key, ...name } = parseFieldId(field);
       const sight = await context.live.look({ ...name, apiVersion: 'v1' });
       const isLiveThere =
         sight.state === 'seen' && layersOf(sight.texts.get(key) ?? '').some((layer) => layer.includes(text));
-      if (landing && isLiveThere && text !== value?.content)
-        rivals.push([landing.field.id, { reason: 'rival', other: field }]);
+      if (landing && isLiveThere) rivals.push([landing.field.id, { reason: 'rival', other: field }]);
     }
   }
   return rivals;

@@ -27,11 +27,8 @@ const landing = z.object({
       isDormant: flag,
     }),
   ),
-  /** The field's text, where all of it is generated, and a fingerprint of what the draws alone gave. */
+  /** The field's text, where all of it is generated. */
   value: z.optional(text),
-  fromDraws: z.optional(text),
-  /** A fingerprint of the chart's values. */
-  values: text,
 });
 
 const release = z.object({
@@ -141,8 +138,7 @@ function slotsOf(
       };
     }),
   );
-  const ids = slots.flatMap((slot) => (slot.isDormant ? [] : slot.values));
-  if (old.value === undefined || (ids.length === 1 && values[ids[0] as string]?.content === old.value)) return slots;
-  const owner = { place: '', source: slots[0]?.owner.source };
-  return [{ values: ids, text: old.value, computed: old.fromDraws, supplied: old.values, owner, presumed }, ...slots];
+  const isDrawn = slots.some((slot) => values[slot.values[0] ?? '']?.content === old.value?.trim());
+  if (old.value === undefined || isDrawn) return slots;
+  return [...slots, { values: [], text: old.value, isWholeField: true, owner: {}, presumed }];
 }

@@ -36,6 +36,10 @@ const owner = z.object({
   place: optionalText,
   /** The nearest name: a label that is more than "password", or a user beside it. */
   name: optionalText,
+  /** The headings, and the last word of the label if that names something. */
+  path: optionalText,
+  /** The text before and after the value in its line. */
+  line: optionalText,
   /** How many values before it have the same place, name and entry. */
   position: z.optional(z.number()),
   /** The words in those, and the statements around the value, each with spaces between. */
@@ -96,6 +100,8 @@ const plan = z.object({
   /** The chart's name; empty for `ref+generated://`. */
   chart: text,
   templates: text,
+  /** A fingerprint of the repository and the path. */
+  source: text,
   /** In the order in which they ran: the call's lasting name and its parameters, its site, and an index in `draws`. */
   calls: z.array(z.tuple([text, text, text, z.number()])),
   /** `length` calls make one value. Any further calls of the draw repeat them. */

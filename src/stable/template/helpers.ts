@@ -66,7 +66,7 @@ const FIXED: Record<string, string> = {
   // The chart that is running, and a name for the entry of each `range` around the call. A mere position has none.
   where: `if kindIs "map" .root; if kindIs "map" .root.Template; .root.Template.BasePath; end; end
     range $entry := .entries; " "; with include "purser.entry" .
-      sha256sum .; ":"; print . (include "purser.content" (index $entry 1)) | sha256sum
+      sha256sum .; ":"; print . (include "purser.content" (index $entry 1)) | sha256sum; ":"; trunc 100 . | b64enc
     end; end`,
   entry: `$key := index . 0; $item := index . 1
     if kindIs "string" $key; $key
