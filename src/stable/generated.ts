@@ -8,7 +8,7 @@ import type { Found, Store } from '../stores/store.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
 import { apply } from './keep/apply.ts';
 import type { Context } from './keep/context.ts';
-import type { Call, Oracle, Question, Trial } from './keep/draws.ts';
+import { type Call, NO_HINTS, type Oracle, type Question, type Trial } from './keep/draws.ts';
 import { Keeper } from './keep/keeper.ts';
 import { planOf, recognise, storePlan } from './keep/plans.ts';
 import { record } from './keep/record.ts';
@@ -108,7 +108,7 @@ export class GeneratedStore implements Store {
     if (!traced) {
       // An adopted value may be anything, and so be hard to find in the output.
       if (base.calls.some(({ value, fresh }) => value !== fresh && !/^\w{8,}$/.test(String(value))))
-        base = await passWith({ recall: () => undefined }, false);
+        base = await passWith(NO_HINTS, false);
       traced = await trace(base, (oracle) => this.#inTurn(() => passWith(oracle, true)));
     }
 

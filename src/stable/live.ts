@@ -4,7 +4,7 @@ import { pathOf } from '../kubernetes/resources.ts';
 import { holdsMarker } from '../references/markers.ts';
 import { isProtectedSecret, protectedSecret } from '../tenancy/policy.ts';
 import type { Tenant } from '../tenancy/tenant.ts';
-import { listAt, textAt, type ValueMap } from '../yaml/value.ts';
+import { listAt, textAt, type ValueMap, valueAt } from '../yaml/value.ts';
 import { fieldsOfObject, type ObjectName, objectId } from './fields.ts';
 
 /** What a look at one object gave. */
@@ -54,6 +54,18 @@ export class LiveCluster {
       if (!/^[a-z0-9][a-z0-9.-]*\/v[a-z0-9]+$/.test(apiVersion)) return undefined;
       return (await this.tenant.client('destination')).get(`/apis/${apiVersion}`);
     });
+  }
+
+  /** The revisions that Argo CD has lately synced, and the one that it compares with. Empty if that is not known. */
+  async syncedRevisions(): Promise<string[]> {
+    const { application, settings } = this.tenant;
+    if (application.caller !== 'argocd') return [];
+    const { readApplication } = await import('../tenancy/destination.ts');
+    const stored = await readApplication(await this.tenant.ownClient(), application, settings);
+    // A commit that changes nothing is never synced, and is deployed all the same.
+    return [...listAt(stored, 'status', 'history'), valueAt(stored, 'status', 'sync')]
+      .flatMap((sync) => [valueAt(sync, 'revision'), ...listAt(sync, 'revisions')])
+      .filter((each) => typeof each === 'string');
   }
 
   /** Like `get`, for a caller that can sometimes do without an answer. */

@@ -3,15 +3,17 @@ import { PurserError } from '../errors/error.ts';
 import { type ChartFile, isTemplate } from './chart.ts';
 import { describeField, objectId, parseFieldId } from './fields.ts';
 import { freshTemplates } from './fresh.ts';
-import { applyGuards, type Guarded, type Guarding } from './guards.ts';
+import { applyGuards, type Guarded, type Guarding } from './guards/guards.ts';
+import { Supplied } from './guards/supplied.ts';
 import { answersOf } from './keep/answers.ts';
 import { apply } from './keep/apply.ts';
 import type { Context } from './keep/context.ts';
-import type { Call, Draw, Oracle } from './keep/draws.ts';
+import { type Call, type Draw, NO_HINTS, type Oracle } from './keep/draws.ts';
 import { Keeper } from './keep/keeper.ts';
 import { tellOfReissues } from './keep/misfits.ts';
 import { keepTrialNames, namingDraws, settleNames } from './keep/names.ts';
 import { hintsFrom, planOf, recognise, storePlan } from './keep/plans.ts';
+import { unconfirmedSlots } from './keep/positions.ts';
 import { record } from './keep/record.ts';
 import { type Trace, trace } from './keep/trace.ts';
 import { verify } from './keep/verify.ts';
@@ -23,7 +25,6 @@ import type { Destination } from './lookups.ts';
 import { fingerprintLive, replayOf } from './replay.ts';
 import type { StableRequest } from './request.ts';
 import { Complaint, type Run, type Runner, unlessRefused } from './runner.ts';
-import { Supplied } from './supplied.ts';
 import { type Survey, survey } from './survey.ts';
 
 export interface Reconciliation extends StableRequest {
@@ -38,7 +39,6 @@ export interface Reconciliation extends StableRequest {
   needsServer: boolean;
 }
 
-const NO_HINTS: Oracle = { recall: () => undefined };
 /** Each costs a look through the output. */
 const PLANS_TRIED = 24;
 
@@ -107,7 +107,9 @@ export async function reconcile(request: Reconciliation): Promise<Guarded> {
   const isAnswered = (call: Call, index: number): boolean =>
     JSON.stringify(call.value) === JSON.stringify(answers[index]);
   const isAsPrinted = guarded.output === hidden.output && hidden.output.isAsWritten;
-  if (isAsPrinted && hidden.calls.every(isAnswered))
+  // A repeat would confirm nothing.
+  const isSettled = unconfirmedSlots(keeper.trace.fields, keeper.context).length === 0;
+  if (isAsPrinted && isSettled && hidden.calls.every(isAnswered))
     plan.replay = replayOf(hidden, runner.chart, live.looked, request.needsServer);
   const liveState = plan.replay ? await fingerprintLive(plan.replay.reads, live, session) : '';
   plan.renders = [{ inputs: request.fingerprint, live: liveState, output: session.fingerprint(hidden.text) }];

@@ -1,7 +1,7 @@
 import type { Tenant } from '../tenancy/tenant.ts';
+import type { SuppliedValue } from './guards/supplied.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import type { Helm } from './runner.ts';
-import type { SuppliedValue } from './supplied.ts';
 
 /** One chart to be rendered stably. */
 export interface StableRequest {

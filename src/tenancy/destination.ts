@@ -1,6 +1,7 @@
 import type { Settings } from '../config/schema.ts';
 import { PurserError } from '../errors/error.ts';
-import { APP_PROJECTS, APPLICATIONS, pathOf, type Resource } from '../kubernetes/resources.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { APP_PROJECTS, APPLICATIONS, pathOf } from '../kubernetes/resources.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
 import { type Application, splitName } from './application.ts';
 import type { Cluster, Clusters } from './clusters.ts';
@@ -19,22 +20,17 @@ export async function findDestination(
   const project = application.project ?? 'default';
   if (application.caller === 'person') return option ? clusters.find(option, project) : clusters.management();
 
-  const home = argoCdNamespace(settings);
-  const read = (resource: Resource, namespace: string, name: string): Promise<ValueMap | undefined> =>
-    clusters.management().client.get(pathOf(resource, namespace, name));
-
-  const { namespace = home, name } = splitName(application.name ?? '');
-  const stored =
-    /^[a-z0-9][a-z0-9.-]*$/.test(name) && /^[a-z0-9-]+$/.test(namespace)
-      ? await read(APPLICATIONS, namespace, name)
-      : undefined;
-  const isThisOne =
-    stored && (application.project === undefined || (textAt(stored, 'spec', 'project') || 'default') === project);
-  const named = (isThisOne && clusterOf(valueAt(stored, 'spec', 'destination'))) || option;
+  const { client } = clusters.management();
+  const stored = await readApplication(client, application, settings);
+  const named = clusterOf(valueAt(stored, 'spec', 'destination')) || option;
   if (named) return clusters.find(named, project);
 
   // Argo CD allows a cluster if either its server or its name matches, so both must lead to the same one.
-  const destinations = listAt(await read(APP_PROJECTS, home, project), 'spec', 'destinations');
+  const destinations = listAt(
+    await client.get(pathOf(APP_PROJECTS, argoCdNamespace(settings), project)),
+    'spec',
+    'destinations',
+  );
   const patterns = [
     ...new Set(destinations.flatMap((each) => ['server', 'name'].flatMap((key) => textAt(each, key) || []))),
   ];
@@ -49,6 +45,19 @@ export async function findDestination(
     `the destination cluster is not known: the project ${project} has no such Application yet, and does not name exactly one cluster`,
     'Set the option `cluster` to its name or URL, or create the Application with kubectl, which does not render it first.',
   );
+}
+
+/** The Application of this name, if there is one in this project. */
+export async function readApplication(
+  client: KubernetesClient,
+  application: Application,
+  settings: Settings,
+): Promise<ValueMap | undefined> {
+  const { namespace = argoCdNamespace(settings), name } = splitName(application.name ?? '');
+  if (!/^[a-z0-9][a-z0-9.-]*$/.test(name) || !/^[a-z0-9-]+$/.test(namespace)) return undefined;
+  const stored = await client.get(pathOf(APPLICATIONS, namespace, name));
+  const project = textAt(stored, 'spec', 'project') || 'default';
+  return project === (application.project ?? project) ? stored : undefined;
 }
 
 function clusterOf(destination: Value | undefined): string | undefined {

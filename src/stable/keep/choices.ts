@@ -21,7 +21,7 @@ import {
 import { hashAnswer, hiddenText, isKeyOf, matchesHash, misfitOf, requestOf, validityOf } from './fit.ts';
 import type { Candidate, Options } from './options.ts';
 import { writingsOf } from './spans.ts';
-import { tokensIn } from './tokens.ts';
+import { tokenKeysOf, tokensIn } from './tokens.ts';
 
 export class Choices implements Oracle {
   /** Draws that only a run with the chart's own objects in view makes. */
@@ -83,6 +83,17 @@ export class Choices implements Oracle {
     const value = this.context.session.ledger.values[id ?? ''];
     this.#candidates.set(draw, value ? [{ id, value, standing: 'proposed', isInSecret: false, isBare: false }] : []);
     this.#choose(draw);
+  }
+
+  /** The texts by which the values of `strangers` are found, unless they are those of other draws. */
+  textsOfStrangers(): string[] {
+    const known = new Set(this.draws.map((draw) => this.chosen(draw)));
+    return this.strangers.flatMap((draw) => {
+      const candidate = this.chosen(draw);
+      const content = candidate && !known.has(candidate) ? candidate.value.content : '';
+      if (content === '' || Array.isArray(content)) return [];
+      return [...tokenKeysOf(content, draw.first.madeBy), ...(typeof content === 'string' ? [content] : [])];
+    });
   }
 
   /** The id under which the ledger has the candidate, which is stored now if it has none. */

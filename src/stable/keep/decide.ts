@@ -100,6 +100,7 @@ export const STOPS = {
   'two-causes':
     'it cannot be told whether the new chart or the new values are the cause, so make the two changes one after the other',
   unclear: 'it cannot be told which of its values belongs where',
+  reordered: 'its list has no names, and may be live in another order',
   'only-a-hash': 'it is the hash of a password that is not to be had',
   dependent: 'the value behind it cannot be read back, and another field needs that',
   'guard-fails': 'the chart writes its default there, and fails when it is shown what is live',

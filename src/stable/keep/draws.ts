@@ -63,6 +63,9 @@ export interface Oracle {
   remember?(call: Call): void;
 }
 
+/** Every call gets a fresh value. */
+export const NO_HINTS: Oracle = { recall: () => undefined };
+
 /** One run of whatever makes the calls. */
 export interface Trial {
   output: Output;

@@ -20,6 +20,7 @@ import {
 } from './observe.ts';
 import { entriesAt, ownerAt, ownerOfCall, pairByProof, pairOwners } from './owners.ts';
 import { type Place, placesIn, wordsIn } from './places.ts';
+import { confirmPositions, listsOtherEntries, unconfirmedRevision } from './positions.ts';
 import { mayHideValue } from './reading.ts';
 import { layersOf } from './spans.ts';
 import { tokensIn } from './tokens.ts';
@@ -33,6 +34,8 @@ export interface LandingEvidence {
   place: Place;
   owner: Owner;
   live?: LiveValue;
+  /** Only its place in a list without names says that `live` is this entry's. */
+  isReadByPosition?: boolean;
   /** The weightiest first. */
   stored: StoredClaim[];
 }
@@ -54,6 +57,10 @@ export class Evidence {
   /** Format 1 of the ledger has its values by draw, and not by landing. */
   readonly ofFormat1 = new Map<Draw, (StoredClaim & { landing: Landing })[]>();
   readonly #templates = new Map<Buffer, string>();
+  readonly #bypassed = new Map<string, boolean>();
+  #toReadAnew = new Set<Slot>();
+  /** What the slots that this render reads by position are to be marked with. */
+  readBy?: string;
 
   private constructor(
     private readonly context: Context,
@@ -90,7 +97,10 @@ export class Evidence {
         return context.live.look(evidence.#liveName(rendered.owner, nameField));
       }),
     );
+    evidence.#toReadAnew = await confirmPositions(fields, context);
     for (const [index, field] of fields.entries()) evidence.#consider(field, sights[index] as FieldEvidence['sight']);
+    if ([...evidence.landings.values()].some(({ isReadByPosition }) => isReadByPosition))
+      evidence.readBy = await unconfirmedRevision(context);
     return evidence;
   }
 
@@ -232,16 +242,14 @@ export class Evidence {
       return own !== undefined && own.value !== live && isLeftover(live) && !isLeftover(own.value);
     };
     if (text === undefined || text === rendered.value || !isDeployedHere || rendered.holder !== 'Secret') return text;
-    const isByArgoCd = textAt(sight.object, 'metadata', 'annotations', 'purser/ignore-keys') === undefined;
-    if (!isByArgoCd || !memo(this.#bypassed, objectId(rendered.owner), () => [...sight.texts].some(isLeftBehind)))
+    const mayHoldReferences = textAt(sight.object, 'metadata', 'annotations', 'purser/ignore-keys') !== undefined;
+    if (mayHoldReferences || !memo(this.#bypassed, objectId(rendered.owner), () => [...sight.texts].some(isLeftBehind)))
       return text;
     this.context.notify(
       `${describeField(id)} gets its deployed value back: the live Secret did not come through Purser`,
     );
     return undefined;
   }
-
-  readonly #bypassed = new Map<string, boolean>();
 
   #ownersOf(landings: readonly Landing[], places: readonly Place[]): Owner[] {
     const { session } = this.context;
@@ -281,6 +289,8 @@ export class Evidence {
       entry: this.of(landing).owner.entry,
       name: landing.draws[0]?.first.origin.entryNames.at(-1),
     }));
+    for (const { slot, owner } of values)
+      if (slot && this.#toReadAnew.has(slot)) owner.entry = owner.entryContent = owner.source = owner.call = undefined;
     const entries = values.some(({ owner }) => !owner.entry)
       ? entriesAt(
           wanted,
@@ -296,7 +306,20 @@ export class Evidence {
       })),
       (index) => memo(switchedOff, index, () => isWrittenIn(templates(), (values[index] as LiveValue).place)),
     );
-    for (const [wanted, held] of pairs) this.of(landings[wanted] as Landing).live = values[held];
+    for (const [index, held] of pairs) {
+      const [evidence, value] = [this.of(landings[index] as Landing), values[held] as LiveValue];
+      evidence.live = value;
+      const isNameless =
+        value.owner.entry === undefined && entries[held] === undefined && value.owner.name === undefined;
+      evidence.isReadByPosition = isNameless && evidence.owner.entry !== undefined && values.length > 1;
+    }
+    const names = wanted.flatMap(({ name }) => name ?? []);
+    const { sight } = this.in(field);
+    const isReadByPosition = landings.some((landing) => this.of(landing).isReadByPosition);
+    if (isReadByPosition && sight.state === 'seen' && listsOtherEntries(field, names, sight.texts, this.output))
+      return 'reordered';
+    const isUnconfirmed = values.some(({ slot }) => slot?.readBy && !this.#toReadAnew.has(slot));
+    if (isUnconfirmed && (pairs.size === 0 || [...pairs].some(([index, held]) => index !== held))) return 'reordered';
     if (landings.map((landing) => this.of(landing).live).some((value) => value?.isUnsure && !value.slot))
       return 'unreadable';
     if (pairs.size === landings.length || kind === 'time' || kind === 'hash' || kind === 'cipher') return undefined;

@@ -246,6 +246,13 @@ export function noteSighting(
   if (JSON.stringify(slots) !== before) session.forgetRenders();
 }
 
+export function markDeployed(slot: Slot, cluster: string | undefined, session: LedgerSession): void {
+  slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
+  slot.deployedAt = session.now;
+  slot.presumed = slot.isDormant = slot.displacedAt = undefined;
+  session.forgetRenders();
+}
+
 /** Whether a rotation has given up the text that a field holds now. The first look after the command fixes that text. */
 export function isDiscarded(id: string, live: string | undefined, session: LedgerSession): boolean {
   const field = session.ledger.fields[id];

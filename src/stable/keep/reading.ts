@@ -53,6 +53,19 @@ export function readValues(rendered: string, holes: readonly Hole[], live: strin
     for (const start of startsOfLines(followed.signs.replace(/.*\n/s, ''), live)) add(valueAt([followed], live, start));
   else if (bare.length > 0) listItems(bare, live).forEach(add);
 
+  // An entry that has left a list has a label that the rendered text lacks, and a value like the others.
+  for (const [shape] of groupBy(
+    all.filter(({ isInLoop, label, signs }) => isInLoop && label && signs),
+    ({ signs }) => signs,
+  ).values()) {
+    const { signs, length } = shape as Shape;
+    for (let at = live.indexOf(signs); at >= 0; at = live.indexOf(signs, at + 1)) {
+      const start = at + signs.length;
+      if (/^[A-Za-z0-9]*/.exec(live.slice(start, start + length + 1))?.[0].length === length)
+        add({ start, end: start + length });
+    }
+  }
+
   // A line that an upgrade has rewritten, or that only the live text has, can still be told by its label.
   for (const match of [
     ...live.matchAll(URL_PASSWORD),

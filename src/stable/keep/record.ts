@@ -1,310 +1,245 @@
 // Writes the outcome of a render into the ledger, and tells the user where the cluster has overruled it. A value that
 // is not live is stored as a proposal, beside what is deployed and never in its place.
 import { groupBy, memo } from '../../async/memo.ts';
-import { describeField, parseFieldId } from '../fields.ts';
+import { describeField } from '../fields.ts';
 import type { Slot } from '../ledger/format.ts';
-import { isRetired, keyOf, mayHaveBeenDeployed } from '../ledger/slots.ts';
+import type { LedgerSession } from '../ledger/session.ts';
+import { keyOf, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
-import { commandFor, sourceOf, WITH_SAME_STATE } from './context.ts';
-import { type Draw, type GeneratedField, isReference, isTelling, isToken, type Landing, newDraw } from './draws.ts';
-
+import { commandFor, WITH_SAME_STATE } from './context.ts';
+import { type Draw, type GeneratedField, isReference, isToken, type Landing, newDraw } from './draws.ts';
 import type { Filled, Keeper } from './keeper.ts';
-import { edgesOf, type LiveValue, slotsOfKind, textOfSlot } from './observe.ts';
+import { edgesOf, type LiveValue, markDeployed, slotsOfKind } from './observe.ts';
 import type { Candidate } from './options.ts';
+import { offerRenamed } from './renames.ts';
 import { layersOf } from './spans.ts';
 import { tokenKey } from './tokens.ts';
 
 export async function record(keeper: Keeper, final: Output): Promise<void> {
-  const recorder = new Recorder(keeper, final);
-  for (const field of keeper.applied.keys()) recorder.recordField(field);
+  await offerRenamed(keeper, final);
+  const recorder = new Recorder(keeper);
+  for (const field of keeper.applied.keys()) recorder.recordField(field, final);
   recorder.recordCalls();
-  await recorder.offerRenamed();
 }
 
 class Recorder {
-  /** The draws by their text, for finding the one that a guard has copied. */
-  readonly #drawsByText: Map<string | undefined, Landing[]>;
+  readonly #session: LedgerSession;
+  readonly #landingsByText: Map<string | undefined, Landing[]>;
   readonly #slotsByValues = new Map<GeneratedField, Map<string, Slot[]>>();
 
-  constructor(
-    private readonly keeper: Keeper,
-    private readonly final: Output,
-  ) {
-    this.#drawsByText = groupBy(keeper.filled.keys(), (landing) => keeper.textOf(landing));
+  constructor(private readonly keeper: Keeper) {
+    this.#session = keeper.context.session;
+    this.#landingsByText = groupBy(keeper.filled.keys(), (landing) => keeper.textOf(landing));
   }
 
-  recordField(field: GeneratedField): void {
+  recordField(field: GeneratedField, final: Output): void {
     const { keeper } = this;
-    const { session } = keeper.context;
     const { liveText, liveValues } = keeper.evidence.in(field);
-    if (keeper.doubts.has(field)) {
-      this.#recordWhole(field, liveText as string, false);
-      return;
-    }
-    const isGivenUp = session.ledger.fields[field.id]?.discarded !== undefined;
-    if (isGivenUp && liveText !== undefined && liveValues.length === 0) this.#recordWhole(field, liveText, true);
+    const entry = this.#session.field(field.id);
+    // A doubt that has not stopped the render has been settled by keeping all of the live text.
+    const isKeptWhole = keeper.doubts.has(field);
+    const isGivenUpUnread = entry.discarded !== undefined && liveValues.length === 0;
+    if (liveText !== undefined && (isKeptWhole || isGivenUpUnread)) this.#recordWhole(field, liveText, !isKeptWhole);
+    if (isKeptWhole) return;
 
-    const texts = keeper.textsIn(field, this.final);
+    this.#tellOfNewValues(field);
     const layer = layersOf(keeper.applied.get(field)?.value ?? '')[field.depth] ?? '';
-    const isAllLive = keeper.evidence.isSeen(field) && keeper.applied.get(field)?.value === liveText;
+    const finalTexts = keeper.textsIn(field, final);
     const used = new Set<Slot>();
     for (const [index, landing] of field.landings.entries()) {
       if (!keeper.filled.has(landing)) continue;
-      const slot = this.#slotFor(landing, layer, isAllLive);
+      const slot = this.#recordLanding(landing, layer);
       used.add(slot);
-      const copied =
-        texts?.[index]?.text === keeper.textOf(landing) ? undefined : this.#drawsByText.get(texts?.[index]?.text)?.[0];
-      if (copied && landing.kind === 'text') slot.inputs = this.#idsOf(copied.draws);
+      // Where a guard has put another key's value, a rotation of that changes this field too.
+      const text = finalTexts?.[index]?.text;
+      const [original] = text === keeper.textOf(landing) ? [] : (this.#landingsByText.get(text) ?? []);
+      if (original && landing.kind === 'text') slot.inputs = this.#idsOf(original.draws);
     }
-
-    // A field that was stored whole has now been taken apart.
-    const entry = session.field(field.id);
+    // If the field was stored whole, it has now been taken apart.
     entry.slots = entry.slots.filter((slot) => !slot.isWholeField || slot.text !== liveText || slot.isReleased);
-    const paired = new Set(field.landings.map((landing) => keeper.evidence.of(landing).live));
-    const isLost = (value: (typeof liveValues)[number]): boolean =>
-      value.kind === 'text' && !value.slot && !value.isReleased && !paired.has(value);
-    if (paired.has(undefined) && field.rendered.holder === 'Secret' && liveValues.some(isLost))
-      keeper.context.notify(
-        `${describeField(field.id)} gets a value for a new owner, and loses one that the chart no longer has`,
-      );
 
     // Without a look at the cluster, what was printed last is all that is known.
-    for (const [kind, [landing]] of groupBy(field.landings, (each) => each.kind)) {
-      if (keeper.evidence.canSee(landing as Landing)) continue;
-      for (const slot of slotsOfKind(session.field(field.id).slots, kind, session.ledger)) {
-        const isOwn =
-          slot.values.some((id) => isReference(session.ledger.values[id] ?? { madeBy: '' })) ===
-          (keeper.context.chart === '');
-        if (slot.presumed && isOwn) slot.isDormant = used.has(slot) ? undefined : true;
-      }
-    }
+    const isOwn = (slot: Slot): boolean =>
+      valuesOf(slot, this.#session.ledger).some(isReference) === (keeper.context.chart === '');
+    const unseen = new Set(
+      field.landings.filter((landing) => !keeper.evidence.canSee(landing)).map(({ kind }) => kind),
+    );
+    for (const slot of [...unseen].flatMap((kind) => slotsOfKind(entry.slots, kind, this.#session.ledger)))
+      if (slot.presumed && isOwn(slot)) slot.isDormant = used.has(slot) ? undefined : true;
   }
 
-  /** The slot that stands for what the landing holds now. */
-  #slotFor(landing: Landing, layer: string, isAllLive: boolean): Slot {
-    const { keeper } = this;
-    const { session, supplied, notify, live: cluster } = keeper.context;
-    const { field, draws, kind } = landing;
-    const { owner } = keeper.evidence.of(landing);
-    const { computed, pinned, ...range } = keeper.filled.get(landing) as Filled;
-    const text = pinned ?? computed;
-    const isSame = (value: LiveValue): boolean => tokenKey({ kind, text: value.text }) === tokenKey({ kind, text });
-    const paired = keeper.evidence.of(landing).live;
-    const live = isToken(landing)
-      ? keeper.evidence.in(field).liveValues.find(isSame)
-      : paired && isSame(paired)
-        ? paired
-        : undefined;
-    const isNew = draws.some(
-      (draw) => keeper.choices.chosen(draw)?.id === undefined && keeper.choices.chosen(draw)?.standing === 'proposed',
+  /** Returns the slot that stands for what the landing holds now. */
+  #recordLanding(landing: Landing, layer: string): Slot {
+    const { evidence } = this.keeper;
+    const { field, kind } = landing;
+    const { owner, live: paired, isReadByPosition } = evidence.of(landing);
+    const key = tokenKey({ kind, text: this.keeper.textOf(landing) ?? '' });
+    const live = (isToken(landing) ? evidence.in(field).liveValues : paired ? [paired] : []).find(
+      ({ text }) => tokenKey({ kind, text }) === key,
     );
+    const content = this.#contentOf(landing, layer, live);
+    const canSee = evidence.canSee(landing);
+    const isSeen = evidence.isSeen(field);
 
-    const values = this.#idsOf(draws);
-    const isPlain =
-      isToken(landing) || (draws.length === 1 && session.ledger.values[values[0] as string]?.content === text);
-    const edges = isToken(landing)
-      ? undefined
-      : (live?.edges ?? edgesOf(layer, { start: range.start, end: range.start + text.length }));
-    const inputs = draws.flatMap((draw) => draw.inputs);
-    const isOrphan =
-      kind === 'hash' &&
-      inputs.some((input) => keeper.choices.chosen(input)?.standing === 'proposed') &&
-      live &&
-      !live.slot;
-    const content: Omit<Slot, 'owner'> = {
-      values,
-      inputs: inputs.length > 0 && !isOrphan ? this.#idsOf(inputs) : undefined,
-      text: isPlain ? undefined : text,
-      computed:
-        !isToken(landing) && (pinned !== undefined || !landing.forms) ? session.fingerprint(computed) : undefined,
-      edges,
-    };
-    if (content.computed) content.supplied = supplied;
-
-    const { slots } = session.field(field.id);
-    const known = memo(this.#slotsByValues, field, () => groupBy(slots, (slot) => slot.values.join()));
-    const alike = (known.get(values.join()) ?? []).filter((slot) => slot.text === content.text && !slot.isWholeField);
-    const canSee = keeper.evidence.canSee(landing);
-    const isHere = (slot: Slot): boolean =>
+    const { slots } = this.#session.field(field.id);
+    const known = memo(this.#slotsByValues, field, () => groupBy(slots, ({ values }) => values.join()));
+    const alike = memo(known, content.values.join(), () => []).filter(({ text }) => text === content.text);
+    const fits = (slot: Slot): boolean =>
       isToken(landing) ||
-      (canSee
-        ? slot.edges === edges && (mayHaveBeenDeployed(slot) || keyOf(slot.owner, true) === keyOf(owner, true))
-        : true);
-    let slot = (live?.slot && alike.includes(live.slot) ? live.slot : undefined) ?? alike.find(isHere);
-    if (!slot) {
-      slot = { ...content, owner };
-      slots.push(slot);
-      memo(known, values.join(), () => []).push(slot);
-    } else if (isAllLive || !canSee || slot.owner.place === undefined) {
-      // Only a render that gives the live text, or that counts as deployed, may say anew whose a value is.
-      Object.assign(slot, {
-        ...content,
-        inputs: live?.slot && kind === 'hash' && !slot.inputs ? undefined : content.inputs,
-        owner,
-      });
-    }
+      !canSee ||
+      (slot.edges === content.edges && (mayHaveBeenDeployed(slot) || keyOf(slot.owner, true) === keyOf(owner, true)));
+    const found = alike.find((each) => each === live?.slot) ?? alike.find(fits);
+    const slot = found ?? { ...content, owner };
+    if (!found) for (const list of [slots, known.get(content.values.join())]) list?.push(slot);
 
+    // Only a render that gives the live text, or that counts as deployed, may say anew whose a value is.
+    const isAllLive = isSeen && this.keeper.applied.get(field)?.value === evidence.in(field).liveText;
+    if (isAllLive || !canSee || slot.owner.place === undefined) Object.assign(slot, content, { owner });
+    if (isReadByPosition && slot.owner === owner) slot.readBy = evidence.readBy;
     if (!canSee && !mayHaveBeenDeployed(slot)) slot.presumed = 'unseen';
-    if (!canSee && slot.isRequested && slot.presumed) slot.isRequested = undefined;
-    if (isNew && !cluster.isInReach && field.rendered.holder === 'Secret')
-      notify('new values were generated without a look at the cluster; with --live, values that are live are kept');
-    const { sight } = keeper.evidence.in(field);
-    if (isNew && sight.state === 'failed' && field.rendered.holder === 'Secret')
-      notify(`cannot check whether ${describeField(field.id)} is live: ${sight.error.message}`);
+    if (!canSee && slot.presumed) slot.isRequested = undefined;
 
-    const displaced = keeper.evidence.storedFor(landing).find((each) => each.values.join() !== values.join());
-    const isLive = live && keeper.evidence.isSeen(field);
-    if (isLive && live.slot !== slot) this.#markDeployed(slot, live.slot);
-    if (isLive && live.standing !== 'live') this.#tellOfAdoption(landing, displaced);
-    if (paired && !live && !isToken(landing)) this.#keepDisplaced(landing, paired);
+    if (isSeen && live && live.slot !== slot) {
+      markDeployed(slot, evidence.cluster, this.#session);
+      if (live.slot) live.slot.isDormant = true;
+    }
+    if (isSeen && live && live.standing !== 'live') this.#noteAdoption(landing, slot);
+    if (isSeen && !live && paired && !paired.slot && kind === 'text') this.#keepDisplaced(landing, paired);
     return slot;
   }
 
-  #markDeployed(slot: Slot, twin?: Slot): void {
-    const { evidence, context } = this.keeper;
-    slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), evidence.cluster ?? ''])].sort();
-    slot.deployedAt = this.keeper.context.session.now;
-    slot.presumed = slot.isDormant = slot.displacedAt = undefined;
-    if (twin) twin.isDormant = true;
-    context.session.forgetRenders();
+  #contentOf(landing: Landing, layer: string, live: LiveValue | undefined): Omit<Slot, 'owner'> {
+    const { choices, filled, context } = this.keeper;
+    const { draws, kind, forms } = landing;
+    const { computed, pinned, start } = filled.get(landing) as Filled;
+    const values = this.#idsOf(draws);
+    const inputs = draws.flatMap((draw) => draw.inputs);
+    // An adopted hash may have nothing to do with the password that the chart has drawn for it.
+    const isOrphan =
+      kind === 'hash' &&
+      live &&
+      !live.slot?.inputs &&
+      inputs.some((input) => choices.chosen(input)?.standing === 'proposed');
+    const made = { values, inputs: inputs.length > 0 && !isOrphan ? this.#idsOf(inputs) : undefined };
+    if (isToken(landing)) return made;
+
+    const text = pinned ?? computed;
+    const isPlain = values.length === 1 && this.#session.ledger.values[values[0] as string]?.content === text;
+    const isComputed = pinned !== undefined || !forms;
+    return {
+      ...made,
+      text: isPlain ? undefined : text,
+      computed: isComputed ? this.#session.fingerprint(computed) : undefined,
+      supplied: isComputed ? context.supplied : undefined,
+      edges: live?.edges ?? edgesOf(layer, { start, end: start + text.length }),
+    };
   }
 
-  #tellOfAdoption(landing: Landing, displaced: Slot | undefined): void {
-    const { session, notify } = this.keeper.context;
-    const { field, draws } = landing;
+  #tellOfNewValues({ id, rendered, landings }: GeneratedField): void {
+    const { choices, evidence, context } = this.keeper;
+    const { sight, liveValues } = evidence.in((landings[0] as Landing).field);
+    const isNew = (draw: Draw): boolean =>
+      choices.chosen(draw)?.standing === 'proposed' && choices.chosen(draw)?.id === undefined;
+    if (rendered.holder !== 'Secret' || !landings.some(({ draws }) => draws.some(isNew))) return;
+    if (!context.live.isInReach)
+      context.notify(
+        'new values were generated without a look at the cluster; with --live, values that are live are kept',
+      );
+    if (sight.state === 'failed')
+      context.notify(`cannot check whether ${describeField(id)} is live: ${sight.error.message}`);
+    const paired = new Set(landings.map((landing) => evidence.of(landing).live));
+    if (liveValues.some((value) => value.kind === 'text' && !value.slot && !value.isReleased && !paired.has(value)))
+      context.notify(`${describeField(id)} gets a value for a new owner, and loses one that the chart no longer has`);
+  }
+
+  #noteAdoption(landing: Landing, slot: Slot): void {
+    const { keeper } = this;
+    const { notify } = keeper.context;
+    const text = keeper.textOf(landing);
     // What a guard has copied from another key is no news.
     const isKnown = (other: Landing): boolean =>
-      this.keeper.evidence.of(other).live?.standing === 'live' && this.keeper.isMet(other);
-    if (landing.kind === 'time' || this.#drawsByText.get(this.keeper.textOf(landing))?.some(isKnown)) return;
-    const reference = draws.find(({ first }) => isReference(first))?.first.madeBy;
-    const adopted = `adopted the live value of ${describeField(field.id)}${reference ? ` for ${reference}` : ''}`;
-    const [other] = draws
-      .flatMap((draw) => (isReference(draw.first) ? this.keeper.options.otherFieldsOf(draw) : []))
-      .filter(({ text }) => text !== this.keeper.textOf(landing));
+      keeper.evidence.of(other).live?.standing === 'live' && keeper.isMet(other);
+    if (landing.kind === 'time' || this.#landingsByText.get(text)?.some(isKnown)) return;
+
+    const { id } = landing.field;
+    const reference = landing.draws.find(({ first }) => isReference(first));
+    // Format 1 says which text its values gave only where one of them is written as it is.
+    const isComparable = ({ owner }: Slot): boolean =>
+      owner.place !== undefined || isToken(landing) || landing.forms?.length === 1;
+    const displaced = keeper.evidence
+      .storedFor(landing)
+      .find((each) => isComparable(each) && each.values.join() !== slot.values.join());
+    if (displaced) displaced.displacedAt = this.#session.now;
+    const wayBack = `; to bring back the one that it displaces, ${WITH_SAME_STATE}: ${commandFor('restore', id, this.#session.ledger)}`;
+    notify(
+      `adopted the live value of ${describeField(id)}${reference ? ` for ${reference.first.madeBy}` : ''}${displaced ? wayBack : ''}`,
+    );
+    const other = reference && keeper.options.otherFieldsOf(reference).find((each) => each.text !== text);
     if (other)
       notify(
-        `${describeField(other.field)} was rendered with another value for ${reference}; if that is another source's, do a hard refresh before you sync`,
+        `${describeField(other.field)} was rendered with another value for it; if that is another source's, do a hard refresh before you sync`,
       );
-    if (displaced) displaced.displacedAt = this.keeper.context.session.now;
-    const wayBack = `; to bring back the one that it displaces, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, session.ledger)}`;
-    notify(adopted + (displaced ? wayBack : ''));
   }
 
   /** A live value that the ledger has never had is about to be overwritten. */
   #keepDisplaced(landing: Landing, live: LiveValue): void {
-    const { session, notify } = this.keeper.context;
-    const { madeBy } = (landing.draws[0] as Draw).first;
-    if (live.slot || landing.kind === 'time' || !this.keeper.evidence.isSeen(landing.field)) return;
-    const isRetired = live.isReleased || undefined;
-    const id = session.add({
+    const { evidence, followers, context } = this.keeper;
+    const { field, draws } = landing;
+    const { now } = this.#session;
+    const { madeBy } = (draws[0] as Draw).first;
+    const id = this.#session.add({
       madeBy,
       parameters: '',
       content: live.text,
-      createdAt: this.keeper.context.session.now,
-      isRetired,
+      createdAt: now,
+      isRetired: live.isReleased || undefined,
     });
-    const owner = { ...this.keeper.evidence.of(landing).owner, ...live.owner };
-    const slot: Slot = { values: [id], owner, edges: live.edges, isReleased: true };
-    session.field(landing.field.id).slots.push(slot);
-    this.#markDeployed(slot);
-    slot.displacedAt = this.keeper.context.session.now;
-    if (!live.isReleased && this.keeper.followers.has(landing) && landing.field.rendered.holder === 'Secret')
-      notify(`${describeField(landing.field.id)} changes, since it is made from another value`);
+    const slot: Slot = { values: [id], owner: { ...evidence.of(landing).owner, ...live.owner }, edges: live.edges };
+    this.#addGivenUp(field, slot);
+    if (!live.isReleased && followers.has(landing) && field.rendered.holder === 'Secret')
+      context.notify(`${describeField(field.id)} changes, since it is made from another value`);
   }
 
-  #recordWhole({ id }: GeneratedField, text: string, isReleased: boolean): void {
-    const { session, notify } = this.keeper.context;
-    const { slots } = session.field(id);
+  #recordWhole(field: GeneratedField, text: string, isGivenUp: boolean): void {
+    const { slots } = this.#session.field(field.id);
     if (slots.some((slot) => slot.isWholeField && slot.text === text)) return;
     const slot: Slot = { values: [], text, isWholeField: true, owner: {} };
-    slots.push(slot);
-    this.#markDeployed(slot);
-    if (isReleased) Object.assign(slot, { isReleased, displacedAt: this.keeper.context.session.now });
-    else notify(`adopted the live value of ${describeField(id)} as a whole`);
+    if (isGivenUp) this.#addGivenUp(field, slot);
+    else {
+      slots.push(slot);
+      markDeployed(slot, this.keeper.evidence.cluster, this.#session);
+      this.keeper.context.notify(`adopted the live value of ${describeField(field.id)} as a whole`);
+    }
+  }
+
+  #addGivenUp({ id }: GeneratedField, slot: Slot): void {
+    this.#session.field(id).slots.push(slot);
+    markDeployed(slot, this.keeper.evidence.cluster, this.#session);
+    Object.assign(slot, { isReleased: true, displacedAt: this.#session.now });
   }
 
   /** Values that land nowhere are known by their call. */
   recordCalls(): void {
     const { choices, options, context } = this.keeper;
-    const shuffled = new Set(choices.draws.flatMap(({ first, inputs }) => (first.nature === 'shuffle' ? inputs : [])));
-    const keep = (draw: Draw, candidate: Candidate | undefined): void => {
-      const id = candidate && choices.store(candidate);
-      const { slots } = context.session.field(options.callField(draw));
+    const keep = (draw: Draw, candidate: Candidate): void => {
+      const id = choices.store(candidate);
+      const { slots } = this.#session.field(options.callField(draw));
       const presumed = context.live.isInReach || !isReference(draw.first) ? undefined : 'unseen';
-      if (id && !slots.some(({ values }) => values[0] === id)) slots.push({ values: [id], owner: {}, presumed });
+      if (!slots.some(({ values }) => values[0] === id)) slots.push({ values: [id], owner: {}, presumed });
     };
+    const shuffled = new Set(choices.draws.flatMap(({ first, inputs }) => (first.nature === 'shuffle' ? inputs : [])));
     for (const draw of [...choices.draws, ...choices.strangers]) {
       const chosen = choices.chosen(draw);
       if (chosen) choices.store(chosen);
-      if (options.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
+      if (chosen && options.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
     }
     const chosen = new Set(choices.draws.map((draw) => choices.chosen(draw)));
     for (const { call, candidate } of choices.besides.values())
       if (!chosen.has(candidate)) keep(newDraw([{ ...call, value: '' }]), candidate);
   }
 
-  /** A Secret or a key with a new name is a new field. If a field like it has just gone, its value may be wanted. */
-  async offerRenamed(): Promise<void> {
-    const { keeper } = this;
-    const { session, live, chart, notify } = keeper.context;
-    const { ledger } = session;
-    const isNew = (landing: Landing): boolean =>
-      landing.draws.every(
-        (draw) => keeper.choices.chosen(draw)?.standing === 'proposed' || !ledger.fields[landing.field.id],
-      ) ||
-      (!live.isInReach && !keeper.evidence.of(landing).stored.length);
-    const come = keeper.trace.fields.filter(
-      (field) =>
-        field.rendered.holder === 'Secret' &&
-        keeper.evidence.in(field).liveText === undefined &&
-        field.landings.every(isNew),
-    );
-    if (come.length === 0) return;
-    const present = new Set(keeper.trace.fields.map(({ id }) => id));
-    const earlier = new Set(
-      ledger.plans.flatMap((plan) =>
-        plan.chart === chart && plan.source === sourceOf(keeper.context) ? plan.fields.map(({ id }) => id) : [],
-      ),
-    );
-    const gone = [...earlier].filter((id) => id.startsWith('Secret/') && !present.has(id) && !this.final.field(id));
-
-    const offered = new Set<GeneratedField>();
-    for (const id of gone.slice(0, MAX_OFFERS)) {
-      const { key, ...name } = parseFieldId(id);
-      const slots = (ledger.fields[id]?.slots ?? []).filter((slot) => !isRetired(slot, ledger) && !slot.isDormant);
-      const likeness = (field: GeneratedField): number =>
-        Number(field.rendered.key === key) * 2 +
-        Number(field.rendered.owner.name === name.name) +
-        Number(
-          field.landings.some((landing) =>
-            slots.some(({ owner }) => owner.source === keeper.evidence.of(landing).owner.source),
-          ),
-        );
-      const [field] = come
-        .filter((each) => !offered.has(each) && likeness(each) > 0)
-        .sort((a, b) => likeness(b) - likeness(a));
-      if (!field || slots.length === 0) continue;
-      const sight = await live.look({ ...name, apiVersion: 'v1' });
-      const text = sight.state === 'seen' ? (sight.texts.get(key) ?? '') : undefined;
-      const seen = slots.filter(
-        (slot) => isTelling(textOfSlot(slot, ledger) ?? '') && text?.includes(textOfSlot(slot, ledger) as string),
-      );
-      for (const slot of seen.filter(({ deployedAt }) => deployedAt === undefined)) this.#markDeployed(slot);
-      if (!text && !slots.some(mayHaveBeenDeployed)) continue;
-      offered.add(field);
-      const from = `--from ${name.namespace === field.rendered.owner.namespace ? '' : `${name.namespace}/`}${name.name}/${key}`;
-      notify(
-        `${describeField(field.id)} is new and gets a new value; if it is ${name.name}/${key} under a new name, ` +
-          `carry that value over, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, ledger)} ${from}`,
-      );
-    }
-  }
-
   #idsOf(draws: readonly Draw[]): string[] {
     const { choices } = this.keeper;
-    return draws.flatMap((draw) => (choices.chosen(draw) ? choices.store(choices.chosen(draw) as Candidate) : []));
+    return draws.flatMap((draw) => choices.chosen(draw) ?? []).map((candidate) => choices.store(candidate));
   }
 }
-
-/** Each costs a look at the cluster. */
-const MAX_OFFERS = 50;

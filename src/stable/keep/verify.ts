@@ -33,7 +33,10 @@ export async function verify(keeper: Keeper, final: Output): Promise<void> {
   // Of several reasons for one field, the later is the more telling.
   const stops = new Map<string, Doubt>([
     ...breaches.map(({ field, reason }): Stopped => [field, { reason }]),
-    ...[...doubts].flatMap(([field, doubt]): Stopped[] => (changing.includes(field) ? [[field.id, doubt]] : [])),
+    // A list that keeps its text while its owners change places has moved its values.
+    ...[...doubts].flatMap(([field, doubt]): Stopped[] =>
+      changing.includes(field) || doubt.reason === 'reordered' ? [[field.id, doubt]] : [],
+    ),
     ...pinsWithDependents(changing, keeper, final),
     ...(await rivalsOfOtherSources(keeper)),
   ]);

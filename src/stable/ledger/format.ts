@@ -70,6 +70,11 @@ const slot = z.object({
   /** `text` is all of the field, in which no single value could be found. */
   isWholeField: flag,
   owner,
+  /**
+   * It was adopted from a list without names, so its entry rests on the order in one revision, of which this is a
+   * fingerprint. That may have been a preview.
+   */
+  readBy: optionalText,
   /** The clusters in which it was live at the last look, and when it was last found to have gone live. */
   deployedIn: z.optional(texts),
   deployedAt: optionalText,

@@ -1,8 +1,8 @@
 // Tells a value that the user has supplied from a chart's own default. The first beats a guard, and the second does not.
-import { once } from '../async/memo.ts';
-import { holdsMarker } from '../references/markers.ts';
-import { type ChartFile, isTemplate } from './chart.ts';
-import { layersOf, writingsOf } from './keep/spans.ts';
+import { once } from '../../async/memo.ts';
+import { holdsMarker } from '../../references/markers.ts';
+import { type ChartFile, isTemplate } from '../chart.ts';
+import { layersOf, writingsOf } from '../keep/spans.ts';
 
 export interface SuppliedValue {
   /** Its path in the values. */
