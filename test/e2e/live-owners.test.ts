@@ -111,6 +111,19 @@ describe.skipIf(lacks('helm', 'kubectl', 'etcd', 'kube-apiserver')).concurrent('
     expect((await app.render(revision)).secrets).toEqual(secrets);
   });
 
+  test('an earlier value that the last sync brought back is rotated with the others', async () => {
+    const app = await destinations.application();
+    const revision = (...users: string[]) =>
+      only(config(`{{- range .Values.users }}\n{{ . }}:${DRAW}\n{{- end }}`), { users });
+    const { secrets } = await app.deploy(revision('ann', 'bob'));
+    await app.deploy(revision('ann'));
+    await app.render(revision('ann'));
+    expect((await app.deploy(revision('ann', 'bob'))).secrets).toEqual(secrets);
+    await app.command('rotate', app.name, 'app/config');
+    const rotated = (await app.render(revision('ann', 'bob'))).secrets.app.config;
+    for (const line of secrets.app.config.trim().split('\n')) expect(rotated).not.toContain(line);
+  });
+
   describe('in a list without names that no ledger describes', () => {
     const list = '{{ $all := list }}{{ range .Values.users }}{{ $all = append $all (randAlphaNum 16) }}{{ end }}';
     const revision = (users: string[], more = {}) =>

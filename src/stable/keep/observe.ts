@@ -229,7 +229,7 @@ export function noteSighting(
     if (seen.has(slot)) {
       if (!wasHere || slot.isDormant) slot.deployedAt = now;
       slot.deployedIn = [...elsewhere, cluster].sort();
-      slot.presumed = slot.isDormant = slot.isRequested = undefined;
+      slot.presumed = slot.isDormant = slot.isOffered = slot.isRequested = undefined;
       if (slot.isReleased) continue;
       slot.displacedAt = undefined;
       // The rotation was complete, so someone has put this value back.
@@ -249,7 +249,7 @@ export function noteSighting(
 export function markDeployed(slot: Slot, cluster: string | undefined, session: LedgerSession): void {
   slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
   slot.deployedAt = session.now;
-  slot.presumed = slot.isDormant = slot.displacedAt = undefined;
+  slot.presumed = slot.isDormant = slot.isOffered = slot.displacedAt = undefined;
   session.forgetRenders();
 }
 

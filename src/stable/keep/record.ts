@@ -98,6 +98,7 @@ class Recorder {
     if (isReadByPosition && slot.owner === owner) slot.readBy = evidence.readBy;
     if (!canSee && !mayHaveBeenDeployed(slot)) slot.presumed = 'unseen';
     if (!canSee && slot.presumed) slot.isRequested = undefined;
+    if (canSee && slot.isDormant) slot.isOffered = true;
 
     if (isSeen && live && live.slot !== slot) {
       markDeployed(slot, evidence.cluster, this.#session);

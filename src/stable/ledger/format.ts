@@ -84,6 +84,8 @@ const slot = z.object({
   presumed: z.optional(z.enum(['unseen', 'format-1'])),
   /** The field has since done without it. */
   isDormant: flag,
+  /** Though dormant, it has been rendered again, and a sync may have brought it back. */
+  isOffered: flag,
   /** When another value took its place. `purser restore` brings back the latest. */
   displacedAt: optionalText,
   /** A rotation is pending: though live, it is to be overwritten. */

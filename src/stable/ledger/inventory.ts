@@ -108,7 +108,7 @@ export function rotate(ledger: Ledger, isChosen: (id: string) => boolean): strin
       if (current.has(slot) && (isGivenUp || slot.inputs?.some((each) => retired.has(each)))) changed.add(id);
       if (!isGivenUp) continue;
       // A value that the field no longer holds has nothing to give up. If it comes back, it is live like any other.
-      if (current.has(slot) || slot.deployedIn || !mayHaveBeenDeployed(slot)) slot.isReleased = true;
+      if (current.has(slot) || slot.deployedIn || slot.isOffered || !mayHaveBeenDeployed(slot)) slot.isReleased = true;
       if (current.has(slot)) slot.displacedAt = now;
       slot.isRequested = undefined;
     }
