@@ -106,15 +106,31 @@ export async function reconcile(request: Reconciliation): Promise<Guarded> {
   const answers = answersOf(plan, session);
   const isAnswered = (call: Call, index: number): boolean =>
     JSON.stringify(call.value) === JSON.stringify(answers[index]);
-  const isAsPrinted = guarded.output === hidden.output && hidden.output.isAsWritten;
+  const printed = printerOf(guarded, hidden);
+  const showsOwn = printed !== hidden;
+  const [last] = plans;
+  const hasFailed =
+    request.needsServer || (!last?.replay && last?.renders.some(({ inputs }) => inputs === request.fingerprint));
   // A repeat would confirm nothing.
   const isSettled = unconfirmedSlots(keeper.trace.fields, keeper.context).length === 0;
-  if (isAsPrinted && isSettled && hidden.calls.every(isAnswered))
-    plan.replay = replayOf(hidden, runner.chart, live.looked, request.needsServer);
+  if (printed && isSettled && hidden.calls.every(isAnswered) && !(showsOwn && hasFailed))
+    plan.replay = {
+      ...replayOf(printed, runner.chart, live.looked, request.needsServer || showsOwn),
+      showsOwn: showsOwn || undefined,
+    };
   const liveState = plan.replay ? await fingerprintLive(plan.replay.reads, live, session) : '';
-  plan.renders = [{ inputs: request.fingerprint, live: liveState, output: session.fingerprint(hidden.text) }];
+  plan.renders = [{ inputs: request.fingerprint, live: liveState, output: session.fingerprint(printed?.text ?? '') }];
   prune(session.ledger, storePlan(plan, session));
   return guarded;
+}
+
+/** The run that printed the output just as it is, if there is one and a repeat would have nothing to tell. */
+function printerOf({ output, run, fromCluster }: Guarded, hidden: Run): Run | undefined {
+  if (output === hidden.output) return output.isAsWritten ? hidden : undefined;
+  const isPrinted = output.manifests.every(
+    (manifest, index) => manifest === run.output.manifests[index] && manifest.text !== undefined,
+  );
+  return isPrinted && run.output.isAsWritten && fromCluster.length === 0 ? run : undefined;
 }
 
 /** The plans of this chart, the likeliest first. */

@@ -49,7 +49,11 @@ export class StableRender implements AsyncDisposable {
       if (!render || session instanceof PurserError) continue;
       const run = await replay(plan, render, (extent) => new Runner(helm, extent, destination, server), live, session);
       if (typeof run === 'object') {
-        const given = answersOf(plan, session).map(String);
+        const own = plan.replay?.showsOwn
+          ? await Promise.all([...run.lookups.ownAsked.values()].map((name) => live.look(name)))
+          : [];
+        const shown = own.flatMap((sight) => (sight.state === 'seen' ? [...sight.texts.values()] : []));
+        const given = [...answersOf(plan, session).map(String), ...shown];
         return { manifests: run.output.manifests, lookups: run.lookups, given, fromCluster: [] };
       }
       needsServer = run === 'differs';

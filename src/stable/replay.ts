@@ -1,7 +1,8 @@
 // Repeats a render in one run of Helm, rewriting only the templates that draw.
 import { groupBy } from '../async/memo.ts';
-import { mapValues } from '../yaml/value.ts';
-import type { ObjectName } from './fields.ts';
+import { encodeBase64 } from '../yaml/text.ts';
+import { mapValues, type ValueMap } from '../yaml/value.ts';
+import { type ObjectName, objectId, parseFieldId } from './fields.ts';
 import { answersOf } from './keep/answers.ts';
 import type { Answer } from './keep/draws.ts';
 import type { Plan } from './ledger/format.ts';
@@ -59,7 +60,7 @@ export async function replay(
 ): Promise<Run | 'stale' | 'differs'> {
   const values = plan.draws.map(({ value }) => session.ledger.values[value]);
   if (!plan.replay || values.some((value) => !value || isDue(value))) return 'stale';
-  const { files, functions, needsServer, reads } = plan.replay;
+  const { files, functions, needsServer, showsOwn, reads } = plan.replay;
   if ((await fingerprintLive(reads, live, session)) !== render.live) return 'stale';
 
   const answers = answersOf(plan, session);
@@ -68,6 +69,24 @@ export async function replay(
   const recorded = needsServer ? undefined : mapValues(waiting, ([answer]) => answer ?? null);
   const runner = newRunner({ files, names: functions, recorded });
   const oracle = { recall: ({ origin }: { origin: { site: string } }) => waiting[origin.site]?.shift() };
-  const run = await unlessRefused(runner.run(oracle, { own: new Set(plan.ownObjects) }));
+  const show = async (name: ObjectName): Promise<ValueMap | undefined> => {
+    const sight = await live.look(name);
+    return (sight.state === 'seen' && sight.object) || secretOf(name, plan, session);
+  };
+  const run = await unlessRefused(
+    runner.run(oracle, { own: new Set(plan.ownObjects), show: showsOwn ? show : undefined }),
+  );
   return run && session.fingerprint(run.text) === render.output ? run : 'differs';
+}
+
+/** A guess at a Secret that is not live yet, which is enough for most guards. A wrong one only costs the repeat. */
+function secretOf(name: ObjectName, plan: Plan, { ledger }: LedgerSession): ValueMap | undefined {
+  const data = plan.fields.flatMap(({ id, landings: [landing] }) => {
+    const value = ledger.values[plan.draws[landing?.draws[0] ?? -1]?.value ?? ''];
+    const field = parseFieldId(id);
+    return value && objectId(field) === objectId(name) ? [[field.key, encodeBase64(String(value.content))]] : [];
+  });
+  return data.length > 0
+    ? { apiVersion: 'v1', kind: 'Secret', metadata: { name: name.name }, data: Object.fromEntries(data) }
+    : undefined;
 }

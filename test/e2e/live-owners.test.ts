@@ -190,6 +190,21 @@ describe.skipIf(lacks('helm', 'kubectl', 'etcd', 'kube-apiserver')).concurrent('
       expect((await app.render(only(template))).text).toBe(text);
     });
 
+    test('that changes the output, a repeat takes one run of Helm, before the sync and after it', async () => {
+      const app = await destinations.application();
+      const revision = only(`{{ $live := lookup "v1" "Secret" .Release.Namespace "db" }}apiVersion: v1\nkind: Secret
+metadata: { name: db }\ndata:\n  password: {{ if $live }}{{ $live.data.password }}{{ else }}{{ randAlphaNum 16 | b64enc | quote }}{{ end }}`);
+      app.countHelmRuns();
+      const { text } = await app.render(revision);
+      for (const when of ['before', 'after']) {
+        await app.render(revision);
+        app.countHelmRuns();
+        expect([(await app.deploy(revision)).text, app.helmRuns], when).toEqual([text, 1]);
+      }
+      await app.editSecret('db', { password: 'by-hand' });
+      expect((await app.render(revision)).secrets.db.password).toBe('by-hand');
+    });
+
     test('a key that is written only while it is absent stays in the output', async () => {
       const app = await destinations.application();
       const revision = only(

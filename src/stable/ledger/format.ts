@@ -133,6 +133,8 @@ const plan = z.object({
       files: texts,
       functions: texts,
       needsServer: z.boolean(),
+      /** The chart is to find its own objects, since its guards change the output. */
+      showsOwn: flag,
       reads: z.array(z.object({ apiVersion: text, kind: text, namespace: text, name: text })),
     }),
   ),
