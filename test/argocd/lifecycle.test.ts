@@ -124,7 +124,6 @@ describe('an installation, from a new destination to its removal', () => {
     await startManagement('recovery');
     expect(await follow('recovery', 'state import')).toContain('restored red/wiki');
     await connect();
-    await follow('recovery', 'state delete');
     await Promise.all(names.map(deploy));
 
     expect(before).not.toContain(backedUp);
