@@ -72,6 +72,11 @@ export function suggestField(ledger: Ledger, target = ''): string {
   return `${suggestNearest(target, names)}See purser status ${ledger.application}.`;
 }
 
+export function noSuchField(ledger: Ledger, target: string | undefined): PurserError {
+  const message = `no generated value lands in ${target ?? 'this application'}`;
+  return new PurserError('absent', message, suggestField(ledger, target));
+}
+
 /** Applies `change`, which returns the fields that it affects, again if a render was quicker. Returns the text to print. */
 export async function changeLedger(
   state: StateStore,

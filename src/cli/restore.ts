@@ -7,12 +7,12 @@ import {
   changeLedger,
   fieldsNamed,
   findOwner,
+  noSuchField,
   STATE_FLAGS,
   STATE_FLAGS_HELP,
   stateOf,
   suggestField,
 } from './ledgers.ts';
-
 import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser restore APP [SECRET[/KEY]] [FLAGS]
@@ -50,12 +50,7 @@ export async function run(args: string[]): Promise<string> {
 
 function restoreIn(ledger: Ledger, target: string | undefined, namespace: string | undefined): string[] {
   const fields = fieldsNamed(ledger, target, namespace);
-  if (fields.length === 0)
-    throw new PurserError(
-      'absent',
-      `no generated value lands in ${target ?? 'this application'}`,
-      suggestField(ledger, target),
-    );
+  if (fields.length === 0) throw noSuchField(ledger, target);
   const changed = restore(ledger, fields);
   if (changed.length > 0) return changed;
   throw new PurserError(

@@ -1,16 +1,14 @@
-import { PurserError } from '../errors/error.ts';
 import { rotate } from '../stable/ledger/inventory.ts';
 import { readArguments, usageError } from './command.ts';
 import {
   changeLedger,
   fieldsNamed,
   findOwner,
+  noSuchField,
   STATE_FLAGS,
   STATE_FLAGS_HELP,
   stateOf,
-  suggestField,
 } from './ledgers.ts';
-
 import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser rotate APP [SECRET[/KEY]] [FLAGS]
@@ -58,7 +56,6 @@ export async function run(args: string[]): Promise<string> {
       session.field(`Secret/${flags.namespace}/${target}`).isRotating = true;
     }
     if (changed.length > 0) return changed;
-    const message = `no generated value lands in ${target ?? 'this application'}`;
-    throw new PurserError('absent', message, suggestField(session.ledger, target));
+    throw noSuchField(session.ledger, target);
   });
 }

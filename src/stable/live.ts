@@ -1,4 +1,4 @@
-import { memo } from '../async/memo.ts';
+import { memo, once } from '../async/memo.ts';
 import { PurserError } from '../errors/error.ts';
 import { pathOf } from '../kubernetes/resources.ts';
 import { holdsMarker } from '../references/markers.ts';
@@ -57,7 +57,7 @@ export class LiveCluster {
   }
 
   /** The revisions that Argo CD has lately synced, and the one that it compares with. Empty if that is not known. */
-  async syncedRevisions(): Promise<string[]> {
+  readonly syncedRevisions = once(async (): Promise<string[]> => {
     const { application, settings } = this.tenant;
     if (application.caller !== 'argocd') return [];
     const { readApplication } = await import('../tenancy/destination.ts');
@@ -66,7 +66,7 @@ export class LiveCluster {
     return [...listAt(stored, 'status', 'history'), valueAt(stored, 'status', 'sync')]
       .flatMap((sync) => [valueAt(sync, 'revision'), ...listAt(sync, 'revisions')])
       .filter((each) => typeof each === 'string');
-  }
+  });
 
   /** Like `get`, for a caller that can sometimes do without an answer. */
   look(name: ObjectName): Promise<Sight> {
