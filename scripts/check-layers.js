@@ -1,47 +1,30 @@
-// Imports point down this list, and folders on one line do not import each other.
+// Imports point down the list of parts. docs/architecture.md says what each part is for.
 import { readdirSync } from 'node:fs';
 import { cruise } from 'dependency-cruiser';
 
-const LAYERS = [
-  ['cli'],
-  ['plugin', 'avp', 'gateway', 'watch', 'consul', 'doctor', 'migrate'],
-  ['applications'],
-  ['handover'],
-  ['render'],
-  ['reads'],
-  ['sources'],
-  ['stable'],
-  ['stores'],
-  ['aws'],
-  ['tenancy'],
-  ['state'],
-  ['references'],
-  ['manifests'],
-  ['kubernetes'],
-  ['config'],
-  ['http', 'process'],
-  ['files'],
-  ['yaml'],
-  ['errors', 'async'],
-];
+const PARTS = ['cli', 'serve', 'tools', 'render', 'argocd', 'stores', 'access', 'syntax', 'lib'];
 
 const forbidden = [
-  ...LAYERS.flatMap((layer, depth) =>
-    layer.map((folder) => ({
-      name: 'imports-point-down',
-      from: { path: `^src/${folder}/` },
-      to: { path: '^src/', pathNot: `^src/(${[folder, ...LAYERS.slice(depth + 1).flat()].join('|')})/` },
-    })),
-  ),
+  ...PARTS.map((part, depth) => ({
+    name: 'imports-point-down',
+    from: { path: `^src/${part}/` },
+    to: { path: '^src/', pathNot: `^src/(${PARTS.slice(depth).join('|')})/` },
+  })),
   {
     name: 'stores-stand-alone',
     from: { path: '^src/stores/([^/]+)/' },
     to: { path: '^src/stores/[^/]+/', pathNot: '^src/stores/$1/' },
   },
   {
-    name: 'core-does-no-io',
-    from: { path: '^src/(references|manifests|yaml)/' },
-    to: { path: '^(node:)?(fs|net|https?|child_process)|^src/(kubernetes|http|process|files)/' },
+    // `repository` is no command: it finds Applications in files, for the tools that are.
+    name: 'tools-stand-alone',
+    from: { path: '^src/tools/([^/]+)/' },
+    to: { path: '^src/tools/', pathNot: '^src/tools/($1|repository)/' },
+  },
+  {
+    name: 'syntax-does-no-io',
+    from: { path: '^src/(syntax|lib/yaml)/' },
+    to: { path: '^(node:)?(fs|net|https?|child_process)|^src/lib/(http|process|files)/' },
   },
   { name: 'no-cycles', from: {}, to: { circular: true } },
 ].map((rule) => ({ ...rule, severity: 'error' }));
@@ -56,10 +39,10 @@ const { output } = await cruise(['src'], {
 
 const problems = output.summary.violations.map(({ rule, from, to }) => `${rule.name}: ${from} -> ${to}`);
 for (const folder of readdirSync('src')) {
-  if (!LAYERS.flat().includes(folder)) problems.push(`src/${folder} has no place in LAYERS`);
+  if (!PARTS.includes(folder)) problems.push(`src/${folder} is not one of the parts`);
 }
 // With a TypeScript that it does not support, dependency-cruiser reads nothing and reports success.
 if (output.summary.totalCruised === 0) problems.push('no module was read');
 
-console.log(problems.join('\n') || `Import layers hold in ${output.summary.totalCruised} modules.`);
+console.log(problems.join('\n') || `Imports point down in ${output.summary.totalCruised} modules.`);
 process.exitCode = problems.length > 0 ? 1 : 0;

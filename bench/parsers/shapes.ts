@@ -1,34 +1,35 @@
 // Text that is built to make each parser work hard. A shape is a start, a piece that is repeated, and an end.
-import { checkScript } from '../../src/applications/avp-command.ts';
+
+import { argoCdCheckout } from '../../src/access/projects/checkout.ts';
+import { matchesPattern } from '../../src/access/projects/policy.ts';
+import { replaceVariables } from '../../src/argocd/build-variables.ts';
 import { assignments } from '../../src/cli/assignments.ts';
-import { parseAutoJoin } from '../../src/consul/discovery/auto-join.ts';
-import { credentialsIn, isCredential } from '../../src/doctor/credentials/detect.ts';
-import { withoutCredentials, withoutCredentialsIn } from '../../src/doctor/credentials/mask.ts';
-import { corrected } from '../../src/doctor/shell/correct.ts';
-import { faultsOf } from '../../src/doctor/shell/faults.ts';
-import { invocationOf } from '../../src/doctor/shell/invocation.ts';
-import { PurserError } from '../../src/errors/error.ts';
-import { Message } from '../../src/gateway/grpc/message.ts';
-import { Status } from '../../src/gateway/grpc/status.ts';
-import { withEmbeddingChecks } from '../../src/gateway/response/embedding.ts';
-import { replaceVariables } from '../../src/handover/build-variables.ts';
-import { readDocuments } from '../../src/manifests/read.ts';
-import { parseJsonPath } from '../../src/references/jsonpath/parse.ts';
-import { foundIn } from '../../src/references/reference.ts';
-import { scan } from '../../src/references/scan.ts';
+import { PurserError } from '../../src/lib/errors/error.ts';
+import { parseJsonStream } from '../../src/lib/yaml/json.ts';
+import { typePlainScalar } from '../../src/lib/yaml/scalars.ts';
+import { readSimpleYaml } from '../../src/lib/yaml/simple.ts';
+import { skimYaml } from '../../src/lib/yaml/skim.ts';
 import { explain, helmFailed } from '../../src/render/helm/complaint.ts';
 import { normalizeParameters, parseParameterName, withValueAt } from '../../src/render/helm/parameters.ts';
-import { lexActions } from '../../src/stable/template/lex.ts';
-import { purityOf } from '../../src/stable/template/purity.ts';
-import { rewriteTemplate } from '../../src/stable/template/rewrite.ts';
+import { lexActions } from '../../src/render/stable/template/lex.ts';
+import { purityOf } from '../../src/render/stable/template/purity.ts';
+import { rewriteTemplate } from '../../src/render/stable/template/rewrite.ts';
+import { withEmbeddingChecks } from '../../src/serve/gateway/response/embedding.ts';
+import { Message } from '../../src/serve/grpc/message.ts';
+import { Status } from '../../src/serve/grpc/status.ts';
 import { parseDotenv } from '../../src/stores/sops/dotenv.ts';
 import { reasonOf } from '../../src/stores/vault/api.ts';
-import { argoCdCheckout } from '../../src/tenancy/checkout.ts';
-import { matchesPattern } from '../../src/tenancy/policy.ts';
-import { parseJsonStream } from '../../src/yaml/json.ts';
-import { typePlainScalar } from '../../src/yaml/scalars.ts';
-import { readSimpleYaml } from '../../src/yaml/simple.ts';
-import { skimYaml } from '../../src/yaml/skim.ts';
+import { readDocuments } from '../../src/syntax/manifests/read.ts';
+import { parseJsonPath } from '../../src/syntax/references/jsonpath/parse.ts';
+import { foundIn } from '../../src/syntax/references/reference.ts';
+import { scan } from '../../src/syntax/references/scan.ts';
+import { parseAutoJoin } from '../../src/tools/consul/discovery/auto-join.ts';
+import { credentialsIn, isCredential } from '../../src/tools/doctor/credentials/detect.ts';
+import { withoutCredentials, withoutCredentialsIn } from '../../src/tools/doctor/credentials/mask.ts';
+import { corrected } from '../../src/tools/doctor/shell/correct.ts';
+import { faultsOf } from '../../src/tools/doctor/shell/faults.ts';
+import { invocationOf } from '../../src/tools/doctor/shell/invocation.ts';
+import { checkScript } from '../../src/tools/repository/avp-command.ts';
 
 /** Whether `error` is how a parser says no. */
 export function isRefusal(error: unknown): boolean {

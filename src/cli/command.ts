@@ -1,8 +1,8 @@
 // What a command is, and how it reads its arguments.
 
 import { type ParseArgsConfig, parseArgs } from 'node:util';
-import { PurserError } from '../errors/error.ts';
-import { suggestNearest } from '../errors/nearest.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { suggestNearest } from '../lib/errors/nearest.ts';
 
 export interface Command {
   help: string;

@@ -1,13 +1,13 @@
 import { setFlagsFromString } from 'node:v8';
-import { addFile, findSetup } from '../applications/find.ts';
-import type { Checkout } from '../applications/render-checkout.ts';
-import type { Setup } from '../applications/setup.ts';
-import { isFindingId } from '../doctor/catalog.ts';
-import { diagnose } from '../doctor/diagnose.ts';
-import { examine } from '../doctor/examine.ts';
-import { reportAsJson, reportAsText, wantsColour } from '../doctor/report.ts';
-import { hintForId, splitIds } from '../doctor/silence.ts';
-import { PurserError } from '../errors/error.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { isFindingId } from '../tools/doctor/catalog.ts';
+import { diagnose } from '../tools/doctor/diagnose.ts';
+import { examine } from '../tools/doctor/examine.ts';
+import { reportAsJson, reportAsText, wantsColour } from '../tools/doctor/report.ts';
+import { hintForId, splitIds } from '../tools/doctor/silence.ts';
+import { addFile, findSetup } from '../tools/repository/find.ts';
+import type { Checkout } from '../tools/repository/render-checkout.ts';
+import type { Setup } from '../tools/repository/setup.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import { settingsFile } from './settings.ts';
 import { print, readStandardInput } from './streams.ts';
@@ -84,11 +84,11 @@ export async function run(args: string[]): Promise<number> {
 }
 
 async function openCheckout(root: string, config: string | undefined): Promise<Checkout> {
-  const { Checkout } = await import('../applications/render-checkout.ts');
+  const { Checkout } = await import('../tools/repository/render-checkout.ts');
   return new Checkout(root, { settings: await settingsFile(config), env: process.env });
 }
 
 async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {
-  const live = await import('../doctor/live/index.ts');
+  const live = await import('../tools/doctor/live/index.ts');
   return live.visitCluster(setup, { settings: await settingsFile(config), namespace, env: process.env });
 }

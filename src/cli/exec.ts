@@ -1,10 +1,10 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
-import { cannotStart } from '../process/run.ts';
+import { applicationFromArgoCd } from '../access/projects/application.ts';
+import { argoCdCheckout } from '../access/projects/checkout.ts';
+import { Tenant } from '../access/projects/tenant.ts';
+import { cannotStart } from '../lib/process/run.ts';
 import { resolveEnvironment } from '../render/environment.ts';
-import { applicationFromArgoCd } from '../tenancy/application.ts';
-import { argoCdCheckout } from '../tenancy/checkout.ts';
-import { Tenant } from '../tenancy/tenant.ts';
 import { readArguments, usageError } from './command.ts';
 import { requiredSettings } from './settings.ts';
 

@@ -1,8 +1,8 @@
 // The ways a command ends. Requests that a failure left running are not waited for.
 import { fstatSync, ftruncateSync, writeSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { PurserError, systemCode } from '../errors/error.ts';
-import { report } from '../errors/report.ts';
+import { PurserError, systemCode } from '../lib/errors/error.ts';
+import { report } from '../lib/errors/report.ts';
 
 const STDOUT = 1;
 let hasFailed = false;

@@ -1,5 +1,5 @@
 // Flags whose text stands for something else. A complaint names the flag.
-import type { Endpoint } from '../http/listen.ts';
+import type { Endpoint } from '../lib/http/listen.ts';
 import { usageError } from './command.ts';
 
 const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
-import { PurserError } from '../errors/error.ts';
-import { type GatewayOptions, serve } from '../gateway/gateway.ts';
-import { formatEndpoint } from '../http/listen.ts';
-import { isLoopback } from '../http/transport.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { formatEndpoint } from '../lib/http/listen.ts';
+import { isLoopback } from '../lib/http/transport.ts';
+import { type GatewayOptions, serve } from '../serve/gateway/gateway.ts';
 import { readArguments, usageError } from './command.ts';
 import { endpoint, wholeNumber } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';

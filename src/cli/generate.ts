@@ -1,18 +1,18 @@
-import { pathValidator } from '../avp/path-validation.ts';
-import { avpSettings } from '../avp/settings.ts';
+import { argoCdCheckout } from '../access/projects/checkout.ts';
+import { Tenant } from '../access/projects/tenant.ts';
+import { Repository } from '../lib/files/repository.ts';
+import { render } from '../render/pipeline.ts';
+import type { Source } from '../render/source.ts';
+import { printYaml } from '../syntax/manifests/print.ts';
+import { pathValidator } from '../tools/avp/path-validation.ts';
+import { avpSettings } from '../tools/avp/settings.ts';
 import {
   applicationVariables,
   checkAwsIdentity,
   mergeVariables,
   readConfigFile,
   readConfigSecret,
-} from '../avp/variables.ts';
-import { Repository } from '../files/repository.ts';
-import { printYaml } from '../manifests/print.ts';
-import { render } from '../render/pipeline.ts';
-import type { Source } from '../sources/source.ts';
-import { argoCdCheckout } from '../tenancy/checkout.ts';
-import { Tenant } from '../tenancy/tenant.ts';
+} from '../tools/avp/variables.ts';
 import { readArguments, usageError } from './command.ts';
 import { applicationWith, isUnderArgoCd, repositoryAround, standardInputSource } from './invocation.ts';
 import { settingsFile, withState } from './settings.ts';

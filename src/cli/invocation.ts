@@ -1,10 +1,10 @@
 // What `render`, `generate` and `refs` share: a person may run them, or a plugin of the operator's own making.
 import { statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { PurserError } from '../errors/error.ts';
-import { Repository } from '../files/repository.ts';
-import type { Source } from '../sources/source.ts';
-import { type Application, applicationFromArgoCd } from '../tenancy/application.ts';
+import { type Application, applicationFromArgoCd } from '../access/projects/application.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { Repository } from '../lib/files/repository.ts';
+import type { Source } from '../render/source.ts';
 import { readStandardInput } from './streams.ts';
 
 export function isUnderArgoCd(): boolean {

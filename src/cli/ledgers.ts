@@ -1,15 +1,16 @@
 // How `status`, `rotate`, `restore` and `state` find the state, an application in it, and a field in its ledger.
-import { userStateDirectory } from '../config/environment.ts';
-import { PurserError } from '../errors/error.ts';
-import { suggestNearest } from '../errors/nearest.ts';
-import { parseFieldId } from '../stable/fields.ts';
-import type { Ledger } from '../stable/ledger/format.ts';
-import { listItems } from '../stable/ledger/inventory.ts';
-import { LedgerSession } from '../stable/ledger/session.ts';
-import { isCallField } from '../stable/ledger/slots.ts';
-import { openState } from '../state/open.ts';
-import type { Owner, StateStore } from '../state/store.ts';
-import { Tenant } from '../tenancy/tenant.ts';
+
+import { Tenant } from '../access/projects/tenant.ts';
+import { userStateDirectory } from '../access/settings/environment.ts';
+import { openState } from '../access/state/open.ts';
+import type { Owner, StateStore } from '../access/state/store.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { suggestNearest } from '../lib/errors/nearest.ts';
+import { parseFieldId } from '../render/stable/fields.ts';
+import type { Ledger } from '../render/stable/ledger/format.ts';
+import { listItems } from '../render/stable/ledger/inventory.ts';
+import { LedgerSession } from '../render/stable/ledger/session.ts';
+import { isCallField } from '../render/stable/ledger/slots.ts';
 import { usageError } from './command.ts';
 import { personalSettings } from './settings.ts';
 import { printNotices } from './streams.ts';

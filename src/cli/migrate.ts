@@ -1,11 +1,11 @@
 import { relative } from 'node:path';
-import { findSetup } from '../applications/find.ts';
-import { Checkout } from '../applications/render-checkout.ts';
-import { PurserError } from '../errors/error.ts';
-import { diffRootOf } from '../migrate/file.ts';
-import { migrate } from '../migrate/migrate.ts';
-import { Report } from '../migrate/report.ts';
-import { pluginName } from '../tenancy/project.ts';
+import { pluginName } from '../access/projects/project.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { diffRootOf } from '../tools/migrate/file.ts';
+import { migrate } from '../tools/migrate/migrate.ts';
+import { Report } from '../tools/migrate/report.ts';
+import { findSetup } from '../tools/repository/find.ts';
+import { Checkout } from '../tools/repository/render-checkout.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import { settingsFile } from './settings.ts';
 import { print } from './streams.ts';

@@ -1,8 +1,8 @@
-import { announceParameters } from '../handover/parameters.ts';
-import { printYaml } from '../manifests/print.ts';
-import { generate } from '../plugin/generate.ts';
-import { detectType } from '../sources/source.ts';
-import { formatJson } from '../yaml/json.ts';
+import { announceParameters } from '../argocd/plugin-parameters.ts';
+import { formatJson } from '../lib/yaml/json.ts';
+import { detectType } from '../render/source.ts';
+import { generate } from '../serve/plugin/generate.ts';
+import { printYaml } from '../syntax/manifests/print.ts';
 import { readArguments, usageError } from './command.ts';
 import { requiredSettings } from './settings.ts';
 import { printNotices } from './streams.ts';

@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
-import { Failures } from '../errors/error.ts';
-import { readInput } from '../files/read.ts';
-import { isInside, type Repository } from '../files/repository.ts';
-import { isReference, missingFile } from '../sources/helm/value-files.ts';
-import { type HelmSource, parseKubeVersion, type ValueFile } from '../sources/source.ts';
-import { splitName } from '../tenancy/application.ts';
+import { splitName } from '../access/projects/application.ts';
+import { Failures } from '../lib/errors/error.ts';
+import { readInput } from '../lib/files/read.ts';
+import { isInside, type Repository } from '../lib/files/repository.ts';
+import { isReference, missingFile } from '../render/helm/run/value-files.ts';
+import { type HelmSource, parseKubeVersion, type ValueFile } from '../render/source.ts';
 import { assignments } from './assignments.ts';
 import { isUnderArgoCd } from './invocation.ts';
 import type { Flags } from './render-flags.ts';

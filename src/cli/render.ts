@@ -1,11 +1,11 @@
 import { basename, relative } from 'node:path';
-import { Repository } from '../files/repository.ts';
-import { printJson, printYaml } from '../manifests/print.ts';
+import type { Application } from '../access/projects/application.ts';
+import { argoCdCheckout } from '../access/projects/checkout.ts';
+import { Tenant } from '../access/projects/tenant.ts';
+import { Repository } from '../lib/files/repository.ts';
 import { render } from '../render/pipeline.ts';
-import { detectType, type Source } from '../sources/source.ts';
-import type { Application } from '../tenancy/application.ts';
-import { argoCdCheckout } from '../tenancy/checkout.ts';
-import { Tenant } from '../tenancy/tenant.ts';
+import { detectType, type Source } from '../render/source.ts';
+import { printJson, printYaml } from '../syntax/manifests/print.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import {
   applicationWith,

@@ -1,7 +1,7 @@
-import { PurserError } from '../errors/error.ts';
-import { parseFieldId } from '../stable/fields.ts';
-import type { Ledger } from '../stable/ledger/format.ts';
-import { carryOver, restore } from '../stable/ledger/inventory.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { parseFieldId } from '../render/stable/fields.ts';
+import type { Ledger } from '../render/stable/ledger/format.ts';
+import { carryOver, restore } from '../render/stable/ledger/inventory.ts';
 import { readArguments, usageError } from './command.ts';
 import {
   changeLedger,

@@ -1,4 +1,4 @@
-import { rotate } from '../stable/ledger/inventory.ts';
+import { rotate } from '../render/stable/ledger/inventory.ts';
 import { readArguments, usageError } from './command.ts';
 import {
   changeLedger,

@@ -1,15 +1,15 @@
 // Where each kind of command takes its settings from.
 
 import { resolve } from 'node:path';
-import { settingsFromEnvironment, userStateDirectory } from '../config/environment.ts';
-import type { Settings } from '../config/schema.ts';
-import { namesState } from '../config/state.ts';
-import { PurserError } from '../errors/error.ts';
+import { settingsFromEnvironment, userStateDirectory } from '../access/settings/environment.ts';
+import type { Settings } from '../access/settings/schema.ts';
+import { namesState } from '../access/settings/state.ts';
+import { PurserError } from '../lib/errors/error.ts';
 
 /** The settings file from `--config` or PURSER_CONFIG, if either names one. */
 export async function settingsFile(flag: string | undefined): Promise<Settings | undefined> {
   const path = flag ?? process.env.PURSER_CONFIG;
-  return path ? (await import('../config/load.ts')).loadSettings(path) : undefined;
+  return path ? (await import('../access/settings/load.ts')).loadSettings(path) : undefined;
 }
 
 /** For commands that serve Argo CD, where a guess at the mode could hand every project one identity. */

@@ -1,5 +1,5 @@
-import { systemCode } from '../errors/error.ts';
-import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
+import { systemCode } from '../lib/errors/error.ts';
+import { MAX_INPUT_BYTES, tooLarge } from '../lib/yaml/limits.ts';
 
 export async function readStandardInput(): Promise<Buffer> {
   const chunks: Buffer[] = [];

@@ -1,6 +1,6 @@
-import { namesState } from '../config/state.ts';
-import { PurserError } from '../errors/error.ts';
-import { serve } from '../watch/serve.ts';
+import { namesState } from '../access/settings/state.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { serve } from '../serve/watch/serve.ts';
 import { readArguments } from './command.ts';
 import { duration, endpoint, rate } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';

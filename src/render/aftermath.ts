@@ -1,11 +1,12 @@
 // What follows a render for the sake of rotation. Each part loads its code only when it has work to do.
-import { namesState } from '../config/state.ts';
-import { PurserError } from '../errors/error.ts';
-import type { Manifest } from '../manifests/manifest.ts';
-import type { Ending, Origin } from '../reads/leave.ts';
-import type { ReadLog } from '../reads/log.ts';
-import type { Tenant } from '../tenancy/tenant.ts';
-import { formatJson } from '../yaml/json.ts';
+
+import type { Tenant } from '../access/projects/tenant.ts';
+import { namesState } from '../access/settings/state.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { formatJson } from '../lib/yaml/json.ts';
+import type { Manifest } from '../syntax/manifests/manifest.ts';
+import type { Ending, Origin } from './reads/leave.ts';
+import type { ReadLog } from './reads/log.ts';
 
 const MAY_BE_WORKLOAD = /^(Deployment|StatefulSet|DaemonSet|Rollout|.*List)$/;
 
@@ -32,7 +33,7 @@ export async function recordReads(
   const hasRead = log.secrets.length > 0 || log.lookups.length > 0 || ('ledger' in ending && ending.ledger);
   if (!hasRead || !leavesRecord(tenant)) return [];
   try {
-    await (await import('../reads/leave.ts')).leaveRecord(tenant, log, ending, await origin?.());
+    await (await import('./reads/leave.ts')).leaveRecord(tenant, log, ending, await origin?.());
     return [];
   } catch (error) {
     if (!(error instanceof PurserError)) throw error;

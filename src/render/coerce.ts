@@ -1,12 +1,12 @@
 // Gives a resolved value the form that its field needs.
-import { PurserError } from '../errors/error.ts';
-import { isCoreKind } from '../manifests/manifest.ts';
-import { isSecret } from '../manifests/secret.ts';
-import { asBytes, asText, asValue, storedText } from '../references/content.ts';
-import { refuseWholeSecret, soleReference } from '../references/fill.ts';
-import type { Content, Reference } from '../references/reference.ts';
-import { encodeBase64 } from '../yaml/text.ts';
-import { isMap, mapValues, type Value } from '../yaml/value.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { encodeBase64 } from '../lib/yaml/text.ts';
+import { isMap, mapValues, type Value } from '../lib/yaml/value.ts';
+import { isCoreKind } from '../syntax/manifests/manifest.ts';
+import { isSecret } from '../syntax/manifests/secret.ts';
+import { asBytes, asText, asValue, storedText } from '../syntax/references/content.ts';
+import { refuseWholeSecret, soleReference } from '../syntax/references/fill.ts';
+import type { Content, Reference } from '../syntax/references/reference.ts';
 import type { ManifestField } from './collect.ts';
 import type { Dialect } from './dialect.ts';
 

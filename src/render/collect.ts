@@ -1,11 +1,11 @@
-import { isTrue } from '../config/environment.ts';
-import { type Failures, PurserError } from '../errors/error.ts';
-import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../manifests/exempt.ts';
-import { describeObject, isCoreKind, type Manifest } from '../manifests/manifest.ts';
-import { isSecret } from '../manifests/secret.ts';
-import { findFields } from '../references/fields.ts';
-import { holdsMarker } from '../references/markers.ts';
-import { formatPath, type Path, type ValueMap } from '../yaml/value.ts';
+import { isTrue } from '../access/settings/environment.ts';
+import { type Failures, PurserError } from '../lib/errors/error.ts';
+import { formatPath, type Path, type ValueMap } from '../lib/yaml/value.ts';
+import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../syntax/manifests/exempt.ts';
+import { describeObject, isCoreKind, type Manifest } from '../syntax/manifests/manifest.ts';
+import { isSecret } from '../syntax/manifests/secret.ts';
+import { findFields } from '../syntax/references/fields.ts';
+import { holdsMarker } from '../syntax/references/markers.ts';
 import type { Dialect } from './dialect.ts';
 import type { Wanted } from './read-fields.ts';
 

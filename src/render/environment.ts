@@ -1,9 +1,9 @@
-import { Failures, PurserError } from '../errors/error.ts';
-import type { Repository } from '../files/repository.ts';
-import { asText } from '../references/content.ts';
-import { fill } from '../references/fill.ts';
-import { scan } from '../references/scan.ts';
-import type { Tenant } from '../tenancy/tenant.ts';
+import type { Tenant } from '../access/projects/tenant.ts';
+import { Failures, PurserError } from '../lib/errors/error.ts';
+import type { Repository } from '../lib/files/repository.ts';
+import { asText } from '../syntax/references/content.ts';
+import { fill } from '../syntax/references/fill.ts';
+import { scan } from '../syntax/references/scan.ts';
 import { locate, type Readings, readFields } from './read-fields.ts';
 import { Resolver, Stores } from './resolver.ts';
 

@@ -1,11 +1,12 @@
 // `tenancy.secretsIn`: Argo CD masks only a Secret's data, and shows all else to anyone who may view the application.
-import { type Failures, PurserError } from '../errors/error.ts';
-import { describeObject, type Manifest } from '../manifests/manifest.ts';
-import { isSecretData } from '../manifests/secret.ts';
-import { secretsIn } from '../tenancy/policy.ts';
-import { escapeAsGo } from '../yaml/json.ts';
-import { encodeBase64 } from '../yaml/text.ts';
-import { formatPath, scalars } from '../yaml/value.ts';
+
+import { secretsIn } from '../access/projects/policy.ts';
+import { type Failures, PurserError } from '../lib/errors/error.ts';
+import { escapeAsGo } from '../lib/yaml/json.ts';
+import { encodeBase64 } from '../lib/yaml/text.ts';
+import { formatPath, scalars } from '../lib/yaml/value.ts';
+import { describeObject, type Manifest } from '../syntax/manifests/manifest.ts';
+import { isSecretData } from '../syntax/manifests/secret.ts';
 import type { Pass } from './pass.ts';
 
 /** A value that went into Helm, from a store or a `lookup`. */

@@ -1,14 +1,14 @@
 // Turns a Kapitan reference into one to a configured Vault store, so that all else treats it like any other.
 import { isAbsolute, join } from 'node:path';
-import type { Settings } from '../config/schema.ts';
-import { failuresOf, PurserError } from '../errors/error.ts';
-import { HOW_TO_ADD_VAULT } from '../errors/hints.ts';
-import { readInput } from '../files/read.ts';
-import { Repository } from '../files/repository.ts';
-import { parseRefFile, type RefFile } from '../references/ref-file.ts';
-import { invalidReference, type Reference } from '../references/reference.ts';
+import type { Settings } from '../access/settings/schema.ts';
+import { failuresOf, PurserError } from '../lib/errors/error.ts';
+import { HOW_TO_ADD_VAULT } from '../lib/errors/hints.ts';
+import { readInput } from '../lib/files/read.ts';
+import { Repository } from '../lib/files/repository.ts';
+import { decodeFile } from '../lib/yaml/text.ts';
 import type { StoreContext } from '../stores/store.ts';
-import { decodeFile } from '../yaml/text.ts';
+import { parseRefFile, type RefFile } from '../syntax/references/ref-file.ts';
+import { invalidReference, type Reference } from '../syntax/references/reference.ts';
 
 /** Where a Project Syn catalog keeps its ref files. */
 const DEFAULT_REFS_PATH = '/refs';

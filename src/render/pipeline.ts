@@ -1,22 +1,22 @@
-import { once } from '../async/memo.ts';
-import { Failures, FailuresWithNotices, failuresOf, PurserError } from '../errors/error.ts';
-import type { Repository } from '../files/repository.ts';
-import { checkCiphertext } from '../manifests/ciphertext.ts';
-import type { Manifest } from '../manifests/manifest.ts';
-import { readManifests } from '../manifests/read.ts';
-import type { Origin } from '../reads/leave.ts';
-import { readFiles } from '../sources/files.ts';
-import type { Source } from '../sources/source.ts';
-import type { GeneratedStore } from '../stable/generated.ts';
-import type { Ledger } from '../stable/ledger/format.ts';
-import type { LedgerSession } from '../stable/ledger/session.ts';
-import type { Tenant } from '../tenancy/tenant.ts';
-import { decodeFile } from '../yaml/text.ts';
+import type { Tenant } from '../access/projects/tenant.ts';
+import { Failures, FailuresWithNotices, failuresOf, PurserError } from '../lib/errors/error.ts';
+import type { Repository } from '../lib/files/repository.ts';
+import { once } from '../lib/memo.ts';
+import { decodeFile } from '../lib/yaml/text.ts';
+import { checkCiphertext } from '../syntax/manifests/ciphertext.ts';
+import type { Manifest } from '../syntax/manifests/manifest.ts';
+import { readManifests } from '../syntax/manifests/read.ts';
 import { applyRestartPolicy, recordReads } from './aftermath.ts';
 import { collectFields } from './collect.ts';
 import type { Dialect } from './dialect.ts';
+import { readFiles } from './files.ts';
 import type { Pass } from './pass.ts';
+import type { Origin } from './reads/leave.ts';
 import { Resolver, Stores } from './resolver.ts';
+import type { Source } from './source.ts';
+import type { GeneratedStore } from './stable/generated.ts';
+import type { Ledger } from './stable/ledger/format.ts';
+import type { LedgerSession } from './stable/ledger/session.ts';
 import { substitute } from './substitute.ts';
 
 /** A source that another process renders. `produce` returns it with its references resolved, and may be called again. */
@@ -81,11 +81,11 @@ async function renderAndStore(
   let generated: GeneratedStore | undefined;
 
   const ledger = once(async () => {
-    session = await (await import('../stable/ledger/session.ts')).LedgerSession.open(tenant);
+    session = await (await import('./stable/ledger/session.ts')).LedgerSession.open(tenant);
     return session;
   });
   const openGenerated = once(async () => {
-    generated = new (await import('../stable/generated.ts')).GeneratedStore(await ledger(), tenant);
+    generated = new (await import('./stable/generated.ts')).GeneratedStore(await ledger(), tenant);
     return generated;
   });
   const pass: Pass = { tenant, repository, dialect, ledger, notify, resolver: new Resolver(stores, openGenerated) };
@@ -121,7 +121,7 @@ export async function readSource(
     case 'files':
       return readFiles(source, repository, notify);
     case 'kustomize':
-      return (await import('../sources/kustomize.ts')).buildKustomization(repository, tenant);
+      return (await import('./kustomize.ts')).buildKustomization(repository, tenant);
     case 'stream':
       return readManifests(decodeFile(source.content), source.name);
   }

@@ -1,5 +1,5 @@
-import { type Failures, failuresOf, PurserError } from '../errors/error.ts';
-import { type Found, foundIn, type Part } from '../references/reference.ts';
+import { type Failures, failuresOf, PurserError } from '../lib/errors/error.ts';
+import { type Found, foundIn, type Part } from '../syntax/references/reference.ts';
 import type { Resolved, Resolver } from './resolver.ts';
 
 /** Text with references, and where it stands. */

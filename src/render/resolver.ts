@@ -1,12 +1,12 @@
-import { memo } from '../async/memo.ts';
-import { PurserError } from '../errors/error.ts';
-import type { ReadLog } from '../reads/log.ts';
-import { type Content, invalidReference, type Reference } from '../references/reference.ts';
-import { selectKey } from '../references/select.ts';
+import { mayHaveSecrets } from '../access/projects/application.ts';
+import { checkPublic, noSecretsFor } from '../access/projects/policy.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { memo } from '../lib/memo.ts';
 import { openStore } from '../stores/registry.ts';
 import type { Absent, Found, Store, StoreContext } from '../stores/store.ts';
-import { mayHaveSecrets } from '../tenancy/application.ts';
-import { checkPublic, noSecretsFor } from '../tenancy/policy.ts';
+import { type Content, invalidReference, type Reference } from '../syntax/references/reference.ts';
+import { selectKey } from '../syntax/references/select.ts';
+import type { ReadLog } from './reads/log.ts';
 
 export interface Resolved {
   content: Content;

@@ -1,13 +1,14 @@
 // The restart policy: a pod template carries a fingerprint of what its pods take from Secrets and ConfigMaps.
-import { PurserError } from '../errors/error.ts';
-import { isIgnored } from '../manifests/exempt.ts';
-import { describeObject, isCoreKind, type Manifest } from '../manifests/manifest.ts';
-import { configMapContent, secretContent } from '../manifests/secret.ts';
-import { Marks } from '../reads/marks.ts';
-import { openState } from '../state/open.ts';
-import { mayHaveSecrets } from '../tenancy/application.ts';
-import type { Tenant } from '../tenancy/tenant.ts';
-import { isMap, listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../yaml/value.ts';
+
+import { mayHaveSecrets } from '../access/projects/application.ts';
+import type { Tenant } from '../access/projects/tenant.ts';
+import { openState } from '../access/state/open.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { isMap, listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
+import { isIgnored } from '../syntax/manifests/exempt.ts';
+import { describeObject, isCoreKind, type Manifest } from '../syntax/manifests/manifest.ts';
+import { configMapContent, secretContent } from '../syntax/manifests/secret.ts';
+import { Marks } from './reads/marks.ts';
 
 const POLICY = 'purser/on-change';
 const STAMP = 'purser/fingerprint';

@@ -1,7 +1,7 @@
-import type { Failures } from '../errors/error.ts';
-import { isSecret, isSecretData, normalizeSecret } from '../manifests/secret.ts';
-import { setField } from '../references/fields.ts';
-import { fill } from '../references/fill.ts';
+import type { Failures } from '../lib/errors/error.ts';
+import { isSecret, isSecretData, normalizeSecret } from '../syntax/manifests/secret.ts';
+import { setField } from '../syntax/references/fields.ts';
+import { fill } from '../syntax/references/fill.ts';
 import { coerce } from './coerce.ts';
 import type { ManifestField } from './collect.ts';
 import { exposed } from './exposure.ts';
@@ -11,7 +11,7 @@ import { locate, readFields } from './read-fields.ts';
 /** Resolves `fields` in place, or throws all that is wrong, with the `failures` noted so far. */
 export async function substitute(fields: readonly ManifestField[], pass: Pass, failures: Failures): Promise<void> {
   if (pass.tenant.options.secretsAs === 'external-secret') {
-    return (await import('./external/externalize.ts')).externalize(fields, pass, failures);
+    return (await import('./external-secrets/externalize.ts')).externalize(fields, pass, failures);
   }
   const results = await readFields(fields, pass.resolver, failures);
   const changes = fields.flatMap((field, index) => {

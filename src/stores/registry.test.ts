@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import * as z from 'zod/mini';
-import { BACKENDS } from '../avp/settings.ts';
-import { type StoreSettings, storeSchema } from '../config/schema.ts';
-import { Repository } from '../files/repository.ts';
-import { PROVIDERS } from '../render/external/remote.ts';
-import { Tenant } from '../tenancy/tenant.ts';
+import { Tenant } from '../access/projects/tenant.ts';
+import { type StoreSettings, storeSchema } from '../access/settings/schema.ts';
+import { Repository } from '../lib/files/repository.ts';
+import { PROVIDERS } from '../render/external-secrets/remote.ts';
+import { BACKENDS } from '../tools/avp/settings.ts';
 import { openStore } from './registry.ts';
 
 /** Opening a store contacts nothing. */

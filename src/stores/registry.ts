@@ -1,4 +1,4 @@
-import type { StoreSettings } from '../config/schema.ts';
+import type { StoreSettings } from '../access/settings/schema.ts';
 import type { Store, StoreContext } from './store.ts';
 
 /** Loads a store's code when a reference first names it. */
@@ -10,9 +10,9 @@ export async function openStore(settings: StoreSettings, context: StoreContext):
     case 'sops':
       return new (await import('./sops/index.ts')).SopsStore(settings, context);
     case 'awssecrets':
-      return new (await import('./awssecrets/index.ts')).SecretsManagerStore(settings, context);
+      return new (await import('./aws/secrets-manager.ts')).SecretsManagerStore(settings, context);
     case 'awsssm':
-      return new (await import('./awsssm/index.ts')).ParameterStore(settings, context);
+      return new (await import('./aws/parameter-store.ts')).ParameterStore(settings, context);
     case 'kubernetes':
       return new (await import('./kubernetes/index.ts')).KubernetesStore(context);
   }
@@ -22,5 +22,5 @@ export async function openStore(settings: StoreSettings, context: StoreContext):
 export async function checkAddress(settings: StoreSettings, signal: AbortSignal): Promise<void> {
   if ('address' in settings) await (await import('./vault/health.ts')).checkVault(settings, signal);
   else if (settings.type === 'awssecrets' || settings.type === 'awsssm')
-    await (await import('../aws/endpoints.ts')).checkEndpoints(settings, signal);
+    await (await import('./aws/endpoints.ts')).checkEndpoints(settings, signal);
 }

@@ -1,7 +1,7 @@
-import type { PurserError } from '../errors/error.ts';
-import type { Repository } from '../files/repository.ts';
-import type { Address, Content } from '../references/reference.ts';
-import type { Tenant } from '../tenancy/tenant.ts';
+import type { Tenant } from '../access/projects/tenant.ts';
+import type { PurserError } from '../lib/errors/error.ts';
+import type { Repository } from '../lib/files/repository.ts';
+import type { Address, Content } from '../syntax/references/reference.ts';
 
 export interface Found {
   content: Content;

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { recordName } from '../../src/state/store.ts';
+import { recordName } from '../../src/access/state/store.ts';
 import { effort } from '../support/effort.js';
 import {
   ARGO_API,

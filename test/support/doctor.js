@@ -1,9 +1,9 @@
 // Runs the doctor in this process, and applies the corrected YAML that it prints.
 import { parse, parseAllDocuments, stringify } from 'yaml';
-import { addFile } from '../../src/applications/find.ts';
-import { emptySetup } from '../../src/applications/setup.ts';
-import { diagnose } from '../../src/doctor/diagnose.ts';
-import { examine } from '../../src/doctor/examine.ts';
+import { diagnose } from '../../src/tools/doctor/diagnose.ts';
+import { examine } from '../../src/tools/doctor/examine.ts';
+import { addFile } from '../../src/tools/repository/find.ts';
+import { emptySetup } from '../../src/tools/repository/setup.ts';
 
 /** An Application whose `spec` has a project, a destination and the given YAML, which starts at line 8. */
 export function application(spec, name = 'shop') {

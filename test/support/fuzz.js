@@ -1,6 +1,6 @@
 // Seeded property runs. FUZZ_SEED chooses other inputs, and FUZZ_RUNS how many each property gets.
 import fc from 'fast-check';
-import { failuresOf } from '../../src/errors/error.ts';
+import { failuresOf } from '../../src/lib/errors/error.ts';
 
 export const SEED = Number(process.env.FUZZ_SEED ?? 1);
 const RUNS = Number(process.env.FUZZ_RUNS ?? 500);

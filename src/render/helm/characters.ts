@@ -1,12 +1,12 @@
 // Some bytes do not survive Helm's YAML: `quote` reads binary as Latin-1, `toYaml` folds U+0085 into a space, and a
 // block drops each carriage return. A run with stand-ins shows where the chart put them, and so where they are missing.
 import { isUtf8 } from 'node:buffer';
-import { type Failures, PurserError } from '../../errors/error.ts';
-import type { Manifest } from '../../manifests/manifest.ts';
-import { bytesOf, fieldsOfManifest } from '../../stable/fields.ts';
-import { encodeBase64 } from '../../yaml/text.ts';
-import { scalars } from '../../yaml/value.ts';
+import { type Failures, PurserError } from '../../lib/errors/error.ts';
+import { encodeBase64 } from '../../lib/yaml/text.ts';
+import { scalars } from '../../lib/yaml/value.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import type { Datum } from '../exposure.ts';
+import { bytesOf, fieldsOfManifest } from '../stable/fields.ts';
 import { QUOTE_ADVICE } from './complaint.ts';
 import type { RenderTwin } from './provenance.ts';
 

@@ -1,18 +1,18 @@
-import { once } from '../../async/memo.ts';
-import { Failures } from '../../errors/error.ts';
-import type { Manifest } from '../../manifests/manifest.ts';
-import { readHelmOutput } from '../../manifests/read.ts';
-import { foundIn, keepOnly } from '../../references/reference.ts';
-import type { HelmTemplate } from '../../sources/helm/template.ts';
-import { isTemplate } from '../../stable/chart.ts';
+import { Failures } from '../../lib/errors/error.ts';
+import { once } from '../../lib/memo.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { readHelmOutput } from '../../syntax/manifests/read.ts';
+import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
 import { collectFields } from '../collect.ts';
 import type { Pass } from '../pass.ts';
 import { readFields } from '../read-fields.ts';
+import { isTemplate } from '../stable/chart.ts';
 import { childReferences, childrenIn, seemsToHaveChildren } from './children.ts';
 import { refuseComputedUses } from './handed-on.ts';
 import { loadLayers } from './layers.ts';
 import type { ValueSources } from './overrides.ts';
 import { normalizeParameters } from './parameters.ts';
+import type { HelmTemplate } from './run/template.ts';
 import { findSlots, type ReadSlot, readSlots, type Slot } from './slots.ts';
 import { buildValues } from './values.ts';
 

@@ -1,14 +1,14 @@
 // References in the source of a child Application are the child's, and pass through the chart as text.
-import { PurserError } from '../../errors/error.ts';
-import { belongsToChild, CHILD_KINDS, isChildApplication } from '../../manifests/exempt.ts';
-import type { Manifest } from '../../manifests/manifest.ts';
-import { findFields } from '../../references/fields.ts';
-import { foundIn } from '../../references/reference.ts';
-import type { HelmTemplate } from '../../sources/helm/template.ts';
-import { isTemplate } from '../../stable/chart.ts';
-import { scalars, type ValueMap } from '../../yaml/value.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import { belongsToChild, CHILD_KINDS, isChildApplication } from '../../syntax/manifests/exempt.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { findFields } from '../../syntax/references/fields.ts';
+import { foundIn } from '../../syntax/references/reference.ts';
 import { conceal, type Datum } from '../exposure.ts';
+import { isTemplate } from '../stable/chart.ts';
 import type { ValueSources } from './overrides.ts';
+import type { HelmTemplate } from './run/template.ts';
 
 const CHILD_KIND = /kind["']?: *["']?Application(Set)?\b/;
 const SHORTEST_MATCH = 8;

@@ -1,10 +1,10 @@
 // Helm's messages quote values, whole, in part or transformed, so no search for the secret can clean one.
 // A message is shown only if it comes from a run that had no secret, or is the chart's own text.
-import { PurserError } from '../../errors/error.ts';
-import type { Chart } from '../../sources/helm/chart.ts';
-import type { HelmOutcome } from '../../sources/helm/template.ts';
-import { helmName, isTemplate } from '../../stable/chart.ts';
+import { PurserError } from '../../lib/errors/error.ts';
 import { conceal, type Datum } from '../exposure.ts';
+import { helmName, isTemplate } from '../stable/chart.ts';
+import type { Chart } from './run/chart.ts';
+import type { HelmOutcome } from './run/template.ts';
 
 const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]+(?::\d+)?/g;
 

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
-import type { Part } from '../../references/reference.ts';
-import { scan } from '../../references/scan.ts';
-import { encodeBase64 } from '../../yaml/text.ts';
+import { encodeBase64 } from '../../lib/yaml/text.ts';
+import type { Part } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
 
 /** `text` without its references, and otherwise the same, so that a chart that parses it still can. */
 export function defuse(text: string): string {

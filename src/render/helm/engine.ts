@@ -1,10 +1,10 @@
-import type { Manifest } from '../../manifests/manifest.ts';
-import { readHelmOutput } from '../../manifests/read.ts';
-import type { HelmOutcome, HelmTemplate, HelmValues } from '../../sources/helm/template.ts';
-import { UNORDERED_FUNCTIONS } from '../../stable/template/functions.ts';
-import { purityOf } from '../../stable/template/purity.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { readHelmOutput } from '../../syntax/manifests/read.ts';
 import type { Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
+import { UNORDERED_FUNCTIONS } from '../stable/template/functions.ts';
+import { purityOf } from '../stable/template/purity.ts';
+import type { HelmOutcome, HelmTemplate, HelmValues } from './run/template.ts';
 import type { Inspector } from './values.ts';
 
 /** A way to run a chart: as `helm template` does, or stably. */
@@ -32,7 +32,7 @@ export async function openEngine(
       pass.notify(
         'uploaded files get no generated value and no lookup, so random values differ from the deployed ones',
       );
-    const { RewrittenChart } = await import('../../stable/template/chart.ts');
+    const { RewrittenChart } = await import('../stable/template/chart.ts');
     return plainEngine(helm, values, new RewrittenChart(helm.chart.files, { names: UNORDERED_FUNCTIONS }).changes);
   }
   return new (await import('./stable-engine.ts')).StableEngine(helm, values, textsOf(values), stored, pass);

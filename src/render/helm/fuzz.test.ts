@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fuzz, soup } from '../../../test/support/fuzz.js';
-import { valueAt } from '../../yaml/value.ts';
+import { valueAt } from '../../lib/yaml/value.ts';
 import { parseParameterName, withValueAt } from './parameters.ts';
 
 test("a parameter's name is read back as the path it was made from", () =>

@@ -1,10 +1,10 @@
 // A chart that hands a reference on to a child sees only its text. What it computes from that, such as a hash, is wrong.
-import { Failures, PurserError } from '../../errors/error.ts';
-import type { Manifest } from '../../manifests/manifest.ts';
-import { type Found, foundIn, keepOnly, type Part } from '../../references/reference.ts';
-import { scan } from '../../references/scan.ts';
-import { fieldsOfManifest } from '../../stable/fields.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { type Found, foundIn, keepOnly, type Part } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
 import { showReference } from '../read-fields.ts';
+import { fieldsOfManifest } from '../stable/fields.ts';
 import type { ReadSlot, Slot } from './slots.ts';
 
 /** Runs the chart with only `slots` filled in. Undefined if it fails. */

@@ -1,19 +1,19 @@
 // A chart's values as a stack of layers, weakest first, and the references in them that take effect.
-import { Failures, PurserError } from '../../errors/error.ts';
-import { holdsCiphertext, isSopsEncrypted } from '../../manifests/ciphertext.ts';
-import { asBytes, asValue } from '../../references/content.ts';
-import { type Field, findFields } from '../../references/fields.ts';
-import { soleReference } from '../../references/fill.ts';
-import { holdsMarker } from '../../references/markers.ts';
-import { type Found, invalidReference, type Part } from '../../references/reference.ts';
-import { scan } from '../../references/scan.ts';
-import type { Chart } from '../../sources/helm/chart.ts';
-import type { HelmSource } from '../../sources/source.ts';
-import { parseYaml } from '../../yaml/parse.ts';
-import { decodeFile } from '../../yaml/text.ts';
-import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap } from '../../yaml/value.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
+import { holdsCiphertext, isSopsEncrypted } from '../../syntax/manifests/ciphertext.ts';
+import { asBytes, asValue } from '../../syntax/references/content.ts';
+import { type Field, findFields } from '../../syntax/references/fields.ts';
+import { soleReference } from '../../syntax/references/fill.ts';
+import { holdsMarker } from '../../syntax/references/markers.ts';
+import { type Found, invalidReference, type Part } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
 import { readFields, showReference } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
+import type { HelmSource } from '../source.ts';
+import type { Chart } from './run/chart.ts';
 
 export interface Layer {
   name: string;

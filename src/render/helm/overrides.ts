@@ -1,12 +1,12 @@
 // A reference that stronger values replace is not read: the default for one environment may name a secret that
 // another may not see.
 
-import { type Failures, PurserError } from '../../errors/error.ts';
-import { soleReference } from '../../references/fill.ts';
-import type { Reference } from '../../references/reference.ts';
-import { scan } from '../../references/scan.ts';
-import type { HelmParameter } from '../../sources/source.ts';
-import { isMap, mergeMaps, type Path, startsWith, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { type Failures, PurserError } from '../../lib/errors/error.ts';
+import { isMap, mergeMaps, type Path, startsWith, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { soleReference } from '../../syntax/references/fill.ts';
+import type { Reference } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
+import type { HelmParameter } from '../source.ts';
 import { type Layer, rootOf } from './layers.ts';
 import { parseParameterName, withValueAt } from './parameters.ts';
 

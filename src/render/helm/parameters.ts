@@ -1,9 +1,9 @@
-import { PurserError } from '../../errors/error.ts';
-import { holdsMarker } from '../../references/markers.ts';
-import type { HelmParameter, HelmSource } from '../../sources/source.ts';
-import { formatJson } from '../../yaml/json.ts';
-import { MAX_DEPTH } from '../../yaml/limits.ts';
-import { isMap, type Path, type Value, type ValueMap, valueAt } from '../../yaml/value.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { MAX_DEPTH } from '../../lib/yaml/limits.ts';
+import { isMap, type Path, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { holdsMarker } from '../../syntax/references/markers.ts';
+import type { HelmParameter, HelmSource } from '../source.ts';
 import type { Layer } from './layers.ts';
 
 const STEP = /\[(\d{1,4})\]|((?:\\.|[^.[\\])+)/g;

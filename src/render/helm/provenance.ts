@@ -1,9 +1,9 @@
 // Which references in Helm's output are the chart's own? Only a second run, with stand-ins for the data, can tell.
 // It is made only when the first gives cause.
-import { PurserError } from '../../errors/error.ts';
-import type { Manifest } from '../../manifests/manifest.ts';
-import { foundIn, keepOnly } from '../../references/reference.ts';
-import { scan } from '../../references/scan.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
 import type { ManifestField } from '../collect.ts';
 import type { Datum } from '../exposure.ts';
 

@@ -1,10 +1,10 @@
 // A chart that pastes a value into YAML without quoting it may change it: `a #b` becomes `a`, and `0123` becomes 83.
-import { Failures, PurserError } from '../../errors/error.ts';
-import { describeObject, type Manifest } from '../../manifests/manifest.ts';
-import { secretContent, secretsOf } from '../../manifests/secret.ts';
-import { parseYaml } from '../../yaml/parse.ts';
-import { typePlainScalar } from '../../yaml/scalars.ts';
-import { formatPath, isMap, type Path, scalars, type Value, valueAt } from '../../yaml/value.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { typePlainScalar } from '../../lib/yaml/scalars.ts';
+import { formatPath, isMap, type Path, scalars, type Value, valueAt } from '../../lib/yaml/value.ts';
+import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
+import { secretContent, secretsOf } from '../../syntax/manifests/secret.ts';
 import type { Datum } from '../exposure.ts';
 import { QUOTE_ADVICE } from './complaint.ts';
 import type { RenderTwin } from './provenance.ts';

@@ -1,18 +1,14 @@
-import { Failures, failuresOf, PurserError } from '../../errors/error.ts';
-import { Scratch } from '../../files/scratch.ts';
-import { checkCiphertext, holdsCiphertext } from '../../manifests/ciphertext.ts';
-import { isIgnored } from '../../manifests/exempt.ts';
-import { describeObject, type Manifest } from '../../manifests/manifest.ts';
-import { readHelmOutput } from '../../manifests/read.ts';
-import { normalizeSecret, secretsOf } from '../../manifests/secret.ts';
-import { Chart } from '../../sources/helm/chart.ts';
-import { withDependencies } from '../../sources/helm/dependencies.ts';
-import { checkSchemas } from '../../sources/helm/schemas.ts';
-import { HelmTemplate } from '../../sources/helm/template.ts';
-import type { HelmSource } from '../../sources/source.ts';
+import { Failures, failuresOf, PurserError } from '../../lib/errors/error.ts';
+import { Scratch } from '../../lib/files/scratch.ts';
+import { checkCiphertext, holdsCiphertext } from '../../syntax/manifests/ciphertext.ts';
+import { isIgnored } from '../../syntax/manifests/exempt.ts';
+import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
+import { readHelmOutput } from '../../syntax/manifests/read.ts';
+import { normalizeSecret, secretsOf } from '../../syntax/manifests/secret.ts';
 import { collectFields } from '../collect.ts';
 import { checkExposure, conceal } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
+import type { HelmSource } from '../source.ts';
 import { substitute } from '../substitute.ts';
 import { checkCharacters, checkEmptyLines } from './characters.ts';
 import { ChartValues } from './chart-values.ts';
@@ -22,6 +18,10 @@ import { type Engine, openEngine } from './engine.ts';
 import { checkSyntax } from './layers.ts';
 import { authoredFields, type RenderTwin } from './provenance.ts';
 import { checkNumbers, checkQuoting } from './quoting.ts';
+import { Chart } from './run/chart.ts';
+import { withDependencies } from './run/dependencies.ts';
+import { checkSchemas } from './run/schemas.ts';
+import { HelmTemplate } from './run/template.ts';
 import { buildValues, type Inspector, type ValueDatum } from './values.ts';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
@@ -57,7 +57,7 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
 
   const isExternal = tenant.options.secretsAs === 'external-secret';
   if (isExternal && !tenant.options.allowUnused) {
-    (await import('../external/unused.ts')).refuseUnusedReferences(outcome.manifests, sources);
+    (await import('../external-secrets/unused.ts')).refuseUnusedReferences(outcome.manifests, sources);
   }
   if (chartValues.discoversChildren(outcome.manifests)) return await renderWith(chartValues, helm, pass);
   try {
@@ -68,7 +68,7 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
       return 'output' in twin ? new Failures().attempt(() => readHelmOutput(twin.output)) : undefined;
     });
     if (engine.isRewritten && isExternal) {
-      await (await import('../external/chart-secrets.ts')).refuseChartSecrets(outcome.manifests, data, pass);
+      await (await import('../external-secrets/chart-secrets.ts')).refuseChartSecrets(outcome.manifests, data, pass);
     }
     return outcome.manifests;
   } catch (error) {

@@ -1,8 +1,8 @@
 // The places in a chart's values that hold references.
-import type { Failures } from '../../errors/error.ts';
-import { type Found, foundIn, keepOnly } from '../../references/reference.ts';
-import { scan } from '../../references/scan.ts';
-import { formatPath } from '../../yaml/value.ts';
+import type { Failures } from '../../lib/errors/error.ts';
+import { formatPath } from '../../lib/yaml/value.ts';
+import { type Found, foundIn, keepOnly } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
 import { type Readings, readFields, type Wanted } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
 import { fieldsOf } from './layers.ts';

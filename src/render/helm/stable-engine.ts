@@ -1,21 +1,21 @@
-import { once } from '../../async/memo.ts';
-import { Failures } from '../../errors/error.ts';
-import type { Manifest } from '../../manifests/manifest.ts';
-import { isSecret, secretContent } from '../../manifests/secret.ts';
-import { holdsMarker } from '../../references/markers.ts';
-import { capabilitiesOf } from '../../sources/helm/capabilities.ts';
-import type { HelmOutcome, HelmTemplate, HelmValues } from '../../sources/helm/template.ts';
-import type { ChartFile } from '../../stable/chart.ts';
-import { nameOf, objectId } from '../../stable/fields.ts';
-import type { SuppliedValue } from '../../stable/guards/supplied.ts';
-import type { Lookups } from '../../stable/lookups.ts';
-import { StableRender } from '../../stable/render.ts';
-import { Complaint } from '../../stable/runner.ts';
-import { parseYaml } from '../../yaml/parse.ts';
-import { encodeBase64 } from '../../yaml/text.ts';
-import { formatPath, mapStrings, mapValues, scalars, type ValueMap } from '../../yaml/value.ts';
+import { Failures } from '../../lib/errors/error.ts';
+import { once } from '../../lib/memo.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { encodeBase64 } from '../../lib/yaml/text.ts';
+import { formatPath, mapStrings, mapValues, scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { isSecret, secretContent } from '../../syntax/manifests/secret.ts';
+import { holdsMarker } from '../../syntax/references/markers.ts';
 import type { Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
+import type { ChartFile } from '../stable/chart.ts';
+import { nameOf, objectId } from '../stable/fields.ts';
+import type { SuppliedValue } from '../stable/guards/supplied.ts';
+import type { Lookups } from '../stable/lookups.ts';
+import { StableRender } from '../stable/render.ts';
+import { Complaint } from '../stable/runner.ts';
+import { capabilitiesOf } from './run/capabilities.ts';
+import type { HelmOutcome, HelmTemplate, HelmValues } from './run/template.ts';
 import type { Inspector } from './values.ts';
 
 /** Runs a chart stably, and tells the pipeline which data has gone into it on the way. */

@@ -1,20 +1,20 @@
 // Turns values whose references have been read into what Helm is given.
-import { Failures } from '../../errors/error.ts';
-import { asBytes, asValue } from '../../references/content.ts';
-import { setField } from '../../references/fields.ts';
-import { fill } from '../../references/fill.ts';
-import type { Content } from '../../references/reference.ts';
-import type { HelmValues } from '../../sources/helm/template.ts';
-import type { HelmSource } from '../../sources/source.ts';
-import { formatJson } from '../../yaml/json.ts';
-import { parseYaml } from '../../yaml/parse.ts';
-import { isMap, mergeMaps, type Path, type Value, valueAt } from '../../yaml/value.ts';
+import { Failures } from '../../lib/errors/error.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { isMap, mergeMaps, type Path, type Value, valueAt } from '../../lib/yaml/value.ts';
+import { asBytes, asValue } from '../../syntax/references/content.ts';
+import { setField } from '../../syntax/references/fields.ts';
+import { fill } from '../../syntax/references/fill.ts';
+import type { Content } from '../../syntax/references/reference.ts';
 import type { Datum } from '../exposure.ts';
 import { locate, showReference } from '../read-fields.ts';
+import type { HelmSource } from '../source.ts';
 import { type Layer, rootOf } from './layers.ts';
 import type { ValueSources } from './overrides.ts';
 import { withValueAt } from './parameters.ts';
 import { mayPassForReference } from './provenance.ts';
+import type { HelmValues } from './run/template.ts';
 import type { ReadSlot } from './slots.ts';
 
 export interface ValueDatum extends Datum {

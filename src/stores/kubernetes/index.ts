@@ -1,12 +1,12 @@
-import { memo } from '../../async/memo.ts';
-import { PurserError } from '../../errors/error.ts';
-import type { KubernetesClient } from '../../kubernetes/client.ts';
-import { CONFIG_MAPS, pathOf, SECRETS } from '../../kubernetes/resources.ts';
-import { configMapContent, secretContent } from '../../manifests/secret.ts';
-import type { Address } from '../../references/reference.ts';
-import { mayHaveSecrets } from '../../tenancy/application.ts';
-import { isProtectedSecret, noSecretsFor, protectedSecret } from '../../tenancy/policy.ts';
-import type { ValueMap } from '../../yaml/value.ts';
+import type { KubernetesClient } from '../../access/kubernetes/client.ts';
+import { CONFIG_MAPS, pathOf, SECRETS } from '../../access/kubernetes/resources.ts';
+import { mayHaveSecrets } from '../../access/projects/application.ts';
+import { isProtectedSecret, noSecretsFor, protectedSecret } from '../../access/projects/policy.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { memo } from '../../lib/memo.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
+import { configMapContent, secretContent } from '../../syntax/manifests/secret.ts';
+import type { Address } from '../../syntax/references/reference.ts';
 import type { Absent, Found, Store, StoreContext } from '../store.ts';
 import { parseObjectPath } from './path.ts';
 

@@ -1,4 +1,4 @@
-import { type Address, invalidReference } from '../../references/reference.ts';
+import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 
 const VALS_PATH = /^v1\/(Secret|ConfigMap)\/([^/]+)\/([^/]+)(?:\/([^/]*))?$/;
 const AVP_PATH = /^(?:([^:]+):)?([^:]+)$/;

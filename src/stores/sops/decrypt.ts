@@ -1,9 +1,9 @@
 import { createDecipheriv, createHash } from 'node:crypto';
 import { armor, Decrypter } from 'age-encryption';
-import { PurserError } from '../../errors/error.ts';
-import type { Content } from '../../references/reference.ts';
-import { utf8Text } from '../../yaml/text.ts';
-import { listAt, textAt, type Value, valueAt } from '../../yaml/value.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { utf8Text } from '../../lib/yaml/text.ts';
+import { listAt, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
+import type { Content } from '../../syntax/references/reference.ts';
 import { parseSopsFile, type Tree } from './file.ts';
 
 const ENCRYPTED = /^ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w+)\]$/;

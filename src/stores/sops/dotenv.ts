@@ -1,4 +1,4 @@
-import type { ValueMap } from '../../yaml/value.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
 
 const METADATA_PREFIX = 'sops_';
 

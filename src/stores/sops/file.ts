@@ -1,9 +1,9 @@
 // The MAC covers values in the order of the file, and a JavaScript object moves keys such as "443" to the front.
 // So this reads with `yaml`, which can keep the order, and by YAML 1.2, as SOPS does.
 import { parseAllDocuments } from 'yaml';
-import { PurserError } from '../../errors/error.ts';
-import { parseYaml } from '../../yaml/parse.ts';
-import { textAt, type Value, valueAt } from '../../yaml/value.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
 import { isSopsDotenv, parseDotenv } from './dotenv.ts';
 
 export type Tree = null | boolean | number | bigint | string | Buffer | Tree[] | Map<string, Tree>;

@@ -1,10 +1,10 @@
-import { memo } from '../../async/memo.ts';
-import { ageIdentities } from '../../config/age.ts';
-import type { SopsSettings } from '../../config/schema.ts';
-import { PurserError } from '../../errors/error.ts';
-import { readInput } from '../../files/read.ts';
-import type { Address } from '../../references/reference.ts';
-import { decodeFile } from '../../yaml/text.ts';
+import { ageIdentities } from '../../access/settings/age.ts';
+import type { SopsSettings } from '../../access/settings/schema.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { readInput } from '../../lib/files/read.ts';
+import { memo } from '../../lib/memo.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import type { Address } from '../../syntax/references/reference.ts';
 import type { Absent, Found, Store, StoreContext } from '../store.ts';
 import { decryptSops } from './decrypt.ts';
 

@@ -1,13 +1,13 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { VaultSettings } from '../../config/schema.ts';
-import { PurserError, systemCode } from '../../errors/error.ts';
-import { readSettingFile } from '../../files/read.ts';
-import { HttpClient, type HttpResponse } from '../../http/client.ts';
-import type { TlsOptions } from '../../http/transport.ts';
-import { isHttpUrl } from '../../http/transport.ts';
-import { invalidReference } from '../../references/reference.ts';
-import { listAt, type Value } from '../../yaml/value.ts';
+import type { VaultSettings } from '../../access/settings/schema.ts';
+import { PurserError, systemCode } from '../../lib/errors/error.ts';
+import { readSettingFile } from '../../lib/files/read.ts';
+import { HttpClient, type HttpResponse } from '../../lib/http/client.ts';
+import type { TlsOptions } from '../../lib/http/transport.ts';
+import { isHttpUrl } from '../../lib/http/transport.ts';
+import { listAt, type Value } from '../../lib/yaml/value.ts';
+import { invalidReference } from '../../syntax/references/reference.ts';
 
 const MAX_CONNECTIONS = 10;
 const MAX_REDIRECTS = 2;

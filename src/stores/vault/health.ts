@@ -1,6 +1,6 @@
-import type { VaultSettings } from '../../config/schema.ts';
-import { PurserError } from '../../errors/error.ts';
-import { valueAt } from '../../yaml/value.ts';
+import type { VaultSettings } from '../../access/settings/schema.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { valueAt } from '../../lib/yaml/value.ts';
 import { VaultApi } from './api.ts';
 
 /** Throws unless an unsealed Vault answers at the address. */

@@ -1,9 +1,9 @@
-import { memo } from '../../async/memo.ts';
-import type { VaultSettings } from '../../config/schema.ts';
-import { PurserError } from '../../errors/error.ts';
-import type { HttpResponse } from '../../http/client.ts';
-import { type Address, invalidReference } from '../../references/reference.ts';
-import { isMap, listAt, mapAt, textAt, type Value, valueAt } from '../../yaml/value.ts';
+import type { VaultSettings } from '../../access/settings/schema.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import type { HttpResponse } from '../../lib/http/client.ts';
+import { memo } from '../../lib/memo.ts';
+import { isMap, listAt, mapAt, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
+import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 import type { Absent, Found, Store, StoreContext } from '../store.ts';
 import { normalizePath, VaultApi } from './api.ts';
 import { Mounts } from './mounts.ts';

@@ -1,12 +1,12 @@
-import { once } from '../../async/memo.ts';
-import type { VaultAuth } from '../../config/schema.ts';
-import { PurserError } from '../../errors/error.ts';
-import { readSettingFile } from '../../files/read.ts';
-import { SERVICE_ACCOUNT_FOLDER } from '../../kubernetes/connection.ts';
-import type { Tenant } from '../../tenancy/tenant.ts';
-import { parseJson } from '../../yaml/json.ts';
-import { decodeFile } from '../../yaml/text.ts';
-import { textAt, valueAt } from '../../yaml/value.ts';
+import { SERVICE_ACCOUNT_FOLDER } from '../../access/kubernetes/connection.ts';
+import type { Tenant } from '../../access/projects/tenant.ts';
+import type { VaultAuth } from '../../access/settings/schema.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { readSettingFile } from '../../lib/files/read.ts';
+import { once } from '../../lib/memo.ts';
+import { parseJson } from '../../lib/yaml/json.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import { textAt, valueAt } from '../../lib/yaml/value.ts';
 import { normalizePath, reasonOf, type VaultApi } from './api.ts';
 import type { IssuedToken } from './token-cache.ts';
 

@@ -1,6 +1,6 @@
-import { PurserError } from '../../errors/error.ts';
-import { invalidReference } from '../../references/reference.ts';
-import { textAt } from '../../yaml/value.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { textAt } from '../../lib/yaml/value.ts';
+import { invalidReference } from '../../syntax/references/reference.ts';
 import type { VaultSession } from './session.ts';
 
 interface Mount {

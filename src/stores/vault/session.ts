@@ -1,7 +1,7 @@
-import { memo } from '../../async/memo.ts';
-import { PurserError } from '../../errors/error.ts';
-import type { HttpResponse } from '../../http/client.ts';
-import type { Tenant } from '../../tenancy/tenant.ts';
+import type { Tenant } from '../../access/projects/tenant.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import type { HttpResponse } from '../../lib/http/client.ts';
+import { memo } from '../../lib/memo.ts';
 import { reasonOf, type VaultApi } from './api.ts';
 import { tokenSource } from './login.ts';
 

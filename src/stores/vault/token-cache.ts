@@ -2,13 +2,13 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pause } from '../../async/time.ts';
-import { systemCode } from '../../errors/error.ts';
-import { privateFolder } from '../../files/private.ts';
-import { replaceFile } from '../../files/replace.ts';
-import { isRunning, quietly } from '../../files/sweep.ts';
-import { parseJson } from '../../yaml/json.ts';
-import { textAt, valueAt } from '../../yaml/value.ts';
+import { systemCode } from '../../lib/errors/error.ts';
+import { privateFolder } from '../../lib/files/private.ts';
+import { replaceFile } from '../../lib/files/replace.ts';
+import { isRunning, quietly } from '../../lib/files/sweep.ts';
+import { pause } from '../../lib/time.ts';
+import { parseJson } from '../../lib/yaml/json.ts';
+import { textAt, valueAt } from '../../lib/yaml/value.ts';
 
 export interface IssuedToken {
   token: string;

@@ -1,0 +1,135 @@
+// Keeps up with a collection: list it, watch from there, and list again when the server has forgotten that place.
+
+import { PurserError } from '../../lib/errors/error.ts';
+import { pause } from '../../lib/time.ts';
+import { parseJson } from '../../lib/yaml/json.ts';
+import { isMap, listAt, mapAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { KubernetesClient } from './client.ts';
+
+const PAGE_SIZE = 100;
+const WATCH_SECONDS = 240;
+/** A connection can die without a word. One that outlasts what the server was asked for has. */
+const GRACE_SECONDS = 20;
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 5000;
+
+export interface Collection {
+  /** Lends a client for each request, since tokens expire. */
+  withClient: <Result>(action: (client: KubernetesClient) => Promise<Result>) => Promise<Result>;
+  path: string;
+  query?: Record<string, string>;
+  isMetadataOnly?: boolean;
+  pageSize?: number;
+}
+
+/** Objects are known by `NAMESPACE/NAME`. */
+export interface Follower {
+  /** An object that is new or changed, or undefined for one that is gone. */
+  onChange: (id: string, object: ValueMap | undefined) => void | Promise<void>;
+  /** Every object that exists has been reported. Called again after a gap. */
+  onListed?: () => void;
+  /** The server has accepted a watch. */
+  onWatching?: () => void;
+  /** Unless this throws, following is tried again. */
+  onError: (error: PurserError) => void;
+}
+
+/** Runs until `signal` fires. */
+export async function follow(collection: Collection, follower: Follower, signal: AbortSignal): Promise<void> {
+  const cursor = new Cursor(collection, follower, signal);
+  for (let failures = 0; !signal.aborted; ) {
+    try {
+      await cursor.advance();
+      failures = 0;
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof PurserError)) throw error;
+      follower.onError(error);
+      failures++;
+    }
+    await pause(Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2), signal);
+  }
+}
+
+class Cursor {
+  #place: string | undefined;
+  readonly #versions = new Map<string, string | undefined>();
+
+  constructor(
+    private readonly collection: Collection,
+    private readonly follower: Follower,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Follows for the length of one connection. */
+  async advance(): Promise<void> {
+    this.#place ??= await this.#list();
+    const seconds = Math.ceil(WATCH_SECONDS * (0.75 + Math.random() / 4));
+    const path = this.#path({
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      resourceVersion: this.#place,
+      timeoutSeconds: String(seconds),
+    });
+    const options = { signal: this.signal, seconds: seconds + GRACE_SECONDS, onOpen: this.follower.onWatching };
+    const accept = this.#accept('PartialObjectMetadata');
+    for await (const line of await this.collection.withClient((client) => client.stream(path, accept, options))) {
+      const event = parseJson(line);
+      const [type, object] = [textAt(event, 'type'), mapAt(event, 'object')];
+      if (type === 'ERROR' || type === undefined) {
+        this.#place = undefined;
+        if (valueAt(object, 'code') === 410) return;
+        throw new PurserError('unavailable', 'Kubernetes ended a watch with an error', 'Check the API server.');
+      }
+      if (type === 'DELETED') await this.#remove(idOf(object));
+      else if (type !== 'BOOKMARK') await this.#put(object);
+      this.#place = textAt(object, 'metadata', 'resourceVersion');
+    }
+  }
+
+  async #list(): Promise<string> {
+    const gone = new Set(this.#versions.keys());
+    const limit = String(this.collection.pageSize ?? PAGE_SIZE);
+    for (let next = ''; ; ) {
+      const [path, accept] = [this.#path({ limit, continue: next }), this.#accept('PartialObjectMetadataList')];
+      const { json } = await this.collection.withClient((client) => client.send('GET', path, undefined, [], accept));
+      const place = textAt(json, 'metadata', 'resourceVersion');
+      // An answer that is no list must not pass for an empty one.
+      if (!place) throw new PurserError('unavailable', 'Kubernetes did not answer with a list', 'Check its address.');
+      for (const object of listAt(json, 'items').filter(isMap)) {
+        gone.delete(idOf(object));
+        await this.#put(object);
+      }
+      next = textAt(json, 'metadata', 'continue') ?? '';
+      if (next !== '') continue;
+      for (const id of gone) await this.#remove(id);
+      this.follower.onListed?.();
+      return place;
+    }
+  }
+
+  async #put(object: ValueMap): Promise<void> {
+    const [id, version] = [idOf(object), textAt(object, 'metadata', 'resourceVersion')];
+    if (this.#versions.get(id) === version) return;
+    this.#versions.set(id, version);
+    await this.follower.onChange(id, object);
+  }
+
+  async #remove(id: string): Promise<void> {
+    this.#versions.delete(id);
+    await this.follower.onChange(id, undefined);
+  }
+
+  #path(query: Record<string, string>): string {
+    return `${this.collection.path}?${new URLSearchParams({ ...this.collection.query, ...query })}`;
+  }
+
+  #accept(kind: string): Record<string, string> {
+    const metadata = `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+    return { Accept: this.collection.isMetadataOnly ? metadata : 'application/json' };
+  }
+}
+
+function idOf(object: ValueMap): string {
+  return `${textAt(object, 'metadata', 'namespace') ?? ''}/${textAt(object, 'metadata', 'name')}`;
+}

@@ -1,0 +1,65 @@
+import { PurserError } from '../../lib/errors/error.ts';
+import { listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { KubernetesClient } from '../kubernetes/client.ts';
+import { APP_PROJECTS, APPLICATIONS, pathOf } from '../kubernetes/resources.ts';
+import type { Settings } from '../settings/schema.ts';
+import { type Application, splitName } from './application.ts';
+import type { Cluster, Clusters } from './clusters.ts';
+import { argoCdNamespace } from './project.ts';
+
+/**
+ * Argo CD does not tell a renderer where the application goes. The Application says so if it exists in this project;
+ * else the option `cluster`; else the AppProject, if it allows one cluster. A person's destination is the current cluster.
+ */
+export async function findDestination(
+  clusters: Clusters,
+  application: Application,
+  option: string | undefined,
+  settings: Settings,
+): Promise<Cluster> {
+  const project = application.project ?? 'default';
+  if (application.caller === 'person') return option ? clusters.find(option, project) : clusters.management();
+
+  const { client } = clusters.management();
+  const stored = await readApplication(client, application, settings);
+  const named = clusterOf(valueAt(stored, 'spec', 'destination')) || option;
+  if (named) return clusters.find(named, project);
+
+  // Argo CD allows a cluster if either its server or its name matches, so both must lead to the same one.
+  const destinations = listAt(
+    await client.get(pathOf(APP_PROJECTS, argoCdNamespace(settings), project)),
+    'spec',
+    'destinations',
+  );
+  const patterns = [
+    ...new Set(destinations.flatMap((each) => ['server', 'name'].flatMap((key) => textAt(each, key) || []))),
+  ];
+  const isPlain = patterns.every((pattern) => !/[*?[{!]/.test(pattern));
+  const found = await Promise.allSettled(isPlain ? patterns.map((pattern) => clusters.find(pattern, project)) : []);
+  const [first] = found;
+  if (first?.status === 'rejected' && found.length === 1) throw first.reason;
+  if (first?.status === 'fulfilled' && found.every((each) => each.status === 'fulfilled' && each.value === first.value))
+    return first.value;
+  throw new PurserError(
+    'destination',
+    `the destination cluster is not known: the project ${project} has no such Application yet, and does not name exactly one cluster`,
+    'Set the option `cluster` to its name or URL, or create the Application with kubectl, which does not render it first.',
+  );
+}
+
+/** The Application of this name, if there is one in this project. */
+export async function readApplication(
+  client: KubernetesClient,
+  application: Application,
+  settings: Settings,
+): Promise<ValueMap | undefined> {
+  const { namespace = argoCdNamespace(settings), name } = splitName(application.name ?? '');
+  if (!/^[a-z0-9][a-z0-9.-]*$/.test(name) || !/^[a-z0-9-]+$/.test(namespace)) return undefined;
+  const stored = await client.get(pathOf(APPLICATIONS, namespace, name));
+  const project = textAt(stored, 'spec', 'project') || 'default';
+  return project === (application.project ?? project) ? stored : undefined;
+}
+
+function clusterOf(destination: Value | undefined): string | undefined {
+  return textAt(destination, 'server') || textAt(destination, 'name');
+}

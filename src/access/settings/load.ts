@@ -1,0 +1,72 @@
+import { dirname, resolve } from 'node:path';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { readSettingFile } from '../../lib/files/read.ts';
+import { lineOfDuplicateKey } from '../../lib/yaml/duplicate-keys.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import { isMap, mapValues, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { contradictions } from './contradictions.ts';
+import { SHARED_SETTINGS, withOverrides } from './overrides.ts';
+import { type Settings, settingsSchema } from './schema.ts';
+import { validate } from './validate.ts';
+
+const PATH_SETTING = /(File|Directory)$|^(directory|kubeconfig)$/;
+
+/** Reads and checks a settings file, with every project's overrides. Relative paths start at the file's folder. */
+export function loadSettings(path: string): Settings {
+  return parseSettings(readSettingFile(path, '--config or PURSER_CONFIG'), path);
+}
+
+/** The same, for the content of a file that may be elsewhere, such as in a pod. */
+export function parseSettings(bytes: Buffer, path: string): Settings {
+  const failures = new Failures();
+  const text = failures.attempt(() => decodeFile(bytes), path) ?? '';
+  const documents = failures.attempt(() => parseYaml(text), path);
+  // A file that failed to be written must not pass for one that sets no limits.
+  if (documents?.length === 0) failures.add(invalid('the file is empty', 'See docs/settings.md.'), path);
+  // A second `tenancy:` would silently drop the first, and the mode with it.
+  const line = lineOfDuplicateKey(text);
+  if (line) failures.add(invalid(`the key at line ${line} is given twice`, 'Join the two.'), path);
+  if (documents && documents.length > 1)
+    failures.add(invalid('the file holds more than one document', 'Join them.'), path);
+  failures.throwIfAny();
+
+  const input = anchorPaths(documents?.[0] ?? {}, dirname(resolve(path)));
+  const settings = validate(settingsSchema, input, { code: 'settings', where: path, manual: 'docs/settings.md' });
+  for (const [problem, next] of contradictions(settings)) failures.add(invalid(problem, next), path);
+  for (const project of Object.keys(settings.projects ?? {})) {
+    const { clusters } = failures.attempt(() => checkOverrides(settings, project), path) ?? {};
+    if (valueAt(input, 'projects', project, 'clusters') === undefined) continue;
+    for (const [problem, next] of contradictions({ clusters }))
+      failures.add(invalid(problem, next), path, `projects.${project}`);
+  }
+  failures.throwIfAny();
+  return settings;
+}
+
+function checkOverrides(settings: Settings, project: string): Settings {
+  const where = `projects.${project}`;
+  const shared = SHARED_SETTINGS.find(
+    (path) => valueAt(settings as ValueMap, 'projects', project, ...path) !== undefined,
+  );
+  if (shared) throw invalid(`${shared.join('.')} cannot differ by project`, 'Set it at the top level.').at(where);
+  return validate(settingsSchema, withOverrides(settings, project), {
+    code: 'settings',
+    where,
+    manual: 'docs/settings.md',
+  });
+}
+
+function anchorPaths(node: Value, folder: string): Value {
+  if (Array.isArray(node)) return node.map((item) => anchorPaths(item, folder));
+  if (!isMap(node)) return node;
+  const given = Object.fromEntries(Object.entries(node).filter(([, value]) => value !== null));
+  return mapValues(given, (value, key) => {
+    const isPath = typeof value === 'string' && (PATH_SETTING.test(key) || (key === 'program' && value.includes('/')));
+    return isPath && value !== '' ? resolve(folder, value) : anchorPaths(value, folder);
+  });
+}
+
+function invalid(message: string, next: string): PurserError {
+  return new PurserError('settings', message, next);
+}

@@ -1,0 +1,128 @@
+// The plugin's parameters. Those for Helm carry the names of Argo CD's `helm:` block.
+import { Failures, PurserError } from '../lib/errors/error.ts';
+import { suggestNearest } from '../lib/errors/nearest.ts';
+import { parseJson } from '../lib/yaml/json.ts';
+import { isMap, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
+import { HANDOVER_PARAMETER } from './handover-variables.ts';
+
+const PARAMETERS = {
+  valueFiles: ['helm', 'array', 'Value files, weakest first: paths, globs or references'],
+  values: ['helm', 'string', 'Inline values, as YAML'],
+  valuesObject: ['helm', 'string', 'Inline values, as JSON or YAML; replaces `values`'],
+  parameters: ['helm', 'map', 'Values to set, as with --set'],
+  stringParameters: ['helm', 'map', 'Values to set, as with --set-string'],
+  fileParameters: ['helm', 'map', 'Values to set from files, as with --set-file'],
+  releaseName: ['helm', 'string', "The Helm release; the application's name by default"],
+  namespace: ['helm', 'string', 'The namespace for Helm; the destination namespace by default'],
+  kubeVersion: ['helm', 'string', "The Kubernetes version for Helm; the destination's by default"],
+  apiVersions: ['helm', 'array', "The API versions for Helm; the destination's by default"],
+  ignoreMissingValueFiles: ['helm', 'boolean', 'Pass over value files that do not exist'],
+  skipCrds: ['helm', 'boolean', "Leave out the chart's crds folder"],
+  skipTests: ['helm', 'boolean', 'Leave out test hooks'],
+  skipSchemaValidation: ['helm', 'boolean', 'Do not check the values against values.schema.json'],
+  recurse: ['files', 'boolean', 'Read nested folders; true by default'],
+  include: ['files', 'string', 'Read only the files that match this glob'],
+  exclude: ['files', 'string', 'Leave out the files that match this glob'],
+  resolve: ['any', 'string', 'Resolve references in values `before` or `after` Helm'],
+  stable: ['any', 'boolean', 'Stable rendering and a working lookup; true by default'],
+  onChange: ['any', 'string', '`restart` pods when their Secrets or ConfigMaps change; `none` by default'],
+  fresh: ['any', 'array', 'Templates whose random values follow the revision'],
+  cluster: ['any', 'string', 'The destination cluster, where it cannot be worked out'],
+  newInstall: ['any', 'boolean', 'Generate values although the destination cannot be checked for live ones'],
+  refsPath: ['any', 'string', "The folder of Kapitan's ref files; /refs by default"],
+  secretsAs: ['any', 'string', '`plain`, or `external-secret` for ExternalSecrets in place of Secrets'],
+  secretStore: ['any', 'string', 'Their SecretStore: NAME or ClusterSecretStore/NAME'],
+  allowUnused: ['any', 'boolean', 'With ExternalSecrets, a reference in the values may stay out of the output'],
+} as const;
+
+type Name = keyof typeof PARAMETERS;
+interface Types {
+  string: string;
+  boolean: boolean;
+  array: string[];
+  map: Record<string, string>;
+}
+export type Parameters = { [Key in Name]?: Types[(typeof PARAMETERS)[Key][1]] };
+
+/** Reads ARGOCD_APP_PARAMETERS. A parameter that would have no effect on this kind of source is an error. */
+export function parseParameters(json: string | undefined, sourceType: string): Parameters {
+  const entries = parseJson(json || 'null');
+  if (entries !== null && !Array.isArray(entries))
+    throw invalid('ARGOCD_APP_PARAMETERS is not a JSON list', 'Run this command from Argo CD.');
+  const failures = new Failures();
+  const parameters: Record<string, unknown> = {};
+
+  for (const entry of entries ?? []) {
+    const name = textAt(entry, 'name') ?? '';
+    failures.attempt(() => {
+      if (!Object.hasOwn(PARAMETERS, name))
+        throw invalid(
+          'there is no such parameter',
+          `${suggestNearest(name, Object.keys(PARAMETERS))}See docs/plugin.md.`,
+        );
+      if (name in parameters) throw invalid('the parameter is given twice', 'Join the two entries.');
+      const [appliesTo, type] = PARAMETERS[name as Name];
+      if (!fits(appliesTo, sourceType))
+        throw invalid(
+          `the source is not ${appliesTo === 'helm' ? 'a Helm chart' : 'a folder of plain files'}`,
+          'Correct spec.source.path, or remove the parameter.',
+        );
+      parameters[name] = readValue(entry, type);
+    }, `the plugin parameter ${name}`);
+  }
+  failures.throwIfAny();
+  return parameters;
+}
+
+/** `parameters` as an Application writes them under `plugin.parameters`. Empty ones are left out. */
+export function writeParameters(parameters: Parameters): ValueMap[] {
+  return Object.entries(parameters).flatMap(([name, value]): ValueMap[] => {
+    if (value === undefined || (typeof value === 'object' && Object.keys(value).length === 0)) return [];
+    return [typeof value === 'object' ? { name, [PARAMETERS[name as Name][1]]: value } : { name, string: `${value}` }];
+  });
+}
+
+/** The format of the parcel, if the gateway has handed this source over. It then sends no other parameter. */
+export function handoverFormat(json: string | undefined): string | undefined {
+  const entries = parseJson(json || 'null');
+  const [entry, ...others] = Array.isArray(entries) ? entries : [];
+  return others.length === 0 && textAt(entry, 'name') === HANDOVER_PARAMETER ? textAt(entry, 'string') : undefined;
+}
+
+/** What Argo CD's user interface offers for this kind of source. */
+export function announceParameters(sourceType: string): Value {
+  const offered = Object.entries(PARAMETERS).filter(([, [appliesTo]]) => fits(appliesTo, sourceType));
+  return offered.map(([name, [, type, tooltip]]) => ({
+    name,
+    title: name,
+    tooltip,
+    itemType: type === 'boolean' ? 'boolean' : 'string',
+    collectionType: type === 'boolean' ? 'string' : type,
+  }));
+}
+
+function fits(appliesTo: string, sourceType: string): boolean {
+  return appliesTo === 'any' || appliesTo === sourceType;
+}
+
+function readValue(entry: Value, type: keyof Types): unknown {
+  const field = type === 'boolean' ? 'string' : type;
+  const value = valueAt(entry, field) ?? undefined;
+  const isText = (item: unknown): boolean => typeof item === 'string';
+  const isElsewhere = ['string', 'array', 'map'].some((other) => other !== field && valueAt(entry, other));
+
+  if (value === undefined && !isElsewhere) return undefined;
+  if (type === 'string' && isText(value)) return value || undefined;
+  if (type === 'boolean' && (value === 'true' || value === 'false' || value === ''))
+    return value === '' ? undefined : value === 'true';
+  if (type === 'array' && Array.isArray(value) && value.every(isText)) return value;
+  if (type === 'map' && isMap(value) && Object.values(value).every(isText)) return value;
+  throw invalid(
+    'the value has the wrong form',
+    `Give it as ${type === 'boolean' ? '`string: "true"` or `string: "false"`' : `\`${type}:\``}.`,
+  );
+}
+
+function invalid(message: string, next: string): PurserError {
+  return new PurserError('input', message, next);
+}

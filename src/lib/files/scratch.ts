@@ -1,0 +1,62 @@
+import { mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { once } from '../memo.ts';
+import { inTemporaryFolder, privateFolder } from './private.ts';
+import { sweep } from './sweep.ts';
+
+/** A private folder that is removed on disposal. What a killed run left behind is removed by the next one. */
+export class Scratch implements Disposable {
+  readonly path: string;
+  #count = 0;
+
+  constructor() {
+    const parent = privateFolder('scratch');
+    sweep(parent, /^(\d*)/);
+    this.path = inTemporaryFolder(() => mkdtempSync(join(parent, `${process.pid}-`)));
+    openScratches.add(this);
+    removeScratchesOnExit();
+  }
+
+  /** A path inside the folder that nothing else has been given. */
+  newPath(name: string): string {
+    return join(this.path, `${this.#count++}-${name}`);
+  }
+
+  write(name: string, content: string | Buffer): string {
+    const path = this.newPath(name);
+    inTemporaryFolder(() => writeFileSync(path, content, { mode: 0o600 }));
+    return path;
+  }
+
+  [Symbol.dispose](): void {
+    removeFolder(this.path);
+    openScratches.delete(this);
+  }
+}
+
+const openScratches = new Set<Scratch>();
+const removeScratchesOnExit = once(() => {
+  process.on('exit', () => {
+    for (const scratch of openScratches) scratch[Symbol.dispose]();
+  });
+});
+
+/** `rmSync` asks for every file's status first. It is left the cases that need care. */
+export function removeFolder(path: string): void {
+  try {
+    for (const entry of readdirSync(path, { withFileTypes: true })) {
+      (entry.isDirectory() ? removeFolder : unlinkSync)(`${path}/${entry.name}`);
+    }
+    rmdirSync(path);
+  } catch {
+    rmSync(path, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+/** For a path inside a scratch folder. */
+export function writeWithFolders(path: string, content: string | Buffer): void {
+  inTemporaryFolder(() => {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, content);
+  });
+}

@@ -1,0 +1,160 @@
+import { addAbortListener } from 'node:events';
+import type { Agent, ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOptions } from 'node:http';
+import { PurserError, systemCode } from '../errors/error.ts';
+import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
+import { memo } from '../memo.ts';
+import { pause } from '../time.ts';
+import { formatJson, parseJson } from '../yaml/json.ts';
+import { MAX_INPUT_BYTES } from '../yaml/limits.ts';
+import type { Value } from '../yaml/value.ts';
+import { type Transport, type TransportOptions, transportFor } from './transport.ts';
+
+export interface HttpRequest {
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  url: URL;
+  headers?: Readonly<Record<string, string | string[] | undefined>>;
+  json?: Value;
+  signal: AbortSignal;
+}
+
+export interface HttpResponse {
+  status: number;
+  headers: IncomingHttpHeaders;
+  /** Undefined if the body is not JSON. */
+  json: Value | undefined;
+}
+
+export interface WholeResponse extends HttpResponse {
+  text: string;
+}
+
+const ATTEMPTS = 5;
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 10_000;
+const TRANSIENT_FAILURES = /^(ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)$/;
+
+const TLS_FAILURES = /CERT|SSL|TLS|VERIFY|EPROTO/;
+
+/** No usable answer came. `problem` is a system code, or a few words. */
+export class Unreachable extends PurserError {
+  constructor(
+    message: string,
+    next: string,
+    readonly problem: string,
+  ) {
+    super('unavailable', message, next);
+  }
+
+  /** Waiting does not mend it. */
+  get isTlsFailure(): boolean {
+    return TLS_FAILURES.test(this.problem);
+  }
+}
+
+/** JSON over HTTP, with a bounded number of connections and back-off on throttling and outages. */
+export class HttpClient {
+  readonly #transports = new Map<string, Promise<Transport>>();
+
+  /** `peer` names the server in messages. */
+  constructor(
+    private readonly peer: string,
+    private readonly options: TransportOptions,
+  ) {}
+
+  /** Returns any answer but 429 and 5xx. Those, and a server that cannot be reached, end as `unavailable`. */
+  async send(request: HttpRequest): Promise<HttpResponse> {
+    for (let attempt = 1; ; attempt++) {
+      let problem: string;
+      let pauseMs = FIRST_PAUSE_MS * 2 ** (attempt - 1) * (1 + Math.random() / 2);
+      try {
+        const response = await this.#sendOnce(request);
+        if (response.status !== 429 && response.status < 500) return response;
+        problem = `HTTP ${response.status}`;
+        pauseMs = Math.max(pauseMs, 1000 * (Number(response.headers['retry-after']) || 0));
+      } catch (error) {
+        if (error instanceof PurserError) throw error;
+        problem = problemOf(error, request.signal);
+        if (!TRANSIENT_FAILURES.test(problem)) throw this.#unavailable(request, problem);
+      }
+      if (attempt === ATTEMPTS) throw this.#unavailable(request, problem);
+      await pause(Math.min(pauseMs, LONGEST_PAUSE_MS), request.signal);
+      if (request.signal.aborted) throw this.#unavailable(request, problem);
+    }
+  }
+
+  /** One attempt, and any answer: for a server whose 5xx can be final, and for a request that must not be repeated. */
+  async sendOnce(request: HttpRequest): Promise<WholeResponse> {
+    try {
+      return await this.#sendOnce(request);
+    } catch (error) {
+      throw error instanceof PurserError ? error : this.#unavailable(request, problemOf(error, request.signal));
+    }
+  }
+
+  async #sendOnce({ method = 'GET', url, headers, json, signal }: HttpRequest): Promise<WholeResponse> {
+    const transport = memo(this.#transports, url.origin, () => this.#connect(url, signal));
+    const body = json === undefined ? undefined : formatJson(json);
+    // Node frames the body of a DELETE only if it is told the length.
+    const framing =
+      body === undefined
+        ? {}
+        : { 'Content-Type': 'application/json', 'Content-Length': String(Buffer.byteLength(body)) };
+    const all = { Accept: 'application/json', ...framing, ...headers };
+    const present = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+    const { request, agent, tls } = await transport;
+    return exchange(request, url, { ...tls, method, headers: present, agent, signal }, body);
+  }
+
+  /** Idle connections close with the render, since the gateway's process outlives it. */
+  async #connect(url: URL, signal: AbortSignal): Promise<Transport> {
+    const transport = await transportFor(url, this.options);
+    addAbortListener(signal, () => transport.agent.destroy());
+    return transport;
+  }
+
+  #unavailable({ url, signal }: HttpRequest, problem: string): PurserError {
+    const next = TLS_FAILURES.test(problem)
+      ? 'Check the address, the CA and the client certificate in the settings.'
+      : problem === 'ERR_INVALID_CHAR'
+        ? 'A token or a namespace holds a character that cannot go into a header. Remove it.'
+        : problem === 'HTTP 429'
+          ? 'It is limiting requests. Render again later, or raise its quota.'
+          : 'Check that it is up, unsealed and reachable from here, then render again.';
+    const message = `${this.peer} at ${url.origin} is unavailable (${problem})`;
+    return new Unreachable(message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next, problem);
+  }
+}
+
+function problemOf(error: unknown, signal: AbortSignal): string {
+  return signal.aborted ? 'no answer in time' : (systemCode(error) ?? 'connection failed');
+}
+
+function exchange(
+  request: (url: URL, options: RequestOptions) => ClientRequest,
+  url: URL,
+  options: RequestOptions & { agent: Agent; signal: AbortSignal },
+  body: string | undefined,
+): Promise<WholeResponse> {
+  return new Promise((resolve, reject) => {
+    const outgoing = request(url, options);
+    outgoing.on('error', reject);
+    // A request that is still waiting for a proxy's tunnel reports no error when it is aborted.
+    const listener = addAbortListener(options.signal, reject);
+    outgoing.on('close', () => listener[Symbol.dispose]());
+    outgoing.on('response', (incoming: IncomingMessage) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      incoming.on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        size += chunk.length;
+        if (size > MAX_INPUT_BYTES) outgoing.destroy(Object.assign(new Error(), { code: 'answer too large' }));
+      });
+      incoming.on('error', reject);
+      incoming.on('end', () => {
+        const text = Buffer.concat(chunks).toString();
+        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, json: parseJson(text), text });
+      });
+    });
+    outgoing.end(body);
+  });
+}

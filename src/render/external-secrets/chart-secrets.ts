@@ -1,0 +1,42 @@
+import { Failures } from '../../lib/errors/error.ts';
+import { formatPath, scalars, valueAt } from '../../lib/yaml/value.ts';
+import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
+import { conceal, type Datum } from '../exposure.ts';
+import type { Pass } from '../pass.ts';
+import { inexpressible } from './template.ts';
+
+/** A shorter value would be found in ordinary text by chance. */
+const SHORTEST_MATCH = 6;
+
+/** What a chart drew or looked up for a Secret would stand unmasked in the ExternalSecret, as a literal key. */
+export async function refuseChartSecrets(manifests: readonly Manifest[], data: Datum[], pass: Pass): Promise<void> {
+  const externals = manifests
+    .filter((manifest) => manifest.mayHold('ExternalSecret') && manifest.text === undefined)
+    .flatMap((manifest) => manifest.objects.map((object) => ({ manifest, object })));
+  if (externals.length === 0) return;
+
+  const secrets = [...data, ...(await generatedValues(pass))].filter(({ bytes }) => bytes.length >= SHORTEST_MATCH);
+  const failures = new Failures();
+  for (const { manifest, object } of externals) {
+    for (const [path, value] of scalars(valueAt(object, 'spec', 'target', 'template', 'data') ?? {})) {
+      if (conceal(String(value), secrets) === String(value)) continue;
+      const next = 'Argo CD would show it unmasked. Give the chart a reference for this value too.';
+      const error = inexpressible('a value that the chart generated or looked up', next);
+      failures.add(error, manifest.origin, describeObject(object), formatPath(path));
+    }
+  }
+  failures.throwIfAny();
+}
+
+async function generatedValues({ ledger }: Pass): Promise<Datum[]> {
+  // A render that cannot open its ledger has generated nothing, or it would have failed by now.
+  const session = await ledger().catch(() => undefined);
+  const { values = {}, fields = {} } = session?.ledger ?? {};
+  const texts = [
+    ...Object.values(values).flatMap(({ content }) =>
+      typeof content === 'string' || Array.isArray(content) ? content : content.Key,
+    ),
+    ...Object.values(fields).flatMap(({ slots }) => slots.flatMap(({ text }) => text ?? [])),
+  ];
+  return texts.map((text) => ({ bytes: Buffer.from(text), isSecret: true, source: 'a generated value' }));
+}

@@ -1,0 +1,88 @@
+import type { Settings } from '../../access/settings/schema.ts';
+import { memo } from '../../lib/memo.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
+import { invalidReference, type Reference } from '../../syntax/references/reference.ts';
+import { providerOf, type RemoteRef, remoteRefOf } from './remote.ts';
+import type { SecretStoreRef, SecretStores } from './secret-stores.ts';
+import { inexpressible, withModifier } from './template.ts';
+
+interface Fetch {
+  from: SecretStoreRef;
+  remoteRef: RemoteRef & { decodingStrategy?: 'Base64' };
+}
+
+/** What one ExternalSecret fetches. Each value is fetched once, under a name by which the templates know it. */
+export class Fetches {
+  readonly #values = new Map<string, Fetch & { name: string }>();
+  #whole: Fetch | undefined;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly secretStores: SecretStores,
+  ) {}
+
+  get hasWholeSecret(): boolean {
+    return this.#whole !== undefined;
+  }
+
+  get hasValues(): boolean {
+    return this.#values.size > 0;
+  }
+
+  /** The pipeline that gives a reference's value in a template. */
+  value(reference: Reference): string {
+    // Kapitan's demand for text is met anyway: the operator fetches nothing else.
+    const modifiers = reference.modifiers.filter(({ name }) => name !== 'text');
+    const isDecoded = modifiers[0]?.name === 'base64decode';
+    const { from, remoteRef, holdsText } = this.#locate(reference);
+    if (reference.key.length === 0 && !holdsText) {
+      throw invalidReference('the reference names a whole secret, and this field holds text', 'Add #/KEY to it.');
+    }
+    const fetch: Fetch = { from, remoteRef: { ...remoteRef, ...(isDecoded && { decodingStrategy: 'Base64' }) } };
+    const { name } = memo(this.#values, JSON.stringify(fetch), () => ({ ...fetch, name: this.#newName(reference) }));
+    return modifiers.slice(isDecoded ? 1 : 0).reduce(withModifier, `.${name}`);
+  }
+
+  /** Makes every key of a secret a key of the Secret. */
+  wholeSecret(reference: Reference): void {
+    if (this.#whole) throw inexpressible('two whole secrets in one Secret', 'List the keys of one.');
+    if (reference.modifiers.length > 0) throw inexpressible('a modifier on a whole secret', 'List its keys.');
+    this.#whole = this.#locate(reference);
+  }
+
+  /** The first SecretStore is the ExternalSecret's own, and an entry that needs another names it. */
+  toSpec(): ValueMap {
+    const values = [...this.#values.values()];
+    const own = (this.#whole ?? values[0])?.from as SecretStoreRef;
+    const data = values.map(({ name, from, remoteRef }) => ({
+      secretKey: name,
+      remoteRef: defined(remoteRef),
+      ...((from.name !== own.name || from.kind !== own.kind) && { sourceRef: { storeRef: from } }),
+    }));
+    return {
+      secretStoreRef: own,
+      ...(this.#whole ? { dataFrom: [{ extract: defined(this.#whole.remoteRef) }] } : { data }),
+    };
+  }
+
+  #locate(reference: Reference): Fetch & { holdsText: boolean } {
+    const store = reference.store ?? this.settings.avp?.store ?? 'vault';
+    const provider = providerOf(store, this.settings);
+    const remoteRef = remoteRefOf(reference, provider);
+    return { remoteRef, from: this.secretStores.for(store), holdsText: provider.holdsText };
+  }
+
+  /** The key's own name, as far as a template's field can spell it. */
+  #newName({ key, path }: Reference): string {
+    const words = (key.at(-1) ?? path.split('/').at(-1) ?? '').slice(0, 60).replace(/\W/g, '_');
+    const stem = /^[A-Za-z]/.test(words) ? words : `v${words}`;
+    const taken = new Set([...this.#values.values()].map(({ name }) => name));
+    let name = stem;
+    for (let count = 2; taken.has(name); count++) name = `${stem}_${count}`;
+    return name;
+  }
+}
+
+function defined(fields: Record<string, string | undefined>): ValueMap {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as ValueMap;
+}

@@ -1,0 +1,66 @@
+import { createHash } from 'node:crypto';
+import { readFileSync, statSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { PurserError } from '../../../lib/errors/error.ts';
+import { privateFolder } from '../../../lib/files/private.ts';
+import { replaceFile } from '../../../lib/files/replace.ts';
+import { writeWithFolders } from '../../../lib/files/scratch.ts';
+import { quietly } from '../../../lib/files/sweep.ts';
+import { parseJson } from '../../../lib/yaml/json.ts';
+import { listAt, textAt, type Value } from '../../../lib/yaml/value.ts';
+import type { Capabilities } from '../../stable/server/routes.ts';
+import { helmProgram, runHelm } from './program.ts';
+import { capabilityFlags, type HelmTemplate } from './template.ts';
+
+const PROBE = `{{ $version := .Capabilities.KubeVersion }}
+capabilities: {{ dict "gitVersion" $version.Version "major" $version.Major "minor" $version.Minor "apiVersions" .Capabilities.APIVersions | toJson }}`;
+
+/** What plain `helm template` would tell the chart. The built-in part depends on the Helm binary, so it is asked once. */
+export async function capabilitiesOf(helm: HelmTemplate): Promise<Capabilities> {
+  const flags = capabilityFlags({ ...helm.source, apiVersions: [] });
+  const key = createHash('sha256')
+    .update(JSON.stringify([programIdentity(helm), flags]))
+    .digest('hex');
+  const cache = join(privateFolder('capabilities'), key);
+  const builtIn =
+    (statSync(cache, { throwIfNoEntry: false }) && parseJson(readFileSync(cache, 'utf8'))) ??
+    (await probe(helm, flags, cache));
+  const [gitVersion = '', major = '', minor = ''] = ['gitVersion', 'major', 'minor'].map((name) =>
+    textAt(builtIn, name),
+  );
+  return {
+    gitVersion,
+    major,
+    minor,
+    apiVersions: [...new Set([...listAt(builtIn, 'apiVersions').map(String), ...helm.source.apiVersions])],
+  };
+}
+
+async function probe({ tenant, scratch }: HelmTemplate, flags: string[], cache: string): Promise<Value> {
+  const chart = scratch.newPath('probe');
+  writeWithFolders(join(chart, 'Chart.yaml'), 'apiVersion: v2\nname: probe\nversion: 1.0.0\n');
+  writeWithFolders(join(chart, 'templates/probe.yaml'), PROBE);
+  const { stdout, stderr } = await runHelm(['template', ...flags, chart], tenant, scratch);
+  const text = /^capabilities: (.*)/m.exec(stdout.toString())?.[1] ?? '';
+  const answer = parseJson(text);
+  if (!answer)
+    throw new PurserError(
+      'program',
+      `Helm failed: ${stderr.trim()}`,
+      'Check the Kubernetes version, and that this is Helm 3.19 or later.',
+    );
+  quietly(() => replaceFile(cache, text));
+  return answer;
+}
+
+function programIdentity({ tenant }: HelmTemplate): unknown {
+  const program = helmProgram(tenant);
+  const candidates = program.includes('/')
+    ? [program]
+    : (tenant.env.PATH ?? '').split(delimiter).map((folder) => join(folder, program));
+  for (const path of candidates) {
+    const status = statSync(path, { throwIfNoEntry: false });
+    if (status) return [path, status.ino, status.size, status.mtimeMs];
+  }
+  return program;
+}

@@ -1,0 +1,131 @@
+import { readFileSync } from 'node:fs';
+import { isAbsolute, join, resolve } from 'node:path';
+import { checkRemote, isUnder } from '../../../access/projects/policy.ts';
+import type { Tenant } from '../../../access/projects/tenant.ts';
+import type { ChartRepository } from '../../../access/settings/schema.ts';
+import { PurserError } from '../../../lib/errors/error.ts';
+import { readSettingFile } from '../../../lib/files/read.ts';
+import { Repository } from '../../../lib/files/repository.ts';
+import { type Scratch, writeWithFolders } from '../../../lib/files/scratch.ts';
+import { walkFiles } from '../../../lib/files/walk.ts';
+import { encodeBase64 } from '../../../lib/yaml/text.ts';
+import { textAt } from '../../../lib/yaml/value.ts';
+import { Chart } from './chart.ts';
+import { runHelm } from './program.ts';
+
+/** The chart with its dependencies. Missing ones are built in a copy, so the checkout is never changed. */
+export async function withDependencies(
+  chart: Chart,
+  repository: Repository,
+  tenant: Tenant,
+  scratch: Scratch,
+): Promise<Chart> {
+  const present = new Set(chart.files.map(({ charts }) => charts[1]));
+  const wanted = chart.dependencies();
+  if (wanted.every((dependency) => present.has(textAt(dependency, 'name')))) return chart;
+
+  const locked = chart.dependencies([chart.name], 'lock');
+  const urls = [...new Set([...wanted, ...locked].map((dependency) => textAt(dependency, 'repository') ?? ''))].filter(
+    Boolean,
+  );
+  const local = urls.filter((url) => url.startsWith('file://')).map((url) => url.slice('file://'.length));
+  const remote = urls.filter((url) => !url.startsWith('file://')).map((url) => accessTo(url, tenant));
+
+  // The copies keep their full paths, so that `file://../common` and the digest in Chart.lock still hold.
+  const mirror = scratch.newPath('dependencies');
+  for (const path of ['.', ...local]) {
+    const folder = resolve(chart.directory, path);
+    const real = repository.confineFolder(folder);
+    if (isAbsolute(path) && !repository.isGuess) throw absolutePath(path);
+    const scope = repository.isGuess ? new Repository(path === '.' ? repository.root : real, real) : repository;
+    for (const name of walkFiles(scope, real, { recurse: true, enterLinkedFolders: true })) {
+      writeWithFolders(join(mirror, folder, name), readFileSync(join(real, name)));
+    }
+  }
+
+  const copy = join(mirror, chart.directory);
+  const { ok, stdout, stderr } = await runHelm(
+    ['dependency', 'build', ...credentialFlags(remote, scratch), copy],
+    tenant,
+    scratch,
+  );
+  if (ok) return Chart.load(new Repository(mirror, copy), copy);
+  // Helm reports a repository that it cannot read on stdout, and then fails for the lack of its index.
+  const unread = stdout.toString().match(/Unable to get an update from .*\n.*/g);
+  const reason = (unread?.join('\n') ?? stderr)
+    .trim()
+    .replace(/^Error: /, '')
+    .replaceAll(mirror, '')
+    .replace(/\/\/[^/\s]*@/g, '//');
+  const message = `Helm cannot build the chart's dependencies: ${reason}`;
+  throw new PurserError(
+    'program',
+    message,
+    'Check Chart.yaml and Chart.lock. Credentials go under helm.repositories in the settings.',
+  );
+}
+
+/** The operator's entry for a repository. One that has none gets no credentials. */
+function accessTo(url: string, { settings }: Tenant): ChartRepository {
+  const entries = settings.helm?.repositories ?? [];
+  const alias = /^(?:@|alias:)(.+)/.exec(url)?.[1];
+  const byLength = entries.toSorted((a, b) => b.url.length - a.url.length);
+  const entry = byLength.find((each) => (alias ? each.name === alias : isUnder(each.url, url)));
+  if (entry) return alias ? entry : { ...entry, url, name: undefined };
+  if (alias)
+    throw new PurserError('settings', `no chart repository is named ${alias}`, 'Add it under helm.repositories.');
+  checkRemote(settings, url);
+  return { url };
+}
+
+/** Credentials reach Helm through files, never through its command line. */
+function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[] {
+  const passwordOf = ({ password, passwordFile }: ChartRepository): string | undefined =>
+    passwordFile ? readSettingFile(passwordFile, 'helm.repositories').toString().trim() : password;
+  const registries = entries.filter(({ url }) => url.startsWith('oci://'));
+  checkOneLoginPerHost(registries);
+  const repositories = entries
+    .filter((entry) => !registries.includes(entry))
+    .map((entry, index) => ({
+      name: entry.name ?? `purser-${index}`,
+      url: entry.url,
+      username: entry.username,
+      password: passwordOf(entry),
+      caFile: entry.caFile,
+    }));
+  const auths = registries
+    .filter(({ username }) => username)
+    .map((entry) => [hostOf(entry), { auth: encodeBase64(`${entry.username}:${passwordOf(entry) ?? ''}`) }]);
+  const authorities = registries.flatMap(({ caFile }) =>
+    caFile ? [readSettingFile(caFile, 'helm.repositories')] : [],
+  );
+
+  return [
+    `--repository-config=${scratch.write('repositories.yaml', JSON.stringify({ repositories }))}`,
+    `--registry-config=${scratch.write('registries.json', JSON.stringify({ auths: Object.fromEntries(auths) }))}`,
+    ...(registries.some(({ plainHttp }) => plainHttp) ? ['--plain-http'] : []),
+    ...(authorities.length > 0 ? [`--ca-file=${scratch.write('ca.pem', authorities.join('\n'))}`] : []),
+  ];
+}
+
+function hostOf({ url }: ChartRepository): string {
+  return url.split('/')[2]?.toLowerCase() ?? '';
+}
+
+/** Helm keeps one login for a whole registry, and would use it for paths that it was not given for. */
+function checkOneLoginPerHost(registries: ChartRepository[]): void {
+  const clash = registries.find((one) =>
+    registries.some((other) => hostOf(one) === hostOf(other) && one.username !== other.username),
+  );
+  if (!clash) return;
+  const message = `the chart's dependencies on ${hostOf(clash)} need different logins, or some need none`;
+  throw new PurserError('settings', message, 'List them all under helm.repositories with one login, or vendor some.');
+}
+
+function absolutePath(path: string): PurserError {
+  return new PurserError(
+    'outside-repository',
+    `the dependency file://${path} has an absolute path`,
+    'Make it relative to the chart.',
+  );
+}

@@ -1,0 +1,92 @@
+import { statSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import { Failures, PurserError } from '../../../lib/errors/error.ts';
+import { readInput } from '../../../lib/files/read.ts';
+import type { Repository } from '../../../lib/files/repository.ts';
+import { walkFiles } from '../../../lib/files/walk.ts';
+import { holdsMarker } from '../../../syntax/references/markers.ts';
+import type { ValueFile } from '../../source.ts';
+
+/** Also true of a mistyped reference, which must not pass for a missing file. */
+export function isReference(entry: string): boolean {
+  return /^\s*((secret)?ref ?\+.*[:/]|<path:)/i.test(entry) || holdsMarker(entry, 0);
+}
+
+export function missingFile(name: string): PurserError {
+  return new PurserError(
+    'input',
+    `the file ${name} does not exist`,
+    'Correct the path. For a value file, ignoreMissingValueFiles forgives this.',
+  );
+}
+
+/** The content of a file that an Application names; undefined if there is none. */
+export function readRepositoryFile(repository: Repository, entry: string): Buffer | undefined {
+  if (/^[a-z][a-z\d+.-]*:\/\//i.test(entry)) {
+    throw new PurserError(
+      'outside-repository',
+      'a value file cannot be a URL',
+      'Commit the file, or use a reference such as ref+k8s://.',
+    );
+  }
+  return readInput(repository.locate(entry), entry);
+}
+
+/** Reads `valueFiles` as Argo CD does: globs in lexical order, and no file twice. A file that is given is kept. */
+export async function readValueFiles(
+  entries: readonly (string | ValueFile)[],
+  repository: Repository,
+  ignoreMissing: boolean,
+): Promise<ValueFile[]> {
+  const isGlob = (entry: string): boolean => !isReference(entry) && /[*?[]/.test(entry) && !entry.includes('://');
+  const identify = (entry: string): string => join(isAbsolute(entry) ? repository.root : repository.directory, entry);
+  const named = new Set(
+    entries
+      .filter((entry) => typeof entry === 'string')
+      .filter((entry) => !isGlob(entry))
+      .map(identify),
+  );
+  const seen = new Set<string>();
+  const failures = new Failures();
+  const files: ValueFile[] = [];
+
+  for (const entry of entries) {
+    if (typeof entry !== 'string' || isReference(entry)) {
+      files.push(typeof entry === 'string' ? { reference: entry } : entry);
+      continue;
+    }
+    const matches = isGlob(entry)
+      ? await expand(entry, repository).catch((error) => failures.add(error, entry))
+      : [entry];
+    if (matches?.length === 0 && !ignoreMissing) failures.add(missingFile(entry));
+    for (const name of matches ?? []) {
+      if (seen.has(identify(name)) || (isGlob(entry) && named.has(identify(name)))) continue;
+      seen.add(identify(name));
+      failures.attempt(() => {
+        const content = readRepositoryFile(repository, name);
+        if (content) files.push({ name, content });
+        else if (!ignoreMissing) throw missingFile(name);
+      });
+    }
+  }
+  failures.throwIfAny();
+  return files;
+}
+
+async function expand(entry: string, repository: Repository): Promise<string[]> {
+  const { default: picomatch } = await import('picomatch');
+  const base = /^[^*?[{]*\//.exec(entry)?.[0] ?? '';
+  const glob = entry.slice(base.length);
+  const folder = repository.locate(base || '.');
+  const names = statSync(folder, { throwIfNoEntry: false })?.isDirectory()
+    ? walkFiles(repository, folder, { recurse: /\/|\*\*/.test(glob), enterLinkedFolders: true })
+    : [];
+  const matches = picomatch(glob.replace(/[()|]/g, '\\$&'), { dot: true, nonegate: true, posix: true });
+  return inGlobOrder(names.filter((name) => matches(name))).map((name) => base + name);
+}
+
+/** Argo CD's library takes the files of a folder before those of its subfolders. */
+export function inGlobOrder(names: readonly string[]): string[] {
+  const sortKey = (name: string): string => name.replace(/([^/]*)\//g, '\uffff$1\0');
+  return names.toSorted((a, b) => (sortKey(a) < sortKey(b) ? -1 : 1));
+}

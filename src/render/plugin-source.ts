@@ -1,0 +1,85 @@
+// From the plugin's parameters to what the pipeline renders.
+
+import { splitName } from '../access/projects/application.ts';
+import { type Options, optionsSchema } from '../access/settings/schema.ts';
+import { validate } from '../access/settings/validate.ts';
+import { expandBuildVariables, refOf } from '../argocd/build-variables.ts';
+import type { Parcel, ParcelFile } from '../argocd/parcel.ts';
+import type { Parameters } from '../argocd/plugin-parameters.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import type { Repository } from '../lib/files/repository.ts';
+import type { Environment } from '../lib/process/run.ts';
+import { missingFile, readRepositoryFile, readValueFiles } from './helm/run/value-files.ts';
+import { type HelmSource, parseKubeVersion, type Source, type SourceType } from './source.ts';
+
+/** From the gateway, a file may come with its content. */
+export type Given = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
+  Partial<Pick<Parcel['helm'], 'valueFiles' | 'fileParameters'>>;
+
+export function optionsIn(parameters: Given): Options {
+  return validate(
+    optionsSchema,
+    Object.fromEntries(Object.entries(parameters).filter(([name]) => name in optionsSchema.shape)),
+    { code: 'input', where: 'the plugin parameters', manual: 'docs/plugin.md' },
+  );
+}
+
+/** `env` has the variables that Argo CD gives a plugin. */
+export async function sourceOf(
+  type: SourceType,
+  parameters: Given,
+  env: Environment,
+  repository: Repository,
+): Promise<Source> {
+  if (type === 'helm') return helmSource(parameters, env, repository);
+  const { recurse = true, include, exclude } = parameters;
+  return type === 'files'
+    ? { type, path: repository.directory, recurse, include, exclude, otherFiles: 'skip' }
+    : { type };
+}
+
+async function helmSource(parameters: Given, env: Environment, repository: Repository): Promise<HelmSource> {
+  const expand = (text: string): string => expandBuildVariables(text, env);
+  const toPath = (entry: string): string => {
+    if (refOf(entry) === undefined) return expand(entry);
+    const message = `${entry} is in another source, and Argo CD does not hand those to a plugin`;
+    throw new PurserError(
+      'input',
+      message,
+      'Keep the file beside the chart, or use a native source with purser.stable: see docs/gateway.md.',
+    );
+  };
+  const assignments = (map: Record<string, string> = {}, forceString: boolean): HelmSource['parameters'] =>
+    Object.entries(map).map(([name, value]) => ({ name, value: expand(value), forceString }));
+  const readParameter = ([name, path]: [string, ParcelFile]): { name: string; content: Buffer } => {
+    if (typeof path !== 'string') return { ...unpacked(path), name };
+    const content = readRepositoryFile(repository, toPath(path));
+    if (!content) throw missingFile(path);
+    return { name, content };
+  };
+
+  return {
+    type: 'helm',
+    releaseName: parameters.releaseName ?? splitName(env.ARGOCD_APP_NAME || 'release-name').name,
+    namespace: parameters.namespace ?? env.ARGOCD_APP_NAMESPACE,
+    kubeVersion: parseKubeVersion(parameters.kubeVersion ?? env.KUBE_VERSION),
+    apiVersions: parameters.apiVersions?.length
+      ? parameters.apiVersions
+      : (env.KUBE_API_VERSIONS ?? '').split(',').filter(Boolean),
+    valueFiles: await readValueFiles(
+      (parameters.valueFiles ?? []).map((entry) => (typeof entry === 'string' ? toPath(entry) : unpacked(entry))),
+      repository,
+      parameters.ignoreMissingValueFiles ?? false,
+    ),
+    values: parameters.valuesObject ?? parameters.values,
+    parameters: [...assignments(parameters.parameters, false), ...assignments(parameters.stringParameters, true)],
+    fileParameters: Object.entries(parameters.fileParameters ?? {}).map(readParameter),
+    skipCrds: parameters.skipCrds ?? false,
+    skipTests: parameters.skipTests ?? false,
+    skipSchemaValidation: parameters.skipSchemaValidation ?? false,
+  };
+}
+
+function unpacked({ name, content }: Exclude<ParcelFile, string>): { name: string; content: Buffer } {
+  return { name, content: Buffer.from(content, 'base64') };
+}

@@ -1,0 +1,66 @@
+import type { Tenant } from '../../access/projects/tenant.ts';
+import { parseObjectPath } from '../../stores/kubernetes/path.ts';
+import type { Ledger } from '../stable/ledger/format.ts';
+import type { SecretSubject, Subject } from './format.ts';
+import type { ReadLog } from './log.ts';
+import { FAILED, type Marks, UNMARKED } from './marks.ts';
+import type { Sighting } from './merge.ts';
+import { nameOf } from './subject.ts';
+
+/** What a render has read, by name, without the values. */
+export async function sightingsOf(
+  log: ReadLog,
+  ledger: Ledger | undefined,
+  tenant: Tenant,
+  marks: Marks,
+): Promise<Map<string, Sighting>> {
+  const sightings = new Map<string, Sighting>();
+  const add = (subject: Subject, see: () => Omit<Sighting, 'subject'>): void => {
+    const name = nameOf(subject);
+    if (!sightings.has(name)) sightings.set(name, { subject, ...see() });
+  };
+
+  for (const entry of log.secrets) {
+    const { store, answer } = entry;
+    const subject = await subjectOf(entry, tenant);
+    const isInRepository = tenant.settings.stores?.[store]?.type === 'sops';
+    const nature = isInRepository ? 'repository' : answer && 'content' in answer ? answer.nature : undefined;
+    if (!subject) continue;
+    add(subject, () => {
+      if (nature === 'repository' || nature === 'issued') return { nature, mark: UNMARKED };
+      return { nature, mark: answer ? marks.ofSecret(subject, answer) : FAILED };
+    });
+  }
+  for (const { name, answer } of log.lookups) {
+    const subject: Subject = { type: 'lookup', cluster: await tenant.clusterName('destination'), ...name };
+    add(subject, () => ({ mark: marks.ofLookup(name.name, answer) }));
+  }
+  if (ledger) {
+    const { agesOf, markOfAges } = await import('./generated.ts');
+    for (const [field, ages] of agesOf(ledger)) add({ type: 'generated', field }, () => ({ mark: markOfAges(ages) }));
+  }
+  return sightings;
+}
+
+/** Spelled so that it means the same without the application. Undefined if the cluster cannot be worked out. */
+async function subjectOf(
+  { store, reference, answer }: ReadLog['secrets'][number],
+  tenant: Tenant,
+): Promise<SecretSubject | undefined> {
+  const { syntax, path, version, parameters } = reference;
+  if (tenant.settings.stores?.[store]?.type !== 'kubernetes') {
+    const key = [...((answer && 'content' in answer && answer.key) || []), ...reference.key];
+    return { type: 'secret', store, syntax, path, version, parameters, key };
+  }
+  const { kind, namespace, name, key } = parseObjectPath(reference, tenant.application.namespace);
+  const cluster = parameters.cluster && (await tenant.clusterName(parameters.cluster).catch(() => undefined));
+  if (parameters.cluster && !cluster) return undefined;
+  return {
+    type: 'secret',
+    store,
+    syntax: 'vals',
+    path: `v1/${kind}/${namespace}/${name}`,
+    parameters: cluster ? { cluster } : {},
+    key: [...(key ? [key] : []), ...reference.key],
+  };
+}

@@ -1,0 +1,215 @@
+// `ref+generated://NAME`: a value that is made once for an application. Each name is a call, and keep/ does the rest.
+import { randomBytes } from 'node:crypto';
+import type { Tenant } from '../../access/projects/tenant.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { groupBy, memo, once } from '../../lib/memo.ts';
+import type { Found, Store } from '../../stores/store.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { type Address, invalidReference } from '../../syntax/references/reference.ts';
+import { apply } from './keep/apply.ts';
+import type { Context } from './keep/context.ts';
+import { type Call, NO_HINTS, type Oracle, type Question, type Trial } from './keep/draws.ts';
+import { Keeper } from './keep/keeper.ts';
+import { planOf, recognise, storePlan } from './keep/plans.ts';
+import { record } from './keep/record.ts';
+import { trace } from './keep/trace.ts';
+import { verify } from './keep/verify.ts';
+import type { Plan } from './ledger/format.ts';
+import { prune } from './ledger/prune.ts';
+import type { LedgerSession } from './ledger/session.ts';
+import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
+import { LiveCluster } from './live.ts';
+import { Output } from './output.ts';
+
+const DIGITS = '0123456789';
+const LETTERS = 'abcdefghijklmnopqrstuvwxyz';
+const CHARSETS = new Map([
+  ['alnum', DIGITS + LETTERS + LETTERS.toUpperCase()],
+  ['hex', `${DIGITS}abcdef`],
+]);
+const MAX_LENGTH = 4096;
+const MAX_NAMES = 5000;
+
+export class GeneratedStore implements Store {
+  readonly parameters = ['length', 'charset'];
+  readonly hasVersions = false;
+  readonly live: LiveCluster;
+  /** The calls of the pass under way, by name. */
+  #calls = new Map<string, Promise<Call>>();
+  #oracle: Oracle = { recall: (call) => this.#likely(call) };
+  /** The parameters that each name has been given. */
+  readonly #forms = new Map<string, { length: string; charset: string }>();
+  readonly #slots = once(() => {
+    const { ledger } = this.session;
+    const slots = Object.values(ledger.fields).flatMap((field) =>
+      field.slots.filter((slot) => !isRetired(slot, ledger)),
+    );
+    return groupBy(slots.sort(byRecency()), (slot) => valuesOf(slot, ledger).map(({ madeBy }) => madeBy));
+  });
+
+  constructor(
+    private readonly session: LedgerSession,
+    private readonly tenant: Tenant,
+  ) {
+    this.live = new LiveCluster(tenant);
+  }
+
+  async read({ path: name, parameters }: Address): Promise<Found> {
+    const { length = '32', charset = 'alnum' } = parameters;
+    if (!/^[a-z0-9][\w./-]{0,199}$/i.test(name))
+      throw invalidReference(
+        'this is not a valid name for a generated value',
+        'Use letters, digits, "-", "_", "." and "/".',
+      );
+    if (!CHARSETS.has(charset))
+      throw invalidReference(`unknown charset "${charset}"`, 'Write charset=alnum or charset=hex.');
+    if (!/^[1-9]\d*$/.test(length) || Number(length) > MAX_LENGTH)
+      throw invalidReference(`length must be from 1 to ${MAX_LENGTH}`, 'Correct it.');
+    if (!this.#calls.has(name) && this.#calls.size >= MAX_NAMES)
+      throw new PurserError(
+        'limit',
+        `the source has more than ${MAX_NAMES} generated values`,
+        'Split the application.',
+      );
+
+    // A mention without parameters takes the value as it is.
+    const earlier =
+      Object.keys(parameters).length > 0 ? memo(this.#forms, name, () => ({ length, charset })) : undefined;
+    const isInUse = (): boolean => this.#slots().get(`ref+generated://${name}`)?.some(mayHaveBeenDeployed) === true;
+    if (earlier && (earlier.length !== length || earlier.charset !== charset) && !isInUse()) {
+      throw invalidReference(
+        `the generated value ${name} is asked for in two forms`,
+        'Give every mention the same length and charset.',
+      );
+    }
+    return { content: String((await memo(this.#calls, name, () => this.#call(name))).value), isSecret: true };
+  }
+
+  /**
+   * Compares the values of a first pass with the cluster and the ledger, and returns the final manifests. `again` makes
+   * another pass; after a trial, nothing that it has said or stored counts.
+   */
+  async settle(
+    first: Manifest[],
+    again: (isTrial: boolean) => Promise<Manifest[]>,
+    notify: Context['notify'],
+  ): Promise<Manifest[]> {
+    const { session, tenant, live } = this;
+    const passWith = async (oracle: Oracle, isTrial: boolean): Promise<Trial> => {
+      [this.#calls, this.#oracle] = [new Map(), oracle];
+      return this.#trialOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
+    };
+    let base = await this.#trialOf(first);
+    const plans = session.ledger.plans.filter(({ chart }) => chart === '');
+    let traced = plans.reduce<ReturnType<typeof recognise>>(
+      (found, plan) => found ?? recognise(base, plan, session, () => false),
+      undefined,
+    );
+    if (!traced) {
+      // An adopted value may be anything, and so be hard to find in the output.
+      if (base.calls.some(({ value, fresh }) => value !== fresh && !/^\w{8,}$/.test(String(value))))
+        base = await passWith(NO_HINTS, false);
+      traced = await trace(base, (oracle) => this.#inTurn(() => passWith(oracle, true)));
+    }
+
+    const keeper = await Keeper.open(traced, base, {
+      session,
+      live,
+      tenant,
+      notify,
+      chart: '',
+      release: '',
+      supplied: '',
+      isLookedUp: () => false,
+    });
+    const run = await apply(keeper, base, (oracle) => passWith(oracle, false));
+    await verify(keeper, run.output);
+    await record(keeper, run.output);
+    const plan: Plan = {
+      chart: '',
+      templates: '',
+      ...planOf(keeper, run),
+      ownObjects: [],
+      foreignObjects: [],
+      renders: [],
+    };
+    prune(session.ledger, storePlan(plan, session));
+    return run.output.manifests;
+  }
+
+  #turn: Promise<unknown> = Promise.resolve();
+
+  /** Passes share this store and the ledger, so they cannot overlap. */
+  #inTurn<Result>(action: () => Promise<Result>): Promise<Result> {
+    const result = this.#turn.then(action);
+    this.#turn = result;
+    return result;
+  }
+
+  /** A mention with parameters may have come after one without, so the calls are completed only now. */
+  async #trialOf(manifests: Manifest[]): Promise<Trial> {
+    const calls = await Promise.all(
+      [...this.#calls].map(async ([name, pending]) => {
+        const call = await pending;
+        return call.args.length === 0 && this.#forms.has(name) ? { ...this.#question(name), value: call.value } : call;
+      }),
+    );
+    calls.sort((a, b) => (a.key < b.key ? -1 : 1));
+    return { output: new Output(manifests, this.tenant.application.namespace ?? 'default'), calls };
+  }
+
+  async #call(name: string): Promise<Call> {
+    const question = this.#question(name);
+    const known = await this.#oracle.recall(question);
+    const call = { ...question, value: known ?? (question.fresh as string) };
+    if (known === undefined) this.#oracle.remember?.(call);
+    return call;
+  }
+
+  #question(name: string): Question {
+    const form = this.#forms.get(name);
+    const { length = '32', charset = 'alnum' } = form ?? {};
+    const madeBy = `ref+generated://${name}`;
+    return {
+      key: name,
+      lastingName: name,
+      madeBy,
+      nature: 'text',
+      parameters: `${length} ${charset}`,
+      args: form ? [length, charset] : [],
+      fresh: randomText(Number(length), CHARSETS.get(charset) as string),
+      origin: {
+        site: name,
+        chain: [],
+        source: '',
+        templates: [],
+        scope: '',
+        isInLoop: false,
+        entry: '',
+        entryNames: [],
+        entryContent: '',
+        epoch: 0,
+      },
+    };
+  }
+
+  /** The value that the first pass tries. If it is the one that is then chosen, there is no second. */
+  #likely({ madeBy, parameters }: Question): string | undefined {
+    const { ledger } = this.session;
+    const wanted = this.session.fingerprint(madeBy, parameters);
+    for (const slot of this.#slots().get(madeBy) ?? []) {
+      const value = valuesOf(slot, ledger).find((each) => each.madeBy === madeBy);
+      if (mayHaveBeenDeployed(slot) || value?.parameters === wanted) return String(value?.content);
+    }
+    return undefined;
+  }
+}
+
+/** Bytes beyond the last whole multiple of the alphabet are left out, since they would favour its first letters. */
+function randomText(length: number, alphabet: string): string {
+  let text = '';
+  while (text.length < length)
+    for (const byte of randomBytes(length - text.length))
+      if (byte < 256 - (256 % alphabet.length)) text += alphabet[byte % alphabet.length];
+  return text;
+}

@@ -1,0 +1,147 @@
+// What the parts of this folder talk about. A chart's random functions and `ref+generated://` both make calls, so
+// everything here serves the two alike.
+import type { Value } from '../../../lib/yaml/value.ts';
+import type { OutputField } from '../fields.ts';
+import type { Certificate, Content } from '../ledger/format.ts';
+import type { Output, Position } from '../output.ts';
+import type { Nature } from '../template/functions.ts';
+import type { Form, Range } from './spans.ts';
+
+export type Answer = string | Certificate;
+
+/** One request for a generated value. */
+export interface Question {
+  /** The same in every run of one render, also when a guard has skipped other calls. */
+  key: string;
+  /** Like `key`, but it also outlasts changes to other parts of the chart. */
+  lastingName: string;
+  /** The function, or `ref+generated://NAME`. */
+  madeBy: string;
+  nature: Nature;
+  /** A hash of the arguments. */
+  parameters: string;
+  /** The arguments themselves, for all but plain random text. */
+  args: Value[];
+  /** A value that nothing has used yet. One that takes long to make is there only if no other was given. */
+  fresh?: Answer;
+  origin: Origin;
+}
+
+export interface Call extends Question {
+  value: Answer;
+}
+
+/** Where a call was made. */
+export interface Origin {
+  /** The place in a template, or the name of a reference. */
+  site: string;
+  /** The places that led there, outermost first. */
+  chain: string[];
+  /** The text of the actions at those places, which stays the same when they are moved. */
+  source: string;
+  /** The templates that they are in. */
+  templates: Buffer[];
+  /** The chart that is running. It differs between two aliases of one subchart. */
+  scope: string;
+  isInLoop: boolean;
+  /** Names the entries of the loops around the call. A mere position has no name. */
+  entry: string;
+  /** The names themselves, outermost first. `entry` is a hash of them. */
+  entryNames: string[];
+  /** All that those entries hold, for when their names do not tell them apart. */
+  entryContent: string;
+  /** Counts the includes so far, so that two calls with none between them can be told. */
+  epoch: number;
+  /** Set for a template that the option `fresh` names: the revision that its values follow. */
+  revision?: string;
+}
+
+export interface Oracle {
+  /** The value for a call. With undefined, the call gets a fresh one. */
+  recall(call: Question): Answer | undefined | Promise<Answer | undefined>;
+  /** Takes the fresh value that a call got. */
+  remember?(call: Call): void;
+}
+
+/** Every call gets a fresh value. */
+export const NO_HINTS: Oracle = { recall: () => undefined };
+
+/** One run of whatever makes the calls. */
+export interface Trial {
+  output: Output;
+  calls: Call[];
+}
+
+/** One generated value: a single call, or a loop that builds a key a character at a time. */
+export interface Draw {
+  calls: Call[];
+  first: Call;
+  /** Further runs of the same calls, as for a checksum, which must give the same value. */
+  echoes: Call[][];
+  /** The draws that a hash, a shuffle or a certificate is made from. */
+  inputs: Draw[];
+}
+
+/** A field of the output that holds generated values. */
+export interface GeneratedField {
+  /** Its name in the ledger, which has a star for each random part. */
+  id: string;
+  position: Position;
+  rendered: OutputField;
+  /** How many layers of base64 lie around `text`. */
+  depth: number;
+  text: string;
+  /** In the order of the text. */
+  landings: Landing[];
+}
+
+/** `text` and `time` need their surroundings to be found. The others have a syntax of their own. */
+export type Kind = 'text' | 'time' | 'hash' | 'cipher' | 'key' | 'certificate';
+
+/** A stretch of a field's text that comes from draws. Draws that touch make one landing. */
+export interface Landing extends Range {
+  field: GeneratedField;
+  kind: Kind;
+  text: string;
+  draws: Draw[];
+  /** How each draw is written in it. Absent if they cannot be read back, as from a hash. */
+  forms?: Form[];
+}
+
+export function newDraw(calls: Call[]): Draw {
+  return { calls, first: calls[0] as Call, echoes: [], inputs: [] };
+}
+
+export function contentOf(values: readonly Answer[]): Content {
+  return values.length > 1 ? (values as string[]) : (values[0] as Answer);
+}
+
+/** Whether the landing is all of its field. */
+export function isBare({ field, start, end }: Landing): boolean {
+  return field.landings.length === 1 && start === 0 && end === field.text.length;
+}
+
+export function isToken({ kind }: { kind: Kind }): boolean {
+  return kind !== 'text' && kind !== 'time';
+}
+
+export function textKindOf(natures: readonly Nature[]): Kind {
+  return natures.length > 0 && natures.every((nature) => nature === 'time') ? 'time' : 'text';
+}
+
+/** What a value must have been made for, if it is to serve the draw before it has been deployed. */
+export function parametersOf({ first, calls, inputs }: Draw): string[] {
+  if (first.nature === 'shuffle' && inputs.length > 0) return [first.madeBy, ...inputs.flatMap(parametersOf)];
+  return [first.madeBy, first.parameters, ...(calls.length > 1 ? [String(calls.length)] : [])];
+}
+
+export function isReference({ madeBy }: { madeBy: string }): boolean {
+  return madeBy.startsWith('ref+');
+}
+
+const SHORTEST_TELLING_VALUE = 8;
+
+/** Whether `text` is too long to turn up by chance. */
+export function isTelling(text: string): boolean {
+  return text.length >= SHORTEST_TELLING_VALUE;
+}

@@ -1,0 +1,148 @@
+// An object that cannot be updated, such as a Job, needs a new name whenever anything else in it changes. So the random
+// part of its name is a value that has been made for the rest of the object.
+import { groupBy } from '../../../lib/memo.ts';
+import { mapAt, mapStrings, type Path, scalars, type Value, valueAt } from '../../../lib/yaml/value.ts';
+import { fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
+import type { Output } from '../output.ts';
+import { type Draw, type GeneratedField, isBare, type Landing } from './draws.ts';
+import type { Keeper } from './keeper.ts';
+import { FORMS, layersOf, replaceRanges } from './spans.ts';
+
+/** A new name costs these nothing, so they may share a Job's. */
+const DISPOSABLE = /^(ConfigMap|ServiceAccount|(Cluster)?Role(Binding)?|NetworkPolicy)$/;
+
+function isImmutable({ owner, object }: OutputField): boolean {
+  return (
+    owner.kind === 'Job' ||
+    owner.kind === 'Pod' ||
+    (object.immutable === true && /^(Secret|ConfigMap)$/.test(owner.kind))
+  );
+}
+
+/** The draws that name such objects, and nothing that would be lost with its name. */
+export function namingDraws(fields: readonly GeneratedField[]): Map<Draw, Landing[]> {
+  const landings = groupBy(
+    fields.flatMap((field) => field.landings),
+    ({ draws }) => draws,
+  );
+  const isName = ({ field }: Landing): boolean => field.rendered.key === NAME_KEY;
+  const mayChange = (landing: Landing): boolean =>
+    isName(landing)
+      ? isImmutable(landing.field.rendered) || DISPOSABLE.test(landing.field.rendered.owner.kind)
+      : !(landing.field.rendered.holder === 'Secret' && isBare(landing));
+  return new Map(
+    [...landings].flatMap(([draw, all]) => {
+      const names = all.filter((landing) => isName(landing) && isImmutable(landing.field.rendered));
+      return names.length > 0 && all.every(mayChange) ? [[draw, names]] : [];
+    }),
+  );
+}
+
+/** Until it is known what an object holds, the name that it got in the first run will do. That saves a run if it stays. */
+export function keepTrialNames({ naming, choices, context }: Keeper): void {
+  const { values, fields } = context.session.ledger;
+  for (const [draw, [landing]] of naming) {
+    const ids = fields[landing?.field.id ?? '']?.slots.flatMap((slot) => slot.values);
+    const content = String(draw.calls.map(({ value }) => value));
+    choices.assign(
+      draw,
+      ids?.find((id) => String(values[id]?.content) === content && !values[id]?.isRetired),
+    );
+  }
+}
+
+/** Gives each naming draw the value that goes with its objects in `final`. False if that is not the one it had there. */
+export async function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): Promise<boolean> {
+  const { choices, context, options, naming } = keeper;
+  const { session } = context;
+  const { values, fields } = session.ledger;
+  let isSettled = true;
+  const taken = new Set<string>();
+  // The Jobs of a loop differ in their ids only by a number, which shifts.
+  const alike = groupBy(Object.keys(fields), (id) => id.replace(/~\d+(?=\/)/, ''));
+  for (const [draw, landings] of naming) {
+    const contents = landings.flatMap(({ field, draws }) => [
+      String(draws.indexOf(draw)),
+      contentOf(field, keeper, final),
+    ]);
+    const parameters = session.fingerprint(
+      draw.first.madeBy,
+      draw.first.parameters,
+      draw.first.origin.revision ?? '',
+      ...contents,
+    );
+    const had = choices.chosen(draw);
+    if (!isLastTry) {
+      const own = landings[0]?.field.id ?? '';
+      const slots = [...(alike.get(own.replace(/~\d+(?=\/)/, '')) ?? []), options.callField(draw)].flatMap(
+        (id) => fields[id]?.slots ?? [],
+      );
+      const stored = slots
+        .flatMap((slot) => slot.values)
+        .filter((id) => values[id]?.madeBy === draw.first.madeBy && !values[id]?.isRetired && !taken.has(id));
+      // Format 1 of the ledger had one name for all contents. It goes with the first that the live object does not contradict.
+      const unbound = stored.filter((id) => values[id]?.parameters === '');
+      const legacy =
+        unbound.length > 0 && (await differsFromLive(landings, unbound[0] as string, keeper, final)) ? [] : unbound;
+      const id =
+        stored.find((each) => values[each]?.parameters === parameters) ??
+        legacy.find((each) => each === had?.id) ??
+        legacy[0];
+      if (id !== had?.id) choices.assign(draw, id);
+      if (id) taken.add(id);
+    }
+    const chosen = choices.chosen(draw);
+    if (chosen && (chosen.id === undefined || chosen.value.parameters === '')) chosen.value.parameters = parameters;
+    isSettled &&= chosen === had;
+  }
+  return isSettled;
+}
+
+/** Whether an object that is live under the name in the value `id` has something else in it than the output's. */
+async function differsFromLive(
+  landings: readonly Landing[],
+  id: string,
+  keeper: Keeper,
+  final: Output,
+): Promise<boolean> {
+  const { live, session } = keeper.context;
+  for (const landing of landings) {
+    const owner = keeper.applied.get(landing.field)?.owner;
+    const [own = '', form = 'plain'] = [keeper.textOf(landing), landing.forms?.[0]];
+    const other = FORMS[form].write(String(session.ledger.values[id]?.content));
+    const sight = owner && (await live.look({ ...owner, name: owner.name.replace(own, () => other) }));
+    const spec = mapStrings(mapAt(owner && final.object(objectId(owner)), 'spec'), (text) =>
+      text.replaceAll(own, () => other),
+    );
+    // The API server adds defaults, and spells quantities its own way.
+    const differs = ([path, value]: [Path, Value]): boolean =>
+      sight?.state === 'seen' &&
+      sight.object !== undefined &&
+      Boolean(value) &&
+      !path.includes('resources') &&
+      String(valueAt(sight.object, 'spec', ...path)) !== String(value);
+    if ([...scalars(spec)].some(differs)) return true;
+  }
+  return false;
+}
+
+/** All of the object but the names that are being chosen. */
+function contentOf(nameField: GeneratedField, keeper: Keeper, final: Output): string {
+  const owner = keeper.applied.get(nameField)?.owner;
+  const object = owner && final.object(objectId(owner));
+  const masked = new Map<string, string>();
+  for (const [field, applied] of keeper.applied) {
+    if (!owner || objectId(applied.owner) !== objectId(owner)) continue;
+    const ranges = keeper
+      .textsIn(field, final)
+      ?.filter((_, index) => field.landings[index]?.draws.some((draw) => keeper.naming.has(draw)));
+    const layer = layersOf(keeper.fieldIn(field, final)?.value ?? '')[field.depth] ?? '';
+    masked.set(
+      applied.path.join(),
+      replaceRanges(layer, ranges ?? [], () => '*'),
+    );
+  }
+  return JSON.stringify(
+    fieldsOfObject(object ?? {}, true).map(({ path, value }) => [path, masked.get(path.join()) ?? value]),
+  );
+}

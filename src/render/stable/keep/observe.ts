@@ -1,0 +1,265 @@
+// Finds the values in a live field, and notes in the ledger what it has seen. Only facts about the cluster are written
+// here, and they are the same whichever revision is being rendered.
+import { groupBy } from '../../../lib/memo.ts';
+import type { Ledger, Owner, Slot } from '../ledger/format.ts';
+import type { LedgerSession } from '../ledger/session.ts';
+import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
+import { isLeftover } from '../live.ts';
+import { natureOf } from '../template/functions.ts';
+import type { Standing } from './decide.ts';
+import { isBare, isToken, type Kind, type Landing, textKindOf } from './draws.ts';
+import { ownerAt } from './owners.ts';
+import { type Place, placesIn } from './places.ts';
+import { type Reading, readValues } from './reading.ts';
+import type { Range } from './spans.ts';
+import { tokenKey, tokenKeysOf, tokensIn } from './tokens.ts';
+
+/** A value in a live field. */
+export interface LiveValue extends Reading {
+  text: string;
+  edges: string;
+  place: Place;
+  owner: Owner;
+  /** Absent if the ledger does not have it. */
+  slot?: Slot;
+  standing: Standing;
+  /** A rotation has given it up. */
+  isReleased: boolean;
+}
+
+/** A shorter value is known only where reading finds it. */
+const SHORTEST_SEARCHED = 6;
+const LIST_EDGES = /^[,;|\s"'[\]]*$/;
+
+export function kindOfSlot(slot: Slot, ledger: Ledger): Kind {
+  const makers = valuesOf(slot, ledger).map(({ madeBy }) => madeBy);
+  const [madeBy = '', nature] = [makers[0], natureOf(makers[0] ?? '')];
+  if (slot.text !== undefined || !['hash', 'key', 'certificate'].includes(nature))
+    return textKindOf(makers.map(natureOf));
+  return madeBy === 'encryptAES' ? 'cipher' : (nature as Kind);
+}
+
+/** A certificate's slot also stands for its key. */
+export function slotsOfKind(slots: readonly Slot[], kind: Kind, ledger: Ledger): Slot[] {
+  return slots.filter((slot) => {
+    const own = kindOfSlot(slot, ledger);
+    return !slot.isWholeField && (own === kind || (own === 'certificate' && kind === 'key'));
+  });
+}
+
+/** The text that a slot puts into its field. Format 1 did not say how a value is written. */
+export function textOfSlot(slot: Slot, ledger: Ledger): string | undefined {
+  const content = valuesOf(slot, ledger)[0]?.content;
+  return slot.text ?? (typeof content === 'string' && slot.owner.place !== undefined ? content : undefined);
+}
+
+function textsToFind(slot: Slot, ledger: Ledger): string[] {
+  const [value] = valuesOf(slot, ledger);
+  if (slot.text !== undefined || !value || Array.isArray(value.content)) return slot.text ? [slot.text] : [];
+  const { content, madeBy } = value;
+  if (isToken({ kind: kindOfSlot(slot, ledger) })) return [...tokenKeysOf(content, madeBy), String(content)];
+  const text = String(content);
+  return slot.owner.place === undefined ? [text, text.toLowerCase(), text.toUpperCase()] : [text];
+}
+
+/** The characters before and after a range. Letters and digits are all alike, since they may be a supplied secret's. */
+export function edgesOf(text: string, { start, end }: Range): string {
+  return `${text[start - 1] ?? '\n'}${text[end] ?? '\n'}`.replace(/[\p{L}\p{N}]/gu, 'a').replace('\r', '\n');
+}
+
+/** The values of one kind in `live`. `landings` are those of the same kind in the rendered field. */
+export function liveValuesIn(
+  live: string,
+  landings: readonly Landing[],
+  slots: readonly Slot[],
+  cluster: string,
+  session: LedgerSession,
+): LiveValue[] {
+  const { ledger, digest } = session;
+  const [first] = landings as [Landing];
+  const slotsByText = groupBy(slots.toSorted(byRecency(cluster)), (slot) => textsToFind(slot, ledger));
+  const found = isToken(first) ? tokensOf(live, first) : textsOf(live, landings, slotsByText, ledger);
+
+  const places = placesIn(live, found);
+  const values = found.map((range, index): LiveValue => {
+    const place = places[index] as Place;
+    const inText = ownerAt(place, digest);
+    const known = slotsByText.get(tokenKey({ kind: first.kind, text: range.text })) ?? [];
+    const slot = known.find(({ owner }) => owner.place === inText.place && owner.name === inText.name) ?? known[0];
+    const wasDisplaced =
+      (slot?.isDormant || slot?.displacedAt) && !slot.isRequested && !slot.deployedIn?.includes(cluster);
+    const standing = !slot ? 'changed' : wasDisplaced ? 'returned' : 'live';
+    const owner = { ...slot?.owner, ...inText };
+    return {
+      ...range,
+      edges: edgesOf(live, range),
+      place,
+      owner,
+      slot,
+      standing,
+      isReleased: known.some((each) => each.isReleased),
+    };
+  });
+  const hasLeftover = isLeftover(live);
+  const wordAround = ({ start, end }: Range): string =>
+    (/\S*$/.exec(live.slice(Math.max(0, start - 200), start))?.[0] ?? '') +
+    /^\S*/.exec(live.slice(start, end + 200))?.[0];
+  return values.filter(
+    (value) => value.slot || !hasLeftover || !(isLeftover(value.text) || isLeftover(wordAround(value))),
+  );
+}
+
+type Found = Reading & { text: string };
+
+function tokensOf(live: string, landing: Landing): Found[] {
+  const tokens = tokensIn(live, landing.kind === 'cipher').filter(({ kind }) => kind === landing.kind);
+  // A key that somebody has put there may be of a format that Helm does not write.
+  const isOtherFormat = tokens.length === 0 && isBare(landing) && landing.kind !== 'certificate';
+  return isOtherFormat ? [{ start: 0, end: live.length, text: live }] : tokens;
+}
+
+function textsOf(
+  live: string,
+  landings: readonly Landing[],
+  slotsByText: Map<string, Slot[]>,
+  ledger: Ledger,
+): Found[] {
+  const [first] = landings as [Landing];
+  const rendered = first.field.text;
+  const holes = landings.map((each) => ({ ...each, isInLoop: each.draws.some((draw) => draw.first.origin.isInLoop) }));
+  const isAlone = rendered.trim() === first.text.trim() && first.field.landings.length === 1;
+  const separators = holes.slice(1).map((hole, index) => rendered.slice(holes[index]?.end, hole.start));
+  const separator = separators.find((each) => each.length <= 3);
+
+  /** Someone may have added to a value, so it is known only between the same characters as before. */
+  const isIntact = (slot: Slot, range: Range): boolean => {
+    const edges = edgesOf(live, range);
+    if (range.end - range.start === live.trim().length) return true;
+    const isListed =
+      slot.owner.isInLoop === true || slot.owner.entry !== undefined || (slot.owner.place === '' && !isAlone);
+    if (isListed && LIST_EDGES.test(edges)) return true;
+    if (slot.edges === undefined) return !edges.includes('a') && !isAlone;
+    return edges === slot.edges && !(isAlone && edges === '\n\n');
+  };
+  const known = [...slotsByText]
+    .filter(([text]) => text.length >= SHORTEST_SEARCHED || text === live)
+    // What was adopted as one value may turn out to be a list, once a revision has more than one entry.
+    .filter(
+      ([text, [slot]]) =>
+        !(separator && text.includes(separator) && valuesOf(slot as Slot, ledger)[0]?.parameters === ''),
+    )
+    .flatMap(([text, slots]) => {
+      const ranges: Range[] = [];
+      for (let start = live.indexOf(text); start >= 0; start = live.indexOf(text, start + text.length))
+        ranges.push({ start, end: start + text.length });
+      return ranges.filter((range) => slots.some((slot) => isIntact(slot, range)));
+    })
+    .sort((a, b) => b.end - b.start - (a.end - a.start));
+
+  const pieces = live.trim().split(/[,;|\s]+/);
+  const isList = pieces.length > 1 && holes[0]?.isInLoop && pieces.every((piece) => piece.length === first.text.length);
+  if (isAlone && known.length === 0 && !isList) {
+    const isPadded = !isBare(first);
+    const start = isPadded ? live.length - live.trimStart().length : 0;
+    const end = isPadded ? live.trimEnd().length : live.length;
+    return [{ start, end, text: live.slice(start, end) }];
+  }
+  const tokens = tokensIn(live);
+  const fixed =
+    rendered.length - landings.reduce((sum, { text }) => sum + text.length, 0) > 0 ? fixedWords(landings) : new Set();
+  // A value that was adopted may have been misread by a revision that writes the key in another form.
+  const isAdopted = ({ start, end }: Range): boolean =>
+    slotsByText.get(live.slice(start, end))?.every((slot) => valuesOf(slot, ledger)[0]?.parameters === '') === true;
+  const isRead = new Uint8Array(live.length + 1);
+  const reading =
+    known.some(isAdopted) && !isAlone
+      ? readValues(
+          rendered,
+          holes,
+          live,
+          known.filter((range) => !isAdopted(range)),
+        )
+      : [];
+  const startsOf = new Map(reading.filter(({ isUnsure }) => !isUnsure).map((range) => [range.start, range]));
+  for (const start of startsOf.keys()) isRead[start] = 1;
+  const holdsMore = ({ start, end }: Range): boolean =>
+    isRead.subarray(start + 1, end).includes(1) ||
+    (end - start === live.length && (startsOf.get(start)?.end ?? end) < end);
+  return readValues(
+    rendered,
+    holes,
+    live,
+    known.filter((range) => !isAdopted(range) || !holdsMore(range)),
+  )
+    .map((range) => ({ ...range, text: live.slice(range.start, range.end) }))
+    .filter(({ text, start, end }) => {
+      if (slotsByText.has(text)) return true;
+      const isOtherToken = first.forms !== undefined && tokens.some((token) => token.start < end && start < token.end);
+      return !isOtherToken && !fixed.has(`${live.slice(Math.max(0, start - 3), start)}${text}`);
+    });
+}
+
+/** The supplied values in a rendered field, each with the signs before it. They stay, whatever is generated beside them. */
+function fixedWords(landings: readonly Landing[]): Set<string> {
+  const { text } = (landings[0] as Landing).field;
+  const holes = landings.map((each) => ({ ...each, isInLoop: false }));
+  const starts = new Set(landings.map(({ start }) => start));
+  const others = readValues(text, holes, text, landings).filter(({ start }) => !starts.has(start));
+  return new Set(others.map(({ start, end }) => text.slice(Math.max(0, start - 3), end)));
+}
+
+/** Notes which of `slots` are live in `cluster`. `values` is undefined if the field is absent or empty there. */
+export function noteSighting(
+  slots: readonly Slot[],
+  values: readonly LiveValue[] | undefined,
+  cluster: string,
+  session: LedgerSession,
+): void {
+  const before = JSON.stringify(slots);
+  const { now } = session;
+  const seen = new Set(values?.map(({ slot }) => slot));
+  const hasNews = values?.some(({ standing, slot }) => standing !== 'live' || !slot?.deployedIn?.includes(cluster));
+  for (const slot of slots) {
+    const wasHere = slot.deployedIn?.includes(cluster) === true;
+    const elsewhere = slot.deployedIn?.filter((each) => each !== cluster) ?? [];
+    const absentIn = values
+      ? slot.absentIn?.filter((each) => each !== cluster)
+      : [...(slot.absentIn ?? []), ...(wasHere ? [cluster] : [])];
+    slot.absentIn = absentIn?.length ? absentIn : undefined;
+    if (seen.has(slot)) {
+      if (!wasHere || slot.isDormant) slot.deployedAt = now;
+      slot.deployedIn = [...elsewhere, cluster].sort();
+      slot.presumed = slot.isDormant = slot.isOffered = slot.isRequested = undefined;
+      if (slot.isReleased) continue;
+      slot.displacedAt = undefined;
+      // The rotation was complete, so someone has put this value back.
+      if (isRetired(slot, session.ledger))
+        for (const value of valuesOf(slot, session.ledger)) value.isRetired = undefined;
+      continue;
+    }
+    slot.deployedIn = elsewhere.length > 0 ? elsewhere : undefined;
+    if (!values) continue;
+    if (wasHere && hasNews) slot.displacedAt ??= now;
+    if (mayHaveBeenDeployed(slot)) slot.isDormant = true;
+    if (values.length > 0) slot.isReleased = undefined;
+  }
+  if (JSON.stringify(slots) !== before) session.forgetRenders();
+}
+
+export function markDeployed(slot: Slot, cluster: string | undefined, session: LedgerSession): void {
+  slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
+  slot.deployedAt = session.now;
+  slot.presumed = slot.isDormant = slot.isOffered = slot.displacedAt = undefined;
+  session.forgetRenders();
+}
+
+/** Whether a rotation has given up the text that a field holds now. The first look after the command fixes that text. */
+export function isDiscarded(id: string, live: string | undefined, session: LedgerSession): boolean {
+  const field = session.ledger.fields[id];
+  if (!field) return false;
+  const fingerprint = live && session.fingerprint(live);
+  if (field.isRotating) field.discarded = fingerprint;
+  field.isRotating = undefined;
+  if (live !== undefined && field.discarded !== fingerprint) field.discarded = undefined;
+  return live !== undefined && field.discarded !== undefined;
+}

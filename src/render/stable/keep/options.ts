@@ -1,0 +1,328 @@
+// Turns the evidence into the values that each draw could get.
+import { groupBy, memo, once } from '../../../lib/memo.ts';
+import { parseFieldId } from '../fields.ts';
+import type { Certificate, Content, Slot, StoredValue } from '../ledger/format.ts';
+import { byRecency, callFieldId, isRetired, referenceFieldId, valuesOf } from '../ledger/slots.ts';
+import type { Output } from '../output.ts';
+import { followsArguments } from '../template/functions.ts';
+import type { Context } from './context.ts';
+import type { Option, Standing } from './decide.ts';
+import { type Draw, isBare, isReference, isToken, type Landing } from './draws.ts';
+import type { Evidence } from './evidence.ts';
+import { isKeyOf, requestOf, validityOf } from './fit.ts';
+import { type LiveValue, textOfSlot } from './observe.ts';
+import { FORMS } from './spans.ts';
+
+/** A value for a draw. */
+export interface Candidate extends Option {
+  value: StoredValue;
+  /** Absent until the ledger has it. */
+  id?: string;
+  /** Where it was found. */
+  landing?: Landing;
+  slot?: Slot;
+}
+
+export class Options {
+  readonly #landings: Map<Draw, Landing[]>;
+  /** The slots of the whole ledger by the reference whose value they hold. */
+  readonly #named = once(() => {
+    const { ledger } = this.context.session;
+    const slots = Object.entries(ledger.fields).flatMap(([field, { slots }]) => slots.map((slot) => ({ field, slot })));
+    return groupBy(slots, ({ slot }) =>
+      valuesOf(slot, ledger)
+        .filter(isReference)
+        .map(({ madeBy }) => madeBy),
+    );
+  });
+  readonly #generated: Set<string>;
+  readonly #keys = new Map<Draw, string[]>();
+
+  constructor(
+    private readonly evidence: Evidence,
+    private readonly output: Output,
+    private readonly context: Context,
+  ) {
+    this.#landings = groupBy(evidence.landings.keys(), ({ draws }) => draws);
+    this.#generated = new Set([...evidence.fields.keys()].map(({ id }) => id));
+  }
+
+  landingsOf(draw: Draw): Landing[] {
+    return this.#landings.get(draw) ?? [];
+  }
+
+  /** Where the ledger keeps a draw that lands in no field. */
+  callField({ first }: Draw, release = this.context.release): string {
+    if (isReference(first)) return referenceFieldId(first.madeBy);
+    return callFieldId(release, this.context.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
+  }
+
+  of(draw: Draw): Candidate[] {
+    const landings = this.landingsOf(draw);
+    const inFields =
+      draw.first.nature === 'certificate'
+        ? landings.flatMap((landing) => this.#certificates(draw, landing))
+        : landings.flatMap((landing) => [...this.#live(draw, landing), ...this.#stored(draw, landing)]);
+    const ofFormat1 = (this.evidence.ofFormat1.get(draw) ?? []).flatMap(({ slot, standing, landing }) =>
+      this.#fromSlot(draw, slot, 0, standing, landing),
+    );
+    const isInSecret = landings.some(({ field }) => field.rendered.holder === 'Secret');
+    const byName = isReference(draw.first) ? this.#byName(draw) : [];
+    const byCall =
+      isReference(draw.first) || (isInSecret && !followsArguments(draw.first.nature)) ? [] : this.#byCall(draw);
+    return [...inFields, ...ofFormat1, ...byName, ...byCall].filter(
+      ({ standing, id }) =>
+        standing !== 'proposed' || followsArguments(draw.first.nature) || this.#isProposedFor(id as string, draw),
+    );
+  }
+
+  /** The values that `slot`, a hash, a shuffle or a certificate, was made from. */
+  asInput(draw: Draw, maker: Draw, { slot, standing, isInSecret }: Candidate): Candidate[] {
+    const id = slot?.inputs?.length === maker.inputs.length ? slot.inputs[maker.inputs.indexOf(draw)] : undefined;
+    const value = this.context.session.ledger.values[id ?? ''];
+    if (!value || value.isRetired || !canServe(value.content, draw)) return [];
+    // A hash that has come back says nothing against the password beside it.
+    return [{ id, value, standing: standing === 'returned' ? 'live' : standing, isInSecret, isBare: false }];
+  }
+
+  /** The ledger's other fields that may hold a value of the reference. They may be another source's. */
+  otherFieldsOf({ first }: Draw): { field: string; text: string }[] {
+    const { ledger } = this.context.session;
+    return (this.#named().get(first.madeBy) ?? []).flatMap(({ field, slot }) => {
+      const mayBeLive =
+        (slot.deployedIn?.includes(this.evidence.cluster ?? '') ?? !slot.isDormant) && !isRetired(slot, ledger);
+      const text = textOfSlot(slot, ledger);
+      return mayBeLive && text && field.startsWith('Secret/') && !this.output.field(field) ? [{ field, text }] : [];
+    });
+  }
+
+  #live(draw: Draw, landing: Landing): Candidate[] {
+    const { live } = this.evidence.of(landing);
+    if (!live || live.isReleased) return [];
+    const { slot, standing, text } = live;
+    const known =
+      slot && !this.#isOthers(slot, draw)
+        ? this.#fromSlot(draw, slot, landing.draws.indexOf(draw), standing, landing)
+        : [];
+    return this.#orRead(known, draw, landing, text, standing, slot);
+  }
+
+  #stored(draw: Draw, landing: Landing): Candidate[] {
+    const { ledger } = this.context.session;
+    const claims = this.evidence
+      .of(landing)
+      .stored.filter(({ standing }) => !isReference(draw.first) || standing === 'requested');
+    const isHash = draw.first.nature === 'hash';
+    const others = isHash ? this.#othersOfKind(draw, landing) : [];
+    return claims
+      .flatMap(({ slot, standing }) => {
+        const known = this.#fromSlot(draw, slot, landing.draws.indexOf(draw), standing, landing);
+        const text = textOfSlot(slot, ledger);
+        return standing === 'proposed' || text === undefined
+          ? known
+          : this.#orRead(known, draw, landing, text, standing, slot);
+      })
+      .concat(others);
+  }
+
+  /** A hash or a certificate that the field has had for the very same arguments. */
+  #othersOfKind(draw: Draw, landing: Landing): Candidate[] {
+    const { ledger } = this.context.session;
+    const slots = memo(this.#slotsByMaker, landing.field.id, () =>
+      groupBy(
+        (ledger.fields[landing.field.id]?.slots ?? []).toSorted(byRecency(this.evidence.cluster)),
+        (slot) => valuesOf(slot, ledger)[0]?.madeBy,
+      ),
+    );
+    const isOnlyOne = landing.field.landings.filter(({ kind }) => kind === landing.kind).length === 1;
+    if (draw.first.nature === 'hash' && !isOnlyOne) return [];
+    const hasFailed = this.evidence.in(landing.field).sight.state === 'failed';
+    return (slots.get(draw.first.madeBy) ?? []).flatMap((slot) => {
+      const standing = this.evidence.standingOf(slot, this.evidence.canSee(landing), hasFailed);
+      const isForAnother = !isOnlyOne && slot.owner.call !== this.evidence.of(landing).owner.call;
+      const isLoose =
+        draw.first.nature === 'hash' || isForAnother || this.evidence.in(landing.field).sight.state === 'follows';
+      return isRetired(slot, ledger) ? [] : this.#fromSlot(draw, slot, 0, isLoose ? 'proposed' : standing, landing);
+    });
+  }
+
+  readonly #slotsByMaker = new Map<string, Map<string | undefined, Slot[]>>();
+
+  /** The slot's own value if that gives `text`, or is known not to; else what can be read out of `text`. */
+  #orRead(
+    known: Candidate[],
+    draw: Draw,
+    landing: Landing,
+    text: string,
+    standing: Standing,
+    slot?: Slot,
+  ): Candidate[] {
+    const { ledger } = this.context.session;
+    const written = landing.forms?.map((form, index) =>
+      FORMS[form].write(String(ledger.values[slot?.values[index] ?? '']?.content)),
+    );
+    if (known.length > 0 && (!landing.forms || slot?.computed !== undefined || written?.join('') === text))
+      return known;
+    const content = readDraw(draw, landing, text);
+    if (content === undefined || !canServe(content, draw)) return known;
+    const value = { madeBy: draw.first.madeBy, parameters: '', content, createdAt: new Date().toISOString() };
+    return [{ ...placeOf(landing), standing, value, slot, isGuess: !landing.forms && !isToken(landing) }, ...known];
+  }
+
+  #fromSlot(draw: Draw, slot: Slot, index: number, standing: Standing, landing?: Landing): Candidate[] {
+    const id = slot.values[index];
+    const value = this.context.session.ledger.values[id ?? ''];
+    if (!value || (slot.values.length !== (landing?.draws.length ?? 1) && slot.owner.place !== undefined)) return [];
+    // Where a value cannot be read in the field, only the same call can make the same text of it.
+    const isOpaque = landing && !landing.forms && !isToken(landing);
+    if (isOpaque && value.madeBy !== draw.first.madeBy) return [];
+    const key = draw.first.nature === 'key' && typeof value.content === 'object' && (value.content as Certificate).Key;
+    if (key)
+      return [
+        {
+          ...placeOf(landing),
+          standing,
+          slot,
+          value: { ...value, madeBy: draw.first.madeBy, content: key, expiresAt: undefined },
+        },
+      ];
+    return canServe(value.content, draw) ? [{ ...placeOf(landing), standing, value, id, slot }] : [];
+  }
+
+  /** A reference keeps its values under its own name, also one that it takes over from a chart. */
+  #isOthers(slot: Slot, draw: Draw): boolean {
+    const makers = valuesOf(slot, this.context.session.ledger);
+    return (
+      (isReference(draw.first) || makers.some(isReference)) &&
+      !makers.some(({ madeBy }) => madeBy === draw.first.madeBy)
+    );
+  }
+
+  /** Any certificate in the field may be the one, since its names and its signer tell. That at the same place is tried first. */
+  #certificates(draw: Draw, landing: Landing): Candidate[] {
+    const hasCertificate = this.landingsOf(draw).some(({ kind }) => kind === 'certificate');
+    if (landing.kind === 'key' && hasCertificate) return [];
+    const { liveValues, liveText } = this.evidence.in(landing.field);
+    const all = liveValues.filter(({ kind, isReleased }) => kind === landing.kind && !isReleased);
+    const own = all[landing.field.landings.filter(({ kind }) => kind === landing.kind).indexOf(landing)];
+    const { Cert } = draw.first.value as Certificate;
+    const live = [...new Set([...(own ? [own] : []), ...all])].flatMap((each): Candidate[] => {
+      const known = each.slot ? this.#fromSlot(draw, each.slot, 0, each.standing, landing) : [];
+      if (!hasCertificate) return known.length > 0 ? known : [adopted(draw, landing, each, { Cert, Key: each.text })];
+      // Where the chart prints the certificate as it is, what is live may also be a chain.
+      const text = landing.field.text === Cert && landing.field.depth === 0 ? (liveText as string) : each.text;
+      const stored = known[0]?.value.content as Certificate | undefined;
+      const Key = stored?.Key || (this.#liveKeys(draw).find((key) => isKeyOf(text, key)) ?? '');
+      const isAsStored = stored?.Key === Key && (stored.Cert === text || text === each.text);
+      return isAsStored ? known : [adopted(draw, landing, each, { Cert: text, Key })];
+    });
+    return [...live, ...this.#othersOfKind(draw, landing)];
+  }
+
+  #liveKeys(draw: Draw): string[] {
+    return memo(this.#keys, draw, () => {
+      const landings = [draw, ...draw.inputs]
+        .flatMap((each) => this.landingsOf(each))
+        .filter(({ kind }) => kind === 'key');
+      const live = landings.flatMap(({ field, kind }) => {
+        const { liveValues, liveText } = this.evidence.in(field);
+        const keys = liveValues.filter((value) => value.kind === kind && !value.isReleased);
+        return keys.map(({ text }) =>
+          keys.length === 1 && field.depth === 0 && liveText?.trim() === text.trim() ? liveText : text,
+        );
+      });
+      return [...live, ...[requestOf(draw.first).key ?? []].flat()];
+    });
+  }
+
+  /** A reference's value goes by its name, wherever it lands. */
+  #byName(draw: Draw): Candidate[] {
+    const { ledger } = this.context.session;
+    const landings = this.landingsOf(draw);
+    const canSee =
+      landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.context.live.isInReach;
+    const hasFailed = landings.some(({ field }) => this.evidence.in(field).sight.state === 'failed');
+    const slots = (this.#named().get(draw.first.madeBy) ?? []).toSorted((a, b) =>
+      byRecency(this.evidence.cluster)(a.slot, b.slot),
+    );
+    return slots.flatMap(({ field, slot }) => {
+      const id = slot.values.find((each) => ledger.values[each]?.madeBy === draw.first.madeBy) as string;
+      const value = ledger.values[id] as StoredValue;
+      // A preview may have put the reference into a key that holds something else, and adopted that.
+      const isMisread =
+        value.parameters === '' && id !== value.madeBy && !this.#generated.has(field) && this.output.field(field);
+      if (isRetired(slot, ledger) || isMisread) return [];
+      const standing = this.evidence.standingOf(slot, canSee, hasFailed);
+      if (!this.#generated.has(field)) memo(this.#proposedElsewhere, draw, () => new Set()).add(id);
+      return [{ id, value, slot, standing, isInSecret: parseFieldId(field).kind === 'Secret', isBare: false }];
+    });
+  }
+
+  readonly #proposedElsewhere = new Map<Draw, Set<string>>();
+
+  /** A mention without parameters takes what another source of the same revision has proposed. */
+  #isProposedFor(id: string, draw: Draw): boolean {
+    if (this.evidence.suits(id, draw)) return true;
+    const { session, tenant } = this.context;
+    const isSameRevision = session.ledger.values[id]?.revision === session.digest(tenant.application.revision ?? '');
+    const isBareMention = isReference(draw.first) && draw.first.args.length === 0;
+    return isBareMention && isSameRevision && this.#proposedElsewhere.get(draw)?.has(id) === true;
+  }
+
+  #byCall(draw: Draw): Candidate[] {
+    const { ledger } = this.context.session;
+    const former = (ledger.formerNames ?? []).map((name) => this.context.release.replace(ledger.application, name));
+    const slots = [this.context.release, ...former].flatMap(
+      (release) => ledger.fields[this.callField(draw, release)]?.slots ?? [],
+    );
+    return slots.flatMap((slot) => {
+      const isKept = slot.presumed === 'format-1' && !followsArguments(draw.first.nature);
+      if (
+        isRetired(slot, ledger) ||
+        (!isKept && !followsArguments(draw.first.nature) && this.landingsOf(draw).length > 0)
+      )
+        return [];
+      return this.#fromSlot(draw, slot, 0, isKept ? 'earlier' : 'proposed');
+    });
+  }
+}
+
+function placeOf(landing: Landing | undefined): Pick<Candidate, 'landing' | 'isInSecret' | 'isBare'> {
+  return {
+    landing,
+    isInSecret: landing?.field.rendered.holder === 'Secret',
+    isBare: landing !== undefined && isBare(landing),
+  };
+}
+
+function adopted({ first }: Draw, landing: Landing, { standing, slot }: LiveValue, content: Certificate): Candidate {
+  const validity = (landing.kind === 'certificate' && validityOf(content.Cert)) || {
+    createdAt: new Date().toISOString(),
+  };
+  return { ...placeOf(landing), standing, slot, value: { madeBy: first.madeBy, parameters: '', content, ...validity } };
+}
+
+/** The value that a draw must have for its landing to read `text`. Of draws that touch, the last takes what is left. */
+function readDraw(draw: Draw, landing: Landing, text: string): string | undefined {
+  const { draws, forms } = landing;
+  if (draw.first.nature === 'time' || text.startsWith('\0')) return undefined;
+  if (!forms) return draws.length === 1 && !/^[\da-f]{64}$/.test(text) ? text : undefined;
+  const lengths = draws.map(
+    (each, index) => FORMS[forms[index] ?? 'plain'].write(String(each.first.fresh ?? each.first.value)).length,
+  );
+  const index = draws.indexOf(draw);
+  const start = lengths.slice(0, index).reduce((sum, length) => sum + length, 0);
+  const part = text.slice(start, index === draws.length - 1 ? undefined : start + (lengths[index] as number));
+  return FORMS[forms[index] ?? 'plain'].read(part);
+}
+
+/** Whether the draw's calls could have given it. */
+function canServe(content: Content, { calls, first: { nature } }: Draw): boolean {
+  if (nature === 'certificate') return typeof content === 'object' && !Array.isArray(content);
+  const pieces = Array.isArray(content) ? content : [content];
+  const isValid = (piece: unknown): boolean =>
+    typeof piece === 'string' &&
+    (nature !== 'number' || /^-?\d{1,19}$/.test(piece)) &&
+    (nature !== 'time' || Date.parse(piece) > 0);
+  return pieces.length === calls.length && pieces.every(isValid);
+}

@@ -1,0 +1,246 @@
+// Writes the outcome of a render into the ledger, and tells the user where the cluster has overruled it. A value that
+// is not live is stored as a proposal, beside what is deployed and never in its place.
+import { groupBy, memo } from '../../../lib/memo.ts';
+import { describeField } from '../fields.ts';
+import type { Slot } from '../ledger/format.ts';
+import type { LedgerSession } from '../ledger/session.ts';
+import { keyOf, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
+import type { Output } from '../output.ts';
+import { commandFor, WITH_SAME_STATE } from './context.ts';
+import { type Draw, type GeneratedField, isReference, isToken, type Landing, newDraw } from './draws.ts';
+import type { Filled, Keeper } from './keeper.ts';
+import { edgesOf, type LiveValue, markDeployed, slotsOfKind } from './observe.ts';
+import type { Candidate } from './options.ts';
+import { offerRenamed } from './renames.ts';
+import { layersOf } from './spans.ts';
+import { tokenKey } from './tokens.ts';
+
+export async function record(keeper: Keeper, final: Output): Promise<void> {
+  await offerRenamed(keeper, final);
+  const recorder = new Recorder(keeper);
+  for (const field of keeper.applied.keys()) recorder.recordField(field, final);
+  recorder.recordCalls();
+}
+
+class Recorder {
+  readonly #session: LedgerSession;
+  readonly #landingsByText: Map<string | undefined, Landing[]>;
+  readonly #slotsByValues = new Map<GeneratedField, Map<string, Slot[]>>();
+
+  constructor(private readonly keeper: Keeper) {
+    this.#session = keeper.context.session;
+    this.#landingsByText = groupBy(keeper.filled.keys(), (landing) => keeper.textOf(landing));
+  }
+
+  recordField(field: GeneratedField, final: Output): void {
+    const { keeper } = this;
+    const { liveText, liveValues } = keeper.evidence.in(field);
+    const entry = this.#session.field(field.id);
+    // A doubt that has not stopped the render has been settled by keeping all of the live text.
+    const isKeptWhole = keeper.doubts.has(field);
+    const isGivenUpUnread = entry.discarded !== undefined && liveValues.length === 0;
+    if (liveText !== undefined && (isKeptWhole || isGivenUpUnread)) this.#recordWhole(field, liveText, !isKeptWhole);
+    if (isKeptWhole) return;
+
+    this.#tellOfNewValues(field);
+    const layer = layersOf(keeper.applied.get(field)?.value ?? '')[field.depth] ?? '';
+    const finalTexts = keeper.textsIn(field, final);
+    const used = new Set<Slot>();
+    for (const [index, landing] of field.landings.entries()) {
+      if (!keeper.filled.has(landing)) continue;
+      const slot = this.#recordLanding(landing, layer);
+      used.add(slot);
+      // Where a guard has put another key's value, a rotation of that changes this field too.
+      const text = finalTexts?.[index]?.text;
+      const [original] = text === keeper.textOf(landing) ? [] : (this.#landingsByText.get(text) ?? []);
+      if (original && landing.kind === 'text') slot.inputs = this.#idsOf(original.draws);
+    }
+    // If the field was stored whole, it has now been taken apart.
+    entry.slots = entry.slots.filter((slot) => !slot.isWholeField || slot.text !== liveText || slot.isReleased);
+
+    // Without a look at the cluster, what was printed last is all that is known.
+    const isOwn = (slot: Slot): boolean =>
+      valuesOf(slot, this.#session.ledger).some(isReference) === (keeper.context.chart === '');
+    const unseen = new Set(
+      field.landings.filter((landing) => !keeper.evidence.canSee(landing)).map(({ kind }) => kind),
+    );
+    for (const slot of [...unseen].flatMap((kind) => slotsOfKind(entry.slots, kind, this.#session.ledger)))
+      if (slot.presumed && isOwn(slot)) slot.isDormant = used.has(slot) ? undefined : true;
+  }
+
+  /** Returns the slot that stands for what the landing holds now. */
+  #recordLanding(landing: Landing, layer: string): Slot {
+    const { evidence } = this.keeper;
+    const { field, kind } = landing;
+    const { owner, live: paired, isReadByPosition } = evidence.of(landing);
+    const key = tokenKey({ kind, text: this.keeper.textOf(landing) ?? '' });
+    const live = (isToken(landing) ? evidence.in(field).liveValues : paired ? [paired] : []).find(
+      ({ text }) => tokenKey({ kind, text }) === key,
+    );
+    const content = this.#contentOf(landing, layer, live);
+    const canSee = evidence.canSee(landing);
+    const isSeen = evidence.isSeen(field);
+
+    const { slots } = this.#session.field(field.id);
+    const known = memo(this.#slotsByValues, field, () => groupBy(slots, ({ values }) => values.join()));
+    const alike = memo(known, content.values.join(), () => []).filter(({ text }) => text === content.text);
+    const fits = (slot: Slot): boolean =>
+      isToken(landing) ||
+      !canSee ||
+      (slot.edges === content.edges && (mayHaveBeenDeployed(slot) || keyOf(slot.owner, true) === keyOf(owner, true)));
+    const found = alike.find((each) => each === live?.slot) ?? alike.find(fits);
+    const slot = found ?? { ...content, owner };
+    if (!found) for (const list of [slots, known.get(content.values.join())]) list?.push(slot);
+
+    // Only a render that gives the live text, or that counts as deployed, may say anew whose a value is.
+    const isAllLive = isSeen && this.keeper.applied.get(field)?.value === evidence.in(field).liveText;
+    if (isAllLive || !canSee || slot.owner.place === undefined) Object.assign(slot, content, { owner });
+    if (isReadByPosition && slot.owner === owner) slot.readBy = evidence.readBy;
+    if (!canSee && !mayHaveBeenDeployed(slot)) slot.presumed = 'unseen';
+    if (!canSee && slot.presumed) slot.isRequested = undefined;
+    if (canSee && slot.isDormant) slot.isOffered = true;
+
+    if (isSeen && live && live.slot !== slot) {
+      markDeployed(slot, evidence.cluster, this.#session);
+      if (live.slot) live.slot.isDormant = true;
+    }
+    if (isSeen && live && live.standing !== 'live') this.#noteAdoption(landing, slot);
+    if (isSeen && !live && paired && !paired.slot && kind === 'text') this.#keepDisplaced(landing, paired);
+    return slot;
+  }
+
+  #contentOf(landing: Landing, layer: string, live: LiveValue | undefined): Omit<Slot, 'owner'> {
+    const { choices, filled, context } = this.keeper;
+    const { draws, kind, forms } = landing;
+    const { computed, pinned, start } = filled.get(landing) as Filled;
+    const values = this.#idsOf(draws);
+    const inputs = draws.flatMap((draw) => draw.inputs);
+    // An adopted hash may have nothing to do with the password that the chart has drawn for it.
+    const isOrphan =
+      kind === 'hash' &&
+      live &&
+      !live.slot?.inputs &&
+      inputs.some((input) => choices.chosen(input)?.standing === 'proposed');
+    const made = { values, inputs: inputs.length > 0 && !isOrphan ? this.#idsOf(inputs) : undefined };
+    if (isToken(landing)) return made;
+
+    const text = pinned ?? computed;
+    const isPlain = values.length === 1 && this.#session.ledger.values[values[0] as string]?.content === text;
+    const isComputed = pinned !== undefined || !forms;
+    return {
+      ...made,
+      text: isPlain ? undefined : text,
+      computed: isComputed ? this.#session.fingerprint(computed) : undefined,
+      supplied: isComputed ? context.supplied : undefined,
+      edges: live?.edges ?? edgesOf(layer, { start, end: start + text.length }),
+    };
+  }
+
+  #tellOfNewValues({ id, rendered, landings }: GeneratedField): void {
+    const { choices, evidence, context } = this.keeper;
+    const { sight, liveValues } = evidence.in((landings[0] as Landing).field);
+    const isNew = (draw: Draw): boolean =>
+      choices.chosen(draw)?.standing === 'proposed' && choices.chosen(draw)?.id === undefined;
+    if (rendered.holder !== 'Secret' || !landings.some(({ draws }) => draws.some(isNew))) return;
+    if (!context.live.isInReach)
+      context.notify(
+        'new values were generated without a look at the cluster; with --live, values that are live are kept',
+      );
+    if (sight.state === 'failed')
+      context.notify(`cannot check whether ${describeField(id)} is live: ${sight.error.message}`);
+    const paired = new Set(landings.map((landing) => evidence.of(landing).live));
+    if (liveValues.some((value) => value.kind === 'text' && !value.slot && !value.isReleased && !paired.has(value)))
+      context.notify(`${describeField(id)} gets a value for a new owner, and loses one that the chart no longer has`);
+  }
+
+  #noteAdoption(landing: Landing, slot: Slot): void {
+    const { keeper } = this;
+    const { notify } = keeper.context;
+    const text = keeper.textOf(landing);
+    // What a guard has copied from another key is no news.
+    const isKnown = (other: Landing): boolean =>
+      keeper.evidence.of(other).live?.standing === 'live' && keeper.isMet(other);
+    if (landing.kind === 'time' || this.#landingsByText.get(text)?.some(isKnown)) return;
+
+    const { id } = landing.field;
+    const reference = landing.draws.find(({ first }) => isReference(first));
+    // Format 1 says which text its values gave only where one of them is written as it is.
+    const isComparable = ({ owner }: Slot): boolean =>
+      owner.place !== undefined || isToken(landing) || landing.forms?.length === 1;
+    const displaced = keeper.evidence
+      .storedFor(landing)
+      .find((each) => isComparable(each) && each.values.join() !== slot.values.join());
+    if (displaced) displaced.displacedAt = this.#session.now;
+    const wayBack = `; to bring back the one that it displaces, ${WITH_SAME_STATE}: ${commandFor('restore', id, this.#session.ledger)}`;
+    notify(
+      `adopted the live value of ${describeField(id)}${reference ? ` for ${reference.first.madeBy}` : ''}${displaced ? wayBack : ''}`,
+    );
+    const other = reference && keeper.options.otherFieldsOf(reference).find((each) => each.text !== text);
+    if (other)
+      notify(
+        `${describeField(other.field)} was rendered with another value for it; if that is another source's, do a hard refresh before you sync`,
+      );
+  }
+
+  /** A live value that the ledger has never had is about to be overwritten. */
+  #keepDisplaced(landing: Landing, live: LiveValue): void {
+    const { evidence, followers, context } = this.keeper;
+    const { field, draws } = landing;
+    const { now } = this.#session;
+    const { madeBy } = (draws[0] as Draw).first;
+    const id = this.#session.add({
+      madeBy,
+      parameters: '',
+      content: live.text,
+      createdAt: now,
+      isRetired: live.isReleased || undefined,
+    });
+    const slot: Slot = { values: [id], owner: { ...evidence.of(landing).owner, ...live.owner }, edges: live.edges };
+    this.#addGivenUp(field, slot);
+    if (!live.isReleased && followers.has(landing) && field.rendered.holder === 'Secret')
+      context.notify(`${describeField(field.id)} changes, since it is made from another value`);
+  }
+
+  #recordWhole(field: GeneratedField, text: string, isGivenUp: boolean): void {
+    const { slots } = this.#session.field(field.id);
+    if (slots.some((slot) => slot.isWholeField && slot.text === text)) return;
+    const slot: Slot = { values: [], text, isWholeField: true, owner: {} };
+    if (isGivenUp) this.#addGivenUp(field, slot);
+    else {
+      slots.push(slot);
+      markDeployed(slot, this.keeper.evidence.cluster, this.#session);
+      this.keeper.context.notify(`adopted the live value of ${describeField(field.id)} as a whole`);
+    }
+  }
+
+  #addGivenUp({ id }: GeneratedField, slot: Slot): void {
+    this.#session.field(id).slots.push(slot);
+    markDeployed(slot, this.keeper.evidence.cluster, this.#session);
+    Object.assign(slot, { isReleased: true, displacedAt: this.#session.now });
+  }
+
+  /** Values that land nowhere are known by their call. */
+  recordCalls(): void {
+    const { choices, options, context } = this.keeper;
+    const keep = (draw: Draw, candidate: Candidate): void => {
+      const id = choices.store(candidate);
+      const { slots } = this.#session.field(options.callField(draw));
+      const presumed = context.live.isInReach || !isReference(draw.first) ? undefined : 'unseen';
+      if (!slots.some(({ values }) => values[0] === id)) slots.push({ values: [id], owner: {}, presumed });
+    };
+    const shuffled = new Set(choices.draws.flatMap(({ first, inputs }) => (first.nature === 'shuffle' ? inputs : [])));
+    for (const draw of [...choices.draws, ...choices.strangers]) {
+      const chosen = choices.chosen(draw);
+      if (chosen) choices.store(chosen);
+      if (chosen && options.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
+    }
+    const chosen = new Set(choices.draws.map((draw) => choices.chosen(draw)));
+    for (const { call, candidate } of choices.besides.values())
+      if (!chosen.has(candidate)) keep(newDraw([{ ...call, value: '' }]), candidate);
+  }
+
+  #idsOf(draws: readonly Draw[]): string[] {
+    const { choices } = this.keeper;
+    return draws.flatMap((draw) => choices.chosen(draw) ?? []).map((candidate) => choices.store(candidate));
+  }
+}

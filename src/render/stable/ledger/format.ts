@@ -1,0 +1,172 @@
+// The ledger as it is stored. A change here that an older release could misread needs a new FORMAT and a migration.
+import { randomBytes } from 'node:crypto';
+import * as z from 'zod/mini';
+import type { Owner as Application } from '../../../access/state/store.ts';
+
+export const FORMAT = 2;
+
+const text = z.string();
+const texts = z.array(text);
+const optionalText = z.optional(text);
+const flag = z.optional(z.boolean());
+const indexes = z.array(z.number());
+
+/** An adopted CA has an empty key if its own was never deployed. */
+const certificate = z.object({ Cert: text, Key: text });
+
+/** A generated or adopted value. Its content never changes. */
+const value = z.object({
+  /** A function of Helm's, or `ref+generated://NAME`. */
+  madeBy: text,
+  /** A fingerprint of what it was made for, such as its length. Empty if it was adopted. */
+  parameters: text,
+  /** A list if it was made a character at a time. */
+  content: z.union([text, texts, certificate]),
+  createdAt: text,
+  expiresAt: optionalText,
+  /** A fingerprint of the revision that proposed it. */
+  revision: optionalText,
+  /** `purser rotate` has given it up, so no render chooses it. */
+  isRetired: flag,
+});
+
+/** Whose a value is within its field. Every text is a fingerprint; keep/owners.ts makes and compares them. */
+const owner = z.object({
+  /** The headings above the value, and the label before it. */
+  place: optionalText,
+  /** The nearest name: a label that is more than "password", or a user beside it. */
+  name: optionalText,
+  /** The headings, and the last word of the label if that names something. */
+  path: optionalText,
+  /** The text before and after the value in its line. */
+  line: optionalText,
+  /** How many values before it have the same place, name and entry. */
+  position: z.optional(z.number()),
+  /** The words in those, and the statements around the value, each with spaces between. */
+  words: optionalText,
+  context: optionalText,
+  /** The templates that made it, the call's place in them, and the call's text. */
+  template: optionalText,
+  call: optionalText,
+  source: optionalText,
+  /** The name and the content of the loop entry that it was made for. */
+  isInLoop: flag,
+  entry: optionalText,
+  entryContent: optionalText,
+});
+
+/** A value in a field. One that has never been seen live, and is not presumed to be, is a proposal. */
+const slot = z.object({
+  values: texts,
+  /** The values that a hash, a shuffle or a certificate was made from. */
+  inputs: z.optional(texts),
+  /** What stands in the field, where that is not simply the value. */
+  text: optionalText,
+  /** With `text`: fingerprints of what the chart made of the values, and of what the user supplied at the time. */
+  computed: optionalText,
+  supplied: optionalText,
+  /** The characters before and after it. */
+  edges: optionalText,
+  /** `text` is all of the field, in which no single value could be found. */
+  isWholeField: flag,
+  owner,
+  /**
+   * It was adopted from a list without names, so its entry rests on the order in one revision, of which this is a
+   * fingerprint. That may have been a preview.
+   */
+  readBy: optionalText,
+  /** The clusters in which it was live at the last look, and when it was last found to have gone live. */
+  deployedIn: z.optional(texts),
+  deployedAt: optionalText,
+  /** The clusters in which it was live until the field was deleted or emptied. */
+  absentIn: z.optional(texts),
+  /** It may be live unseen: it was printed without a look at the cluster, or comes from format 1, which did not say. */
+  presumed: z.optional(z.enum(['unseen', 'format-1'])),
+  /** The field has since done without it. */
+  isDormant: flag,
+  /** Though dormant, it has been rendered again, and a sync may have brought it back. */
+  isOffered: flag,
+  /** When another value took its place. `purser restore` brings back the latest. */
+  displacedAt: optionalText,
+  /** A rotation is pending: though live, it is to be overwritten. */
+  isReleased: flag,
+  /** A restore is pending: it is to overwrite what is live. */
+  isRequested: flag,
+});
+
+const field = z.object({
+  slots: z.array(slot),
+  /** `purser rotate` has named the field. The next look at the cluster turns this into `discarded`. */
+  isRotating: flag,
+  /** A fingerprint of the live text that the rotation gives up. */
+  discarded: optionalText,
+});
+
+/** How a render went, so that the next like it takes fewer runs of Helm. Losing a plan costs time, never a value. */
+const plan = z.object({
+  /** The chart's name; empty for `ref+generated://`. */
+  chart: text,
+  templates: text,
+  /** A fingerprint of the repository and the path. */
+  source: text,
+  /** In the order in which they ran: the call's lasting name and its parameters, its site, and an index in `draws`. */
+  calls: z.array(z.tuple([text, text, text, z.number()])),
+  /** `length` calls make one value. Any further calls of the draw repeat them. */
+  draws: z.array(z.object({ value: text, length: z.optional(z.number()), inputs: z.optional(indexes) })),
+  fields: z.array(
+    z.object({
+      id: text,
+      /** Its id with the random parts filled in, if it has any. */
+      renderedId: optionalText,
+      depth: z.optional(z.number()),
+      landings: z.array(z.object({ draws: indexes, forms: z.optional(texts), text: optionalText })),
+    }),
+  ),
+  /** The keys of Secrets that hold nothing generated, each with a fingerprint of its text. */
+  otherKeys: z.record(text, text),
+  /** The objects that the chart looks up and writes itself, and those that it only looks up. */
+  ownObjects: texts,
+  foreignObjects: texts,
+  /** Present if one run of Helm gives the output: what to rewrite for it, and which live objects it rests on. */
+  replay: z.optional(
+    z.object({
+      files: texts,
+      functions: texts,
+      needsServer: z.boolean(),
+      /** The chart is to find its own objects, since its guards change the output. */
+      showsOwn: flag,
+      reads: z.array(z.object({ apiVersion: text, kind: text, namespace: text, name: text })),
+    }),
+  ),
+  /** Fingerprints of the chart with its values, of those live objects, and of what Helm must print. Newest first. */
+  renders: z.array(z.object({ inputs: text, live: text, output: text })),
+});
+
+export const ledger = z.object({
+  format: z.literal(FORMAT),
+  project: text,
+  application: text,
+  /** What the application was called before `purser state move`, the latest first. */
+  formerNames: z.optional(texts),
+  /** The key for fingerprints. */
+  salt: text,
+  values: z.record(text, value),
+  /** By `KIND/NAMESPACE/NAME/KEY`. A value that lands in no field is under `call//RELEASE/CALL`. */
+  fields: z.record(text, field),
+  /** Newest first. */
+  plans: z.array(plan),
+});
+
+export type Ledger = z.infer<typeof ledger>;
+export type StoredValue = z.infer<typeof value>;
+export type Content = StoredValue['content'];
+export type Certificate = z.infer<typeof certificate>;
+export type Owner = z.infer<typeof owner>;
+export type Slot = z.infer<typeof slot>;
+export type Field = z.infer<typeof field>;
+export type Plan = z.infer<typeof plan>;
+
+export function newLedger({ project, application }: Application): Ledger {
+  const salt = randomBytes(32).toString('base64');
+  return { format: FORMAT, project, application, salt, values: {}, fields: {}, plans: [] };
+}

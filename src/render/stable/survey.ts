@@ -1,0 +1,102 @@
+// Runs a chart as at its first install: none of its own objects exists, so every guard gives way to its draw or to the
+// supplied value, and nothing is left out because it is there already. Which objects are its own shows only in the output.
+import { listAt, textAt, type ValueMap } from '../../lib/yaml/value.ts';
+import { holdsData, nameOf, parseFieldId } from './fields.ts';
+import type { Oracle } from './keep/draws.ts';
+import type { Destination, View } from './lookups.ts';
+import { Complaint, type Run, type Runner } from './runner.ts';
+
+const MAX_ROUNDS = 6;
+
+export interface Survey {
+  run: Run;
+  /** Hides the objects that the chart writes itself. */
+  view: View;
+  /** The live objects that it only looks up. */
+  foreign: Set<string>;
+}
+
+export interface Guess {
+  own: Iterable<string>;
+  foreign: Iterable<string>;
+  application: string;
+  release: string;
+}
+
+export async function survey(
+  runner: Runner,
+  oracle: () => Oracle,
+  guess: Guess,
+  destination: Destination,
+): Promise<Survey> {
+  const own = new Set(guess.own);
+  const likelyForeign = new Set(guess.foreign);
+  /** The chart has been tried without these, and did not write them. */
+  const foreign = new Set<string>();
+  // A chart may write an object only while there is none, so one that is live is hidden on trial.
+  const mayBeOwn: View['mayBeOwn'] = (id, live, isListed) => {
+    const keeper = keeperOf(live, guess);
+    const isWorthTrying = keeper === 'nobody' && !isListed && holdsData(nameOf(live, '')) && !likelyForeign.has(id);
+    return !foreign.has(id) && (keeper === 'this' || isWorthTrying);
+  };
+
+  for (let round = 1; ; round++) {
+    const run = await runner.run(oracle(), { own, mayBeOwn }).catch((error) => {
+      // The chart may insist on a Secret that the user provides.
+      if (
+        error instanceof Complaint &&
+        error.lookups.ownAsked.size + error.lookups.ownListed.size > 0 &&
+        round < MAX_ROUNDS
+      )
+        return error;
+      throw error;
+    });
+    const { ownAsked, ownListed, othersAsked, shown, isUsed } = run.lookups;
+    const isWritten = (id: string): boolean => !(run instanceof Complaint) && run.output.object(id) !== undefined;
+    let isSettled = !(run instanceof Complaint);
+
+    const hidden = [...ownAsked, ...ownListed];
+    // Where the chart has failed, those that it is not known to write are the likelier cause.
+    const tried = run instanceof Complaint ? hidden.filter(([id]) => !own.has(id)) : [];
+    for (const [id, name] of tried.length > 0 ? tried : hidden) {
+      if (isWritten(id)) own.add(id);
+      else {
+        own.delete(id);
+        foreign.add(id);
+        othersAsked.set(id, name);
+        if (await destination.get(name)) isSettled = false;
+      }
+    }
+    for (const id of [...othersAsked.keys(), ...shown.keys()].filter(isWritten)) {
+      // One that has been given up after a failure gets a second chance, since another may have been the cause.
+      if (foreign.has(id) && round > 2) continue;
+      own.add(id);
+      if (shown.has(id)) isSettled = false;
+    }
+    if (run instanceof Complaint || (!isSettled && round < MAX_ROUNDS)) continue;
+
+    for (const [id, name] of [...ownAsked, ...othersAsked]) {
+      const [from, to] = own.has(id) ? [othersAsked, ownAsked] : [ownAsked, othersAsked];
+      from.delete(id);
+      to.set(id, name);
+    }
+    const written = isUsed ? run.output.objects('Secret').keys() : [];
+    const relevant = [...ownAsked.keys(), ...ownListed.keys(), ...written].filter((id) => !shown.has(id));
+    return {
+      run,
+      view: { own: new Set(relevant) },
+      foreign: new Set([...shown.keys()].filter((id) => holdsData({ ...parseFieldId(id), apiVersion: 'v1' }))),
+    };
+  }
+}
+
+/** Whose a live object is, by the marks that Argo CD, Helm and controllers leave. */
+function keeperOf(object: ValueMap, { application, release }: Guess): 'this' | 'another' | 'nobody' {
+  const annotation = (name: string): string | undefined => textAt(object, 'metadata', 'annotations', name);
+  const tracked = annotation('argocd.argoproj.io/tracking-id')?.split(':')[0];
+  const installed = annotation('meta.helm.sh/release-name');
+  if (tracked !== undefined) return tracked === application ? 'this' : 'another';
+  if (installed !== undefined) return installed === release ? 'this' : 'another';
+  if (listAt(object, 'metadata', 'ownerReferences').length > 0) return 'another';
+  return textAt(object, 'metadata', 'labels', 'app.kubernetes.io/instance') === application ? 'this' : 'nobody';
+}

@@ -1,0 +1,111 @@
+import { createHash } from 'node:crypto';
+import { memo } from '../../../lib/memo.ts';
+import { utf8Text } from '../../../lib/yaml/text.ts';
+import type { Value } from '../../../lib/yaml/value.ts';
+import { type ChartFile, isTemplate } from '../chart.ts';
+import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES } from './functions.ts';
+import { HELPERS_PATH, helperTemplates } from './helpers.ts';
+import { type Action, lexActions } from './lex.ts';
+import { definitionOf, forEachAction, type RewriteOptions, rewriteTemplate, type Site } from './rewrite.ts';
+
+export interface PlacedSite extends Site {
+  /** Undefined for a string that reached `tpl`. */
+  file?: ChartFile;
+  /** The text of the file or the string. */
+  template: Buffer;
+}
+
+/** What to rewrite: everything, with each call traced; or only these functions in these files, to repeat a render. */
+export type Extent =
+  | 'traced'
+  | {
+      files?: readonly string[];
+      names: readonly string[];
+      /** The value for each site. The chart then asks no server. */
+      recorded?: Record<string, Value>;
+    };
+
+/** A chart's templates with their impure calls sent through Purser. */
+export class RewrittenChart {
+  readonly changes = new Map<string, Buffer>();
+  readonly sites = new Map<string, PlacedSite>();
+  readonly #strings = new Map<string, Buffer>();
+  readonly #options: Omit<RewriteOptions, 'prefix'>;
+
+  constructor(files: readonly ChartFile[], extent: Extent) {
+    const isTraced = extent === 'traced';
+    const chosen = files.filter(
+      (file) => isTemplate(file) && (isTraced || (extent.files?.includes(file.path) ?? true)),
+    );
+    const lexed = chosen.map((file) => ({ file, ...lex(file.content) }));
+    const drawing = isTraced ? templatesThatDraw(lexed.map(({ actions }) => actions)) : undefined;
+    this.#options = {
+      names: new Set(isTraced ? [...IMPURE_NAMES, 'tpl'] : extent.names),
+      leadsToDraw: drawing && ((name) => drawing.has(name) || name.includes('/templates/')),
+    };
+
+    for (const { file, ...template } of lexed) {
+      const rewritten = this.#rewrite(template, digest(file.path), this.#options, file);
+      if (rewritten) this.changes.set(file.path, rewritten);
+    }
+    const used = new Set([...this.sites.values()].map(({ name }) => name));
+    if (used.size > 0)
+      this.changes.set(HELPERS_PATH, Buffer.from(helperTemplates(used, isTraced ? undefined : extent.recorded)));
+  }
+
+  /** Rewrites a string on its way into `tpl`. Values and files are never changed, since most are not templates. */
+  rewriteString(text: Buffer): Buffer {
+    const prefix = digest(text);
+    const options = { ...this.#options, names: new Set([...IMPURE_NAMES, 'tpl']) };
+    return memo(this.#strings, prefix, () => this.#rewrite(lex(text), prefix, options) ?? text);
+  }
+
+  #rewrite(
+    { content, text, encoding, actions }: Lexed,
+    prefix: string,
+    options: Omit<RewriteOptions, 'prefix'>,
+    file?: ChartFile,
+  ): Buffer | undefined {
+    const rewritten = rewriteTemplate(text, actions, { ...options, prefix });
+    for (const site of rewritten.sites) this.sites.set(site.id, { ...site, file, template: content });
+    return rewritten.sites.length > 0 ? Buffer.from(rewritten.text, encoding) : undefined;
+  }
+}
+
+interface Lexed {
+  content: Buffer;
+  text: string;
+  /** Latin-1 carries any bytes there and back. */
+  encoding: 'utf8' | 'latin1';
+  actions: Action[];
+}
+
+function lex(content: Buffer): Lexed {
+  const valid = utf8Text(content);
+  const text = valid ?? content.toString('latin1');
+  return { content, text, encoding: valid === undefined ? 'latin1' : 'utf8', actions: lexActions(text) ?? [] };
+}
+
+/** The named templates that draw, or include one that does. */
+function templatesThatDraw(templates: readonly Action[][]): Set<string> {
+  const drawing = new Set<string>();
+  const includers = new Map<string, Set<string>>();
+  for (const actions of templates) {
+    forEachAction(actions, ({ tokens }, blocks) => {
+      const definition = definitionOf(blocks);
+      if (definition === undefined) return;
+      for (const [index, { type, text }] of tokens.entries()) {
+        if (type === 'word' && (DRAWING_FUNCTIONS.has(text) || DATE_FUNCTIONS.has(text))) drawing.add(definition);
+        if (type === 'string' && /^(include|template)$/.test(tokens[index - 1]?.text ?? '')) {
+          memo(includers, text.slice(1, -1), () => new Set()).add(definition);
+        }
+      }
+    });
+  }
+  for (const name of drawing) for (const includer of includers.get(name) ?? []) drawing.add(includer);
+  return drawing;
+}
+
+function digest(text: string | Buffer): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+}

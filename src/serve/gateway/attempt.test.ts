@@ -1,0 +1,76 @@
+import { describe, expect, it } from 'vitest';
+import { PurserError } from '../../lib/errors/error.ts';
+import type { Pass } from '../../render/pass.ts';
+import type { Content, Reference } from '../../syntax/references/reference.ts';
+import { Message } from '../grpc/message.ts';
+import { renderSource } from './attempt.ts';
+import { HELM, RESPONSE, SOURCE } from './protocol.ts';
+import { ManifestFilter } from './response/manifests.ts';
+import { resolveManifests } from './response/resolve.ts';
+
+const SETTING = 'ref+k8s://v1/ConfigMap/./settings/a';
+const SECRET = 'ref+k8s://v1/Secret/./inputs/a';
+const IGNORED = { annotations: { 'purser/ignore': 'true' } };
+
+interface Case {
+  /** What `Values.a` refers to, and what the store answers. */
+  reference: string;
+  stored: Content | PurserError;
+  chart: (value: unknown) => object;
+  caller?: string;
+}
+
+/** The one object of a chart, after its way through the gateway. */
+async function rendered({ reference, stored, chart, caller = 'argocd' }: Case): Promise<unknown> {
+  const resolve = async ({ path, modifiers }: Reference) => {
+    if (stored instanceof PurserError) throw stored;
+    const content = modifiers.reduce((input, { apply }) => apply(input), stored);
+    return { content, isSecret: path.startsWith('v1/Secret/') };
+  };
+  const tenant = { application: { caller }, options: {}, settings: { stores: { k8s: { type: 'kubernetes' } } } };
+  const pass = { tenant, dialect: { isAvp: false }, resolver: { resolve } } as unknown as Pass;
+  const send = async (source: Message) => {
+    const { a } = JSON.parse(source.message(SOURCE.helm)?.text(HELM.values) ?? '');
+    return Message.EMPTY.with(RESPONSE.manifests, JSON.stringify(chart(a)));
+  };
+  const source = Message.EMPTY.with(SOURCE.helm, Message.EMPTY.with(HELM.values, `a: ${reference}`));
+  const { manifests, standIns, response } = await renderSource(source, send, new ManifestFilter(), pass);
+  await resolveManifests(manifests, standIns, true, pass);
+  return manifests[0]?.root ?? JSON.parse(response.text(RESPONSE.manifests));
+}
+
+const failureOf = (given: Case): Promise<string> =>
+  rendered(given).then(
+    (object) => `shipped ${JSON.stringify(object)}`,
+    (error) => (error.errors?.[0] ?? error).message,
+  );
+
+describe('a source with references', () => {
+  it('fails when a ConfigMap value for an ignored object cannot be read', async () => {
+    const stored = new PurserError('unavailable', 'the store is down', 'Wait.');
+    const chart = (a: unknown) => ({ kind: 'Job', metadata: IGNORED, spec: { a } });
+
+    expect(await failureOf({ reference: SETTING, stored, chart })).toBe('the store is down');
+    expect(await rendered({ reference: SECRET, stored, chart })).toEqual(chart(SECRET));
+  });
+
+  it('refuses a secret that ends up in a CRD, where nothing would resolve it', async () => {
+    const chart = (a: unknown) => ({ kind: 'CustomResourceDefinition', spec: { caBundle: btoa(String(a)) } });
+
+    expect(await failureOf({ reference: SECRET, stored: 'hunter2', chart })).toContain('ends up in a CRD');
+  });
+
+  it('does not let the hydrator commit stored text that would be taken for a reference', async () => {
+    const given = { reference: SETTING, stored: { note: SECRET }, caller: 'hydrator' };
+    const ignored = (spec: unknown) => ({ kind: 'Job', metadata: IGNORED, spec });
+
+    expect(await failureOf({ ...given, chart: (spec) => ({ kind: 'Job', spec }) })).toContain('looks like a reference');
+    expect(await rendered({ ...given, chart: ignored })).toEqual(ignored({ note: SECRET }));
+  });
+
+  it('shows the templates that a secret is empty', async () => {
+    const chart = (a: unknown) => ({ kind: 'Job', spec: a ? { a } : { isUnset: true } });
+
+    expect(await rendered({ reference: SECRET, stored: '', chart })).toEqual(chart(''));
+  });
+});

@@ -1,0 +1,44 @@
+// Which sources go to the plugin.
+import { PurserError } from '../../../lib/errors/error.ts';
+import { Message } from '../../grpc/message.ts';
+import { GitFiles, isInGit } from '../git-files.ts';
+import { DETAILS, DETAILS_RESPONSE, METHODS, REQUEST, SOURCE } from '../protocol.ts';
+import type { Exchange } from './exchange.ts';
+
+/** Whether `source` is a chart that is to be stable, by its own wish or by its project's default. */
+export async function isForPlugin(source: Message, exchange: Exchange): Promise<boolean> {
+  const { tenant, request } = exchange;
+  const rendersNothing =
+    request.flag(REQUEST.hasMultipleSources) && !source.text(SOURCE.path) && !source.text(SOURCE.chart);
+  if (rendersNothing) return false;
+  if (tenant.options.stable && (await isChart(source, exchange))) return true;
+
+  const { stable, fresh, resolve } = tenant.application.options;
+  const unmet = (stable && 'stable') || (fresh && 'fresh') || (resolve === 'before' && 'resolve');
+  if (!unmet) return false;
+  throw new PurserError(
+    'input',
+    `purser.${unmet} asks for something that only the plugin does`,
+    'Remove the parameter, or set purser.stable to "true" in a Helm source: see docs/gateway.md.',
+  );
+}
+
+async function isChart(source: Message, { call, request }: Exchange): Promise<boolean> {
+  const has = (field: number): boolean => source.all(field).length > 0;
+  if ([SOURCE.kustomize, SOURCE.directory, SOURCE.plugin].some(has)) return false;
+  if (has(SOURCE.helm)) return true;
+  // Uploaded files are in no repository that could be asked.
+  if (call.isStreaming) return false;
+  if (isInGit(source) && !(await new GitFiles(call, request).read('Chart.yaml'))) return false;
+
+  // A kustomization or a plugin's discovery rule may still claim the folder, and only the repo-server knows.
+  const revision = request.text(REQUEST.revision) || source.text(SOURCE.targetRevision);
+  const query = Message.EMPTY.with(DETAILS.repo, request.all(REQUEST.repo))
+    .with(DETAILS.source, source.with(SOURCE.targetRevision, revision))
+    .with(DETAILS.repos, request.all(REQUEST.repos))
+    .with(DETAILS.kustomizeOptions, request.all(REQUEST.kustomizeOptions))
+    .with(DETAILS.appName, request.text(REQUEST.appName))
+    .with(DETAILS.noCache, request.flag(REQUEST.noCache))
+    .with(DETAILS.enabledSourceTypes, request.all(REQUEST.enabledSourceTypes));
+  return (await call.ask(METHODS.details, query)).text(DETAILS_RESPONSE.type) === 'Helm';
+}

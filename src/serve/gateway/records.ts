@@ -1,0 +1,61 @@
+// The gateway's side of rotation: each call leaves its record of reads, and learns from it when the cache is too old.
+import { LRUCache } from 'lru-cache';
+import type { Tenant } from '../../access/projects/tenant.ts';
+import type { Settings } from '../../access/settings/schema.ts';
+import { once } from '../../lib/memo.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import { leavesRecord } from '../../render/aftermath.ts';
+import { Identities } from '../../render/reads/identities.ts';
+import type { Opened } from '../../render/reads/leave.ts';
+import { Marks } from '../../render/reads/marks.ts';
+import { loadRecord } from '../../render/reads/records.ts';
+
+/** A call goes on without its record rather than wait long for it. */
+const TIMEOUT_SECONDS = 3;
+const KEY_LIFETIME_MS = 30_000;
+const REMEMBERED_READS = 100_000;
+
+/** One call's record, which is fetched when it is first needed. */
+export interface CallRecord {
+  open: () => Promise<Opened>;
+  /** Runs a read, and tells it whether to go past the cache. */
+  guard: <Answer>(key: string, read: (isStale: boolean) => Promise<Answer>) => Promise<Answer>;
+}
+
+export class Records {
+  readonly #identities: Identities;
+  /** The epoch under which each application last fetched each secret. */
+  readonly #epochs = new LRUCache<string, string>({ max: REMEMBERED_READS });
+  #key: { marks: Marks; until: number } | undefined;
+
+  constructor(settings: Settings, env: Environment) {
+    this.#identities = new Identities({ ...settings, timeoutSeconds: TIMEOUT_SECONDS }, env);
+  }
+
+  of(tenant: Tenant): CallRecord {
+    const application = tenant.application.name ?? '';
+    const open = once(async () => {
+      const owner = { project: tenant.project, application };
+      const withState: Opened['withState'] = (action) => this.#identities.state(action);
+      const [marks, loaded] = await Promise.all([this.#marks(), withState((state) => loadRecord(state, owner))]);
+      return { withState, marks, loaded };
+    });
+
+    // `watch` starts a new epoch before it asks for a refresh, so every replica fetches anew, whichever is asked.
+    const guard: CallRecord['guard'] = async (key, read) => {
+      if (!leavesRecord(tenant)) return read(false);
+      const opened = await open().catch(() => undefined);
+      const [id, epoch] = [`${application} ${key}`, opened?.loaded.record.epoch];
+      const answer = await read(!opened || (epoch !== undefined && this.#epochs.get(id) !== epoch));
+      if (epoch !== undefined) this.#epochs.set(id, epoch);
+      return answer;
+    };
+    return { open, guard };
+  }
+
+  async #marks(): Promise<Marks> {
+    if (!this.#key || this.#key.until < Date.now())
+      this.#key = { marks: await this.#identities.state(Marks.open), until: Date.now() + KEY_LIFETIME_MS };
+    return this.#key.marks;
+  }
+}

@@ -1,0 +1,61 @@
+import { createHash } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import { formatJson, parseJson } from '../../../lib/yaml/json.ts';
+import { isMap, mapAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
+import { annotation, isChildApplication } from '../../../syntax/manifests/exempt.ts';
+import { Manifest } from '../../../syntax/manifests/manifest.ts';
+import { findFields } from '../../../syntax/references/fields.ts';
+import type { Message } from '../../grpc/message.ts';
+import { Status } from '../../grpc/status.ts';
+import { RESPONSE } from '../protocol.ts';
+import type { StandIns } from '../stand-ins.ts';
+
+const REMEMBERED_OBJECTS = 100_000;
+const BYTES_BETWEEN_PAUSES = 256 << 10;
+
+/** Manifests, each with its position in the response. */
+export type Selection = Map<Manifest, number>;
+
+/** Argo CD sends the same objects at every comparison, and a digest costs far less than a search for references. */
+export class ManifestFilter {
+  readonly #plain = new LRUCache<string, true>({ max: REMEMBERED_OBJECTS });
+
+  /** The manifests that the gateway may have business with. A restart policy concerns all of them. */
+  async select(response: Message, wantsAll: boolean): Promise<Selection> {
+    const selection: Selection = new Map();
+    let searched = 0;
+    for (const [position, bytes] of response.all(RESPONSE.manifests).entries()) {
+      const digest = createHash('sha256').update(bytes).digest('binary');
+      if (!wantsAll && this.#plain.get(digest)) continue;
+      const text = bytes.toString();
+      const root = parseJson(text);
+      if (!isMap(root)) throw Status.of('Internal', 'the repo-server sent a manifest that is not a JSON object');
+      if (!wantsAll && annotation(root, 'purser/on-change') !== undefined) return this.select(response, true);
+      if (!wantsAll && isPlain(root)) this.#plain.set(digest, true);
+      else selection.set(new Manifest('', textAt(root, 'kind') ?? '', { text, root }), position);
+
+      // A large application must not hold up the others.
+      searched += bytes.length;
+      if (searched > BYTES_BETWEEN_PAUSES) searched = await setImmediate(0);
+    }
+    return selection;
+  }
+}
+
+function isPlain(object: ValueMap): boolean {
+  const hasAvpAnnotation = Object.keys(mapAt(object, 'metadata', 'annotations')).some((name) =>
+    name.startsWith('avp.kubernetes.io/'),
+  );
+  return !hasAvpAnnotation && !isChildApplication(object) && findFields(object, { avp: {} }).length === 0;
+}
+
+/** `response` with the manifests that were edited. The hydrator commits `commands`, so they get their references back. */
+export function writeResponse(response: Message, selection: Selection, standIns: StandIns): Message {
+  const edited = [...selection].filter(([{ text }]) => text === undefined);
+  if (edited.length === 0 && standIns.isEmpty) return response;
+  const manifests: (Buffer | string)[] = response.all(RESPONSE.manifests);
+  for (const [{ root }, position] of edited) manifests[position] = formatJson(root);
+  const commands = response.texts(RESPONSE.commands).map((command) => standIns.reveal(command));
+  return response.with(RESPONSE.manifests, manifests).with(RESPONSE.commands, commands);
+}

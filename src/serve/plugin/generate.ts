@@ -1,0 +1,43 @@
+import { applicationFromArgoCd, mayHaveSecrets } from '../../access/projects/application.ts';
+import { argoCdCheckout } from '../../access/projects/checkout.ts';
+import { Tenant } from '../../access/projects/tenant.ts';
+import type { Settings } from '../../access/settings/schema.ts';
+import { PARCEL_VARIABLE } from '../../argocd/handover-variables.ts';
+import { handoverFormat, parseParameters } from '../../argocd/plugin-parameters.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import { type Rendered, render } from '../../render/pipeline.ts';
+import { type Given, optionsIn, sourceOf } from '../../render/plugin-source.ts';
+import { detectType } from '../../render/source.ts';
+
+/** Renders the application that Argo CD's plugin server describes in `env`. */
+export async function generate(settings: Settings, env: Environment, cwd: string): Promise<Rendered> {
+  const repository = argoCdCheckout(env, cwd);
+  const format = handoverFormat(env.ARGOCD_APP_PARAMETERS);
+  // `.argocd-source.yaml` can replace the parameters. The chart must not then render without its values, and unsealed.
+  const isHandedOver = format !== undefined || `ARGOCD_ENV_${PARCEL_VARIABLE}0` in env;
+  const parcel = isHandedOver ? (await import('../../argocd/parcel.ts')).unpack(format, env) : undefined;
+  const type = parcel ? 'helm' : detectType(cwd);
+  const parameters: Given = parcel
+    ? { ...parcel.helm, ...parcel.options }
+    : parseParameters(env.ARGOCD_APP_PARAMETERS, type);
+  const options = optionsIn(parameters);
+
+  const application = applicationFromArgoCd(env);
+  const tenant = new Tenant(
+    settings,
+    { ...application, namespace: application.namespace ?? parameters.namespace, options },
+    env,
+  );
+  const source = await sourceOf(type, parameters, env, repository);
+  const rendered = await render({ source, tenant, repository });
+  // Uploads and the hydrator get no secret, and nothing that would have to be opened.
+  if ((parcel || settings.gateway?.seal) && mayHaveSecrets(application))
+    await (await import('./seal.ts')).sealManifests(rendered.manifests, tenant);
+
+  const ignored = Object.keys(env).filter((name) => /^ARGOCD_ENV_(AVP_|VAULT_|HELM_)/.test(name));
+  if (ignored.length > 0)
+    rendered.notices.push(
+      `plugin.env has no effect on this plugin: ${ignored.join(', ').replaceAll('ARGOCD_ENV_', '')}`,
+    );
+  return rendered;
+}

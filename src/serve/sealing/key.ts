@@ -1,0 +1,36 @@
+// The installation's sealing key. Only Argo CD's cache depends on it, so it can be replaced at any time.
+
+import type { Tenant } from '../../access/projects/tenant.ts';
+import { HOW_TO_ADD_STATE, namesState } from '../../access/settings/state.ts';
+import { stateKey } from '../../access/state/keys.ts';
+import { openState } from '../../access/state/open.ts';
+import type { StateStore } from '../../access/state/store.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { SealingKey } from './cipher.ts';
+
+const PURPOSE = 'sealing';
+
+export async function currentKey(tenant: Tenant): Promise<SealingKey> {
+  const { settings } = tenant;
+  if (!namesState(settings)) {
+    throw new PurserError(
+      'settings',
+      'the plugin and the gateway share a key for sealing, and the settings name no place for it',
+      HOW_TO_ADD_STATE,
+    );
+  }
+  return keyIn(await openState(settings, () => tenant.ownClient()));
+}
+
+export async function keyIn(state: StateStore): Promise<SealingKey> {
+  return new SealingKey(await stateKey(state, PURPOSE));
+}
+
+/** Removes the key, so that the next render makes a new one. False if there was none. */
+export async function retireKey(state: StateStore): Promise<boolean> {
+  const name = { kind: 'key', project: 'purser', application: PURPOSE } as const;
+  const stored = await state.get(name);
+  // If it has changed in between, someone else has just replaced it.
+  if (stored) await state.delete(name, stored.version);
+  return stored !== undefined;
+}

@@ -1,0 +1,55 @@
+// Seals and opens the data of a Secret. What is opened is what was written, `stringData` included.
+
+import type { Owner } from '../../access/state/store.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { formatJson, parseJson } from '../../lib/yaml/json.ts';
+import { isMap, mapAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { describeObject } from '../../syntax/manifests/manifest.ts';
+import { type Place, SEALED, type SealingKey } from './cipher.ts';
+
+const SECTIONS = ['data', 'stringData'] as const;
+
+/** Everything goes under `data`: under `stringData`, sealed text would make a valid Secret. */
+export function sealSecret(secret: ValueMap, owner: Owner, sealingKey: SealingKey): void {
+  const malformed = SECTIONS.find((section) => !isMap(secret[section] ?? {}));
+  if (malformed) {
+    throw new PurserError('value', 'this must be a map', 'List the keys.', [describeObject(secret), malformed]);
+  }
+  const keys = new Set(SECTIONS.flatMap((section) => Object.keys(mapAt(secret, section))));
+  if (keys.size === 0) return;
+
+  const seal = (key: string): string => {
+    const written = SECTIONS.map((section) => [section, valueAt(secret, section, key)]);
+    const content = Object.fromEntries(written.filter(([, value]) => value !== undefined));
+    return sealingKey.seal(formatJson(content), placeOf(secret, owner, key));
+  };
+  secret.data = Object.fromEntries([...keys].map((key) => [key, seal(key)]));
+  delete secret.stringData;
+}
+
+export function isSealed(secret: ValueMap): boolean {
+  return Object.values(mapAt(secret, 'data')).some((value) => typeof value === 'string' && value.startsWith(SEALED));
+}
+
+/** The Secret as it was before sealing; undefined unless every value in it opens. */
+export function openSecret(secret: ValueMap, owner: Owner, sealingKey: SealingKey): ValueMap | undefined {
+  const contents: [string, Value | undefined][] = [];
+  for (const [key, sealed] of Object.entries(mapAt(secret, 'data'))) {
+    const json = typeof sealed === 'string' ? sealingKey.open(sealed, placeOf(secret, owner, key)) : undefined;
+    if (json === undefined) return undefined;
+    contents.push([key, parseJson(json)]);
+  }
+
+  const { data: _sealed, stringData: _unsealed, ...opened } = secret;
+  for (const section of SECTIONS) {
+    const entries = contents.map(([key, content]) => [key, valueAt(content, section)]);
+    const present = entries.filter(([, value]) => value !== undefined);
+    if (present.length > 0) opened[section] = Object.fromEntries(present);
+  }
+  return opened;
+}
+
+function placeOf(secret: ValueMap, owner: Owner, key: string): Place {
+  const field = (name: string): string => textAt(secret, 'metadata', name) ?? '';
+  return { ...owner, namespace: field('namespace'), secret: field('name') || `${field('generateName')}*`, key };
+}

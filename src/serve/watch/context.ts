@@ -1,0 +1,16 @@
+import type { Identities } from '../../render/reads/identities.ts';
+import type { Telemetry } from './telemetry.ts';
+
+export interface Pace {
+  intervalMs: number;
+  checksPerSecond: number;
+  refreshesPerSecond: number;
+}
+
+/** What the parts of a leader share. */
+export interface Context extends Pace {
+  identities: Identities;
+  telemetry: Telemetry;
+  /** Fires when this replica no longer leads. */
+  signal: AbortSignal;
+}

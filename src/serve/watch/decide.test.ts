@@ -1,0 +1,194 @@
+import { describe, expect, it } from 'vitest';
+import type { ApplicationView } from '../../render/reads/application.ts';
+import { newRecord, type Subject } from '../../render/reads/format.ts';
+import { mergeReport, type Report } from '../../render/reads/merge.ts';
+import { decide } from './decide.ts';
+
+const SECRET: Subject = { type: 'secret', store: 'vault', syntax: 'vals', path: 'kv/a', parameters: {}, key: [] };
+const LOOKUP: Subject = { type: 'lookup', cluster: 'c', apiVersion: 'v1', kind: 'Pod', namespace: 'n', name: 'a' };
+const HOUR = 3600;
+
+/** One application with one read, on a clock that only moves when told to. */
+class World {
+  record = newRecord({ project: 'red', application: 'shop' });
+  application = { revisions: ['r1'], syncStatus: 'OutOfSync' } as ApplicationView;
+  stored: string | undefined = 'old';
+  now = Date.parse('2030-01-01');
+  refreshes = 0;
+  arms = 0;
+
+  constructor(readonly subject = SECRET) {
+    this.render();
+  }
+
+  render(changes: Partial<Report> = {}, mark = this.stored ?? 'failed'): void {
+    const sightings = new Map([['a', { subject: this.subject, mark }]]);
+    const report = { sightings, source: 's', revision: 'r1', isCached: true, outcome: 'rendered', ...changes } as const;
+    mergeReport(this.record, report, new Date(this.now).toISOString());
+  }
+
+  run(seconds: number, onRefresh = (): void => this.render(), eachSecond = (): unknown => undefined): void {
+    for (let second = 0; second < seconds; second++, this.now += 1000) {
+      eachSecond();
+      const step = decide({ ...this, currentMark: () => this.stored, isRequested: true });
+      if (step.action === 'wait') continue;
+      this.record = step.record;
+      if (step.action === 'arm') this.arms++;
+      if (step.action !== 'refresh') continue;
+      this.refreshes++;
+      this.application.reconciledAt = String(this.now);
+      onRefresh();
+    }
+  }
+}
+
+describe('deciding on a refresh', () => {
+  it('takes a store that cannot be read for no change', () => {
+    const world = new World();
+    world.stored = undefined;
+    world.render({ outcome: 'interrupted' });
+    world.run(HOUR);
+    expect(world.refreshes).toBe(0);
+  });
+
+  it('refreshes once for each of many rotations, without delay', () => {
+    const world = new World();
+    for (let rotation = 1; rotation <= 20; rotation++) {
+      world.stored = `value ${rotation}`;
+      world.run(3);
+      expect(world.refreshes).toBe(rotation);
+    }
+  });
+
+  it('refreshes again after a render that still saw the old value', () => {
+    const world = new World();
+    world.stored = 'new';
+    world.run(HOUR, () => world.render({}, world.refreshes === 1 ? 'old' : 'new'));
+    expect([world.refreshes, world.record.reads.a?.mark]).toEqual([2, 'new']);
+  });
+
+  it('keeps trying, ever more slowly, while renders meet an outage', () => {
+    const world = new World();
+    world.stored = 'new';
+    world.run(HOUR, () => world.render({ outcome: 'interrupted' }));
+    expect(world.refreshes).toBeLessThan(20);
+    expect(world.record.reads.a?.mark).toBe('old');
+    world.run(HOUR);
+    expect([world.record.reads.a?.mark, world.record.refresh]).toEqual(['new', undefined]);
+  });
+
+  it('forgets a read that the deployed revision no longer makes, but not for a preview that lacks it', () => {
+    const world = new World();
+    world.stored = 'new';
+    world.run(2, () => world.render({ sightings: new Map(), source: 'other', revision: 'branch' }));
+    expect(world.record.reads).toHaveProperty('a');
+    world.run(HOUR, () => world.render({ sightings: new Map(), source: 'other' }));
+    expect([world.record.reads, world.refreshes]).toEqual([{}, 2]);
+  });
+
+  it('gives up on an application that reads nothing any more, unless its comparison fails', () => {
+    const world = new World();
+    world.stored = 'new';
+    world.application.hasComparisonError = true;
+    world.run(HOUR, () => undefined);
+    expect(world.record.reads).toHaveProperty('a');
+    world.application.hasComparisonError = false;
+    world.run(HOUR, () => undefined);
+    expect(world.record.reads).toEqual({});
+  });
+
+  it.each([
+    ['no source', (): void => undefined],
+    ['only another source', (world: World): void => world.render({ sightings: new Map(), source: 'other' })],
+  ])('delivers a change after a Git outage in which %s was rendered', (_, duringOutage) => {
+    const world = new World();
+    world.stored = 'new';
+    world.application.hasComparisonError = true;
+    world.run(HOUR, () => duringOutage(world));
+    // Argo CD's next comparison is answered from its cache.
+    world.application.hasComparisonError = false;
+    world.run(HOUR);
+    expect(world.record.reads.a?.mark).toBe('new');
+  });
+
+  it.each([
+    ['without any effect', (): string => 'same'],
+    ['and shows in the output', (): string => String(Math.random())],
+  ])('slows down for an object that changes all the time, %s, and still delivers its last state', (_, output) => {
+    const world = new World(LOOKUP);
+    const render = (): void => world.render({ output: output() });
+    world.run(HOUR, render, () => Object.assign(world, { stored: String(world.now) }));
+    expect(world.refreshes).toBeLessThan(15);
+    world.run(HOUR, render);
+    expect(world.record.reads.a?.mark).toBe(world.stored);
+  });
+
+  it('slows down for an object that changes all the time, also when each refresh takes over a minute', () => {
+    const world = new World(LOOKUP);
+    const start = (): void => void Object.assign(world.application, { refresh: 'hard' });
+    const tick = (): void => {
+      world.stored = String(world.now);
+      if (!world.application.refresh || world.now % 90_000 !== 0) return;
+      world.render({ output: 'same' });
+      world.application.refresh = undefined;
+    };
+    world.run(HOUR, start, tick);
+    expect(world.refreshes).toBeLessThan(15);
+  });
+
+  it('follows an object at once again after it has been quiet', () => {
+    const world = new World(LOOKUP);
+    const render = (): void => world.render({ output: world.stored });
+    world.run(24 * HOUR, render, () => Object.assign(world, { stored: String(world.now) }));
+    world.run(2 * HOUR, render);
+    for (const value of ['one', 'two', 'three']) {
+      world.stored = value;
+      world.run(3, render);
+      expect(world.record.reads.a?.mark).toBe(value);
+    }
+  });
+
+  it('slows down when renders and polls never agree', () => {
+    const world = new World();
+    world.stored = 'seen by watch alone';
+    world.run(HOUR, () => world.render({}, 'old'));
+    expect(world.refreshes).toBeLessThan(10);
+  });
+
+  it("follows a read that a preview dropped at the revision of the application's other source", () => {
+    const world = new World();
+    world.application.revisions = ['r1', 'r2'];
+    world.render({ sightings: new Map(), revision: 'r2' });
+    world.stored = 'new';
+    world.run(3);
+    expect(world.record.reads.a?.mark).toBe('new');
+  });
+
+  it('keeps a dropped read for as long as Argo CD may go back to its cached render', () => {
+    const world = new World();
+    world.render({ sightings: new Map(), revision: 'r2' });
+    Object.assign(world, { stored: 'new' }).application.revisions = ['r2'];
+    world.run(24 * HOUR);
+    expect([world.refreshes, Object.keys(world.record.reads)]).toEqual([0, ['a']]);
+    world.run(2 * HOUR);
+    expect(world.record.reads).toEqual({});
+  });
+
+  it.each([
+    [{}, 1],
+    [{ isAutomated: false }, 0],
+    [{ isOperating: true }, 0],
+    [{ syncStatus: 'Synced' }, 0],
+    [{ syncStatus: 'Unknown' }, 0],
+    [{ hasOnlyLeftovers: true }, 0],
+    [{ isDeleting: true }, 0],
+    [{ healsItself: true }, 1],
+    [{ healsItself: true, lastOperation: { phase: 'Succeeded', finishedAt: '2030-01-01T00:00:01Z' } }, 0],
+  ])('for an automated application with %j, asks for %i sync', (facts, arms) => {
+    const world = new World();
+    Object.assign(world.application, { isAutomated: true, lastOperation: { phase: 'Failed' } }, facts);
+    world.stored = 'new';
+    world.run(HOUR);
+    expect(world.arms).toBe(arms);
+  });
+});

@@ -1,0 +1,81 @@
+import { SSMClient } from '@aws-sdk/client-ssm';
+import type { AwsSettings } from '../../access/settings/schema.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { memo } from '../../lib/memo.ts';
+import { mapValues, type ValueMap } from '../../lib/yaml/value.ts';
+import { fromStoredText } from '../../syntax/references/content.ts';
+import type { Address, Content } from '../../syntax/references/reference.ts';
+import type { Absent, Found, Store, StoreContext } from '../store.ts';
+import { parameterNameOf, regionOf } from './names.ts';
+import { Parameters } from './parameters.ts';
+import { RegionalClients } from './regional-clients.ts';
+
+/** AWS Systems Manager's Parameter Store. A path names a parameter, or else the parameters below it. */
+export class ParameterStore implements Store {
+  readonly parameters = ['region', 'mode'];
+  readonly hasVersions = true;
+  readonly #clients: RegionalClients<SSMClient>;
+  readonly #regions = new Map<SSMClient, Parameters>();
+  readonly #folders = new Map<string, Promise<ValueMap | undefined>>();
+
+  constructor(
+    private readonly settings: AwsSettings,
+    private readonly context: StoreContext,
+  ) {
+    this.#clients = new RegionalClients('ssm', settings, context.tenant, (options) => new SSMClient(options));
+  }
+
+  async read(address: Address): Promise<Found | Absent> {
+    const { name, means } = parameterNameOf(address);
+    this.context.checkPath?.(name);
+    const region = regionOf(address) ?? this.settings.region;
+    const client = await this.#clients.in(region);
+    const parameters = memo(this.#regions, client, () => new Parameters(client, this.context.tenant.signal));
+
+    const selector = address.version === undefined ? name : `${name}:${address.version}`;
+    const text = means === 'folder' ? undefined : await parameters.get(selector);
+    let content: Content | undefined = text === undefined ? undefined : fromStoredText(text);
+    if (content === undefined && means !== 'parameter') {
+      content = await memo(this.#folders, `${region}:${name}`, () => readFolder(parameters, name, means === 'either'));
+    }
+    // A label can move to another version.
+    const nature = /^\d+$/.test(address.version ?? '') ? 'pinned' : undefined;
+    if (content !== undefined) return { content, isSecret: true, nature };
+    const next = 'Create it, or correct the reference or the region.';
+    return { absent: new PurserError('absent', `AWS Parameter Store has nothing at ${selector}`, next) };
+  }
+
+  forget(): void {
+    this.#regions.clear();
+    this.#folders.clear();
+  }
+}
+
+async function readFolder(
+  parameters: Parameters,
+  folder: string,
+  isSecondGuess: boolean,
+): Promise<ValueMap | undefined> {
+  const values = await parameters.below(folder).catch((error: PurserError) => {
+    if (!isSecondGuess || error.code !== 'denied') throw error;
+    const next = 'Create the parameter, add ?mode=singleparam to look no further, or allow ssm:GetParametersByPath.';
+    throw new PurserError('denied', `there is no parameter ${folder}, and ${error.message}`, next);
+  });
+  // AWS lists them in no fixed order.
+  const names = [...values.keys()].filter((name) => name.startsWith(`${folder}/`)).sort();
+  if (names.length === 0) return undefined;
+  return nest(names.map((name) => [name.slice(folder.length + 1).split('/'), values.get(name) as string]));
+}
+
+type Entry = [steps: string[], value: string];
+
+/** Where `a` is a parameter and a folder too, what is below it keeps keys like `a/b`, which a reference finds as well. */
+function nest(entries: Entry[]): ValueMap {
+  const leaves = new Set(entries.filter(([steps]) => steps.length === 1).map(([[step]]) => step));
+  const groups = new Map<string, Entry[]>();
+  for (const [[first = '', ...rest], value] of entries) {
+    if (leaves.has(first)) groups.set([first, ...rest].join('/'), [[[], value]]);
+    else memo(groups, first, () => []).push([rest, value]);
+  }
+  return mapValues(Object.fromEntries(groups), (group) => (group[0]?.[0].length === 0 ? group[0][1] : nest(group)));
+}

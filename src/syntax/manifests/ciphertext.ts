@@ -1,0 +1,57 @@
+// What SOPS encrypted and nothing will decrypt: deployed, it would take the place of a password.
+import { isTrue } from '../../access/settings/environment.ts';
+import { type Failures, PurserError } from '../../lib/errors/error.ts';
+import { formatPath, type Path, scalars, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
+import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from './exempt.ts';
+import { describeObject, type Manifest } from './manifest.ts';
+import { isSecret } from './secret.ts';
+
+const CIPHERTEXT = /ENC\[AES256_GCM,data:[\w+/=]*,iv:/;
+/** The MAC of a whole file in YAML, JSON, dotenv or INI form. */
+const FILE_MAC = /(\b|_)mac"?\s*[:=]\s*["']?ENC\[AES256_GCM,/;
+
+export function holdsCiphertext(text: string): boolean {
+  return CIPHERTEXT.test(text);
+}
+
+export function isSopsEncrypted(root: Value): boolean {
+  return textAt(root, 'sops', 'mac')?.startsWith('ENC[') ?? false;
+}
+
+/** sops-secrets-operator decrypts a SopsSecret in the cluster. Of any other object, an annotation must say so. */
+export function mayCarryCiphertext(object: ValueMap): boolean {
+  return object.kind === 'SopsSecret' || isIgnored(object) || isTrue(annotation(object, 'avp.kubernetes.io/ignore'));
+}
+
+/** Call it before references are resolved, since a stored value may be anything. */
+export function checkCiphertext(manifests: readonly Manifest[], failures: Failures): void {
+  for (const manifest of manifests.filter(mayHoldCiphertext)) {
+    for (const object of manifest.objects.filter((each) => !mayCarryCiphertext(each))) {
+      for (const [path, value] of scalars(object)) {
+        if (typeof value !== 'string' || !isStrayCiphertext(object, path, value)) continue;
+        failures.add(strayCiphertext(), manifest.origin, describeObject(object), formatPath(path));
+      }
+    }
+  }
+}
+
+function mayHoldCiphertext(manifest: Manifest): boolean {
+  return manifest.text === undefined || manifest.mayHold('Secret') || holdsCiphertext(manifest.text);
+}
+
+function isStrayCiphertext(object: ValueMap, path: Path, value: string): boolean {
+  const text = isSecret(object) && path[0] === 'data' ? Buffer.from(value, 'base64').toString() : value;
+  if (!holdsCiphertext(text) || isUnderIgnoredKey(object, path) || belongsToChild(object, path)) return false;
+  // A whole file can still be decrypted by whoever mounts it, which is the only reason to put one outside a Secret.
+  return isSecret(object) || !FILE_MAC.test(text);
+}
+
+function strayCiphertext(): PurserError {
+  return new PurserError(
+    'input',
+    'this value is encrypted by SOPS, and would be deployed that way',
+    'Refer to the encrypted file instead: KEY=ref+sops://FILE#/KEY among the literals of a secretGenerator, or ' +
+      '`stringData: ref+sops://FILE` in a Secret. If the ciphertext is meant, list its key in the annotation ' +
+      'purser/ignore-keys.',
+  );
+}

@@ -1,0 +1,55 @@
+import { PurserError } from '../../lib/errors/error.ts';
+import { formatJson, parseJson } from '../../lib/yaml/json.ts';
+import { checkExpansion } from '../../lib/yaml/limits.ts';
+import { utf8Text } from '../../lib/yaml/text.ts';
+import { isMap, mapValues, type Value } from '../../lib/yaml/value.ts';
+import type { Content } from './reference.ts';
+
+const storedTexts = new WeakMap<object, string>();
+
+/**
+ * For a store whose secrets are single texts. A JSON object serves as a map, and where text is wanted it is still the
+ * text that was stored, byte for byte.
+ */
+export function fromStoredText(text: string): Content {
+  const value = /^\s*\{/.test(text) ? parseJson(text) : undefined;
+  if (!isMap(value)) return text;
+  checkExpansion(value, text.length);
+  storedTexts.set(value, text);
+  return value;
+}
+
+/** The text that `content` was stored as; undefined if it was stored as a map or a typed value. */
+export function storedText(content: Content): string | Buffer | undefined {
+  if (typeof content === 'string' || Buffer.isBuffer(content)) return content;
+  return isMap(content) ? storedTexts.get(content) : undefined;
+}
+
+/** `content` with its bytes read as text. Refuses what a manifest or a values file could not carry unchanged. */
+export function asValue(content: Content): Value {
+  if (Buffer.isBuffer(content)) return utf8Text(content) ?? refuseBinary();
+  if (typeof content === 'string' && !content.isWellFormed()) refuseBinary();
+  if (typeof content === 'number' && !Number.isFinite(content)) {
+    throw new PurserError('value', 'Kubernetes has no infinite or undefined numbers', 'Store the value as text.');
+  }
+  if (Array.isArray(content)) return content.map(asValue);
+  return isMap(content) ? mapValues<Content, Value>(content, asValue) : (content as Value);
+}
+
+/** Text as it is, and anything else as JSON. */
+export function asText(content: Content): string {
+  const value = asValue(storedText(content) ?? content);
+  return typeof value === 'string' ? value : formatJson(value);
+}
+
+export function asBytes(content: Content): Buffer {
+  return Buffer.isBuffer(content) ? content : Buffer.from(asText(content));
+}
+
+function refuseBinary(): never {
+  throw new PurserError(
+    'value',
+    'the value is binary, and this field holds text',
+    "Put it in a Secret's data or a ConfigMap's binaryData, with | base64encode or ?encode=base64.",
+  );
+}

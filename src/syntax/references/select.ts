@@ -1,0 +1,34 @@
+import { PurserError } from '../../lib/errors/error.ts';
+import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { isMap, type Value, valueAt } from '../../lib/yaml/value.ts';
+import { storedText } from './content.ts';
+import { readYaml } from './modifiers.ts';
+import type { Content } from './reference.ts';
+
+/** AWS's names for all of a secret's text or bytes. AVP's placeholders, which need a key, use them as one. */
+const WHOLE_SECRET = /^Secret(String|Binary)$/;
+
+/** The value under `key`, or an `absent` error. Text on the way is read as YAML or JSON. Null counts as absent. */
+export function selectKey(secret: Content, key: readonly string[]): Content | PurserError {
+  if (WHOLE_SECRET.test(key.join('/')) && valueAt(secret as Value, ...key) === undefined) {
+    const whole = storedText(secret);
+    if (whole !== undefined) return whole;
+  }
+  let node = secret;
+  for (const [depth, step] of key.entries()) {
+    const isText = typeof node === 'string' || Buffer.isBuffer(node);
+    const parent = (isText ? readYaml(node) : node) as Value;
+    const withSlashes = valueAt(parent, key.slice(depth).join('/'));
+    if (withSlashes !== undefined && withSlashes !== null) return withSlashes;
+
+    const child = valueAt(parent, step);
+    if (child === undefined || child === null) {
+      // Text that merely happens to parse as a map would show a part of itself as a key.
+      const names = isMap(parent) && !isText ? Object.keys(parent).filter((name) => name !== step) : [];
+      const next = `${suggestNearest(step, names)}Correct the reference, or add the key.`;
+      return new PurserError('absent', `the secret has no key "${step}"`, next);
+    }
+    node = child;
+  }
+  return node;
+}

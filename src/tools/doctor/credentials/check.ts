@@ -1,0 +1,87 @@
+import { withoutLogin } from '../../../access/projects/policy.ts';
+import type { Place } from '../../repository/place.ts';
+import type { Application, Setup } from '../../repository/setup.ts';
+import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
+import { type Input, inputsOfInstallation } from '../inputs.ts';
+import { RESOLVER_SETTING } from '../tools.ts';
+import { credentialsIn, isCredential } from './detect.ts';
+
+const ADVICE = 'Put a new one in a store, since Git remembers this one, and refer to it.';
+const LOGIN_ADVICE =
+  "Revoke it, since Git remembers it. A store's login cannot come from a store: give the new one to the plugin's sidecar from a Secret, or put it in Purser's settings.";
+const INSTALLATION_ADVICE =
+  'Replace it, since Git remembers this one. Keep the new one in a Secret that is not in Git, and have Argo CD read that.';
+
+export function* checkCredentials(application: Application, inputs: readonly Input[]): Generator<Finding> {
+  const subject = subjectOf(application);
+  for (const { place, names, text } of inputs) {
+    const isWhole = isCredential(names, text);
+    const starts = isWhole ? [] : credentialsIn(text);
+    if (!isWhole && starts.length === 0) continue;
+    const name = names.join('.') || String(place.path.findLast((key) => typeof key === 'string'));
+    if (isWhole) {
+      const fix = loginFix(place) ?? replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
+      yield finding('clear-credential', place, subject, { message: `${name} is a credential in clear`, fix });
+      continue;
+    }
+    // The rest of the text may hold one that is not recognised, so none of it is shown.
+    const lines = linesOf(starts, text).map((line) => place.lineWithin(line));
+    for (const line of new Set(lines)) {
+      const inline = `... ${referenceFor(application, undefined)}+ ...`;
+      yield finding('clear-credential', place, subject, {
+        message: `${name} holds a credential in clear`,
+        line,
+        fix: loginFix(place) ?? replaceWith(ADVICE, place, inline),
+      });
+    }
+  }
+
+  for (const source of application.sources) {
+    const url = source.at('repoURL');
+    if (credentialsIn(url.text() ?? '').length === 0) continue;
+    const advice = "Replace the credential, and give the new one to Argo CD in a repository's Secret.";
+    yield finding('clear-credential', url, subject, {
+      message: 'repoURL holds a credential in clear',
+      fix: replaceWith(advice, url, withoutLogin(url.text() ?? '')),
+    });
+  }
+}
+
+/** `known` has those of an Argo CD that manages itself, whose values are an Application's. */
+export function checkInstallationCredentials(setup: Setup, known: readonly Finding[]): Finding[] {
+  return inputsOfInstallation(setup)
+    .filter(({ names, text }) => isCredential(names, text) || credentialsIn(text).length > 0)
+    .map(({ place, names }) =>
+      finding('clear-credential', place, undefined, {
+        message: `${names.join('.')} holds a credential in clear`,
+        fix: { text: INSTALLATION_ADVICE },
+      }),
+    )
+    .filter(
+      ({ id, file, origin }) =>
+        !known.some((it) => it.id === id && it.file === file && it.origin?.place?.line === origin?.place?.line),
+    );
+}
+
+/** Counted from 0. `offsets` are in order. */
+function linesOf(offsets: readonly number[], text: string): number[] {
+  let line = 0;
+  return offsets.map((offset, index) => {
+    line += text.slice(offsets[index - 1], offset).split('\n').length - 1;
+    return line;
+  });
+}
+
+/** For a variable of `plugin.env` that the plugin logs in with, which no reference can stand for. */
+function loginFix(value: Place): Fix | undefined {
+  const { path } = value;
+  const isLogin =
+    path.at(-4) === 'plugin' && path.at(-3) === 'env' && RESOLVER_SETTING.test(value.parent.text('name') ?? '');
+  return isLogin ? removal(LOGIN_ADVICE, value.parent) : undefined;
+}
+
+function referenceFor({ name }: Application, key: string | undefined): string {
+  const plain = (text: string | undefined, otherwise: string): string =>
+    (/^[\w.-]+$/.test(text ?? '') && text) || otherwise;
+  return `ref+vault://kv/${plain(name, 'APP')}#/${plain(key, 'KEY')}`;
+}

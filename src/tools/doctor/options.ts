@@ -1,0 +1,124 @@
+// Purser's options, judged by the code that the gateway and the plugin read them with.
+import { closest, distance } from 'fastest-levenshtein';
+import { optionsSchema } from '../../access/settings/schema.ts';
+import { isOption, OPTION_PREFIX, readOptions } from '../../argocd/options.ts';
+import { parseParameters } from '../../argocd/plugin-parameters.ts';
+import { failuresOf, type PurserError } from '../../lib/errors/error.ts';
+import { memo } from '../../lib/memo.ts';
+import type { Value, ValueMap } from '../../lib/yaml/value.ts';
+import type { Place } from '../repository/place.ts';
+import { isTemplated } from '../repository/setup.ts';
+import { ELIDED } from './credentials/mask.ts';
+import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
+import type { SourceContext } from './sources.ts';
+import { optionCarriers } from './tools.ts';
+
+const NAMES = Object.keys(optionsSchema.shape);
+const CHOICES = ['true', 'false', 'none', 'restart', 'before', 'after', 'plain', 'external-secret'];
+const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no: 'false', off: 'false', 0: 'false' };
+const FURTHEST_TYPO = 2;
+
+interface Verdict {
+  problem: string;
+  /** The parameter, corrected. */
+  meant: ValueMap | undefined;
+}
+
+/** A refusal is slow to make, and the same few options recur in every Application. */
+const verdicts = new Map<string, Verdict | undefined>();
+
+export function* checkOptions({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
+  const report = (place: Place, message: string, fix: Finding['fix']): Finding =>
+    finding('mistyped-option', place, subjectOf(application), { message, fix });
+
+  const carriers = optionCarriers(source);
+  for (const parameter of carriers) {
+    const [name, value] = [parameter.text('name') ?? '', String(parameter.at('value').value ?? '')];
+    const verdict = isTemplated(name) ? undefined : memo(verdicts, `${name}\0${value}`, () => judge(name, value));
+    if (!verdict) continue;
+    const { problem, meant } = verdict;
+    const fix = meant
+      ? replaceWith('Correct it.', parameter, meant)
+      : removal(`Remove it, or choose from: ${NAMES.join(', ')}.`, parameter);
+    yield report(parameter, problem, fix);
+  }
+
+  const isForPlugin = installation.isPurser(source.text('plugin', 'name'));
+  for (const { place, names, text } of inputs) {
+    if (names.length > 2 || !names[0]?.startsWith('purser')) continue;
+    const name = names.join('.');
+    const meant = isOption(name) && place.parent.text('name') !== name && optionMeant(name);
+    if (!meant) continue;
+    const value = valueMeant(meant, text);
+    const entry: Value = isForPlugin ? { name: meant, string: value } : { name: OPTION_PREFIX + meant, value };
+    const list = source.at(isForPlugin ? 'plugin' : 'helm', 'parameters');
+    const advice = 'Take it out of the values, and make it a parameter.';
+    const fix = list.exists
+      ? replaceWith(advice, list.at(list.items().length), entry)
+      : replaceWith(advice, list, [entry]);
+    yield report(place, `${name} is among the chart's values, where Purser does not look`, fix);
+  }
+
+  for (const parameter of isForPlugin ? source.items('plugin', 'parameters') : []) {
+    const json = JSON.stringify([parameter.value], (_, value) => (typeof value === 'bigint' ? Number(value) : value));
+    const [asChart, asFiles] = ['helm', 'files'].map((type) => failureOf(() => parseParameters(json, type)));
+    if (isTemplated(json)) continue;
+    const [name, value] = [parameter.text('name') ?? '', String(parameter.at('string').value ?? '')];
+    const refusal = asChart?.message.startsWith('the source is not') ? asFiles : asFiles && asChart;
+    const problem = refusal?.message ?? (value && NAMES.includes(name) && refusalOf(OPTION_PREFIX + name, value));
+    if (!problem) continue;
+    const option = optionMeant(OPTION_PREFIX + name);
+    const fix =
+      option && option !== 'fresh' && value
+        ? replaceWith('Correct it.', parameter, { name: option, string: valueMeant(option, value) })
+        : { text: refusal?.next ?? 'See docs/plugin.md.' };
+    yield report(parameter, `${name}: ${problem}`, fix);
+  }
+}
+
+function judge(name: string, value: string): Verdict | undefined {
+  const problem = problemWith(name, value);
+  if (!problem) return undefined;
+  const option = optionMeant(name);
+  return { problem, meant: option ? { name: OPTION_PREFIX + option, value: valueMeant(option, value) } : undefined };
+}
+
+function problemWith(name: string, value: string): string | undefined {
+  if (!isOption(name))
+    return optionMeant(name) && `${name} does not start with "${OPTION_PREFIX}", so the chart gets it`;
+  if (!NAMES.includes(name.slice(OPTION_PREFIX.length))) return `there is no option ${name}`;
+  const refusal = isTemplated(value) ? '' : refusalOf(name, value);
+  return refusal ? `${name}: ${refusal}` : undefined;
+}
+
+/** The option that `name` is a near miss of, in its prefix or in the rest. */
+function optionMeant(name: string): string | undefined {
+  const [, prefix = '', rest = ''] = /^\s*(purser|[a-z]{4,8}(?=\W))[\W_]*(.{1,40})$/i.exec(name) ?? [];
+  const slips = distance(prefix.toLowerCase(), 'purser');
+  if (slips > FURTHEST_TYPO) return undefined;
+  const bare = rest.toLowerCase().replace(/[^a-z]/g, '');
+  const allowed = slips === 0 ? FURTHEST_TYPO : 0;
+  return NAMES.find((option) => distance(bare, option.toLowerCase()) <= allowed);
+}
+
+/** The nearest of the values that the option takes. Free text is not shown. */
+function valueMeant(option: string, value: string): string {
+  const accepts = (choice: string): boolean => !refusalOf(OPTION_PREFIX + option, choice);
+  if (accepts(ELIDED)) return ELIDED;
+  const written = value.toLowerCase().slice(0, 40);
+  return closest(Object.hasOwn(TRUTHS, written) ? (TRUTHS[written] as string) : written, CHOICES.filter(accepts));
+}
+
+/** Why the gateway would refuse the option; empty if it would not. */
+function refusalOf(name: string, value: string): string {
+  return failureOf(() => readOptions([{ name, value }]))?.message ?? '';
+}
+
+function failureOf(action: () => unknown): PurserError | undefined {
+  try {
+    action();
+    return undefined;
+  } catch (error) {
+    return failuresOf(error)[0];
+  }
+}

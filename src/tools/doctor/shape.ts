@@ -1,0 +1,106 @@
+// Fields that are in the wrong place or have the wrong form. The other checks pass over them, and so does Argo CD.
+import { distance } from 'fastest-levenshtein';
+import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { isMap } from '../../lib/yaml/value.ts';
+import { BLOCKS } from '../repository/blocks.ts';
+import type { Place } from '../repository/place.ts';
+import { type Application, isTemplated, type Setup } from '../repository/setup.ts';
+import { type Finding, finding, subjectOf } from './finding.ts';
+
+const RULE_LISTS = ['jsonPointers', 'jqPathExpressions', 'managedFieldsManagers'];
+const RULE_KEYS = ['group', 'kind', 'name', 'namespace', ...RULE_LISTS];
+const OF_SPEC = ['ignoreDifferences'];
+const OF_SOURCE = ['helm', 'plugin'];
+const OF_HELM = ['values', 'valuesObject', 'valueFiles', 'parameters'];
+/** A later Argo CD may have more fields, so only a near miss of one of these is a fault. */
+const FIELDS = {
+  spec: words(
+    'project source sources destination syncPolicy ignoreDifferences info revisionHistoryLimit sourceHydrator',
+  ),
+  destination: words('server name namespace'),
+  syncPolicy: words('automated syncOptions retry managedNamespaceMetadata'),
+  source: words('repoURL path targetRevision chart ref name helm kustomize directory plugin'),
+  helm: words(`valueFiles parameters releaseName values valuesObject fileParameters version passCredentials namespace
+    ignoreMissingValueFiles skipCrds skipTests skipSchemaValidation kubeVersion apiVersions`),
+  kustomize: words(`namePrefix nameSuffix images commonLabels commonAnnotations version namespace replicas patches
+    components kubeVersion apiVersions`),
+  directory: words('recurse jsonnet include exclude'),
+  plugin: words('name env parameters'),
+};
+
+export function checkSyntax({ passedOver }: Setup): Finding[] {
+  return passedOver
+    .filter(({ isBrokenApplication }) => isBrokenApplication)
+    .map(({ file, detail = '' }) =>
+      finding('invalid-yaml', file, undefined, {
+        message: `the file holds an Application, and does not parse: ${detail}`,
+        line: Number(/ at line (\d+)/.exec(detail)?.[1]) || undefined,
+        fix: { text: 'Correct the YAML at that line, or just above it.' },
+      }),
+    );
+}
+
+export function checkShape(application: Application): Finding[] {
+  const { spec, sources, holder } = application;
+  const findings: Finding[] = [];
+  const report = (place: Place, message: string, text: string): void => {
+    findings.push(finding('malformed-field', place, subjectOf(application), { message, fix: { text } }));
+  };
+  const wantLists = (parent: Place, keys: string[]): void => {
+    for (const key of present(parent, keys)) {
+      const place = parent.at(key);
+      if (Array.isArray(place.value) || isTemplated(place.text())) continue;
+      report(place, `${key} is not a list`, 'Start each of its items with a dash.');
+    }
+  };
+  const refuse = (parent: Place, keys: string[], home: string): void => {
+    for (const key of present(parent, keys)) report(parent.at(key), `${key} is in the wrong place`, `Move it ${home}.`);
+  };
+  const spell = (parent: Place, fields: string[]): void => {
+    if (!isMap(parent.value)) return;
+    for (const key in parent.value) {
+      if (fields.includes(key)) continue;
+      const meant = nearMiss(key, fields);
+      if (meant) report(parent.at(key), `there is no field ${key}`, `Did you mean "${meant}"?`);
+    }
+  };
+
+  spell(spec, FIELDS.spec);
+  spell(spec.at('destination'), FIELDS.destination);
+  spell(spec.at('syncPolicy'), FIELDS.syncPolicy);
+  wantLists(spec, ['sources', 'ignoreDifferences']);
+  if (Array.isArray(spec.at('source').value)) report(spec.at('source'), 'source is a list', 'Call it sources.');
+  refuse(spec, OF_SOURCE, 'into the source');
+  for (const parent of [...sources, spec.at('syncPolicy'), ...(holder.value === spec.value ? [] : [holder])])
+    refuse(parent, OF_SPEC, 'beside destination:');
+  for (const source of sources) {
+    const helm = source.at('helm');
+    spell(source, FIELDS.source);
+    for (const tool of present(source, BLOCKS)) spell(source.at(tool), FIELDS[tool]);
+    refuse(source, OF_HELM, 'under helm:');
+    refuse(helm, ['plugin'], 'beside path: or chart:');
+    wantLists(helm, ['parameters', 'valueFiles']);
+    wantLists(source.at('plugin'), ['parameters', 'env']);
+    const values = helm.text('values');
+    if (values && !isTemplated(values) && /^[^#\n]*:/m.test(values) && helm.at('values').embedded().length === 0)
+      report(helm.at('values'), 'values is not YAML', 'Correct the YAML.');
+  }
+  for (const rule of spec.items('ignoreDifferences')) {
+    wantLists(rule, RULE_LISTS);
+    for (const key of Object.keys(isMap(rule.value) ? rule.value : {}).filter((key) => !RULE_KEYS.includes(key)))
+      report(rule.at(key), `a rule has no field ${key}`, suggestNearest(key, RULE_KEYS).trim() || 'Remove it.');
+  }
+  return findings;
+}
+
+function words(text: string): string[] {
+  return text.split(/\s+/);
+}
+
+function nearMiss(key: string, fields: string[]): string | undefined {
+  return fields.find((field) => distance(key.toLowerCase(), field.toLowerCase()) <= (field.length > 5 ? 2 : 1));
+}
+
+function present<Key extends string>({ value }: Place, keys: readonly Key[]): Key[] {
+  return isMap(value) ? keys.filter((key) => value[key] !== undefined && value[key] !== null) : [];
+}

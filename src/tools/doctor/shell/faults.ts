@@ -1,0 +1,188 @@
+// What is wrong with a plugin's command, and the edits that put it right.
+import { AVP_PROGRAM, applyOptions } from '../../repository/plugin-command.ts';
+import { corrected, type Fault, requoted } from './correct.ts';
+import { type Invocation, invocationOf, programLine } from './invocation.ts';
+import type { ShellCommand, Substitution, Word } from './parse.ts';
+
+const CANNOT_FAIL = /^(echo|printf|env|printenv|true|:)$/;
+const RENDERER = new RegExp(
+  `^(helm( secrets)? template|kustomize build|kubectl kustomize|helmfile|jsonnet|ytt|${AVP_PROGRAM} )`,
+);
+const CONDITION = /^(if|elif|while|until)$/;
+const BLOCK_END = /^(else|elif|fi|done|esac|\})$/;
+const GENERATOR = new RegExp(`(^|/)${AVP_PROGRAM}$`);
+const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
+const MAX_SHELLS = 3;
+
+/** Of a script's own commands: where the pipeline of each starts, and where the last ends. */
+interface Outline {
+  pipelineStarts: Map<ShellCommand, number>;
+  end: number;
+}
+
+/** `shells` counts this invocation and those that it is inside. */
+export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
+  const { texts, lists, substitutions, processSubstitutions, shell } = invocation;
+  const script = shell ? (texts[shell.scriptAt] as string) : '';
+  const readsStatus = script.includes('$?');
+  const faults: Fault[] = [];
+  const [substitution] = processSubstitutions;
+  if (substitution !== undefined && /^(da)?sh$/.test(shell?.name ?? '')) {
+    faults.push({ id: 'needs-bash', message: `it uses <(...) under ${shell?.name}`, offset: substitution });
+  }
+
+  // A substitution has the options of the script where it stands.
+  const commands = lists.flatMap((list) => list.map((command, index) => ({ command, index, list })));
+  const options = new Set(shell?.options);
+  const conditions = new Set(lists.flatMap(conditionsIn));
+  const substitutionOf = new Map(substitutions.map((each) => [each.commands.find(renders), each]));
+  const outline = outlineOf(lists[0] ?? []);
+  for (const { command, index, list } of commands.sort((a, b) => a.command.end - b.command.end)) {
+    const [program, ...args] = programLine(command);
+    if (program === 'set') applyOptions(args, options);
+    const isChecked = readsStatus || options.has('errexit');
+    const around = substitutionOf.get(command);
+    const isCondition = conditions.has(command);
+    const found = [
+      isCondition || options.has('pipefail') ? undefined : hiddenByPipe(command),
+      !isCondition && list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
+      around && !conditions.has(around.owner) ? lostInSubstitution(around, command, outline, isChecked) : undefined,
+      wrongInput(command, list[index - 1]?.joiner === '|'),
+    ];
+    faults.push(...found.filter((fault) => fault !== undefined));
+    if (shell && shells < MAX_SHELLS) faults.push(...inNestedShell(command, script, shells + 1));
+  }
+  const firstOfKind = new Map(faults.toReversed().map((fault) => [fault.id, fault]));
+  return faults.filter((fault) => fault.edits || firstOfKind.get(fault.id) === fault);
+}
+
+function hiddenByPipe(command: ShellCommand): Fault | undefined {
+  if (command.joiner !== '|' || CANNOT_FAIL.test(nameOfProgram(command))) return undefined;
+  const message = `a failure of ${nameOf(command)} is lost in a pipe without pipefail`;
+  return { id: 'pipe-hides-failure', message, offset: command.words[0]?.start ?? command.end, option: 'pipefail' };
+}
+
+/** Looks at the last command of a pipeline that renders. */
+function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean): Fault | undefined {
+  const [command, next] = [list[index] as ShellCommand, list[index + 1]];
+  const renderer = command.joiner === '|' ? undefined : pipelineUpTo(list, index).find(renders);
+  if (!renderer || !next) return undefined;
+  const fault = { id: 'ignored-failure', offset: renderer.words[0]?.start ?? 0 } as const;
+  const following = programLine(next).join(' ');
+
+  const goesOn = next.joiner !== '&&' && programLine(list[index + 2] ?? next)[0] !== 'exit';
+  if (command.joiner === '||' && /^(true|:|exit 0|echo\b.*)$/s.test(following) && goesOn) {
+    const message = `a failure of ${nameOf(renderer)} is turned into success by ||`;
+    return { ...fault, message, edits: [{ start: command.end, end: next.end, text: '' }] };
+  }
+  const isLast = BLOCK_END.test(next.keywords[0] ?? '') || following === 'exit';
+  if (command.joiner !== ';' || isChecked || isLast) return undefined;
+  return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
+}
+
+/** Only a command that does nothing but assign has the status of its substitution. */
+function lostInSubstitution(
+  { text, start, end, owner }: Substitution,
+  renderer: ShellCommand,
+  outline: Outline,
+  isChecked: boolean,
+): Fault | undefined {
+  const fault = { id: 'ignored-failure', offset: start } as const;
+  if (owner.words.length === 0) {
+    if (isChecked || owner.joiner !== ';' || outline.end <= owner.end) return undefined;
+    return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
+  }
+  const first = outline.pipelineStarts.get(owner);
+  if (first === undefined || /^(\[|test)$/.test(nameOfProgram(owner)) || text.startsWith('>(')) return undefined;
+
+  const name = `rendered${start}`;
+  const isFile = text.startsWith('<(');
+  const edits = [
+    { start, end, text: isFile ? `<(printf '%s\\n' "$${name}")` : `\${${name}}` },
+    { start: first, end: first, text: `${name}=${isFile ? `$${text.slice(1)}` : text} || exit; ` },
+  ];
+  return { ...fault, message: `a failure of ${nameOf(renderer)} is lost in a substitution`, edits };
+}
+
+/** A shell that the script starts has none of the script's options. */
+function inNestedShell(command: ShellCommand, script: string, shells: number): Fault[] {
+  const { words } = command;
+  const inner = invocationOf(words.map(({ text }) => text));
+  if (!inner.shell || CANNOT_FAIL.test(nameOfProgram(command))) return [];
+  const faults = faultsOf(inner, shells);
+  const { at, scriptAt } = inner.shell;
+  const [program, body] = [words[at] as Word, words[scriptAt] as Word];
+  const right = corrected(inner, faults);
+  const added = right.length - words.length;
+  const edits = [{ ...program, text: right.slice(at, at + added + 1).join(' ') }];
+
+  edits.push({
+    ...body,
+    text: requoted(script.slice(body.start, body.end), body.text, right[scriptAt + added] as string),
+  });
+  return faults.map(({ id, message, offset }, index) => ({
+    id,
+    message,
+    offset: Math.min(body.start + offset, body.end),
+    edits: index === 0 ? edits : [],
+  }));
+}
+
+function renders(command: ShellCommand): boolean {
+  const line = programLine(command);
+  return RENDERER.test(line.join(' ')) && !/^(--)?version$/.test(line[1] ?? '');
+}
+
+function nameOfProgram(command: ShellCommand): string {
+  return programLine(command)[0] ?? '';
+}
+
+/** argocd-vault-plugin reads its first path and passes over the rest. */
+function wrongInput({ words }: ShellCommand, isPiped: boolean): Fault | undefined {
+  const at = words.findIndex(({ text }, index) => GENERATOR.test(text) && words[index + 1]?.text === 'generate');
+  const args = at < 0 ? [] : words.slice(at + 2);
+  const inputs = args.filter(
+    ({ text }, index) => /^(-$|[^-$])/.test(text) && !TAKES_VALUE.test(args[index - 1]?.text ?? ''),
+  );
+  const [dashes, paths] = [inputs.filter(({ text }) => text === '-'), inputs.filter(({ text }) => text !== '-')];
+  const [path] = paths;
+  if (!path || (dashes.length === 0 && (!isPiped || path.text === '/dev/stdin'))) return undefined;
+  const isBoth = dashes.length > 0;
+  return {
+    id: 'generate-input',
+    message: isBoth ? 'generate is given both a path and -' : 'generate is given a path, and never reads the pipe',
+    offset: path.start,
+    edits: (isPiped ? paths : dashes).map((word) => ({ ...word, text: !isBoth && word === path ? '-' : '' })),
+  };
+}
+
+function outlineOf(list: ShellCommand[]): Outline {
+  const pipelineStarts = new Map<ShellCommand, number>();
+  let start = 0;
+  for (const [index, command] of list.entries()) {
+    if (list[index - 1]?.joiner !== '|') start = command.start ?? 0;
+    pipelineStarts.set(command, start);
+  }
+  return { pipelineStarts, end: list.at(-1)?.end ?? 0 };
+}
+
+function pipelineUpTo(list: ShellCommand[], index: number): ShellCommand[] {
+  let first = index;
+  while (list[first - 1]?.joiner === '|') first--;
+  return list.slice(first, index + 1);
+}
+
+/** The commands whose status an `if` or a loop looks at. */
+function conditionsIn(list: ShellCommand[]): ShellCommand[] {
+  let isCondition = false;
+  return list.filter(({ keywords }, index) => {
+    const isChained = /^(\|\|?|&&)$/.test(list[index - 1]?.joiner ?? '');
+    if (!isChained) isCondition = keywords.some((keyword) => CONDITION.test(keyword));
+    return isCondition;
+  });
+}
+
+function nameOf(command: ShellCommand): string {
+  const program = nameOfProgram(command);
+  return /^[\w.-]{1,40}$/.test(program) ? program : 'a command';
+}

@@ -1,0 +1,139 @@
+// Faults in how a source chooses its tool, and in what it expects that tool to do.
+
+import { holdsMarker } from '../../syntax/references/markers.ts';
+import { blocksOf } from '../repository/blocks.ts';
+import type { Place } from '../repository/place.ts';
+import type { Application } from '../repository/setup.ts';
+import { asNativeHelm, asPurserPlugin } from './conversions.ts';
+import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
+import type { Input } from './inputs.ts';
+import { type Installation, mentionsResolver, optionsOf } from './tools.ts';
+
+const FILE_OF_REF = /(?<![\w$])\$?\$\{?([\w-]+)\}?\/[^\s"',]*/g;
+/** A plugin that runs only these resolves nothing. */
+const PLAIN_COMMAND = /^(helm template|helm dep|kustomize|kubectl kustomize|cat|echo|printf|set|cd|rm)\b/;
+
+export interface SourceContext {
+  application: Application;
+  source: Place;
+  inputs: Input[];
+  installation: Installation;
+}
+
+export function* checkSource(context: SourceContext): Generator<Finding> {
+  const { application, source, installation } = context;
+  const subject = subjectOf(application);
+  const tools = blocksOf(source.value);
+  const plugin = source.at('plugin');
+  if (tools.length > 1) {
+    yield finding('mixed-source', tools.includes('plugin') ? plugin : source.at(tools[1] as string), subject, {
+      message: `one source has ${tools.map((tool) => `${tool}:`).join(' and ')}`,
+      fix: unmix(context),
+    });
+    return;
+  }
+
+  yield* checkReferences(context);
+  if (!plugin.exists) return;
+  yield* checkFilesOfRefs(context);
+  if (!plugin.text('name')) {
+    const [only, ...others] = new Set(installation.resolvers.map(({ name }) => name));
+    yield finding('plugin-by-discovery', plugin, subject, {
+      message: 'the source does not name its plugin, so the first that claims the folder gets it',
+      fix: replaceWith(
+        'Name the plugin.',
+        plugin.at('name'),
+        only && others.length === 0 ? only : 'NAME-OF-THE-PLUGIN',
+      ),
+    });
+  } else if (installation.isPurser(plugin.text('name')) && plugin.items('env').length > 0) {
+    yield finding('ignored-plugin-env', plugin.at('env'), subject, {
+      message: "Purser's plugin does not read plugin.env",
+      fix: removal('Say it with plugin.parameters, and remove env: see docs/plugin.md.', plugin.at('env')),
+    });
+  }
+}
+
+function unmix({ source, installation }: SourceContext): Finding['fix'] {
+  const tools = blocksOf(source.value);
+  const name = source.text('plugin', 'name');
+  if (tools.includes('helm') && tools.includes('plugin')) {
+    if (usesOtherSource(source)) {
+      return removal(
+        'Remove plugin:, which cannot have $values files, and let the gateway resolve.',
+        source.at('plugin'),
+      );
+    }
+    if (!name || installation.isPurser(name) || mentionsResolver({ value: name })) {
+      return asPurserPlugin(source, name && installation.isPurser(name) ? name : 'purser');
+    }
+  }
+  const kept = tools.includes('plugin') ? 'plugin' : tools[0];
+  const spare = tools.filter((tool) => tool !== kept);
+  const advice = `Keep ${kept}:, tell it what ${spare.join(': and ')}: says, and remove that.`;
+  return removal(advice, ...spare.map((tool) => source.at(tool)));
+}
+
+function usesOtherSource(source: Place): boolean {
+  return source.items('helm', 'valueFiles').some((file) => /^\$(?!ARGOCD_|\{)/.test(file.text() ?? ''));
+}
+
+function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Generator<Finding> {
+  const refs = ['values', ...application.sources.map((other) => other.text('ref'))];
+  const filesIn = (text: string) => [...text.matchAll(FILE_OF_REF)].filter(([, ref]) => refs.includes(ref));
+  // Inline values may speak of a child Application's sources.
+  const handed = inputs.filter(({ place, text }) => place.document === source.document && filesIn(text).length > 0);
+  const [first] = handed;
+  if (!first) return;
+  yield finding('values-to-plugin', first.place, subjectOf(application), {
+    message: `the plugin is handed a file of $${filesIn(first.text)[0]?.[1]}, which is another source`,
+    fix: asNativeHelm(
+      source,
+      handed.flatMap(({ text }) => filesIn(text).map(([file]) => file.replace('$$', '$'))),
+    ),
+  });
+}
+
+function* checkReferences({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
+  const { hasGateway } = installation;
+  if (hasGateway) return;
+  const references = inputs.filter((input) => holdsMarker(input.text) || isAvpPath(input));
+  const [first] = references;
+  if (!first) return;
+  const which = references.length > 1 ? `this reference and ${references.length - 1} more` : 'this reference';
+  const report = (reason: string, isCertain: boolean): Finding =>
+    finding('unresolved-reference', first.place, subjectOf(application), {
+      message: `${isCertain ? 'nothing' : 'only the gateway'} will resolve ${which}: ${reason}`,
+      severity: isCertain ? undefined : 'warning',
+      fix: resolveFix(source),
+    });
+
+  if (source.at('plugin').exists) {
+    const name = source.text('plugin', 'name');
+    if (installation.commands(name)?.every((line) => PLAIN_COMMAND.test(line))) {
+      yield report(`the plugin ${name} runs nothing that does`, hasGateway === false);
+    }
+    return;
+  }
+  // Where the installation is not known, Purser's own syntax and options are a sign that it has a gateway.
+  const isForAvp =
+    references.some((input) => input.text.includes('<path:') || isAvpPath(input)) && optionsOf(source).length === 0;
+  if (hasGateway === false || isForAvp) {
+    yield report(`a source with ${blocksOf(source.value)[0]}: never reaches a plugin`, hasGateway === false);
+  }
+}
+
+/** The annotation that makes each `<KEY>` in its object a placeholder. */
+function isAvpPath({ names }: Input): boolean {
+  return names.at(-1)?.replaceAll('\\', '') === 'avp.kubernetes.io/path';
+}
+
+/** How a source whose references nothing resolves can have them resolved. */
+export function resolveFix(source: Place): Finding['fix'] {
+  const gateway = 'install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.';
+  if (usesOtherSource(source) || blocksOf(source.value).some((tool) => tool !== 'helm')) {
+    return { text: `To keep the source as it is, ${gateway}` };
+  }
+  const fix = asPurserPlugin(source, 'purser');
+  return { ...fix, text: `${fix.text} Or keep the source, and ${gateway}` };
+}

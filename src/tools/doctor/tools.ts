@@ -1,0 +1,78 @@
+// What renders a source, and what can resolve its references.
+
+import { isOption, OPTION_PREFIX } from '../../argocd/options.ts';
+import { scalars } from '../../lib/yaml/value.ts';
+import { type Definition, runsAvp } from '../repository/avp.ts';
+import { definitionOf } from '../repository/avp-command.ts';
+import type { Place } from '../repository/place.ts';
+import type { Plugin, Setup } from '../repository/setup.ts';
+import { invocationAt, programLine } from './shell/invocation.ts';
+
+const RESOLVER = /vault-plugin|\bavp\b|purser/i;
+/** The variables that argocd-vault-plugin and Purser take their settings and their logins from. */
+export const RESOLVER_SETTING = /^(AVP|VAULT|BAO|PURSER|AWS|AZURE|GOOGLE|OP_CONNECT|SOPS)_/i;
+
+/** The commands of a plugin's `generate`, each as one line of words. */
+export function commandsOf({ spec }: Plugin): string[] {
+  return invocationAt(spec.at('generate')).lists.flatMap((list) => list.map((it) => programLine(it).join(' ')));
+}
+
+/** Whether a name, a command or a container speaks of argocd-vault-plugin or Purser. */
+export function mentionsResolver({ value }: Pick<Place, 'value'>): boolean {
+  return [...scalars(value ?? null)].some(([, leaf]) => RESOLVER.test(String(leaf)));
+}
+
+/** What the files say of the Argo CD that will run the Applications. */
+export class Installation {
+  /** Undefined if nothing shows how Argo CD is installed. */
+  readonly hasGateway: boolean | undefined;
+  /** The plugins that run argocd-vault-plugin or Purser. */
+  readonly resolvers: Plugin[];
+  readonly #commands: Map<string, string[]>;
+  readonly definitions: Definition[];
+
+  /** `hasGateway` is what the user or a cluster says, and outranks the files. */
+  constructor({ plugins, repoServers, objects }: Setup, hasGateway?: boolean) {
+    this.#commands = new Map(plugins.map((plugin) => [plugin.name, commandsOf(plugin)]));
+    this.resolvers = plugins.filter(({ spec }) => mentionsResolver(spec.at('generate')));
+    const sidecars = repoServers.flatMap((server) => server.sidecars);
+    const containers = [...sidecars, ...objects.flatMap((it) => it.items('spec', 'template', 'spec', 'containers'))];
+    this.definitions = plugins.map(definitionOf);
+    const isKnown = sidecars.some(mentionsResolver) || this.definitions.some(runsAvp);
+    this.hasGateway = hasGateway ?? (containers.some(isGateway) || (isKnown ? false : undefined));
+  }
+
+  /** The commands of the plugin of that name, if its definition is among the files. */
+  commands(plugin: string | undefined): string[] | undefined {
+    return this.#commands.get(plugin ?? '');
+  }
+
+  isPurser(plugin: string | undefined): boolean {
+    return this.commands(plugin)?.some((line) => /purser\S* plugin generate/.test(line)) ?? plugin === 'purser';
+  }
+
+  /** Whether the source asks for stable rendering. A project's default is in the settings, and is not seen. */
+  isStable(source: Place): boolean {
+    if (this.isPurser(source.text('plugin', 'name'))) {
+      const parameter = source.items('plugin', 'parameters').find((it) => it.text('name') === 'stable');
+      return String(parameter?.at('string').value) !== 'false';
+    }
+    const option = optionsOf(source).findLast((it) => it.text('name')?.slice(OPTION_PREFIX.length) === 'stable');
+    return String(option?.at('value').value) === 'true';
+  }
+}
+
+/** Where the gateway looks for options: Helm parameters and Jsonnet's `extVars`. */
+export function optionCarriers(source: Place): Place[] {
+  return [...source.items('helm', 'parameters'), ...source.items('directory', 'jsonnet', 'extVars')];
+}
+
+export function optionsOf(source: Place): Place[] {
+  return optionCarriers(source).filter((parameter) => isOption(parameter.text('name') ?? ''));
+}
+
+export function isGateway(container: Place): boolean {
+  const words = [container.at('image'), ...container.items('command'), ...container.items('args')];
+  const line = words.map(({ value }) => value).join(' ');
+  return /purser\S* gateway\b| gateway .*--upstream\b/.test(line);
+}

@@ -1,0 +1,137 @@
+// Works out the edits for one Application, or refuses it whole.
+
+import { failuresOf } from '../../lib/errors/error.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { mapAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { Definition } from '../repository/avp.ts';
+import type { Place } from '../repository/place.ts';
+import type { Checkout } from '../repository/render-checkout.ts';
+import { cannotRender, planOf } from '../repository/render-plan.ts';
+import { buildVariablesOf, renderedSources } from '../repository/render-spec.ts';
+import { type Application, isTemplated } from '../repository/setup.ts';
+import type { Wishes } from './conversion.ts';
+import { convertSource } from './convert.ts';
+import { applyEdits, type Edit } from './edit.ts';
+import type { Patches } from './patches.ts';
+import { checkReach } from './reach.ts';
+import { guessRules, type Judgement, judgeRules, unjudged } from './rules.ts';
+import type { Editor } from './text/editor.ts';
+import { notChecked, type Version, verify, verifyAnyNamespace } from './verify.ts';
+
+export interface Context extends Wishes {
+  checkout: Checkout | undefined;
+  definitions: readonly Definition[];
+  hasGlobalRules: boolean;
+  keepsRules: boolean;
+  patches: Patches;
+}
+
+export interface Migration {
+  edits: Edit[];
+  /** Lines for the report. */
+  findings: string[];
+  notes: string[];
+}
+
+type SourceMigration = Migration & { becomesStable?: boolean };
+
+const TEMPLATE = 'an ApplicationSet is rendered only once its generators have run';
+
+export async function migrateApplication(
+  application: Application,
+  editor: Editor,
+  context: Context,
+): Promise<Migration> {
+  const migrations: SourceMigration[] = [];
+  for (const { path } of renderedSources(application.spec.value))
+    migrations.push(await migrateSource(application, path, editor, context));
+  const changed = migrations.filter(({ edits }) => edits.length > 0);
+  const ofSources = changed.flatMap(({ edits }) => edits);
+  const allBecomeStable = migrations.every(({ becomesStable }) => becomesStable);
+  const ofRules = await rulesFor(application, ofSources, allBecomeStable, context);
+
+  const edits = [...ofSources, ...ofRules.edits];
+  if (edits.length === 0) {
+    const reasons = new Set(migrations.flatMap(({ findings }) => findings));
+    return { edits, findings: reasons.size > 0 ? [...reasons] : ['it has no source to render'], notes: [] };
+  }
+  checkReach(application);
+  context.patches.check(application);
+  const notes = [...changed.flatMap((each) => each.notes), ...ofRules.notes];
+  if (context.target === 'gateway' && changed.length > 0)
+    notes.push(
+      'install the gateway first: without it, purser.stable is ignored silently and references are deployed as text',
+    );
+  return { edits, findings: changed.flatMap(({ findings }) => findings), notes };
+}
+
+/** `path` leads from `spec` to the source. */
+async function migrateSource(
+  application: Application,
+  path: Path,
+  editor: Editor,
+  context: Context,
+): Promise<SourceMigration> {
+  const { spec } = application;
+  const { checkout, definitions, helmNamespace, plugin } = context;
+  const isTemplate = application.kind === 'ApplicationSet';
+  const versionOf = (value: Value | undefined): Version => ({
+    application: asObject(application, value),
+    source: mapAt(value, ...path),
+  });
+  const old = versionOf(spec.value);
+  const variables = buildVariablesOf(old.application, old.source, checkout?.settings.argocd?.namespace);
+  const isFixed = !['repoURL', 'path', 'chart', 'targetRevision'].some((key) => isTemplated(textAt(old.source, key)));
+  const folder = isFixed
+    ? await checkout?.folderOf(old.source, spec.value).catch((error) => void failuresOf(error))
+    : undefined;
+
+  const outcome = convertSource({ ...context, source: spec.at(...path), folder, variables, isTemplate, editor });
+  if ('left' in outcome) return { edits: [], findings: [outcome.left], notes: [] };
+  const { edit, notes, wasAvp, becomesStable, lacksNamespace } = outcome;
+  const migrated = versionOf(edited(spec, [edit]));
+  // Throws if a file in the folder puts another block beside the new one.
+  if (folder) planOf(migrated.source, { folder, variables, plugin });
+
+  const migration = { edits: [edit], findings: [], notes, becomesStable };
+  if (!checkout || !context.verifies) return migration;
+  if (isTemplate) throw notChecked(cannotRender(TEMPLATE));
+  const oldWay = { avpDiscovers: wasAvp, definitions, helmNamespace };
+  const findings = await verify(old, migrated, checkout, oldWay);
+  if (lacksNamespace) findings.push(await verifyAnyNamespace(old, migrated, checkout, oldWay));
+  return { ...migration, findings };
+}
+
+/** An Application that was moved earlier is judged too, so that its rules can go once a checkout is at hand. */
+async function rulesFor(
+  application: Application,
+  edits: Edit[],
+  allBecomeStable: boolean,
+  { checkout, hasGlobalRules, keepsRules, plugin }: Context,
+): Promise<Judgement> {
+  const { spec } = application;
+  const migrated = edited(spec, edits);
+  const usesPurser = renderedSources(migrated).some(
+    ({ source }) =>
+      valueAt(source, 'plugin', 'name') === plugin ||
+      formatJson(valueAt(source, 'helm', 'parameters') ?? null).includes('purser.stable'),
+  );
+  if (keepsRules || spec.items('ignoreDifferences').length === 0 || !usesPurser) return { edits: [], notes: [] };
+  const isTemplate = application.kind === 'ApplicationSet';
+  if (checkout && !isTemplate) return judgeRules(spec, asObject(application, migrated), checkout, hasGlobalRules);
+  if (allBecomeStable) return guessRules(spec, hasGlobalRules);
+  return unjudged(isTemplate ? TEMPLATE : 'that takes --repo');
+}
+
+/** For an ApplicationSet, the Application that its template describes. */
+function asObject({ kind, name, namespace, spec: place }: Application, spec: Value | undefined): ValueMap {
+  const metadata = {
+    name: kind === 'Application' ? name : (place.parent.text('metadata', 'name') ?? ''),
+    namespace: namespace ?? null,
+  };
+  return { metadata, spec: spec ?? null };
+}
+
+function edited(spec: Place, edits: readonly Edit[]): Value | undefined {
+  return valueAt(applyEdits(spec.document.root, edits), ...spec.path);
+}

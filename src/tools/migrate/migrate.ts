@@ -1,0 +1,93 @@
+// Migrates the Applications of a set-up, file by file. One that is refused does not stop the others.
+import { readFileSync } from 'node:fs';
+import { failuresOf, type PurserError, systemCode } from '../../lib/errors/error.ts';
+import { definitionOf } from '../repository/avp-command.ts';
+import type { YamlText } from '../repository/place.ts';
+import type { Application, Setup } from '../repository/setup.ts';
+import { type Context, type Migration, migrateApplication } from './application.ts';
+import { diffOf, readExactly, writeInPlace } from './file.ts';
+import { Patches } from './patches.ts';
+import { refusal } from './refusal.ts';
+import { type Change, Editor } from './text/editor.ts';
+
+export type Request = Omit<Context, 'definitions' | 'hasGlobalRules' | 'patches'> & {
+  writes: boolean;
+  /** The folder from which the diff names its files. */
+  diffRoot: string;
+};
+
+/** `subject` is the file and line, and the Application. */
+export type Verdict = { subject: string } & (Migration | { refused: PurserError[] });
+
+export interface FileResult {
+  diff: string;
+  verdicts: Verdict[];
+}
+
+const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^[ \t]*application(set)?s:/m;
+
+export async function* migrate(setup: Setup, request: Request): AsyncGenerator<FileResult> {
+  const context = {
+    ...request,
+    definitions: setup.plugins.map(definitionOf),
+    patches: new Patches(setup.applications),
+    hasGlobalRules: setup.files.some(({ text }) => /resource\.customizations(\.ignoreDifferences\.|["']?:)/.test(text)),
+  };
+  const byFile = new Map(setup.files.map(({ file }) => [file, [] as Application[]]));
+  for (const application of setup.applications) byFile.get(application.spec.file)?.push(application);
+
+  for (const yaml of setup.files) {
+    const applications = byFile.get(yaml.file) ?? [];
+    if (applications.length > 0) yield await migrateFile(yaml, applications, context);
+  }
+  for (const { file, reason, detail } of setup.passedOver) {
+    if (reason === 'not-yaml' && !detail) continue;
+    if (reason !== 'unreadable' && !NAMES_AN_APPLICATION.test(readFileSync(file, 'utf8'))) continue;
+    const problem = detail
+      ? refusal(detail, 'Correct the file, and run again.')
+      : refusal(
+          'the Application is in a Helm template',
+          "Migrate the template's output, and carry the change over by hand.",
+        );
+    yield { diff: '', verdicts: [{ subject: file, refused: [problem] }] };
+  }
+}
+
+async function migrateFile(
+  yaml: YamlText,
+  applications: Application[],
+  context: Context & Request,
+): Promise<FileResult> {
+  const subjectOf = ({ holder, kind, name }: Application): string => `${yaml.file}:${holder.line}: ${kind} ${name}`;
+  try {
+    const editor = new Editor(readExactly(yaml));
+    const verdicts: Verdict[] = [];
+    const changes = new Map<Change, number>();
+    for (const application of applications) {
+      // The two would edit the same lines, and a parent only passes its children on.
+      const result = applications.some(({ parent }) => parent === application)
+        ? { edits: [], notes: [], findings: ['its values hold Applications, which are migrated in its place'] }
+        : await migrateApplication(application, editor, context).catch((error) => ({ refused: failuresOf(error) }));
+      if ('edits' in result && result.edits.length > 0)
+        changes.set({ document: application.spec.document.index, edits: result.edits }, verdicts.length);
+      verdicts.push({ subject: subjectOf(application), ...result });
+    }
+    if (changes.size === 0) return { diff: '', verdicts };
+
+    const { text, refused } = editor.apply([...changes.keys()]);
+    for (const [change, index] of changes) {
+      if (refused.has(change))
+        verdicts[index] = { subject: verdicts[index]?.subject ?? '', refused: failuresOf(refused.get(change)) };
+    }
+    if (text === editor.text) return { diff: '', verdicts };
+    if (context.writes) writeInPlace(yaml.file, editor.text, text);
+    return { diff: diffOf(yaml.file, context.diffRoot, editor.text, text), verdicts };
+  } catch (error) {
+    const code = systemCode(error);
+    const isSystem = error instanceof Error && 'syscall' in error;
+    const refused = isSystem
+      ? [refusal(`${error.syscall} failed (${code})`, 'Check the permissions and the free space.')]
+      : failuresOf(error);
+    return { diff: '', verdicts: applications.map((application) => ({ subject: subjectOf(application), refused })) };
+  }
+}

@@ -1,0 +1,114 @@
+// Compares what a source renders before and after. It names fields, and never shows a value.
+
+import { failuresOf, PurserError } from '../../lib/errors/error.ts';
+import { formatPath, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { describeObject } from '../../syntax/manifests/manifest.ts';
+import { comparable, type Drift, driftBetween, identityOf } from '../repository/drift.ts';
+import { covers } from '../repository/ignore-differences.ts';
+import { renderSource, type Way } from '../repository/render.ts';
+import type { Checkout } from '../repository/render-checkout.ts';
+import { ASK_ARGO_CD } from '../repository/render-plan.ts';
+import { refusal } from './refusal.ts';
+
+export interface Version {
+  application: ValueMap;
+  source: ValueMap;
+}
+
+/** What differs as expected, as lines for the report. Throws if anything else does, or if there is no comparison. */
+export async function verify(
+  old: Version,
+  migrated: Version,
+  checkout: Checkout,
+  oldWay: Omit<Way, 'as'>,
+): Promise<string[]> {
+  const render = async ({ application, source }: Version, way: Omit<Way, 'as'>): Promise<ValueMap[]> => {
+    const rendering = await renderSource(application, source, checkout, { ...way, as: 'purser' });
+    if ('objects' in rendering) return rendering.objects;
+    throw new AggregateError(rendering.notChecked.map(source === old.source ? notChecked : doesNotRender));
+  };
+  const before = await render(old, oldWay);
+  const after = await render(migrated, {});
+  const differences = driftBetween(before, after);
+  const count = `${before.length} ${before.length === 1 ? 'object' : 'objects'}`;
+  if (differences.length === 0 && before.length === after.length) return [`verified: the same ${count}`];
+
+  // This render comes last, so that a timestamp which has changed in between differs here too.
+  const random = driftBetween(before, await render(old, oldWay));
+  const others = differences.filter((difference) => !isAmong(random, difference));
+  const checksums = others.filter(({ path }) => path.at(-2) === 'annotations');
+  const late =
+    checksums.length > 0 ? driftBetween(before, await render(migrated, { options: { resolve: 'after' } })) : [];
+  const following = checksums.filter((difference) => !isAmong(late, difference));
+
+  const unexpected = [
+    ...others.filter((difference) => !following.includes(difference)).map((difference) => describe(difference, after)),
+    ...newObjects(before, after, random).map((object) => `${describeObject(object)}: new`),
+  ];
+  if (unexpected.length > 0) {
+    throw refusal(
+      `the render would differ:${unexpected.map((line) => `\n    ${line}`).join('')}`,
+      'Remove the cause. If the difference is wanted, run again without --verify.',
+    );
+  }
+  const expected = differences.map((difference) => {
+    const why = following.includes(difference)
+      ? "now follows a secret's real value"
+      : 'random at each render until now';
+    return `  ${describeObject(difference.object)} ${formatPath(difference.path)}: *** (${why})`;
+  });
+  return [`verified: the same ${count}, but for`, ...expected];
+}
+
+/** Without `-n`, Helm takes its pod's namespace if a token is mounted there, and else `default`. Neither may matter. */
+export async function verifyAnyNamespace(
+  old: Version,
+  migrated: Version,
+  checkout: Checkout,
+  oldWay: Omit<Way, 'as'>,
+): Promise<string> {
+  const home = checkout.settings.argocd?.namespace ?? textAt(old.application, 'metadata', 'namespace') ?? 'argocd';
+  for (const helmNamespace of new Set([home, 'default'])) {
+    await verify(old, migrated, checkout, { ...oldWay, helmNamespace }).catch((error) => {
+      throw refusal(
+        `the plugin's command gives Helm no namespace, and if Helm takes ${helmNamespace}, ${failuresOf(error)[0]?.message}`,
+        `See in \`argocd app manifests\` which one the chart has today, ${home} or default, and pass it as --helm-namespace.`,
+      );
+    });
+  }
+  return `verified: the same whether Helm took the namespace ${home} or default`;
+}
+
+/** A fault in the source or in --repo keeps its own next step: leaving out --verify would only hide it. */
+export function notChecked({ message, next, location }: PurserError): PurserError {
+  const without = 'Run again without --verify, and look at `argocd app diff` before you sync.';
+  return refusal(`not checked: ${message}`, next === ASK_ARGO_CD ? without : next).at(...location);
+}
+
+function doesNotRender({ code, message, next, location }: PurserError): PurserError {
+  return new PurserError(code, `Purser would not render it: ${message}`, next, location);
+}
+
+function isAmong(drift: readonly Drift[], { object, path }: Drift): boolean {
+  return drift.some((each) => each.object === object && covers(each.path.map(String), path));
+}
+
+function describe({ object, path }: Drift, after: readonly ValueMap[]): string {
+  const successor = after.find((other) => identityOf(other) === identityOf(object));
+  if (!successor || formatPath(path) === 'metadata.name')
+    return `${describeObject(object)}: gone, so it would be pruned`;
+  const [from, to] = [object, successor].map((each) =>
+    valueAt(comparable(each), ...path) === undefined ? 'absent' : '***',
+  );
+  return `${describeObject(object)} ${formatPath(path)}: ${from} -> ${to}`;
+}
+
+/** Those of `after` that `before` lacks, less one for each whose name is random. */
+function newObjects(before: readonly ValueMap[], after: readonly ValueMap[], random: readonly Drift[]): ValueMap[] {
+  const isWhole = ({ path }: Drift): boolean => formatPath(path) === 'metadata.name';
+  const renamed = random.filter(isWhole).map(({ object }) => object.kind);
+  return driftBetween(after, before)
+    .filter(isWhole)
+    .map(({ object }) => object)
+    .filter(({ kind }) => !renamed.includes(kind) || renamed.splice(renamed.indexOf(kind), 1).length === 0);
+}

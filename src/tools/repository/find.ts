@@ -1,0 +1,108 @@
+// Reads the files and folders that a person names. No file stops the run: what cannot be read is passed over.
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { PurserError, systemCode } from '../../lib/errors/error.ts';
+import { MAX_INPUT_BYTES, tooLarge } from '../../lib/yaml/limits.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import type { Value } from '../../lib/yaml/value.ts';
+import { isBrokenApplication } from './broken.ts';
+import { YamlText } from './place.ts';
+import { recognize } from './recognize.ts';
+import { emptySetup, type PassedOver, type Setup } from './setup.ts';
+
+const YAML_NAME = /\.(ya?ml|json)$/i;
+const TEMPLATE_NAME = /\.(tpl|gotmpl)$|(^|\/)templates\/NOTES\.txt$/;
+const HOLDS_APPLICATION = /\bkind"?: *["']?Application|^application(set)?s:/m;
+const SURELY_HELM = /^\{\{|\.Values\b/m;
+/** Given a string, Node copies its default options for each file. */
+const AS_TEXT = { encoding: 'utf8' } as const;
+const NOT_ENTERED = new Set(['.git', 'node_modules']);
+
+/** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
+export function findSetup(paths: readonly string[]): Setup {
+  const setup = emptySetup();
+  const seen = new Set<string>();
+
+  /** `real` has no symbolic link in it, so that what is reached twice is read once. */
+  const visit = (path: string, real: string, isFolder: boolean): void => {
+    if (seen.has(real)) return;
+    seen.add(real);
+    if (!isFolder) return void addFile(setup, path, readQuickly(path));
+    const prefix = join(path, 'x').slice(0, -1);
+    for (const entry of readdirSync(path, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      if (NOT_ENTERED.has(entry.name)) continue;
+      const file = prefix + entry.name;
+      try {
+        const target = entry.isSymbolicLink() ? statSync(file) : entry;
+        if (target.isDirectory() || (target.isFile() && YAML_NAME.test(file))) {
+          visit(file, target === entry ? `${real}/${entry.name}` : realpathSync(file), target.isDirectory());
+        } else setup.passedOver.push({ file, reason: TEMPLATE_NAME.test(file) ? 'helm-template' : 'not-yaml' });
+      } catch (error) {
+        if (!systemCode(error)) throw error;
+        setup.passedOver.push({ file, reason: 'unreadable', detail: `it cannot be read (${systemCode(error)})` });
+      }
+    }
+  };
+
+  for (const path of paths) {
+    if (!existsSync(path)) throw new PurserError('input', `${path} does not exist`, 'Name a file or a folder.');
+    const stats = statSync(path);
+    visit(path, stats.isFIFO() ? path : realpathSync(path), stats.isDirectory());
+  }
+  return setup;
+}
+
+/** Adds one file to `setup`, or notes why it is passed over. `file` need not exist. */
+export function addFile(setup: Setup, file: string, content: Buffer | string): Setup {
+  let text = '';
+  try {
+    if (content.length > MAX_INPUT_BYTES) throw tooLarge('the file');
+    text = typeof content === 'string' ? content : decodeFile(content);
+    const hasActions = text.includes('{{');
+    const yaml = hasActions && isInChartTemplates(file) ? undefined : new YamlText(file, text);
+    if (!yaml) setup.passedOver.push({ file, reason: 'helm-template' });
+    else if (hasActions && yaml.documents.some(({ value }) => hasBareAction(value))) {
+      setup.passedOver.push(strayTemplate(file, text, 'a {{...}} has no quotes'));
+    } else if (yaml.documents.length > 0 && yaml.documents.every(({ value }) => typeof value !== 'object')) {
+      setup.passedOver.push({ file, reason: 'not-yaml' });
+    } else {
+      setup.files.push(yaml);
+      for (const document of yaml.documents) recognize(document, setup);
+    }
+  } catch (error) {
+    if (!(error instanceof PurserError)) throw error;
+    if (isBrokenApplication(file, text)) {
+      setup.passedOver.push({ file, reason: 'not-yaml', detail: error.message, isBrokenApplication: true });
+      return setup;
+    }
+    const isTemplate = /(?<![^\n])[^'"#\n]*\{\{/.test(text);
+    setup.passedOver.push(
+      isTemplate ? strayTemplate(file, text, error.message) : { file, reason: 'not-yaml', detail: error.message },
+    );
+  }
+  return setup;
+}
+
+/** Outside a chart, what looks like a template may be an Application with a mistake, which is then worth a word. */
+function strayTemplate(file: string, text: string, mistake: string): PassedOver {
+  const isMistake = HOLDS_APPLICATION.test(text) && !SURELY_HELM.test(text);
+  const detail = isMistake ? `its Applications are not checked: ${mistake}` : undefined;
+  return { file, reason: 'helm-template', detail };
+}
+
+/** Text, if the file is plain UTF-8, which Node reads much faster; otherwise bytes. */
+function readQuickly(path: string): string | Buffer {
+  const text = YAML_NAME.test(path) ? readFileSync(path, AS_TEXT) : undefined;
+  return text === undefined || /[\0\r\ufeff\ufffd]/.test(text) ? readFileSync(path) : text;
+}
+
+function isInChartTemplates(file: string): boolean {
+  const path = resolve(file);
+  return [...path.matchAll(/\/templates(?=\/)/g)].some(({ index }) => existsSync(`${path.slice(0, index)}/Chart.yaml`));
+}
+
+/** An unquoted `{{ x }}` is YAML too: a map whose key is a map. */
+function hasBareAction(value: Value | undefined): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.hasOwn(value, '[object Object]') || Object.values(value).some(hasBareAction);
+}

@@ -1,0 +1,122 @@
+// An Application's `ignoreDifferences`, read as Argo CD reads them.
+import picomatch from 'picomatch';
+import { listAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { comparable, type Drift } from './drift.ts';
+import type { Place } from './place.ts';
+
+/** In a path, any key or index. */
+export const ANY = Symbol('any');
+export type Pattern = readonly (string | typeof ANY)[];
+
+/** One of a rule's `jsonPointers` or `jqPathExpressions`. */
+export interface Field {
+  place: Place;
+  text: string;
+  isPointer: boolean;
+  /** Undefined for a pointer without its first slash, and for jq that is more than a path. */
+  pattern: Pattern | undefined;
+}
+
+export interface Rule {
+  place: Place;
+  group: string;
+  kind: string;
+  name: string;
+  namespace: string;
+  fields: Field[];
+  /** `managedFieldsManagers`, which only a live object can answer for. */
+  hasManagers: boolean;
+}
+
+const JQ_STEP = /\.([A-Za-z_]\w*)\??|\."([^"\\]*)"\??|\.?\[\s*(?:(?:"([^"\\]*)"|(\d+))\s*)?\]\??/y;
+
+export function rulesOf(spec: Place): Rule[] {
+  return spec.items('ignoreDifferences').map((place) => {
+    const fields = (key: string, isPointer: boolean): Field[] =>
+      place.items(key).flatMap((item) => {
+        const text = item.text();
+        return text === undefined
+          ? []
+          : { place: item, text, isPointer, pattern: (isPointer ? parsePointer : parseJq)(text) };
+      });
+    return {
+      place,
+      group: place.text('group') ?? '',
+      kind: place.text('kind') ?? '',
+      name: place.text('name') ?? '',
+      namespace: place.text('namespace') ?? '',
+      fields: [...fields('jsonPointers', true), ...fields('jqPathExpressions', false)],
+      hasManagers: listAt(place.value, 'managedFieldsManagers').length > 0,
+    };
+  });
+}
+
+function parsePointer(pointer: string): string[] | undefined {
+  if (!pointer.startsWith('/')) return undefined;
+  return pointer
+    .slice(1)
+    .split('/')
+    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+export function formatPointer(path: Path): string {
+  return path.map((step) => `/${String(step).replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
+}
+
+function parseJq(expression: string): Pattern | undefined {
+  const text = expression.trim();
+  const steps: Pattern[number][] = [];
+  for (JQ_STEP.lastIndex = 0; JQ_STEP.lastIndex < text.length; ) {
+    const match = JQ_STEP.exec(text);
+    if (!match) return undefined;
+    steps.push(match[1] ?? match[2] ?? match[3] ?? match[4] ?? ANY);
+  }
+  return steps.length > 0 ? steps : undefined;
+}
+
+export function groupOf(object: ValueMap): string {
+  const apiVersion = textAt(object, 'apiVersion') ?? '';
+  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+}
+
+/** Groups and kinds are globs, and the empty group is the core group alone. */
+function matchesGlob(glob: string, text: string): boolean {
+  if (glob === text || glob === '*') return true;
+  return /[*?[{]/.test(glob) && picomatch.isMatch(text, glob, { dot: true });
+}
+
+/** Whether `rule` applies to `object`. `namespace` is the destination's, which an object without one gets. */
+export function selects(rule: Rule, object: ValueMap, namespace: string | undefined): boolean {
+  return (
+    matchesGlob(rule.group, groupOf(object)) &&
+    matchesGlob(rule.kind, textAt(object, 'kind') ?? '') &&
+    (!rule.name || rule.name === textAt(object, 'metadata', 'name')) &&
+    (!rule.namespace || rule.namespace === (textAt(object, 'metadata', 'namespace') || namespace))
+  );
+}
+
+/** The paths in `object` that `pattern` names. */
+export function pathsMatching(object: ValueMap, pattern: Pattern): string[][] {
+  const descend = (node: Value | undefined, path: string[]): string[][] => {
+    const step = pattern[path.length];
+    if (node === undefined || step === undefined) return node === undefined ? [] : [path];
+    const keys = step !== ANY ? [step] : typeof node === 'object' && node !== null ? Object.keys(node) : [];
+    return keys.flatMap((key) => descend(valueAt(node, key), [...path, key]));
+  };
+  return descend(comparable(object), []);
+}
+
+/** Whether `path` is what `pattern` names, or lies below it. */
+export function covers(pattern: Pattern, path: Path): boolean {
+  return pattern.length <= path.length && pattern.every((step, at) => step === ANY || step === String(path[at]));
+}
+
+/** The drifting fields that `field` of `rule` keeps out of Argo CD's diff. */
+export function driftHiddenBy(
+  rule: Rule,
+  { pattern }: Field,
+  drift: readonly Drift[],
+  namespace: string | undefined,
+): Drift[] {
+  return pattern ? drift.filter(({ object, path }) => covers(pattern, path) && selects(rule, object, namespace)) : [];
+}
