@@ -1,10 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
-const withRealPrograms = { testTimeout: 300_000, hookTimeout: 180_000 };
+/** Only these projects need the build and the installed programs. */
+const globalSetup = 'test/support/setup.js';
+const withRealPrograms = { globalSetup, testTimeout: 300_000, hookTimeout: 180_000 };
 
 export default defineConfig({
   test: {
-    globalSetup: 'test/support/setup.js',
     maxWorkers: 3,
     projects: [
       { test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000 } },
@@ -14,6 +15,7 @@ export default defineConfig({
       {
         test: {
           name: 'argocd',
+          globalSetup,
           include: ['test/argocd/**/*.test.ts'],
           fileParallelism: false,
           sequence: { groupOrder: 1 },

@@ -1,8 +1,8 @@
 // Text that is built to make each parser work hard. A shape is a start, a piece that is repeated, and an end.
 
-import { argoCdCheckout } from '../../src/access/projects/checkout.ts';
 import { matchesPattern } from '../../src/access/projects/policy.ts';
 import { replaceVariables } from '../../src/argocd/build-variables.ts';
+import { argoCdCheckout } from '../../src/argocd/checkout.ts';
 import { assignments } from '../../src/cli/assignments.ts';
 import { PurserError } from '../../src/lib/errors/error.ts';
 import { parseJsonStream } from '../../src/lib/yaml/json.ts';

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { KubernetesClient } from '../access/kubernetes/client.ts';
 import { SERVICE_ACCOUNT_FOLDER } from '../access/kubernetes/connection.ts';
 import { currentConnection, kubeconfigConnection } from '../access/kubernetes/kubeconfig.ts';
-import { Tenant } from '../access/projects/tenant.ts';
 import { settingsFromEnvironment } from '../access/settings/environment.ts';
 import { deadline } from '../lib/time.ts';
+import { RenderContext } from '../render/context.ts';
 import { converge, type Job, preview } from '../tools/consul/acl-init.ts';
 import { discovery } from '../tools/consul/discovery/discover.ts';
 import { type Flags, readFlags } from '../tools/consul/flags.ts';
@@ -89,11 +89,16 @@ async function jobOf(flags: Flags): Promise<Job> {
   const namespace = values['k8s-namespace'] ?? connection.namespace ?? podNamespace() ?? 'default';
   const secrets = new Secrets((until) => new KubernetesClient(connection, until), namespace, signal);
 
-  const tenant = async (): Promise<Tenant> => {
+  const context = async (): Promise<RenderContext> => {
     const settings = (await settingsFile(values.config)) ?? settingsFromEnvironment(env);
-    return new Tenant(settings, { caller: 'person', project: values.project, namespace, options: {} }, env, signal);
+    return RenderContext.open(
+      settings,
+      { caller: 'person', project: values.project, namespace, options: {} },
+      env,
+      signal,
+    );
   };
-  const [givenToken] = await retry(() => Promise.all(sources.map((source) => readToken(source, tenant))), signal, log);
+  const [givenToken] = await retry(() => Promise.all(sources.map((source) => readToken(source, context))), signal, log);
   return { goal: { ...wanted, namespace }, access, discover, secrets, givenToken, signal, log };
 }
 

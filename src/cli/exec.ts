@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
-import { applicationFromArgoCd } from '../access/projects/application.ts';
-import { argoCdCheckout } from '../access/projects/checkout.ts';
-import { Tenant } from '../access/projects/tenant.ts';
+import { argoCdCheckout } from '../argocd/checkout.ts';
+import { applicationFromArgoCd } from '../argocd/identity.ts';
 import { cannotStart } from '../lib/process/run.ts';
+import { RenderContext } from '../render/context.ts';
 import { resolveEnvironment } from '../render/environment.ts';
 import { readArguments, usageError } from './command.ts';
 import { requiredSettings } from './settings.ts';
@@ -28,12 +28,12 @@ export async function run(args: string[]): Promise<number> {
   );
 
   const application = applicationFromArgoCd(process.env);
-  const tenant = new Tenant(
+  const context = RenderContext.open(
     await requiredSettings(flags.config),
     { ...application, project: application.project ?? flags.project },
     process.env,
   );
-  const env = await resolveEnvironment(tenant, argoCdCheckout(process.env, process.cwd()));
+  const env = await resolveEnvironment(context, argoCdCheckout(process.env, process.cwd()));
 
   return new Promise((resolve, reject) => {
     const child = spawn(program, programArgs, { env, stdio: 'inherit' });

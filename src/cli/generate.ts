@@ -1,6 +1,6 @@
-import { argoCdCheckout } from '../access/projects/checkout.ts';
-import { Tenant } from '../access/projects/tenant.ts';
+import { argoCdCheckout } from '../argocd/checkout.ts';
 import { Repository } from '../lib/files/repository.ts';
+import { RenderContext } from '../render/context.ts';
 import { render } from '../render/pipeline.ts';
 import type { Source } from '../render/source.ts';
 import { printYaml } from '../syntax/manifests/print.ts';
@@ -60,7 +60,8 @@ export async function run(args: string[]): Promise<string> {
   const file = await settingsFile(flags.config);
   const stored = flags['config-path']
     ? readConfigFile(flags['config-path'])
-    : flags['secret-name'] && (await readConfigSecret(flags['secret-name'], new Tenant(file ?? {}, application, env)));
+    : flags['secret-name'] &&
+      (await readConfigSecret(flags['secret-name'], RenderContext.open(file ?? {}, application, env)));
   const { AVP_TYPE: backend } = mergeVariables(stored || {}, env, applicationVariables(env, file, false));
   const isAws = backend?.trim() === 'awssecretsmanager';
   const fromApplication = applicationVariables(env, file, isAws);
@@ -77,7 +78,7 @@ export async function run(args: string[]): Promise<string> {
   const { manifests, notices } = await render({
     source,
     // A sidecar's own disk does not last, so under Argo CD only the settings file can name a place for the state.
-    tenant: new Tenant(isUnderArgoCd() ? settings : withState(settings, undefined), application, env),
+    context: RenderContext.open(isUnderArgoCd() ? settings : withState(settings, undefined), application, env),
     repository: isUnderArgoCd() ? argoCdCheckout(env, process.cwd()) : repositoryOf(path),
     dialect: {
       isAvp: true,

@@ -1,7 +1,7 @@
 // What `render`, `generate` and `refs` share: a person may run them, or a plugin of the operator's own making.
 import { statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { type Application, applicationFromArgoCd } from '../access/projects/application.ts';
+import { type ApplicationIdentity, applicationFromArgoCd } from '../argocd/identity.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { Repository } from '../lib/files/repository.ts';
 import type { Source } from '../render/source.ts';
@@ -12,7 +12,7 @@ export function isUnderArgoCd(): boolean {
 }
 
 /** The application that the flags describe. No flag overrides what Argo CD says about its identity. */
-export function applicationWith(given: Partial<Application> = {}): Application {
+export function applicationWith(given: Partial<ApplicationIdentity> = {}): ApplicationIdentity {
   const fromArgoCd = applicationFromArgoCd(process.env);
   return {
     project: fromArgoCd.project ?? given.project,

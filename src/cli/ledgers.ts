@@ -1,11 +1,11 @@
 // How `status`, `rotate`, `restore` and `state` find the state, an application in it, and a field in its ledger.
 
-import { Tenant } from '../access/projects/tenant.ts';
+import { ProjectSession } from '../access/projects/session.ts';
 import { userStateDirectory } from '../access/settings/environment.ts';
-import { openState } from '../access/state/open.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { suggestNearest } from '../lib/errors/nearest.ts';
+import { deadline } from '../lib/time.ts';
 import { parseFieldId } from '../render/stable/fields.ts';
 import type { Ledger } from '../render/stable/ledger/format.ts';
 import { listItems } from '../render/stable/ledger/inventory.ts';
@@ -25,19 +25,20 @@ export const STATE_FLAGS_HELP = `      --project NAME    The project, where seve
       --config FILE     The settings file, which names the state (default: PURSER_CONFIG)
       --state-dir DIR   A state directory`;
 
+/** Moving every ledger of a large installation takes longer than one render may. */
+const OPERATOR_SECONDS = 600;
+
 /** Purser's own account, for a person at the command line. */
-export async function operatorOf(flags: { config?: string; 'state-dir'?: string }): Promise<Tenant> {
-  // Moving every ledger of a large installation takes longer than one render may.
-  const settings = { ...(await personalSettings(flags)), timeoutSeconds: 600 };
+export async function operatorOf(flags: { config?: string; 'state-dir'?: string }): Promise<ProjectSession> {
+  const settings = await personalSettings(flags);
   const folder = settings.state?.directory;
   if (flags['state-dir'] === undefined && folder === userStateDirectory(process.env))
     printNotices([`this is your own state, in ${folder}; for Argo CD's, pass its settings with --config`]);
-  return new Tenant(settings, { caller: 'person', options: {} }, process.env);
+  return new ProjectSession(settings, undefined, process.env, deadline(OPERATOR_SECONDS));
 }
 
 export async function stateOf(flags: { config?: string; 'state-dir'?: string }): Promise<StateStore> {
-  const operator = await operatorOf(flags);
-  return openState(operator.settings, () => operator.ownClient());
+  return (await operatorOf(flags)).state();
 }
 
 /** The one application of this name that has a ledger. */

@@ -1,10 +1,10 @@
 import { join, relative, resolve } from 'node:path';
-import { argoCdCheckout } from '../access/projects/checkout.ts';
-import { Tenant } from '../access/projects/tenant.ts';
 import { homeOf, vaultFromEnvironment } from '../access/settings/environment.ts';
 import type { Settings } from '../access/settings/schema.ts';
+import { argoCdCheckout } from '../argocd/checkout.ts';
 import type { Environment } from '../lib/process/run.ts';
 import { catalogSource } from '../render/catalog.ts';
+import { RenderContext } from '../render/context.ts';
 import { render } from '../render/pipeline.ts';
 import { printYaml } from '../syntax/manifests/print.ts';
 import { readArguments, usageError } from './command.ts';
@@ -54,7 +54,7 @@ export async function run(args: string[]): Promise<string> {
       flags.file === '-'
         ? await standardInputSource()
         : catalogSource(flags.file, repository, (text) => printNotices([text])),
-    tenant: new Tenant((await settingsFile(flags.config)) ?? settingsWithoutFile(env), application, env),
+    context: RenderContext.open((await settingsFile(flags.config)) ?? settingsWithoutFile(env), application, env),
     repository,
     dialect: { isAvp: false, isKapitan: true },
   });

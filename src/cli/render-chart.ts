@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { splitName } from '../access/projects/application.ts';
+import { splitName } from '../argocd/identity.ts';
 import { Failures } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import { isInside, type Repository } from '../lib/files/repository.ts';

@@ -1,8 +1,8 @@
 import { basename, relative } from 'node:path';
-import type { Application } from '../access/projects/application.ts';
-import { argoCdCheckout } from '../access/projects/checkout.ts';
-import { Tenant } from '../access/projects/tenant.ts';
+import { argoCdCheckout } from '../argocd/checkout.ts';
+import type { ApplicationIdentity } from '../argocd/identity.ts';
 import { Repository } from '../lib/files/repository.ts';
+import { RenderContext } from '../render/context.ts';
 import { render } from '../render/pipeline.ts';
 import { detectType, type Source } from '../render/source.ts';
 import { printJson, printYaml } from '../syntax/manifests/print.ts';
@@ -80,8 +80,8 @@ export async function run(args: string[]): Promise<string> {
         : type === 'files'
           ? { type, path, recurse: true, otherFiles: 'skip' }
           : { type };
-  const tenant = new Tenant(await personalSettings(flags), application, process.env);
-  const { manifests, notices } = await render({ source, tenant, repository });
+  const context = RenderContext.open(await personalSettings(flags), application, process.env);
+  const { manifests, notices } = await render({ source, context, repository });
   printNotices(notices);
   return print(manifests);
 }
@@ -91,7 +91,7 @@ function folderNameIn({ root, directory }: Repository): string {
   return relative(root, directory) || basename(directory);
 }
 
-function applicationOf(flags: Flags, folderName: string | undefined): Application {
+function applicationOf(flags: Flags, folderName: string | undefined): ApplicationIdentity {
   const options = {
     stable: flags['no-stable'] ? false : flags.stable,
     resolve: oneOf('--resolve', flags.resolve, ['before', 'after']),

@@ -1,10 +1,10 @@
-import { Tenant } from '../access/projects/tenant.ts';
 import { ageIdentities } from '../access/settings/age.ts';
 import { sopsFromEnvironment } from '../access/settings/environment.ts';
 import { type StateStore, stateError } from '../access/state/store.ts';
 import { failuresOf, PurserError } from '../lib/errors/error.ts';
 import { writeOutputFile } from '../lib/files/output.ts';
 import { readSettingFile } from '../lib/files/read.ts';
+import { RenderContext } from '../render/context.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../render/stable/ledger/backup.ts';
 import { retireKey } from '../serve/sealing/key.ts';
 import { readArguments, usageError } from './command.ts';
@@ -98,9 +98,13 @@ async function moveState(state: StateStore, flags: Flags, [application, newName]
 
 /** Under a mistyped project, no render would find the ledger. Purser's own account may only ask for a token. */
 async function checkProject(project: string, flags: Flags): Promise<void> {
-  const tenant = new Tenant(await personalSettings(flags), { project, caller: 'person', options: {} }, process.env);
-  if (!tenant.isPerProject) return;
-  await tenant.client().catch((error) => {
+  const context = RenderContext.open(
+    await personalSettings(flags),
+    { project, caller: 'person', options: {} },
+    process.env,
+  );
+  if (!context.session.isPerProject) return;
+  await context.client().catch((error) => {
     const reason = failuresOf(error)
       .map(({ message }) => message)
       .join('; ');

@@ -1,6 +1,5 @@
 import { argoCdNamespace } from '../access/projects/project.ts';
-import type { Tenant } from '../access/projects/tenant.ts';
-import { openState } from '../access/state/open.ts';
+import type { ProjectSession } from '../access/projects/session.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { suggestNearest } from '../lib/errors/nearest.ts';
@@ -41,7 +40,7 @@ export async function run(args: string[]): Promise<string> {
   } = readArguments(args, { ...STATE_FLAGS, output: { type: 'string', short: 'o' } }, 1);
   const isJson = oneOf('--output', flags.output, ['table', 'json']) === 'json';
   const operator = await operatorOf(flags);
-  const state = await openState(operator.settings, () => operator.ownClient());
+  const state = await operator.state();
   const owners = await ownersIn(state, application, flags.project);
 
   const applications: Status[] = [];
@@ -92,7 +91,7 @@ async function ownersIn(
   return [...owners].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, owner]) => owner);
 }
 
-async function statusOf(owner: Owner, state: StateStore, operator: Tenant): Promise<Status> {
+async function statusOf(owner: Owner, state: StateStore, operator: ProjectSession): Promise<Status> {
   const [{ record, version }, { ledger }] = await Promise.all([
     loadRecord(state, owner),
     LedgerSession.load(state, owner),
@@ -107,7 +106,10 @@ async function statusOf(owner: Owner, state: StateStore, operator: Tenant): Prom
 }
 
 /** The state may be within reach of someone who cannot read Applications. */
-async function applicationOf({ project, application }: Owner, operator: Tenant): Promise<ApplicationView | undefined> {
+async function applicationOf(
+  { project, application }: Owner,
+  operator: ProjectSession,
+): Promise<ApplicationView | undefined> {
   try {
     const view = await getApplication(
       await operator.ownClient(),

@@ -1,6 +1,6 @@
-import { isTrue } from '../access/settings/environment.ts';
 import { type Failures, PurserError } from '../lib/errors/error.ts';
 import { formatPath, type Path, type ValueMap } from '../lib/yaml/value.ts';
+import { isTrue } from '../syntax/go-boolean.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../syntax/manifests/exempt.ts';
 import { describeObject, isCoreKind, type Manifest } from '../syntax/manifests/manifest.ts';
 import { isSecret } from '../syntax/manifests/secret.ts';

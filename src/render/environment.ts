@@ -1,9 +1,9 @@
-import type { Tenant } from '../access/projects/tenant.ts';
 import { Failures, PurserError } from '../lib/errors/error.ts';
 import type { Repository } from '../lib/files/repository.ts';
 import { asText } from '../syntax/references/content.ts';
 import { fill } from '../syntax/references/fill.ts';
 import { scan } from '../syntax/references/scan.ts';
+import type { RenderContext } from './context.ts';
 import { locate, type Readings, readFields } from './read-fields.ts';
 import { Resolver, Stores } from './resolver.ts';
 
@@ -12,19 +12,19 @@ const MAX_VARIABLE_BYTES = 128 * 1024;
 
 /** The environment with the references in Argo CD's `ARGOCD_ENV_*` variables resolved. An optional one that is absent is unset. */
 export async function resolveEnvironment(
-  tenant: Tenant,
+  context: RenderContext,
   repository: Repository,
 ): Promise<Record<string, string | undefined>> {
-  const fields = Object.entries(tenant.env).flatMap(([name, value]) => {
+  const fields = Object.entries(context.env).flatMap(([name, value]) => {
     const parts = name.startsWith('ARGOCD_ENV_') && scan(value ?? '', { avp: {} });
     return parts ? [{ name, parts, location: [name] }] : [];
   });
-  const resolver = new Resolver(new Stores({ tenant, repository }), refuseGenerated);
+  const resolver = new Resolver(new Stores({ context, repository }), refuseGenerated);
   const failures = new Failures();
   const results = await readFields(fields, resolver, failures);
   failures.throwIfAny();
 
-  const env = { ...tenant.env };
+  const env = { ...context.env };
   for (const [index, field] of fields.entries()) {
     failures.attempt(
       () => {

@@ -2,8 +2,7 @@
 
 import { secretsIn } from '../access/projects/policy.ts';
 import { type Failures, PurserError } from '../lib/errors/error.ts';
-import { escapeAsGo } from '../lib/yaml/json.ts';
-import { encodeBase64 } from '../lib/yaml/text.ts';
+import { formsOf, mask, SHORTEST_MATCH } from '../lib/mask.ts';
 import { formatPath, scalars } from '../lib/yaml/value.ts';
 import { describeObject, type Manifest } from '../syntax/manifests/manifest.ts';
 import { isSecretData } from '../syntax/manifests/secret.ts';
@@ -18,11 +17,8 @@ export interface Datum {
   isLookedUp?: boolean;
 }
 
-const SHORTEST_MATCH = 8;
-const SHORTEST_LINE = 16;
-
-export function exposed({ tenant, notify }: Pass, failures: Failures, location: string[]): void {
-  const rule = secretsIn(tenant.settings);
+export function exposed({ context, notify }: Pass, failures: Failures, location: string[]): void {
+  const rule = secretsIn(context.settings);
   const message = "a secret value ends up outside a Secret's data, where Argo CD shows it unmasked";
   if (rule === 'warn') notify(`${message}: ${location.join(' > ')}`);
   if (rule !== 'secrets') return;
@@ -41,7 +37,7 @@ export function checkExposure(
   const secrets = data
     .filter(({ isSecret, bytes }) => isSecret && bytes.length >= SHORTEST_MATCH)
     .map((datum) => ({ ...datum, forms: formsOf(datum.bytes) }));
-  if (secrets.length === 0 || secretsIn(pass.tenant.settings) === 'anywhere') return;
+  if (secrets.length === 0 || secretsIn(pass.context.settings) === 'anywhere') return;
 
   const sourcesIn = (text: string): string[] =>
     secrets.filter(({ forms }) => forms.some((form) => text.includes(form))).map(({ source }) => source);
@@ -65,28 +61,8 @@ export function checkExposure(
 
 /** `text` without the secret values in `data`. Names and keys in Helm's output may be made of them. */
 export function conceal(text: string, data: readonly Datum[]): string {
-  const forms = data.filter(({ isSecret }) => isSecret).flatMap(({ bytes }) => formsOf(bytes));
-  const longestFirst = forms.filter((form) => form.length >= 4).sort((a, b) => b.length - a.length);
-  return longestFirst.reduce((rest, form) => rest.replaceAll(form, '(secret)'), text);
-}
-
-function formsOf(bytes: Buffer): string[] {
-  const text = bytes.toString().trim() || bytes.toString();
-  const json = JSON.stringify(text).slice(1, -1);
-  // An indented value is found by its lines.
-  const lines = text.includes('\n') ? text.split('\n').map((line) => line.trim()) : [];
-  const telling = lines.filter((line) => line.length >= SHORTEST_LINE && !line.startsWith('-----'));
-  // Inside longer base64, a value is written in one of three ways, and its first and last letters vary.
-  const encoded = [0, 1, 2].map((skip) =>
-    encodeBase64(bytes.subarray(skip, bytes.length - ((bytes.length - skip) % 3))),
-  );
-  const forms = [
+  return mask(
     text,
-    json,
-    escapeAsGo(json),
-    encodeURIComponent(text),
-    ...telling,
-    ...encoded.filter((form) => form.length >= SHORTEST_MATCH),
-  ];
-  return [...new Set(forms)].filter((form) => form.length >= Math.min(SHORTEST_MATCH, bytes.length / 2));
+    data.filter(({ isSecret }) => isSecret).map(({ bytes }) => bytes),
+  );
 }

@@ -16,10 +16,10 @@ const DEFAULT_REFS_PATH = '/refs';
 /** `readFile` is for a caller that has no checkout. */
 export async function followRefFile(
   reference: Reference,
-  { tenant, repository }: StoreContext,
+  { context, repository }: StoreContext,
   readFile?: (path: string) => Promise<Buffer | undefined>,
 ): Promise<Reference> {
-  const folder = tenant.options.refsPath ?? DEFAULT_REFS_PATH;
+  const folder = context.options.refsPath ?? DEFAULT_REFS_PATH;
   const shown = join(folder, reference.path);
   const bytes = readFile ? await readFile(shown) : readFromCheckout(repository, folder, reference.path);
   if (!bytes) {
@@ -28,7 +28,7 @@ export async function followRefFile(
   }
   try {
     const file = parseRefFile(reference, decodeFile(bytes));
-    return { ...file.target, store: storeFor(file, tenant.settings) };
+    return { ...file.target, store: storeFor(file, context.settings) };
   } catch (error) {
     throw new AggregateError(failuresOf(error).map((failure) => failure.at(shown)));
   }

@@ -2,7 +2,6 @@ import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { checkRemote } from '../access/projects/policy.ts';
-import type { Tenant } from '../access/projects/tenant.ts';
 import { Failures, PurserError } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import type { Repository } from '../lib/files/repository.ts';
@@ -12,6 +11,7 @@ import { decodeFile } from '../lib/yaml/text.ts';
 import { scalars, type Value } from '../lib/yaml/value.ts';
 import type { Manifest } from '../syntax/manifests/manifest.ts';
 import { readManifests } from '../syntax/manifests/read.ts';
+import type { RenderContext } from './context.ts';
 import { KUSTOMIZATION_FILES } from './files.ts';
 
 /** The fields that name a file or a folder. Kustomize reads field names without regard to case. */
@@ -20,16 +20,16 @@ const LOCATION_FIELD =
 const PLUGIN_FIELD = /^(generators|transformers|validators)\./iu;
 const REMOTE = /^([a-z][a-z\d+.-]*:(\/\/|:)|[\w.-]+@[\w.-]+[:/]|github\.com[:/])/i;
 
-export async function buildKustomization(repository: Repository, tenant: Tenant): Promise<Manifest[]> {
-  checkLocations(repository, tenant);
-  const program = tenant.settings.kustomize?.program ?? 'kustomize';
-  const env = { ...bareEnvironment(tenant.env), GIT_TERMINAL_PROMPT: '0', GIT_ALLOW_PROTOCOL: 'https:http:ssh' };
+export async function buildKustomization(repository: Repository, context: RenderContext): Promise<Manifest[]> {
+  checkLocations(repository, context);
+  const program = context.settings.kustomize?.program ?? 'kustomize';
+  const env = { ...bareEnvironment(context.env), GIT_TERMINAL_PROMPT: '0', GIT_ALLOW_PROTOCOL: 'https:http:ssh' };
   const { ok, stdout, stderr } = await run(program, ['build', '.'], {
     cwd: repository.directory,
     env,
-    signal: tenant.signal,
+    signal: context.signal,
     // For a remote base, ssh may ask for a passphrase or about a new host.
-    mayPrompt: tenant.application.caller === 'person' && (isatty(0) || isatty(2)),
+    mayPrompt: context.application.caller === 'person' && (isatty(0) || isatty(2)),
   });
   // No reference has been resolved yet, so the message cannot hold a secret.
   if (!ok) throw new PurserError('program', `Kustomize failed: ${stderr.trim()}`, 'Correct the kustomization.');
@@ -37,7 +37,7 @@ export async function buildKustomization(repository: Repository, tenant: Tenant)
 }
 
 /** Kustomize keeps files inside their kustomization's folder, but follows a base anywhere. */
-function checkLocations(repository: Repository, tenant: Tenant): void {
+function checkLocations(repository: Repository, context: RenderContext): void {
   const failures = new Failures();
   const visited = new Set<string>();
 
@@ -48,7 +48,7 @@ function checkLocations(repository: Repository, tenant: Tenant): void {
     for (const file of KUSTOMIZATION_FILES.map((name) => join(folder, name))) {
       failures.attempt(() => {
         for (const [field, location] of readYaml(repository.confineFolder(file)).flatMap(locationsIn)) {
-          checkAddress(location, tenant);
+          checkAddress(location, context);
           if (!/\bpath$/i.test(field)) follow(location, folder, yieldsPlugins || PLUGIN_FIELD.test(field));
         }
       }, repository.show(file));
@@ -65,7 +65,7 @@ function checkLocations(repository: Repository, tenant: Tenant): void {
       ...(real && !isFolder ? readYaml(real) : []),
       ...(/:\s|^\s*\{/.test(location) ? parseYaml(location) : []),
     ];
-    for (const [, inner] of configs.flatMap(locationsIn)) checkAddress(inner, tenant);
+    for (const [, inner] of configs.flatMap(locationsIn)) checkAddress(inner, context);
   };
 
   checkFolder(repository.directory, false);
@@ -80,7 +80,7 @@ function locationsIn(document: Value): [field: string, location: string][] {
   });
 }
 
-function checkAddress(location: string, { settings }: Tenant): void {
+function checkAddress(location: string, { settings }: RenderContext): void {
   if (/^(git::)?file:/i.test(location)) {
     throw new PurserError('outside-repository', `${location} is a file URL`, 'Use a path inside the repository.');
   }

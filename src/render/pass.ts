@@ -1,12 +1,12 @@
-import type { Tenant } from '../access/projects/tenant.ts';
 import type { Repository } from '../lib/files/repository.ts';
+import type { RenderContext } from './context.ts';
 import type { Dialect } from './dialect.ts';
 import type { Resolver } from './resolver.ts';
 import type { LedgerSession } from './stable/ledger/session.ts';
 
 /** What one pass through the pipeline works with. A render takes several when it generates a value. */
 export interface Pass {
-  tenant: Tenant;
+  context: RenderContext;
   repository: Repository;
   dialect: Dialect;
   resolver: Resolver;

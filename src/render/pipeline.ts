@@ -1,4 +1,3 @@
-import type { Tenant } from '../access/projects/tenant.ts';
 import { Failures, FailuresWithNotices, failuresOf, PurserError } from '../lib/errors/error.ts';
 import type { Repository } from '../lib/files/repository.ts';
 import { once } from '../lib/memo.ts';
@@ -8,6 +7,7 @@ import type { Manifest } from '../syntax/manifests/manifest.ts';
 import { readManifests } from '../syntax/manifests/read.ts';
 import { applyRestartPolicy, recordReads } from './aftermath.ts';
 import { collectFields } from './collect.ts';
+import type { RenderContext } from './context.ts';
 import type { Dialect } from './dialect.ts';
 import { readFiles } from './files.ts';
 import type { Pass } from './pass.ts';
@@ -27,7 +27,7 @@ export interface ExternalSource {
 
 export interface RenderRequest {
   source: Source | ExternalSource;
-  tenant: Tenant;
+  context: RenderContext;
   /** For the record of reads, where the environment does not describe the source. */
   origin?: () => Promise<Origin>;
   repository: Repository;
@@ -46,21 +46,21 @@ type Stored = Rendered & { ledger: Ledger | undefined };
 
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
 export async function render(request: RenderRequest): Promise<Rendered> {
-  const { tenant, repository, dialect } = request;
-  const stores = request.stores ?? new Stores({ tenant, repository, checkPath: dialect?.checkPath });
+  const { context, repository, dialect } = request;
+  const stores = request.stores ?? new Stores({ context, repository, checkPath: dialect?.checkPath });
   const { manifests, notices, ledger } = await renderUntilStored(request, stores).catch(async (error) => {
     // So that the application heals when what it lacks appears.
-    await recordReads(tenant, stores.log, { error }, request.origin);
+    await recordReads(context, stores.log, { error }, request.origin);
     throw error;
   });
   return {
     manifests,
-    notices: [...notices, ...(await recordReads(tenant, stores.log, { manifests, ledger }, request.origin))],
+    notices: [...notices, ...(await recordReads(context, stores.log, { manifests, ledger }, request.origin))],
   };
 }
 
 async function renderUntilStored(request: RenderRequest, stores: Stores): Promise<Stored> {
-  while (!request.tenant.signal.aborted) {
+  while (!request.context.signal.aborted) {
     const notices = new Set<string>();
     const rendered = await renderAndStore(request, stores, notices).catch((error) => {
       throw notices.size > 0 ? new FailuresWithNotices(failuresOf(error), [...notices]) : error;
@@ -72,7 +72,7 @@ async function renderUntilStored(request: RenderRequest, stores: Stores): Promis
 
 /** Undefined if another render changed the ledger first. Its values then hold, and this render starts over. */
 async function renderAndStore(
-  { source, tenant, repository, dialect = { isAvp: false } }: RenderRequest,
+  { source, context, repository, dialect = { isAvp: false } }: RenderRequest,
   stores: Stores,
   notices: Set<string>,
 ): Promise<Stored | undefined> {
@@ -81,14 +81,14 @@ async function renderAndStore(
   let generated: GeneratedStore | undefined;
 
   const ledger = once(async () => {
-    session = await (await import('./stable/ledger/session.ts')).LedgerSession.open(tenant);
+    session = await (await import('./stable/ledger/session.ts')).LedgerSession.open(context);
     return session;
   });
   const openGenerated = once(async () => {
-    generated = new (await import('./stable/generated.ts')).GeneratedStore(await ledger(), tenant);
+    generated = new (await import('./stable/generated.ts')).GeneratedStore(await ledger(), context);
     return generated;
   });
-  const pass: Pass = { tenant, repository, dialect, ledger, notify, resolver: new Resolver(stores, openGenerated) };
+  const pass: Pass = { context, repository, dialect, ledger, notify, resolver: new Resolver(stores, openGenerated) };
 
   let manifests = await produce(source, pass);
   if (generated) {
@@ -97,7 +97,7 @@ async function renderAndStore(
       produce(source, isTrial ? { ...pass, notify: () => undefined } : pass);
     manifests = await generated.settle(manifests, again, notify).finally(() => pass.resolver.noteLookups(live.answers));
   }
-  await applyRestartPolicy(manifests, tenant);
+  await applyRestartPolicy(manifests, context);
   if (session && !(await session.commit())) return undefined;
   return { manifests, notices: [...notices], ledger: session?.ledger };
 }
@@ -115,13 +115,13 @@ async function produce(source: Source | ExternalSource, pass: Pass): Promise<Man
 /** The objects of a source that is no chart, with their references as written. */
 export async function readSource(
   source: Exclude<Source, { type: 'helm' }>,
-  { repository, tenant, notify }: Pass,
+  { repository, context, notify }: Pass,
 ): Promise<Manifest[]> {
   switch (source.type) {
     case 'files':
       return readFiles(source, repository, notify);
     case 'kustomize':
-      return (await import('./kustomize.ts')).buildKustomization(repository, tenant);
+      return (await import('./kustomize.ts')).buildKustomization(repository, context);
     case 'stream':
       return readManifests(decodeFile(source.content), source.name);
   }

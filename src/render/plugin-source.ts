@@ -1,9 +1,9 @@
 // From the plugin's parameters to what the pipeline renders.
 
-import { splitName } from '../access/projects/application.ts';
 import { type Options, optionsSchema } from '../access/settings/schema.ts';
 import { validate } from '../access/settings/validate.ts';
 import { expandBuildVariables, refOf } from '../argocd/build-variables.ts';
+import { splitName } from '../argocd/identity.ts';
 import type { Parcel, ParcelFile } from '../argocd/parcel.ts';
 import type { Parameters } from '../argocd/plugin-parameters.ts';
 import { PurserError } from '../lib/errors/error.ts';

@@ -1,5 +1,4 @@
-import { mayHaveSecrets } from '../access/projects/application.ts';
-import { checkPublic, noSecretsFor } from '../access/projects/policy.ts';
+import { checkPublic, mayHaveSecrets, noSecretsFor } from '../access/projects/policy.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { memo } from '../lib/memo.ts';
 import { openStore } from '../stores/registry.ts';
@@ -28,10 +27,11 @@ export class Stores {
 
   open(name: string): Promise<Store> {
     return memo(this.#opened, name, async () => {
-      const { tenant } = this.context;
-      const settings = tenant.storeSettings(name);
+      const { context } = this.context;
+      const settings = context.session.storeSettings(name);
       // Only Kubernetes also holds values that are not secret, and it tells them apart itself.
-      if (settings.type !== 'kubernetes' && !mayHaveSecrets(tenant.application)) throw noSecretsFor(tenant.application);
+      if (settings.type !== 'kubernetes' && !mayHaveSecrets(context.application))
+        throw noSecretsFor(context.application);
       return openStore(settings, this.context);
     });
   }
@@ -55,9 +55,9 @@ export class Resolver {
   }
 
   async resolve(reference: Reference): Promise<Resolved | Missing> {
-    if (this.stores.context.tenant.options.secretsAs === 'external-secret') throw readsNoStore();
+    if (this.stores.context.context.options.secretsAs === 'external-secret') throw readsNoStore();
     if (reference.syntax === 'kapitan') return this.resolve(await this.follow(reference));
-    const { settings } = this.stores.context.tenant;
+    const { settings } = this.stores.context.context;
     if (reference.path === '') return { absent: noPathAnnotated(), isKeyOnly: true };
     const name = reference.store ?? settings.avp?.store ?? 'vault';
     const store = await (name === 'generated' ? this.generated() : this.stores.open(name));

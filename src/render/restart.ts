@@ -1,13 +1,12 @@
 // The restart policy: a pod template carries a fingerprint of what its pods take from Secrets and ConfigMaps.
 
-import { mayHaveSecrets } from '../access/projects/application.ts';
-import type { Tenant } from '../access/projects/tenant.ts';
-import { openState } from '../access/state/open.ts';
+import { mayHaveSecrets } from '../access/projects/policy.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { isMap, listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
 import { isIgnored } from '../syntax/manifests/exempt.ts';
 import { describeObject, isCoreKind, type Manifest } from '../syntax/manifests/manifest.ts';
 import { configMapContent, secretContent } from '../syntax/manifests/secret.ts';
+import type { RenderContext } from './context.ts';
 import { Marks } from './reads/marks.ts';
 
 const POLICY = 'purser/on-change';
@@ -21,15 +20,15 @@ interface Use {
   keys: (string | undefined)[];
 }
 
-export async function stampWorkloads(manifests: readonly Manifest[], tenant: Tenant): Promise<void> {
+export async function stampWorkloads(manifests: readonly Manifest[], context: RenderContext): Promise<void> {
   const idOf = (object: ValueMap, kind = object.kind, name = textAt(object, 'metadata', 'name')): string =>
-    `${kind}/${textAt(object, 'metadata', 'namespace') || tenant.application.namespace}/${name}`;
+    `${kind}/${textAt(object, 'metadata', 'namespace') || context.application.namespace}/${name}`;
   const objects = manifests.flatMap((manifest) => manifest.objects.map((object) => ({ manifest, object })));
   const workloads = objects.filter(({ object }) => isWorkload(object));
   for (const { object } of workloads) if (!isIgnored(object)) refuseStrayPolicy(object);
-  const restarting = workloads.filter(({ object }) => !isIgnored(object) && policyOf(object, tenant) === 'restart');
+  const restarting = workloads.filter(({ object }) => !isIgnored(object) && policyOf(object, context) === 'restart');
   // Whoever could have a guess fingerprinted could compare the result with the live one.
-  if (restarting.length === 0 || !mayHaveSecrets(tenant.application)) return;
+  if (restarting.length === 0 || !mayHaveSecrets(context.application)) return;
 
   // A Rollout may take its template from a Deployment.
   const chosen = new Set(
@@ -53,9 +52,9 @@ export async function stampWorkloads(manifests: readonly Manifest[], tenant: Ten
     );
     if (used.length === 0) continue;
 
-    marks ??= await Marks.open(await openState(tenant.settings, () => tenant.ownClient()));
+    marks ??= await Marks.open(await context.session.state());
     // With the project in it, one project cannot have a guess at another's secret fingerprinted.
-    const stamp = marks.of(tenant.project, idOf(object), Object.fromEntries(used));
+    const stamp = marks.of(context.session.project, idOf(object), Object.fromEntries(used));
     // Copies, since a YAML alias may share these maps with other places.
     const annotations = { ...mapAt(template, 'metadata', 'annotations'), [STAMP]: stamp };
     const metadata = { ...mapAt(template, 'metadata'), annotations };
@@ -73,7 +72,7 @@ function refuseStrayPolicy(object: ValueMap): void {
   throw new PurserError('input', `the annotation ${stray} has no effect here`, next, [describeObject(object)]);
 }
 
-function policyOf(workload: ValueMap, { options }: Tenant): Value {
+function policyOf(workload: ValueMap, { options }: RenderContext): Value {
   const policy = valueAt(workload, 'metadata', 'annotations', POLICY) ?? options.onChange ?? 'none';
   if (policy === 'restart' || policy === 'none') return policy;
   const message = `the annotation ${POLICY} is neither restart nor none`;

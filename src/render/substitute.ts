@@ -10,7 +10,7 @@ import { locate, readFields } from './read-fields.ts';
 
 /** Resolves `fields` in place, or throws all that is wrong, with the `failures` noted so far. */
 export async function substitute(fields: readonly ManifestField[], pass: Pass, failures: Failures): Promise<void> {
-  if (pass.tenant.options.secretsAs === 'external-secret') {
+  if (pass.context.options.secretsAs === 'external-secret') {
     return (await import('./external-secrets/externalize.ts')).externalize(fields, pass, failures);
   }
   const results = await readFields(fields, pass.resolver, failures);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import * as z from 'zod/mini';
-import { Tenant } from '../access/projects/tenant.ts';
+import { ProjectSession } from '../access/projects/session.ts';
 import { type StoreSettings, storeSchema } from '../access/settings/schema.ts';
 import { Repository } from '../lib/files/repository.ts';
 import { PROVIDERS } from '../render/external-secrets/remote.ts';
@@ -14,9 +14,9 @@ const code = (names: readonly string[]): string => names.map((name) => `\`${name
 const flag = (isTrue: boolean): string => (isTrue ? 'yes' : 'no');
 
 async function rowOf(type: StoreSettings['type']): Promise<string[]> {
-  const tenant = new Tenant({}, { caller: 'person', options: {} }, {});
+  const session = new ProjectSession({}, undefined, {}, AbortSignal.abort());
   const settings = { type, address: NOWHERE, endpoint: NOWHERE, stsEndpoint: NOWHERE };
-  const store = await openStore(settings, { tenant, repository: new Repository('.', '.') });
+  const store = await openStore(settings, { context: { session }, repository: new Repository('.', '.') });
   const backends = [...BACKENDS].filter(([, backend]) => backend.type === type).map(([name]) => name);
   return [code([type]), flag(store.hasVersions), code(store.parameters), code(backends), flag(type in PROVIDERS)];
 }

@@ -1,4 +1,6 @@
-import type { Tenant } from '../access/projects/tenant.ts';
+import type { KubernetesClient } from '../access/kubernetes/client.ts';
+import type { Caller } from '../access/projects/policy.ts';
+import type { ProjectSession } from '../access/projects/session.ts';
 import type { PurserError } from '../lib/errors/error.ts';
 import type { Repository } from '../lib/files/repository.ts';
 import type { Address, Content } from '../syntax/references/reference.ts';
@@ -35,7 +37,13 @@ export interface Store {
 }
 
 export interface StoreContext {
-  tenant: Tenant;
+  context: {
+    session: ProjectSession;
+    application: { caller: Caller; namespace?: string; name?: string };
+    options: { cluster?: string; refsPath?: string; secretsAs?: string };
+    settings: ProjectSession['settings'];
+    client: (cluster?: string) => Promise<KubernetesClient>;
+  };
   repository: Repository;
   /** Sees each path as AVP would spell it before it is read, and throws to refuse it. */
   checkPath?: (path: string) => void;

@@ -6,12 +6,13 @@ import { isHttpUrl } from '../../lib/http/transport.ts';
 import { memo, once } from '../../lib/memo.ts';
 import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import type { Connection } from './connection.ts';
-import { apiPrefix, CONFIG_MAPS, type Resource, SECRETS } from './resources.ts';
+import type { List } from './objects.ts';
+import { apiPrefix, CONFIG_MAPS, pathOf, type Resource, SECRETS } from './resources.ts';
 
 /** A TLS handshake costs more than several reads, so few connections beat many. */
 const MAX_CONNECTIONS = 4;
 
-const WELL_KNOWN = new Map([
+const WELL_KNOWN = new Map<string, Resource>([
   ['v1/Secret', SECRETS],
   ['v1/ConfigMap', CONFIG_MAPS],
 ]);
@@ -47,7 +48,20 @@ export class KubernetesClient {
     return new KubernetesClient({ ...this.connection, credentials }, this.signal, this.sharedPool);
   }
 
-  /** An object or a list; undefined if the server says that there is none. */
+  /** Undefined if the server says that there is none. */
+  async read<Item>(resource: Resource<Item>, namespace: string | undefined, name: string): Promise<Item | undefined> {
+    return (await this.get(pathOf(resource, namespace, name))) as Item | undefined;
+  }
+
+  /** Without `namespace`, the objects of all namespaces. */
+  async list<Item>(resource: Resource<Item>, namespace?: string, query: Record<string, string> = {}): Promise<Item[]> {
+    const list = (await this.get(`${pathOf(resource, namespace)}?${new URLSearchParams(query)}`)) as
+      | List<Item>
+      | undefined;
+    return list?.items ?? [];
+  }
+
+  /** For a kind that is not known in advance: an object or a list; undefined if the server says that there is none. */
   async get(path: string): Promise<ValueMap | undefined> {
     const { status, json } = await this.send('GET', path, undefined, [404]);
     if (status === 404) return undefined;

@@ -1,6 +1,7 @@
 // Keeps up with a collection: list it, watch from there, and list again when the server has forgotten that place.
 
 import { PurserError } from '../../lib/errors/error.ts';
+import { backOffMs, withJitter } from '../../lib/retry.ts';
 import { pause } from '../../lib/time.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
 import { isMap, listAt, mapAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
@@ -10,8 +11,8 @@ const PAGE_SIZE = 100;
 const WATCH_SECONDS = 240;
 /** A connection can die without a word. One that outlasts what the server was asked for has. */
 const GRACE_SECONDS = 20;
-const FIRST_PAUSE_MS = 250;
-const LONGEST_PAUSE_MS = 5000;
+/** The first pause is also the one between two connections that went well. */
+const BACK_OFF = { firstMs: 150, longestMs: 3000 };
 
 export interface Collection {
   /** Lends a client for each request, since tokens expire. */
@@ -47,7 +48,7 @@ export async function follow(collection: Collection, follower: Follower, signal:
       follower.onError(error);
       failures++;
     }
-    await pause(Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2), signal);
+    await pause(withJitter(backOffMs(BACK_OFF, failures + 1)), signal);
   }
 }
 

@@ -1,26 +1,31 @@
 // The kinds of object that Purser knows without asking, and the paths of objects in the API.
 import { PurserError } from '../../lib/errors/error.ts';
 
-export interface Resource {
+import type { ConfigMap, KubernetesObject, Lease, Pod, Secret } from './objects.ts';
+
+/** A kind of object as the API serves it. `Item` is the type of one such object. */
+export interface Resource<Item = KubernetesObject> {
   apiVersion: string;
   plural: string;
   namespaced: boolean;
+  /** Never set. It only carries the type. */
+  object?: Item;
 }
 
-const inNamespace = (apiVersion: string, plural: string): Resource => ({ apiVersion, plural, namespaced: true });
+export function namespaced<Item = KubernetesObject>(apiVersion: string, plural: string): Resource<Item> {
+  return { apiVersion, plural, namespaced: true };
+}
 
-export const SECRETS = inNamespace('v1', 'secrets');
-export const CONFIG_MAPS = inNamespace('v1', 'configmaps');
-export const SERVICE_ACCOUNTS = inNamespace('v1', 'serviceaccounts');
-export const PODS = inNamespace('v1', 'pods');
-export const EVENTS = inNamespace('v1', 'events');
-export const LEASES = inNamespace('coordination.k8s.io/v1', 'leases');
-export const APPLICATIONS = inNamespace('argoproj.io/v1alpha1', 'applications');
-export const APP_PROJECTS = inNamespace('argoproj.io/v1alpha1', 'appprojects');
+export const SECRETS = namespaced<Secret>('v1', 'secrets');
+export const CONFIG_MAPS = namespaced<ConfigMap>('v1', 'configmaps');
+export const SERVICE_ACCOUNTS = namespaced('v1', 'serviceaccounts');
+export const PODS = namespaced<Pod>('v1', 'pods');
+export const EVENTS = namespaced('v1', 'events');
+export const LEASES = namespaced<Lease>('coordination.k8s.io/v1', 'leases');
 export const NAMESPACES: Resource = { apiVersion: 'v1', plural: 'namespaces', namespaced: false };
 
 /** The path of an object; of a list, without `name`; across namespaces, without `namespace`. */
-export function pathOf(resource: Resource, namespace?: string, name?: string): string {
+export function pathOf(resource: Resource<unknown>, namespace?: string, name?: string): string {
   const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
   return `${apiPrefix(resource.apiVersion)}${scope}/${resource.plural}${name ? `/${segment(name)}` : ''}`;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { withoutLogin } from './policy.ts';
+import { withoutLogin } from '../../lib/mask.ts';
 
 test.each([
   ['https://ci:hunter2@git.example/a.git', 'https://git.example/a.git'],

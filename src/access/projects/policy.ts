@@ -1,8 +1,8 @@
 // What the operator's settings allow an application, beyond what RBAC and Vault policy decide.
 
 import { PurserError } from '../../lib/errors/error.ts';
+import { withoutLogin } from '../../lib/mask.ts';
 import type { Settings } from '../settings/schema.ts';
-import type { Application } from './application.ts';
 import { argoCdNamespace } from './project.ts';
 
 /** Whether `text` matches `pattern`, in which `*` stands for anything. */
@@ -63,13 +63,6 @@ export function allowedRemotes(settings: Settings): boolean | string[] {
   return settings.allowRemote ?? settings.tenancy?.mode !== 'projects';
 }
 
-/** For messages. A pasted password may hold a slash, and a query may hold a token. */
-export function withoutLogin(url: string): string {
-  return url
-    .replace(/^([^/]*\/\/)(?:(?!(?:[\w-]+\.[\w.-]+|localhost):\d+\/)[^/:]*:.*|[^/]*)@/s, '$1')
-    .replace(/\?.*/s, '');
-}
-
 /** Whether `url` is `prefix`, or a path below it. */
 export function isUnder(prefix: string, url: string): boolean {
   return `${url}/`.startsWith(prefix.replace(/\/*$/, '/')) && !/(\.|%2e){2}/i.test(url);
@@ -79,7 +72,17 @@ export function secretsIn(settings: Settings): 'secrets' | 'warn' | 'anywhere' {
   return settings.tenancy?.secretsIn ?? (settings.tenancy?.mode === 'projects' ? 'secrets' : 'anywhere');
 }
 
-export function noSecretsFor({ caller }: Application): PurserError {
+/**
+ * Who asks for a render. Anyone who may view an application can have `upload`ed files rendered, and the `hydrator`
+ * commits the result to Git, so neither gets a secret.
+ */
+export type Caller = 'person' | 'argocd' | 'upload' | 'hydrator';
+
+export function mayHaveSecrets({ caller }: { caller: Caller }): boolean {
+  return caller === 'person' || caller === 'argocd';
+}
+
+export function noSecretsFor({ caller }: { caller: Caller }): PurserError {
   return caller === 'upload'
     ? new PurserError(
         'policy',

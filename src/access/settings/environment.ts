@@ -1,8 +1,10 @@
 // Settings for a run without a settings file, from the variables that each store's own tools read.
+
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { Environment } from '../../lib/process/run.ts';
+import { isTrue } from '../../syntax/go-boolean.ts';
 import type { AwsSettings, Settings, SopsSettings, VaultSettings } from './schema.ts';
 
 export function settingsFromEnvironment(env: Environment): Settings {
@@ -68,15 +70,6 @@ export function userStateDirectory(env: Environment): string {
 
 export function homeOf(env: Environment): string {
   return env.HOME || homedir();
-}
-
-/** Go's spellings of true, which Vault's variables and AVP's annotations use. */
-export function isTrue(value: unknown): boolean {
-  return /^(1|t|T|true|TRUE|True)$/.test(String(value));
-}
-
-export function isFalse(value: unknown): boolean {
-  return /^(0|f|F|false|FALSE|False)$/.test(String(value));
 }
 
 function existing(path: string): string | undefined {

@@ -3,6 +3,7 @@ import type { Agent, ClientRequest, IncomingHttpHeaders, IncomingMessage, Reques
 import { PurserError, systemCode } from '../errors/error.ts';
 import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
 import { memo } from '../memo.ts';
+import { backOffMs, withJitter } from '../retry.ts';
 import { pause } from '../time.ts';
 import { formatJson, parseJson } from '../yaml/json.ts';
 import { MAX_INPUT_BYTES } from '../yaml/limits.ts';
@@ -29,8 +30,7 @@ export interface WholeResponse extends HttpResponse {
 }
 
 const ATTEMPTS = 5;
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 10_000;
+const BACK_OFF = { firstMs: 100, longestMs: 10_000 };
 const TRANSIENT_FAILURES = /^(ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)$/;
 
 const TLS_FAILURES = /CERT|SSL|TLS|VERIFY|EPROTO/;
@@ -65,7 +65,7 @@ export class HttpClient {
   async send(request: HttpRequest): Promise<HttpResponse> {
     for (let attempt = 1; ; attempt++) {
       let problem: string;
-      let pauseMs = FIRST_PAUSE_MS * 2 ** (attempt - 1) * (1 + Math.random() / 2);
+      let pauseMs = withJitter(backOffMs(BACK_OFF, attempt));
       try {
         const response = await this.#sendOnce(request);
         if (response.status !== 429 && response.status < 500) return response;
@@ -77,7 +77,7 @@ export class HttpClient {
         if (!TRANSIENT_FAILURES.test(problem)) throw this.#unavailable(request, problem);
       }
       if (attempt === ATTEMPTS) throw this.#unavailable(request, problem);
-      await pause(Math.min(pauseMs, LONGEST_PAUSE_MS), request.signal);
+      await pause(Math.min(pauseMs, BACK_OFF.longestMs), request.signal);
       if (request.signal.aborted) throw this.#unavailable(request, problem);
     }
   }

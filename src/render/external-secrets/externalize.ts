@@ -17,7 +17,7 @@ import { inexpressible } from './template.ts';
 
 /** Turns each Secret among `fields` into an ExternalSecret, in place, or throws all that is wrong. */
 export async function externalize(fields: readonly ManifestField[], pass: Pass, failures: Failures): Promise<void> {
-  const context = { settings: pass.tenant.settings, secretStores: new SecretStores(pass.tenant), failures };
+  const context = { settings: pass.context.settings, secretStores: new SecretStores(pass.context), failures };
   const bySecret = new Map<ValueMap, ManifestField[]>();
   for (const field of fields) {
     const parts = await prepare(field, pass, failures);
@@ -61,7 +61,7 @@ async function prepare(field: ManifestField, pass: Pass, failures: Failures): Pr
 function checkVisible(field: ManifestField, pass: Pass, failures: Failures): void {
   for (const { store, path, key, isPublic, modifiers } of foundIn(field.parts).map(referenceOf)) {
     const value = `${store}://${path}${key.length > 0 ? '#/' : ''}${key.join('/')}`;
-    if (isPublic) failures.attempt(() => checkPublic(pass.tenant.settings, value), ...locate(field));
+    if (isPublic) failures.attempt(() => checkPublic(pass.context.settings, value), ...locate(field));
     else if (!modifiers.some(({ hides }) => hides)) exposed(pass, failures, locate(field));
   }
 }

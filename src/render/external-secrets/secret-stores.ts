@@ -1,6 +1,6 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { textAt, type Value } from '../../lib/yaml/value.ts';
+import type { RenderContext } from '../context.ts';
 
 export type SecretStoreRef = { kind: string; name: string };
 
@@ -10,8 +10,8 @@ export class SecretStores {
   readonly #chosen = new Map<string, string>();
   #servedByDefault: string | undefined;
 
-  constructor(private readonly tenant: Tenant) {
-    for (const entry of tenant.options.secretStore?.split(',') ?? []) {
+  constructor(private readonly context: RenderContext) {
+    for (const entry of context.options.secretStore?.split(',') ?? []) {
       const [, store = '', secretStore = ''] = /^(?:([^=]*)=)?(.*)$/s.exec(entry.trim()) ?? [];
       if (this.#chosen.has(store)) throw invalid('the option secretStore gives one store two SecretStores');
       parse(secretStore);
@@ -21,7 +21,7 @@ export class SecretStores {
 
   for(store: string): SecretStoreRef {
     const named = this.#chosen.get(store) ?? this.#byDefault(store);
-    const written = named ?? textAt(this.tenant.settings as Value, 'stores', store, 'secretStore');
+    const written = named ?? textAt(this.context.settings as Value, 'stores', store, 'secretStore');
     if (written !== undefined) return parse(written);
     const next = `Pass --secret-store NAME, set the option secretStore, or add stores.${store}.secretStore to the settings.`;
     throw new PurserError('settings', `no SecretStore is named for the store "${store}"`, next);

@@ -38,7 +38,7 @@ export class ChartValues {
     const { parameters, listLayers } = normalizeParameters(source);
     const layers = [...(await loadLayers(chart, source, pass.resolver, failures)), ...listLayers];
     const sources = { layers, parameters, fileParameters: source.fileParameters };
-    const { secretsAs, resolve = secretsAs === 'external-secret' ? 'after' : 'before' } = pass.tenant.options;
+    const { secretsAs, resolve = secretsAs === 'external-secret' ? 'after' : 'before' } = pass.context.options;
     return new ChartValues(sources, resolve === 'after' ? [] : findSlots(sources, failures), helm, pass, failures);
   }
 

@@ -24,7 +24,7 @@ export async function openEngine(
   stored: readonly Datum[],
   pass: Pass,
 ): Promise<Engine> {
-  const { application, options } = pass.tenant;
+  const { application, options } = pass.context;
   const purity = options.stable === false ? 'pure' : purityOf(helm.chart.files, textsOf(values));
   if (purity === 'pure') return plainEngine(helm, values);
   if (purity === 'ordered' || application.caller === 'upload') {

@@ -26,16 +26,21 @@ import { buildValues, type Inspector, type ValueDatum } from './values.ts';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
 export async function renderChart(source: HelmSource, pass: Pass): Promise<Manifest[]> {
-  const { repository, tenant } = pass;
+  const { repository, context } = pass;
   using scratch = new Scratch();
-  const chart = await withDependencies(await Chart.load(repository, repository.directory), repository, tenant, scratch);
-  if (!source.skipSchemaValidation) checkSchemas(chart, tenant.settings);
-  const helm = new HelmTemplate(chart, source, tenant, scratch);
+  const chart = await withDependencies(
+    await Chart.load(repository, repository.directory),
+    repository,
+    context,
+    scratch,
+  );
+  if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
+  const helm = new HelmTemplate(chart, source, context, scratch);
   return await renderWith(await ChartValues.load(helm, pass), helm, pass);
 }
 
 async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pass): Promise<Manifest[]> {
-  const { chart, source, tenant } = helm;
+  const { chart, source, context } = helm;
   const { sources } = chartValues;
   const slots = await chartValues.read();
   const data: ValueDatum[] = [];
@@ -55,8 +60,8 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
     throw explain(outcome.complaint, twin, chart, data);
   }
 
-  const isExternal = tenant.options.secretsAs === 'external-secret';
-  if (isExternal && !tenant.options.allowUnused) {
+  const isExternal = context.options.secretsAs === 'external-secret';
+  if (isExternal && !context.options.allowUnused) {
     (await import('../external-secrets/unused.ts')).refuseUnusedReferences(outcome.manifests, sources);
   }
   if (chartValues.discoversChildren(outcome.manifests)) return await renderWith(chartValues, helm, pass);

@@ -33,7 +33,7 @@ export class StableEngine implements AsyncDisposable {
     stored: readonly Datum[],
     private readonly pass: Pass,
   ) {
-    const { tenant, ledger, notify } = pass;
+    const { context, ledger, notify } = pass;
     const { releaseName, namespace, kubeVersion, apiVersions, skipCrds, skipTests } = helm.source;
     const secrets = stored.flatMap(({ bytes, isSecret }) =>
       isSecret ? { name: '', text: bytes.toString(), isSecret } : [],
@@ -52,7 +52,7 @@ export class StableEngine implements AsyncDisposable {
         JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
       ],
       supplied: once(() => [...suppliedValues(values, helm.chart.files), ...secrets]),
-      tenant,
+      render: context,
       ledger,
       notify,
     });
@@ -83,7 +83,7 @@ export class StableEngine implements AsyncDisposable {
       data.push({ bytes: Buffer.from(text), isSecret: false, source: 'a generated value', isLookedUp: true });
     }
     // An ExternalSecret would show these as plain text.
-    for (const text of this.pass.tenant.options.secretsAs === 'external-secret' ? this.#fromCluster : [])
+    for (const text of this.pass.context.options.secretsAs === 'external-secret' ? this.#fromCluster : [])
       data.push({ bytes: Buffer.from(text), isSecret: true, source: 'a live value', isLookedUp: true });
     return data;
   }

@@ -1,6 +1,7 @@
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
-import { APPLICATIONS, pathOf } from '../../access/kubernetes/resources.ts';
-import { splitName } from '../../access/projects/application.ts';
+import { pathOf } from '../../access/kubernetes/resources.ts';
+import { APPLICATIONS } from '../../argocd/application.ts';
+import { splitName } from '../../argocd/identity.ts';
 import { isMap, listAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 
 export const REFRESH = 'argocd.argoproj.io/refresh';

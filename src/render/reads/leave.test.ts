@@ -2,9 +2,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { Tenant } from '../../access/projects/tenant.ts';
 import { DirectoryState } from '../../access/state/directory.ts';
 import type { Reference } from '../../syntax/references/reference.ts';
+import { RenderContext } from '../context.ts';
 import { leaveRecord } from './leave.ts';
 import { loadRecord } from './records.ts';
 
@@ -16,8 +16,8 @@ async function recordedRead(env: Record<string, string>) {
   onTestFinished(() => rmSync(directory, { recursive: true }));
   const application = { project: 'red', name: 'shop', caller: 'argocd', options: {} } as const;
   const secrets = [{ store: 'vault', reference: REFERENCE, answer: { content: 'hunter2', isSecret: true } }];
-  const tenant = new Tenant({ state: { directory } }, application, env);
-  await leaveRecord(tenant, { secrets, lookups: [] }, { manifests: [], ledger: undefined });
+  const context = RenderContext.open({ state: { directory } }, application, env);
+  await leaveRecord(context, { secrets, lookups: [] }, { manifests: [], ledger: undefined });
   const { record } = await loadRecord(new DirectoryState(directory), { project: 'red', application: 'shop' });
   return record.reads['ref+vault://kv/shop'];
 }

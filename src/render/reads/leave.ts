@@ -1,8 +1,7 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
-import { openState } from '../../access/state/open.ts';
 import { type Owner, type StateStore, stateError } from '../../access/state/store.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import type { RenderContext } from '../context.ts';
 import type { Ledger } from '../stable/ledger/format.ts';
 import type { ReadLog } from './log.ts';
 import { Marks } from './marks.ts';
@@ -33,16 +32,16 @@ export interface Opened {
 
 /** Leaves the record of what a render has read. It is written only if that changes it. */
 export async function leaveRecord(
-  tenant: Tenant,
+  context: RenderContext,
   log: ReadLog,
   ending: Ending,
-  origin = pluginOrigin(tenant),
+  origin = pluginOrigin(context),
 ): Promise<void> {
-  const owner = { project: tenant.project, application: tenant.application.name ?? '' };
-  const { withState, marks, loaded: first } = origin.opened ?? (await open(tenant, owner));
+  const owner = { project: context.session.project, application: context.application.name ?? '' };
+  const { withState, marks, loaded: first } = origin.opened ?? (await open(context, owner));
   const isRendered = 'manifests' in ending;
   const report: Report = {
-    sightings: await sightingsOf(log, isRendered ? ending.ledger : undefined, tenant, marks),
+    sightings: await sightingsOf(log, isRendered ? ending.ledger : undefined, context, marks),
     // Keyed, since a parameter or a variable may hold a secret, as under `purser exec`.
     source: marks.of(origin.source).slice(0, 12),
     revision: origin.revision,
@@ -63,13 +62,13 @@ export async function leaveRecord(
   throw stateError('other renders kept changing it', 'Render again.');
 }
 
-async function open(tenant: Tenant, owner: Owner): Promise<Opened> {
-  const state = await openState(tenant.settings, () => tenant.ownClient());
+async function open(context: RenderContext, owner: Owner): Promise<Opened> {
+  const state = await context.session.state();
   const marks = await Marks.open(state);
   return { withState: (action) => action(state), marks, loaded: await loadRecord(state, owner) };
 }
 
-function pluginOrigin({ env, application }: Tenant): Origin {
+function pluginOrigin({ env, application }: RenderContext): Origin {
   const variables = Object.entries(env).filter(([name]) =>
     /^ARGOCD_(ENV_|APP_(NAMESPACE|PARAMETERS|SOURCE_(PATH|REPO_URL))$)/.test(name),
   );

@@ -1,5 +1,5 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
 import { parseObjectPath } from '../../stores/kubernetes/path.ts';
+import type { RenderContext } from '../context.ts';
 import type { Ledger } from '../stable/ledger/format.ts';
 import type { SecretSubject, Subject } from './format.ts';
 import type { ReadLog } from './log.ts';
@@ -11,7 +11,7 @@ import { nameOf } from './subject.ts';
 export async function sightingsOf(
   log: ReadLog,
   ledger: Ledger | undefined,
-  tenant: Tenant,
+  context: RenderContext,
   marks: Marks,
 ): Promise<Map<string, Sighting>> {
   const sightings = new Map<string, Sighting>();
@@ -22,8 +22,8 @@ export async function sightingsOf(
 
   for (const entry of log.secrets) {
     const { store, answer } = entry;
-    const subject = await subjectOf(entry, tenant);
-    const isInRepository = tenant.settings.stores?.[store]?.type === 'sops';
+    const subject = await subjectOf(entry, context);
+    const isInRepository = context.settings.stores?.[store]?.type === 'sops';
     const nature = isInRepository ? 'repository' : answer && 'content' in answer ? answer.nature : undefined;
     if (!subject) continue;
     add(subject, () => {
@@ -32,7 +32,7 @@ export async function sightingsOf(
     });
   }
   for (const { name, answer } of log.lookups) {
-    const subject: Subject = { type: 'lookup', cluster: await tenant.clusterName('destination'), ...name };
+    const subject: Subject = { type: 'lookup', cluster: await context.clusterName('destination'), ...name };
     add(subject, () => ({ mark: marks.ofLookup(name.name, answer) }));
   }
   if (ledger) {
@@ -45,15 +45,15 @@ export async function sightingsOf(
 /** Spelled so that it means the same without the application. Undefined if the cluster cannot be worked out. */
 async function subjectOf(
   { store, reference, answer }: ReadLog['secrets'][number],
-  tenant: Tenant,
+  context: RenderContext,
 ): Promise<SecretSubject | undefined> {
   const { syntax, path, version, parameters } = reference;
-  if (tenant.settings.stores?.[store]?.type !== 'kubernetes') {
+  if (context.settings.stores?.[store]?.type !== 'kubernetes') {
     const key = [...((answer && 'content' in answer && answer.key) || []), ...reference.key];
     return { type: 'secret', store, syntax, path, version, parameters, key };
   }
-  const { kind, namespace, name, key } = parseObjectPath(reference, tenant.application.namespace);
-  const cluster = parameters.cluster && (await tenant.clusterName(parameters.cluster).catch(() => undefined));
+  const { kind, namespace, name, key } = parseObjectPath(reference, context.application.namespace);
+  const cluster = parameters.cluster && (await context.clusterName(parameters.cluster).catch(() => undefined));
   if (parameters.cluster && !cluster) return undefined;
   return {
     type: 'secret',

@@ -1,11 +1,11 @@
 // `ref+generated://NAME`: a value that is made once for an application. Each name is a call, and keep/ does the rest.
 import { randomBytes } from 'node:crypto';
-import type { Tenant } from '../../access/projects/tenant.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { groupBy, memo, once } from '../../lib/memo.ts';
 import type { Found, Store } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
+import type { RenderContext } from '../context.ts';
 import { apply } from './keep/apply.ts';
 import type { Context } from './keep/context.ts';
 import { type Call, NO_HINTS, type Oracle, type Question, type Trial } from './keep/draws.ts';
@@ -49,9 +49,9 @@ export class GeneratedStore implements Store {
 
   constructor(
     private readonly session: LedgerSession,
-    private readonly tenant: Tenant,
+    private readonly render: RenderContext,
   ) {
-    this.live = new LiveCluster(tenant);
+    this.live = new LiveCluster(render);
   }
 
   async read({ path: name, parameters }: Address): Promise<Found> {
@@ -94,7 +94,7 @@ export class GeneratedStore implements Store {
     again: (isTrial: boolean) => Promise<Manifest[]>,
     notify: Context['notify'],
   ): Promise<Manifest[]> {
-    const { session, tenant, live } = this;
+    const { session, render, live } = this;
     const passWith = async (oracle: Oracle, isTrial: boolean): Promise<Trial> => {
       [this.#calls, this.#oracle] = [new Map(), oracle];
       return this.#trialOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
@@ -115,7 +115,7 @@ export class GeneratedStore implements Store {
     const keeper = await Keeper.open(traced, base, {
       session,
       live,
-      tenant,
+      render,
       notify,
       chart: '',
       release: '',
@@ -155,7 +155,7 @@ export class GeneratedStore implements Store {
       }),
     );
     calls.sort((a, b) => (a.key < b.key ? -1 : 1));
-    return { output: new Output(manifests, this.tenant.application.namespace ?? 'default'), calls };
+    return { output: new Output(manifests, this.render.application.namespace ?? 'default'), calls };
   }
 
   async #call(name: string): Promise<Call> {

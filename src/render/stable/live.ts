@@ -1,10 +1,11 @@
-import { pathOf } from '../../access/kubernetes/resources.ts';
-import { isProtectedSecret, protectedSecret } from '../../access/projects/policy.ts';
-import type { Tenant } from '../../access/projects/tenant.ts';
+import { lookUp } from '../../access/projects/lookup.ts';
+import { revisionsOf } from '../../argocd/application.ts';
+import { readApplication } from '../../argocd/destination.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo, once } from '../../lib/memo.ts';
-import { listAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
+import type { RenderContext } from '../context.ts';
 import { fieldsOfObject, type ObjectName, objectId } from './fields.ts';
 
 /** What a look at one object gave. */
@@ -23,18 +24,18 @@ export class LiveCluster {
   readonly #objects = new Map<string, Promise<ValueMap | undefined>>();
   readonly #sights = new Map<string, Promise<Sight>>();
 
-  constructor(private readonly tenant: Tenant) {}
+  constructor(private readonly render: RenderContext) {}
 
   /** False for a person who has not passed `--live`. */
   get isInReach(): boolean {
-    const { caller, isLive } = this.tenant.application;
+    const { caller, isLive } = this.render.application;
     return caller !== 'person' || isLive === true;
   }
 
   /** Undefined if the cluster is not in reach, or it is not known which one it is. */
   async name(): Promise<string | undefined> {
     if (!this.isInReach) return undefined;
-    return this.tenant
+    return this.render
       .clusterName('destination')
       .catch((error) => (error instanceof PurserError ? undefined : Promise.reject(error)));
   }
@@ -42,7 +43,7 @@ export class LiveCluster {
   /** An object, or with an empty name a list. Undefined means absent, and never a denial or an outage. */
   get(name: ObjectName): Promise<ValueMap | undefined> {
     return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, async () => {
-      const answer = await this.#read(name);
+      const answer = await lookUp(await this.render.client('destination'), this.render.settings, name);
       this.answers.push({ name, answer });
       return answer;
     });
@@ -52,20 +53,17 @@ export class LiveCluster {
   resources(apiVersion: string): Promise<ValueMap | undefined> {
     return memo(this.#objects, apiVersion, async () => {
       if (!/^[a-z0-9][a-z0-9.-]*\/v[a-z0-9]+$/.test(apiVersion)) return undefined;
-      return (await this.tenant.client('destination')).get(`/apis/${apiVersion}`);
+      return (await this.render.client('destination')).get(`/apis/${apiVersion}`);
     });
   }
 
   /** The revisions that Argo CD has lately synced, and the one that it compares with. Empty if that is not known. */
   readonly syncedRevisions = once(async (): Promise<string[]> => {
-    const { application, settings } = this.tenant;
+    const { application, settings } = this.render;
     if (application.caller !== 'argocd') return [];
-    const { readApplication } = await import('../../access/projects/destination.ts');
-    const stored = await readApplication(await this.tenant.ownClient(), application, settings);
+    const stored = await readApplication(await this.render.session.ownClient(), application, settings);
     // A commit that changes nothing is never synced, and is deployed all the same.
-    return [...listAt(stored, 'status', 'history'), valueAt(stored, 'status', 'sync')]
-      .flatMap((sync) => [valueAt(sync, 'revision'), ...listAt(sync, 'revisions')])
-      .filter((each) => typeof each === 'string');
+    return [...(stored?.status?.history ?? []), stored?.status?.sync].flatMap(revisionsOf);
   });
 
   /** Like `get`, for a caller that can sometimes do without an answer. */
@@ -82,27 +80,6 @@ export class LiveCluster {
         throw error;
       }
     });
-  }
-
-  async #read({ apiVersion, kind, namespace, name }: ObjectName): Promise<ValueMap | undefined> {
-    const { settings } = this.tenant;
-    const client = await this.tenant.client('destination');
-    const resource = await client.resourceOf(apiVersion, kind);
-    if (!resource) return undefined;
-    const isSecret = resource.apiVersion === 'v1' && resource.plural === 'secrets';
-    if (isSecret && isProtectedSecret(settings, namespace, name)) throw protectedSecret(namespace, name || '*');
-
-    const object = await client.get(pathOf(resource, namespace, name));
-    if (!object || !isSecret || name !== '') return object;
-    const items = listAt(object, 'items').filter(
-      (item) =>
-        !isProtectedSecret(
-          settings,
-          textAt(item, 'metadata', 'namespace') ?? '',
-          textAt(item, 'metadata', 'name') ?? '',
-        ),
-    );
-    return { ...object, items };
   }
 }
 

@@ -1,9 +1,9 @@
 // What a chart's `lookup` sees: the destination cluster, except for the chart's own objects.
 
-import { mayHaveSecrets } from '../../access/projects/application.ts';
-import type { Tenant } from '../../access/projects/tenant.ts';
+import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { listAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
+import type { RenderContext } from '../context.ts';
 import { holdsData, nameOf, type ObjectName, objectId } from './fields.ts';
 import type { LiveCluster } from './live.ts';
 import type { ApiResource } from './server/routes.ts';
@@ -102,7 +102,7 @@ export class Lookups {
 export class Destination {
   constructor(
     private readonly live: LiveCluster,
-    private readonly tenant: Tenant,
+    private readonly render: RenderContext,
     private readonly notify: (text: string) => void,
   ) {}
 
@@ -116,7 +116,7 @@ export class Destination {
   }
 
   get isEmpty(): boolean {
-    return this.tenant.options.newInstall === true || !this.live.isInReach;
+    return this.render.options.newInstall === true || !this.live.isInReach;
   }
 
   get(name: ObjectName): Promise<ValueMap | undefined> {
@@ -124,10 +124,10 @@ export class Destination {
   }
 
   async #read(what: string, read: () => Promise<ValueMap | undefined>): Promise<ValueMap | undefined> {
-    if (!mayHaveSecrets(this.tenant.application))
+    if (!mayHaveSecrets(this.render.application))
       return void this.notify("the chart's lookup finds nothing in this kind of render");
     if (this.isEmpty) {
-      const reason = this.tenant.options.newInstall
+      const reason = this.render.options.newInstall
         ? 'newInstall is set'
         : 'pass --live to let it read the current cluster';
       return void this.notify(`the chart's lookup sees only the application's own generated Secrets (${reason})`);

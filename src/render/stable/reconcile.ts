@@ -43,13 +43,13 @@ export interface Reconciliation extends StableRequest {
 const PLANS_TRIED = 24;
 
 export async function reconcile(request: Reconciliation): Promise<Guarded> {
-  const { helm, tenant, releaseName, live, destination, session, notify } = request;
-  const fresh = freshTemplates(helm.files, tenant.options.fresh ?? []);
-  const revision = tenant.application.revision ?? request.fingerprint;
+  const { helm, render, releaseName, live, destination, session, notify } = request;
+  const fresh = freshTemplates(helm.files, render.options.fresh ?? []);
+  const revision = render.application.revision ?? request.fingerprint;
   const runner = request.newRunner((file) => (file && fresh.has(file) ? revision : undefined));
-  const names = { application: tenant.application.name ?? '', release: releaseName };
+  const names = { application: render.application.name ?? '', release: releaseName };
   const supplied = new Supplied(request.supplied, helm.files);
-  const guarding = { runner, live, supplied, notify, isNewInstall: tenant.options.newInstall === true };
+  const guarding = { runner, live, supplied, notify, isNewInstall: render.options.newInstall === true };
 
   if (session instanceof PurserError) {
     const { run, view } = await survey(runner, () => NO_HINTS, { ...names, own: [], foreign: [] }, destination);
@@ -59,7 +59,7 @@ export async function reconcile(request: Reconciliation): Promise<Guarded> {
     return guarded;
   }
 
-  const chart = [helm.files[0]?.charts[0] || 'chart', ...(tenant.options.fresh ?? [])].join(' ');
+  const chart = [helm.files[0]?.charts[0] || 'chart', ...(render.options.fresh ?? [])].join(' ');
   const templates = session.fingerprint(...helm.files.filter(isTemplate).map(({ content }) => content));
   const plans = plansFor(chart, templates, request.fingerprint, session);
   const foreign = new Set(plans.flatMap((plan) => plan.foreignObjects));
@@ -80,7 +80,7 @@ export async function reconcile(request: Reconciliation): Promise<Guarded> {
   const context: Context = {
     session,
     live,
-    tenant,
+    render,
     notify,
     chart,
     release: releaseName,

@@ -29,8 +29,8 @@ export class StableRender implements AsyncDisposable {
   #server: Promise<LookupServer> | undefined;
 
   constructor(private readonly request: StableRequest) {
-    this.live = new LiveCluster(request.tenant);
-    this.#destination = new Destination(this.live, request.tenant, request.notify);
+    this.live = new LiveCluster(request.render);
+    this.#destination = new Destination(this.live, request.render, request.notify);
   }
 
   async run(): Promise<StableResult> {
@@ -92,8 +92,8 @@ export class StableRender implements AsyncDisposable {
   }
 
   #fingerprintInputs(session: LedgerSession): string {
-    const { helm, inputs, tenant, releaseName } = this.request;
-    const { fresh = [], newInstall } = tenant.options;
+    const { helm, inputs, render, releaseName } = this.request;
+    const { fresh = [], newInstall } = render.options;
     const chart = inputsAmong(helm.files).flatMap(({ path, content }) => [path, content]);
     // A plan made without a look at the cluster must not spare a later render that look.
     return session.fingerprint(
@@ -102,7 +102,7 @@ export class StableRender implements AsyncDisposable {
         newInstall,
         releaseName,
         fresh,
-        fresh.length > 0 && tenant.application.revision,
+        fresh.length > 0 && render.application.revision,
       ]),
       ...chart,
       ...inputs,

@@ -1,4 +1,4 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
+import type { RenderContext } from '../context.ts';
 import type { SuppliedValue } from './guards/supplied.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import type { Helm } from './runner.ts';
@@ -10,7 +10,7 @@ export interface StableRequest {
   /** The values and flags, in any form that changes when they do. */
   inputs: readonly (string | Buffer)[];
   supplied: () => SuppliedValue[];
-  tenant: Tenant;
+  render: RenderContext;
   ledger: () => Promise<LedgerSession>;
   notify: (text: string) => void;
 }

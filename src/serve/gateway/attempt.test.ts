@@ -27,8 +27,8 @@ async function rendered({ reference, stored, chart, caller = 'argocd' }: Case): 
     const content = modifiers.reduce((input, { apply }) => apply(input), stored);
     return { content, isSecret: path.startsWith('v1/Secret/') };
   };
-  const tenant = { application: { caller }, options: {}, settings: { stores: { k8s: { type: 'kubernetes' } } } };
-  const pass = { tenant, dialect: { isAvp: false }, resolver: { resolve } } as unknown as Pass;
+  const context = { application: { caller }, options: {}, settings: { stores: { k8s: { type: 'kubernetes' } } } };
+  const pass = { context, dialect: { isAvp: false }, resolver: { resolve } } as unknown as Pass;
   const send = async (source: Message) => {
     const { a } = JSON.parse(source.message(SOURCE.helm)?.text(HELM.values) ?? '');
     return Message.EMPTY.with(RESPONSE.manifests, JSON.stringify(chart(a)));

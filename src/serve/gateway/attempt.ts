@@ -33,7 +33,7 @@ export async function renderSource(
   filter: ManifestFilter,
   pass: Pass,
 ): Promise<Attempt> {
-  const { application, options } = pass.tenant;
+  const { application, options } = pass.context;
   const restartsAll = 'onChange' in options && options.onChange === 'restart';
   const attempt = async (isLeftUnread: (reference: string) => boolean): Promise<Attempt> => {
     const standIns = new StandIns();

@@ -1,9 +1,9 @@
-import type { Application } from '../../access/projects/application.ts';
-import { Tenant } from '../../access/projects/tenant.ts';
 import type { Settings } from '../../access/settings/schema.ts';
+import type { ApplicationIdentity } from '../../argocd/identity.ts';
 import { noCheckout } from '../../lib/files/repository.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
+import { RenderContext } from '../../render/context.ts';
 import type { Pass } from '../../render/pass.ts';
 import { render } from '../../render/pipeline.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
@@ -52,16 +52,27 @@ export async function generate(request: Message, forward: Forward, call: Call, s
   const written = request.message(REQUEST.source) ?? Message.EMPTY;
   const { source, options } = takeOptions(written);
   const clock = new StoreClock(call);
-  const tenant = new Tenant(shared.settings, { ...application, options }, shared.env, clock.signal);
-  const storeSeconds = tenant.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS;
-  const exchange: Exchange = { call, request, tenant, forward, withState: (action) => clock.run(storeSeconds, action) };
+  const context = RenderContext.open(shared.settings, { ...application, options }, shared.env, clock.signal);
+  const storeSeconds = context.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS;
+  const exchange: Exchange = {
+    call,
+    request,
+    context,
+    forward,
+    withState: (action) => clock.run(storeSeconds, action),
+  };
   const fromPlugin = await renderWithPlugin(source, exchange, shared);
   if (fromPlugin) return fromPlugin;
 
   const files = new GitFiles(call, request);
-  const context = { tenant, repository: NO_CHECKOUT };
-  const record = shared.records.of(tenant);
-  const stores = new GatewayStores(context, shared.cache, request.flag(REQUEST.noCache), files, record);
+  const record = shared.records.of(context);
+  const stores = new GatewayStores(
+    { context, repository: NO_CHECKOUT },
+    shared.cache,
+    request.flag(REQUEST.noCache),
+    files,
+    record,
+  );
 
   // The pipeline renders again when it generates a value. Stand-ins do not change, so one answer serves.
   const responses = new Map<string, Promise<Message>>();
@@ -85,7 +96,7 @@ export async function generate(request: Message, forward: Forward, call: Call, s
   clock.start(storeSeconds);
   const { manifests, notices } = await render({
     source: { type: 'external', produce },
-    tenant,
+    context,
     repository: NO_CHECKOUT,
     stores,
     origin: async () => ({
@@ -107,7 +118,7 @@ export async function generate(request: Message, forward: Forward, call: Call, s
 }
 
 /** Only the hydrator renders for no cluster, and so without a Kubernetes version. */
-function applicationOf(request: Message, call: Call): Application {
+function applicationOf(request: Message, call: Call): ApplicationIdentity {
   const field = (number: number): string | undefined => request.text(number) || undefined;
   return {
     project: field(REQUEST.projectName),

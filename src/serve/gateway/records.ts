@@ -1,14 +1,14 @@
 // The gateway's side of rotation: each call leaves its record of reads, and learns from it when the cache is too old.
 import { LRUCache } from 'lru-cache';
-import type { Tenant } from '../../access/projects/tenant.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { once } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { leavesRecord } from '../../render/aftermath.ts';
-import { Identities } from '../../render/reads/identities.ts';
+import type { RenderContext } from '../../render/context.ts';
 import type { Opened } from '../../render/reads/leave.ts';
 import { Marks } from '../../render/reads/marks.ts';
 import { loadRecord } from '../../render/reads/records.ts';
+import { Identities } from '../../render/reads/sessions.ts';
 
 /** A call goes on without its record rather than wait long for it. */
 const TIMEOUT_SECONDS = 3;
@@ -32,10 +32,10 @@ export class Records {
     this.#identities = new Identities({ ...settings, timeoutSeconds: TIMEOUT_SECONDS }, env);
   }
 
-  of(tenant: Tenant): CallRecord {
-    const application = tenant.application.name ?? '';
+  of(context: RenderContext): CallRecord {
+    const application = context.application.name ?? '';
     const open = once(async () => {
-      const owner = { project: tenant.project, application };
+      const owner = { project: context.session.project, application };
       const withState: Opened['withState'] = (action) => this.#identities.state(action);
       const [marks, loaded] = await Promise.all([this.#marks(), withState((state) => loadRecord(state, owner))]);
       return { withState, marks, loaded };
@@ -43,7 +43,7 @@ export class Records {
 
     // `watch` starts a new epoch before it asks for a refresh, so every replica fetches anew, whichever is asked.
     const guard: CallRecord['guard'] = async (key, read) => {
-      if (!leavesRecord(tenant)) return read(false);
+      if (!leavesRecord(context)) return read(false);
       const opened = await open().catch(() => undefined);
       const [id, epoch] = [`${application} ${key}`, opened?.loaded.record.epoch];
       const answer = await read(!opened || (epoch !== undefined && this.#epochs.get(id) !== epoch));

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Application } from '../../access/projects/application.ts';
+import type { ApplicationIdentity } from '../../argocd/identity.ts';
 import type { Message } from '../grpc/message.ts';
 
 const MAX_BYTES = 16 << 20;
@@ -22,7 +22,7 @@ export class SentSources {
     sizeCalculation: ({ length }) => length + OVERHEAD_BYTES,
   });
 
-  remember({ name, namespace, caller }: Application, written: Message, sent: Message): void {
+  remember({ name, namespace, caller }: ApplicationIdentity, written: Message, sent: Message): void {
     if (caller === 'upload') return;
     // A small buffer is a slice of a shared one, all of which it would keep alive.
     const copy = Buffer.allocUnsafeSlow(sent.toBytes().length);

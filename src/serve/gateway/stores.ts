@@ -27,7 +27,7 @@ export class GatewayStores extends Stores {
 
   override async open(name: string): Promise<Store> {
     const store = await super.open(name);
-    const settings = this.context.tenant.settings.stores?.[name];
+    const settings = this.context.context.settings.stores?.[name];
     const read = (address: Address): Promise<Found | Absent> => {
       if (settings?.type === 'kubernetes') return this.#readObject(name, store, address);
       if (settings?.type !== 'sops') return this.#readCached(name, store, address, []);
@@ -47,7 +47,7 @@ export class GatewayStores extends Stores {
 
   /** An object is kept whole, so that a user name and its password are never of different ages. */
   async #readObject(name: string, store: Store, address: Address): Promise<Found | Absent> {
-    const { application, options } = this.context.tenant;
+    const { application, options } = this.context.context;
     const [, path = address.path, key] = (address.syntax === 'vals' && KUBERNETES_KEY.exec(address.path)) || [];
     // "." and "destination" mean something else to each application, and not every caller may read a Secret.
     const scope = [
@@ -60,7 +60,7 @@ export class GatewayStores extends Stores {
   }
 
   #readCached(name: string, store: Store, address: Address, scope: unknown[]): Promise<Found | Absent> {
-    const { project, settings } = this.context.tenant;
+    const { project, settings } = this.context.context.session;
     const key = JSON.stringify([
       project,
       name,

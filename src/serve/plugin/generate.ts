@@ -1,10 +1,11 @@
-import { applicationFromArgoCd, mayHaveSecrets } from '../../access/projects/application.ts';
-import { argoCdCheckout } from '../../access/projects/checkout.ts';
-import { Tenant } from '../../access/projects/tenant.ts';
+import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import type { Settings } from '../../access/settings/schema.ts';
+import { argoCdCheckout } from '../../argocd/checkout.ts';
 import { PARCEL_VARIABLE } from '../../argocd/handover-variables.ts';
+import { applicationFromArgoCd } from '../../argocd/identity.ts';
 import { handoverFormat, parseParameters } from '../../argocd/plugin-parameters.ts';
 import type { Environment } from '../../lib/process/run.ts';
+import { RenderContext } from '../../render/context.ts';
 import { type Rendered, render } from '../../render/pipeline.ts';
 import { type Given, optionsIn, sourceOf } from '../../render/plugin-source.ts';
 import { detectType } from '../../render/source.ts';
@@ -23,16 +24,16 @@ export async function generate(settings: Settings, env: Environment, cwd: string
   const options = optionsIn(parameters);
 
   const application = applicationFromArgoCd(env);
-  const tenant = new Tenant(
+  const context = RenderContext.open(
     settings,
     { ...application, namespace: application.namespace ?? parameters.namespace, options },
     env,
   );
   const source = await sourceOf(type, parameters, env, repository);
-  const rendered = await render({ source, tenant, repository });
+  const rendered = await render({ source, context, repository });
   // Uploads and the hydrator get no secret, and nothing that would have to be opened.
   if ((parcel || settings.gateway?.seal) && mayHaveSecrets(application))
-    await (await import('./seal.ts')).sealManifests(rendered.manifests, tenant);
+    await (await import('./seal.ts')).sealManifests(rendered.manifests, context);
 
   const ignored = Object.keys(env).filter((name) => /^ARGOCD_ENV_(AVP_|VAULT_|HELM_)/.test(name));
   if (ignored.length > 0)

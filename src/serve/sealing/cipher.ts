@@ -1,8 +1,8 @@
 // Authenticated encryption of one value, for one place.
-import { createCipheriv, createDecipheriv, createHmac, hkdfSync } from 'node:crypto';
 
-/** The colons keep a sealed value from being base64, so Kubernetes refuses a Secret that holds one. */
-export const SEALED = 'purser-sealed:';
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync } from 'node:crypto';
+import { SEALED } from '../../syntax/manifests/secret.ts';
+
 const FORMAT = '1';
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;

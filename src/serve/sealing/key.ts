@@ -1,17 +1,17 @@
 // The installation's sealing key. Only Argo CD's cache depends on it, so it can be replaced at any time.
 
-import type { Tenant } from '../../access/projects/tenant.ts';
 import { HOW_TO_ADD_STATE, namesState } from '../../access/settings/state.ts';
 import { stateKey } from '../../access/state/keys.ts';
 import { openState } from '../../access/state/open.ts';
 import type { StateStore } from '../../access/state/store.ts';
 import { PurserError } from '../../lib/errors/error.ts';
+import type { RenderContext } from '../../render/context.ts';
 import { SealingKey } from './cipher.ts';
 
 const PURPOSE = 'sealing';
 
-export async function currentKey(tenant: Tenant): Promise<SealingKey> {
-  const { settings } = tenant;
+export async function currentKey(context: RenderContext): Promise<SealingKey> {
+  const { settings } = context;
   if (!namesState(settings)) {
     throw new PurserError(
       'settings',
@@ -19,7 +19,7 @@ export async function currentKey(tenant: Tenant): Promise<SealingKey> {
       HOW_TO_ADD_STATE,
     );
   }
-  return keyIn(await openState(settings, () => tenant.ownClient()));
+  return keyIn(await openState(settings, () => context.session.ownClient()));
 }
 
 export async function keyIn(state: StateStore): Promise<SealingKey> {

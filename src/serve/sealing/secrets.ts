@@ -5,7 +5,8 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { formatJson, parseJson } from '../../lib/yaml/json.ts';
 import { isMap, mapAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
-import { type Place, SEALED, type SealingKey } from './cipher.ts';
+import { SEALED } from '../../syntax/manifests/secret.ts';
+import type { Place, SealingKey } from './cipher.ts';
 
 const SECTIONS = ['data', 'stringData'] as const;
 

@@ -1,7 +1,8 @@
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
 import { type Follower, follow } from '../../access/kubernetes/follow.ts';
-import { APP_PROJECTS, APPLICATIONS, pathOf } from '../../access/kubernetes/resources.ts';
+import { pathOf } from '../../access/kubernetes/resources.ts';
 import { argoCdNamespace } from '../../access/projects/project.ts';
+import { APP_PROJECTS, APPLICATIONS } from '../../argocd/application.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { pause } from '../../lib/time.ts';
 import { type ApplicationView, applicationId, viewOf } from '../../render/reads/application.ts';

@@ -2,7 +2,8 @@
 
 import { randomBytes } from 'node:crypto';
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
-import { APPLICATIONS, EVENTS, pathOf } from '../../access/kubernetes/resources.ts';
+import { EVENTS, pathOf } from '../../access/kubernetes/resources.ts';
+import { APPLICATIONS } from '../../argocd/application.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import { type ApplicationView, REFRESH } from '../../render/reads/application.ts';
 

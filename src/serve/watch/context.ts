@@ -1,4 +1,4 @@
-import type { Identities } from '../../render/reads/identities.ts';
+import type { Identities } from '../../render/reads/sessions.ts';
 import type { Telemetry } from './telemetry.ts';
 
 export interface Pace {

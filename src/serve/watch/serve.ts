@@ -5,7 +5,7 @@ import type { Settings } from '../../access/settings/schema.ts';
 import { type Endpoint, listenOn } from '../../lib/http/listen.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { pause, sharedController } from '../../lib/time.ts';
-import { Identities } from '../../render/reads/identities.ts';
+import { Identities } from '../../render/reads/sessions.ts';
 import { log, monitoringServer } from '../monitoring.ts';
 import type { Pace } from './context.ts';
 import { Leader } from './leader.ts';

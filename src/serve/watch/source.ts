@@ -1,7 +1,7 @@
 import { pause } from '../../lib/time.ts';
 import type { LookupSubject, SecretSubject } from '../../render/reads/format.ts';
-import type { Identity, Scope } from '../../render/reads/identities.ts';
 import type { Marks } from '../../render/reads/marks.ts';
+import type { Identity, Scope } from '../../render/reads/sessions.ts';
 import { nameOf } from '../../render/reads/subject.ts';
 import { LiveCluster } from '../../render/stable/live.ts';
 import type { Address } from '../../syntax/references/reference.ts';
@@ -105,7 +105,7 @@ export class Source {
   async #read(identity: Identity): Promise<Map<string, string> | undefined> {
     const { subject, context } = this;
     if (subject.type === 'lookup') {
-      const answer = await new LiveCluster(identity.tenant).get(subject);
+      const answer = await new LiveCluster(identity.context).get(subject);
       return new Map([[nameOf(subject), context.marks.ofLookup(subject.name, answer)]]);
     }
 

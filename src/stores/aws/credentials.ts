@@ -1,4 +1,4 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import type { AwsSettings } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { type Credentials, clientOptions, withRegion } from './client-options.ts';
@@ -10,19 +10,19 @@ const LIFETIME_SECONDS = 900;
 /** Who a store reads as. Undefined leaves it to the SDK's own chain, which `projects` mode never does. */
 export async function credentialsFor(
   settings: AwsSettings,
-  tenant: Tenant,
+  session: ProjectSession,
   region: string | undefined,
 ): Promise<Credentials | undefined> {
   const { roleArn, profile } = settings;
   const keys = keysOf(settings);
-  if (tenant.isPerProject && (!roleArn || keys || profile)) {
+  if (session.isPerProject && (!roleArn || keys || profile)) {
     throw new PurserError(
       'identity',
       'in projects mode, an AWS store takes a role for each project, and neither keys nor a profile',
       'Set `roleArn: arn:aws:iam::ACCOUNT:role/purser-{project}`.',
     );
   }
-  return roleArn ? assumeRole(roleArn, settings, tenant, settings.region ?? region) : keys;
+  return roleArn ? assumeRole(roleArn, settings, session, settings.region ?? region) : keys;
 }
 
 function keysOf({ accessKeyId, secretAccessKey, sessionToken }: AwsSettings): Credentials | undefined {
@@ -34,21 +34,21 @@ function keysOf({ accessKeyId, secretAccessKey, sessionToken }: AwsSettings): Cr
 async function assumeRole(
   role: string,
   settings: AwsSettings,
-  tenant: Tenant,
+  session: ProjectSession,
   region: string | undefined,
 ): Promise<Credentials> {
   const [sts, options, token] = await Promise.all([
     import('@aws-sdk/client-sts'),
     clientOptions('sts', settings, region),
-    tenant.isPerProject ? tenant.projectToken(settings.audience ?? 'sts.amazonaws.com') : undefined,
+    session.isPerProject ? session.projectToken(settings.audience ?? 'sts.amazonaws.com') : undefined,
   ]);
   const client = await withRegion(new sts.STSClient({ ...options, credentials: keysOf(settings) }));
   const input = {
     RoleArn: role,
-    RoleSessionName: `purser-${tenant.project}`.slice(0, 64),
+    RoleSessionName: `purser-${session.project}`.slice(0, 64),
     DurationSeconds: LIFETIME_SECONDS,
   };
-  const limit = { abortSignal: tenant.signal };
+  const limit = { abortSignal: session.signal };
   try {
     // The request with a token is not signed, so Purser's own identity plays no part in it.
     const { Credentials: issued } = await (token === undefined
@@ -62,7 +62,7 @@ async function assumeRole(
       "Check the store's stsEndpoint.",
     );
   } catch (error) {
-    throw explain(error, 'AWS STS', `assuming the role ${role}`, tenant.signal);
+    throw explain(error, 'AWS STS', `assuming the role ${role}`, session.signal);
   } finally {
     client.destroy();
   }

@@ -22,7 +22,7 @@ export class ParameterStore implements Store {
     private readonly settings: AwsSettings,
     private readonly context: StoreContext,
   ) {
-    this.#clients = new RegionalClients('ssm', settings, context.tenant, (options) => new SSMClient(options));
+    this.#clients = new RegionalClients('ssm', settings, context.context.session, (options) => new SSMClient(options));
   }
 
   async read(address: Address): Promise<Found | Absent> {
@@ -30,7 +30,7 @@ export class ParameterStore implements Store {
     this.context.checkPath?.(name);
     const region = regionOf(address) ?? this.settings.region;
     const client = await this.#clients.in(region);
-    const parameters = memo(this.#regions, client, () => new Parameters(client, this.context.tenant.signal));
+    const parameters = memo(this.#regions, client, () => new Parameters(client, this.context.context.session.signal));
 
     const selector = address.version === undefined ? name : `${name}:${address.version}`;
     const text = means === 'folder' ? undefined : await parameters.get(selector);

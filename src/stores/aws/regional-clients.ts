@@ -1,4 +1,4 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import type { AwsSettings } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
@@ -14,7 +14,7 @@ export class RegionalClients<Client extends { config: { region: () => Promise<st
   constructor(
     private readonly service: 'secretsmanager' | 'ssm',
     private readonly settings: AwsSettings,
-    private readonly tenant: Tenant,
+    private readonly session: ProjectSession,
     private readonly create: (options: ClientOptions) => Client,
   ) {
     if (settings.region !== undefined && !isRegion(settings.region)) {
@@ -25,7 +25,7 @@ export class RegionalClients<Client extends { config: { region: () => Promise<st
   in(region = this.settings.region): Promise<Client> {
     return memo(this.#clients, region, async () => {
       this.#checkPartition(region);
-      this.#credentials ??= credentialsFor(this.settings, this.tenant, region);
+      this.#credentials ??= credentialsFor(this.settings, this.session, region);
       const [credentials, options] = await Promise.all([
         this.#credentials,
         clientOptions(this.service, this.settings, region),
@@ -37,7 +37,7 @@ export class RegionalClients<Client extends { config: { region: () => Promise<st
   /** An identity holds in one partition. A reference must not have its tokens sent to another. */
   #checkPartition(region: string | undefined): void {
     if (region === undefined) return;
-    if (partitionOf(region) === partitionOf(this.settings.region ?? this.tenant.env.AWS_REGION)) return;
+    if (partitionOf(region) === partitionOf(this.settings.region ?? this.session.env.AWS_REGION)) return;
     const next = 'Use a store whose region, or else AWS_REGION, is in that partition.';
     throw new PurserError('policy', `the region ${region} is outside the store's AWS partition`, next);
   }

@@ -23,7 +23,7 @@ export class SecretsManagerStore implements Store {
     private readonly context: StoreContext,
   ) {
     const create = (options: object): SecretsManagerClient => new SecretsManagerClient(options);
-    this.#clients = new RegionalClients('secretsmanager', settings, context.tenant, create);
+    this.#clients = new RegionalClients('secretsmanager', settings, context.context.session, create);
   }
 
   async read(address: Address): Promise<Found | Absent> {
@@ -40,7 +40,7 @@ export class SecretsManagerStore implements Store {
   }
 
   async #get(client: SecretsManagerClient, name: string, stage?: string, id?: string): Promise<Found | Absent> {
-    const { signal } = this.context.tenant;
+    const { signal } = this.context.context.session;
     const what = (stage ?? id) ? `version ${stage ?? id} of ${name}` : name;
     try {
       const command = new GetSecretValueCommand({ SecretId: name, VersionStage: stage, VersionId: id });

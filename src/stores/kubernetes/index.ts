@@ -1,7 +1,6 @@
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
 import { CONFIG_MAPS, pathOf, SECRETS } from '../../access/kubernetes/resources.ts';
-import { mayHaveSecrets } from '../../access/projects/application.ts';
-import { isProtectedSecret, noSecretsFor, protectedSecret } from '../../access/projects/policy.ts';
+import { isProtectedSecret, mayHaveSecrets, noSecretsFor, protectedSecret } from '../../access/projects/policy.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
@@ -19,14 +18,14 @@ export class KubernetesStore implements Store {
   constructor(private readonly context: StoreContext) {}
 
   async read(address: Address): Promise<Found | Absent> {
-    const { tenant, checkPath } = this.context;
-    const { kind, namespace, name, key } = parseObjectPath(address, tenant.application.namespace);
+    const { context, checkPath } = this.context;
+    const { kind, namespace, name, key } = parseObjectPath(address, context.application.namespace);
     const isSecret = kind === 'Secret';
     checkPath?.(address.syntax === 'avp' ? address.path : `${namespace}:${name}`);
-    if (isSecret && !mayHaveSecrets(tenant.application)) throw noSecretsFor(tenant.application);
-    if (isSecret && isProtectedSecret(tenant.settings, namespace, name)) throw protectedSecret(namespace, name);
+    if (isSecret && !mayHaveSecrets(context.application)) throw noSecretsFor(context.application);
+    if (isSecret && isProtectedSecret(context.settings, namespace, name)) throw protectedSecret(namespace, name);
 
-    const client = await tenant.client(address.parameters.cluster);
+    const client = await context.client(address.parameters.cluster);
     const path = pathOf(isSecret ? SECRETS : CONFIG_MAPS, namespace, name);
     const object = await memo(
       memo(this.#reads, client, () => new Map()),

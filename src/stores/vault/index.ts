@@ -27,7 +27,7 @@ export class VaultStore implements Store {
     settings: VaultSettings,
     private readonly context: StoreContext,
   ) {
-    this.#session = new VaultSession(new VaultApi(settings, context.tenant.signal), context.tenant);
+    this.#session = new VaultSession(new VaultApi(settings, context.context.session.signal), context.context.session);
     this.#mounts = new Mounts(this.#session);
   }
 

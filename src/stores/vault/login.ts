@@ -1,5 +1,5 @@
 import { SERVICE_ACCOUNT_FOLDER } from '../../access/kubernetes/connection.ts';
-import type { Tenant } from '../../access/projects/tenant.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import type { VaultAuth } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
@@ -20,9 +20,9 @@ interface Login {
 }
 
 /** Gives a token, and another one when called with a dead one. Without `auth` there is none, as behind a Vault Agent. */
-export function tokenSource(api: VaultApi, tenant: Tenant): (dead?: string) => Promise<string | undefined> {
+export function tokenSource(api: VaultApi, session: ProjectSession): (dead?: string) => Promise<string | undefined> {
   const { auth, address, namespace, tokenCache = true } = api.settings;
-  if (!auth && tenant.isPerProject) {
+  if (!auth && session.isPerProject) {
     throw new PurserError(
       'identity',
       'in projects mode, a Vault store needs a login',
@@ -34,21 +34,21 @@ export function tokenSource(api: VaultApi, tenant: Tenant): (dead?: string) => P
     return async () => credential('token', 'token' in auth ? auth.token : undefined, auth.tokenFile);
   }
 
-  const prepare = once(() => prepareLogin(auth, tenant));
+  const prepare = once(() => prepareLogin(auth, session));
   return async (dead) => {
     const login = await prepare();
     if (!tokenCache) return (await logIn(api, login)).token;
     const { cachedToken } = await import('./token-cache.ts');
-    return cachedToken([address, namespace, login.path, login.identity], dead, () => logIn(api, login), tenant.signal);
+    return cachedToken([address, namespace, login.path, login.identity], dead, () => logIn(api, login), session.signal);
   };
 }
 
-async function prepareLogin(auth: LoginAuth, tenant: Tenant): Promise<Login> {
+async function prepareLogin(auth: LoginAuth, session: ProjectSession): Promise<Login> {
   const path = `auth/${normalizePath(auth.mount ?? auth.method).replace(/^auth\//, '')}/login`;
   const withBody = (body: Login['body'], suffix = ''): Login => ({ path: path + suffix, body, identity: body });
   switch (auth.method) {
     case 'approle': {
-      const hasSecret = auth.secretId ?? auth.secretIdFile ?? tenant.isPerProject;
+      const hasSecret = auth.secretId ?? auth.secretIdFile ?? session.isPerProject;
       return withBody({
         role_id: auth.roleId,
         ...(hasSecret && { secret_id: credential('secretId', auth.secretId, auth.secretIdFile) }),
@@ -64,8 +64,8 @@ async function prepareLogin(auth: LoginAuth, tenant: Tenant): Promise<Login> {
     case 'kubernetes':
     case 'jwt': {
       const jwt =
-        tenant.isPerProject && auth.tokenFile === undefined
-          ? await tenant.projectToken(auth.audience ?? 'vault')
+        session.isPerProject && auth.tokenFile === undefined
+          ? await session.projectToken(auth.audience ?? 'vault')
           : credential('token', undefined, auth.tokenFile ?? `${SERVICE_ACCOUNT_FOLDER}/token`);
       return { path, body: { role: auth.role, jwt }, identity: [auth.role, subjectOf(jwt)] };
     }

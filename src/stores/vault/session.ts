@@ -1,4 +1,4 @@
-import type { Tenant } from '../../access/projects/tenant.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import type { HttpResponse } from '../../lib/http/client.ts';
 import { memo } from '../../lib/memo.ts';
@@ -16,9 +16,9 @@ export class VaultSession {
 
   constructor(
     private readonly api: VaultApi,
-    tenant: Tenant,
+    session: ProjectSession,
   ) {
-    this.#obtain = tokenSource(api, tenant);
+    this.#obtain = tokenSource(api, session);
   }
 
   /** Returns a success or a 404. `hint` leads the next step after a denial. */

@@ -1,7 +1,8 @@
 // What SOPS encrypted and nothing will decrypt: deployed, it would take the place of a password.
-import { isTrue } from '../../access/settings/environment.ts';
+
 import { type Failures, PurserError } from '../../lib/errors/error.ts';
 import { formatPath, type Path, scalars, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
+import { isTrue } from '../go-boolean.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from './exempt.ts';
 import { describeObject, type Manifest } from './manifest.ts';
 import { isSecret } from './secret.ts';

@@ -61,3 +61,6 @@ function faultsIn(secret: ValueMap, section: 'data' | 'stringData'): PurserError
     return fault('the value is not base64', 'Put it under stringData, which takes plain text.', key);
   });
 }
+
+/** How a sealed value starts. The colons keep a sealed value from being base64, so Kubernetes refuses a Secret that holds one. */
+export const SEALED = 'purser-sealed:';

@@ -3,7 +3,6 @@
 import { extname } from 'node:path';
 import { parseEnv } from 'node:util';
 import { pathOf, SECRETS } from '../../access/kubernetes/resources.ts';
-import type { Tenant } from '../../access/projects/tenant.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
@@ -11,6 +10,7 @@ import type { Environment } from '../../lib/process/run.ts';
 import { parseYamlUntyped } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { isMap, mapValues } from '../../lib/yaml/value.ts';
+import type { RenderContext } from '../../render/context.ts';
 import { secretContent } from '../../syntax/manifests/secret.ts';
 
 const APPLICATION_PREFIX = 'ARGOCD_ENV_';
@@ -77,9 +77,9 @@ export function readConfigFile(path: string): Environment {
   return variables ?? {};
 }
 
-export async function readConfigSecret(reference: string, tenant: Tenant): Promise<Environment> {
+export async function readConfigSecret(reference: string, context: RenderContext): Promise<Environment> {
   const [name = '', namespace = 'argocd'] = reference.split(':').reverse();
-  const secret = await (await tenant.ownClient()).get(pathOf(SECRETS, namespace, name));
+  const secret = await (await context.session.ownClient()).get(pathOf(SECRETS, namespace, name));
   if (secret) return mapValues(secretContent(secret), String);
   throw new PurserError('settings', `the Secret ${namespace}/${name} does not exist`, 'Correct --secret-name.');
 }

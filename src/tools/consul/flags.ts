@@ -1,6 +1,7 @@
 // The flags of consul-k8s' `server-acl-init`, read as Go reads them. No value is ever quoted: it may be a credential.
-import { isFalse, isTrue } from '../../access/settings/environment.ts';
+
 import { PurserError } from '../../lib/errors/error.ts';
+import { isFalse, isTrue } from '../../syntax/go-boolean.ts';
 import type { Component } from './options.ts';
 import { SEE_HELP, turnsOffUnsupported, unknownFlag } from './other-flags.ts';
 

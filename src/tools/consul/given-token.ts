@@ -1,10 +1,10 @@
 // Tokens that come from outside: a file, a reference, or a Secret that someone else may have written.
 
-import type { Tenant } from '../../access/projects/tenant.ts';
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
 import { Repository } from '../../lib/files/repository.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
+import type { RenderContext } from '../../render/context.ts';
 import { type Readings, readFields } from '../../render/read-fields.ts';
 import { Resolver, Stores } from '../../render/resolver.ts';
 import { asText } from '../../syntax/references/content.ts';
@@ -14,10 +14,10 @@ import { scan } from '../../syntax/references/scan.ts';
 import { quote } from './answers.ts';
 import type { TokenSource } from './options.ts';
 
-export async function readToken(source: TokenSource, tenant: () => Promise<Tenant>): Promise<string> {
+export async function readToken(source: TokenSource, context: () => Promise<RenderContext>): Promise<string> {
   if ('file' in source)
     return checkToken(readFile(source.file, source.flag), `the file ${source.file} (${source.flag})`);
-  return checkToken(await resolve(source.reference, source.flag, tenant), `the value of ${source.flag}`);
+  return checkToken(await resolve(source.reference, source.flag, context), `the value of ${source.flag}`);
 }
 
 function readFile(path: string, flag: string): string {
@@ -37,17 +37,19 @@ export function checkToken(text: string | undefined, origin: string): string {
   throw new PurserError('input', `${origin} ${problem}`, "Put the token's SecretID there, and nothing else.");
 }
 
-async function resolve(text: string, flag: string, tenant: () => Promise<Tenant>): Promise<string> {
+async function resolve(text: string, flag: string, context: () => Promise<RenderContext>): Promise<string> {
   const parts = scan(text, { avp: {} }) ?? [];
   const found = soleReference(parts);
   if (!found) {
     const next = `Write it like ref+vault://kv/consul#/token, or use ${flag}-file. Anyone can read a command line.`;
     throw new PurserError('usage', `${flag} takes a reference, not a token`, next);
   }
-  const context = { tenant: await tenant(), repository: Repository.around('.') };
-  const resolver = new Resolver(new Stores(context), async () => {
-    throw new PurserError('reference', 'Consul would not know a generated token', 'Refer to a stored secret.');
-  });
+  const resolver = new Resolver(
+    new Stores({ context: await context(), repository: Repository.around('.') }),
+    async () => {
+      throw new PurserError('reference', 'Consul would not know a generated token', 'Refer to a stored secret.');
+    },
+  );
   const failures = new Failures();
   const [readings] = await readFields([{ parts, location: [flag] }], resolver, failures);
   failures.throwIfAny();

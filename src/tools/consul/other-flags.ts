@@ -1,8 +1,8 @@
 // Flags that the job does not take: those of Consul Enterprise, those of other releases of consul-k8s, and slips.
 import { distance } from 'fastest-levenshtein';
-import { isFalse } from '../../access/settings/environment.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { isFalse } from '../../syntax/go-boolean.ts';
 
 const ENTERPRISE =
   /^(enable-(namespaces|partitions)|consul-(sync|inject)-destination-namespace|enable-(sync|inject)-k8s-namespace-mirroring|(sync|inject)-k8s-namespace-mirroring-prefix|partition|partition-token-file)$/;

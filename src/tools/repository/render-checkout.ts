@@ -1,16 +1,17 @@
 import { statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { allowedRemotes, secretsIn, withoutLogin } from '../../access/projects/policy.ts';
-import { Tenant } from '../../access/projects/tenant.ts';
+import { allowedRemotes, secretsIn } from '../../access/projects/policy.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { listFolder, readInput } from '../../lib/files/read.ts';
 import { Repository } from '../../lib/files/repository.ts';
 import { Scratch, writeWithFolders } from '../../lib/files/scratch.ts';
+import { withoutLogin } from '../../lib/mask.ts';
 import { memo, once } from '../../lib/memo.ts';
 import { bareEnvironment, type Environment, run } from '../../lib/process/run.ts';
 import { deadline } from '../../lib/time.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { RenderContext } from '../../render/context.ts';
 import { Chart } from '../../render/helm/run/chart.ts';
 import { withDependencies } from '../../render/helm/run/dependencies.ts';
 import { Revisions } from './render-revision.ts';
@@ -82,11 +83,11 @@ export class Checkout implements Disposable {
     const metadata = { apiVersion: 'v2', name: 'download', version: '1.0.0', dependencies: [dependency] };
     writeWithFolders(join(folder, 'Chart.yaml'), JSON.stringify(metadata));
     const repository = new Repository(folder, folder);
-    const tenant = new Tenant(this.settings, { caller: 'person', options: {} }, this.env);
+    const context = RenderContext.open(this.settings, { caller: 'person', options: {} }, this.env);
     const { directory } = await withDependencies(
       await Chart.load(repository, folder),
       repository,
-      tenant,
+      context,
       this.scratch,
     ).catch((error) => {
       // The user knows of no dependency, so Helm's words about one would mislead.

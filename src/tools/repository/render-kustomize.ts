@@ -1,7 +1,6 @@
 // Argo CD's `kustomize:` block, which edits the kustomization before it is built.
 import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
-import type { Tenant } from '../../access/projects/tenant.ts';
 import { expandBuildVariables } from '../../argocd/build-variables.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { readInput } from '../../lib/files/read.ts';
@@ -12,6 +11,7 @@ import { formatYaml } from '../../lib/yaml/format.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { RenderContext } from '../../render/context.ts';
 import { KUSTOMIZATION_FILES } from '../../render/files.ts';
 
 /** `folder` if `block` changes nothing; else an edited copy of the checkout in `scratch`. */
@@ -19,7 +19,7 @@ export async function withKustomizeBlock(
   folder: Repository,
   block: ValueMap,
   variables: Environment,
-  tenant: Tenant,
+  context: RenderContext,
   scratch: Scratch,
 ): Promise<Repository> {
   const edits = editsOf(block, variables, folder);
@@ -36,8 +36,8 @@ export async function withKustomizeBlock(
   const patched = { ...kustomization, patches: [...listAt(kustomization, 'patches'), ...patches] };
   writeFileSync(join(copy.directory, name), formatYaml(patched));
 
-  const program = tenant.settings.kustomize?.program ?? 'kustomize';
-  const options = { cwd: copy.directory, env: bareEnvironment(tenant.env), signal: tenant.signal };
+  const program = context.settings.kustomize?.program ?? 'kustomize';
+  const options = { cwd: copy.directory, env: bareEnvironment(context.env), signal: context.signal };
   for (const edit of edits) {
     const { ok, stderr } = await run(program, ['edit', ...edit], options);
     if (!ok) throw new PurserError('program', `Kustomize failed: ${stderr.trim()}`, 'Correct the kustomize block.');

@@ -1,13 +1,13 @@
 // Renders an Application from a local checkout. No store, cluster or lasting state is touched.
 
 import { pluginName } from '../../access/projects/project.ts';
-import { Tenant } from '../../access/projects/tenant.ts';
 import type { Options } from '../../access/settings/schema.ts';
 import { Failures, failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { Scratch } from '../../lib/files/scratch.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import { collectFields } from '../../render/collect.ts';
+import { RenderContext } from '../../render/context.ts';
 import { isAboutSchema, placesIn } from '../../render/helm/complaint.ts';
 import { renderChart } from '../../render/helm/render.ts';
 import { Chart } from '../../render/helm/run/chart.ts';
@@ -86,19 +86,19 @@ async function renderManifests(
 
   const { ARGOCD_APP_NAME: name, ARGOCD_APP_PROJECT_NAME: project, ARGOCD_APP_NAMESPACE: namespace } = variables;
   const options = { ...optionsIn(given), ...(way.as === 'native' && { onChange: 'none' as const }), ...way.options };
-  const tenant = new Tenant(
+  const context = RenderContext.open(
     settings,
     { name, project, namespace: namespace || given.namespace, caller: 'person', options },
     env,
   );
-  if (tenant.options.secretsAs === 'external-secret' && way.as === 'purser')
+  if (context.options.secretsAs === 'external-secret' && way.as === 'purser')
     throw cannotRender('ExternalSecrets depend on the stores, and no store is read here');
 
   using scratch = new Scratch();
-  const repository = await withKustomizeBlock(folder, plan.kustomize ?? {}, variables, tenant, scratch);
+  const repository = await withKustomizeBlock(folder, plan.kustomize ?? {}, variables, context, scratch);
   const source = await sourceOf(plan.type, given, variables, repository);
-  const isForPlugin = plan.renderer === 'plugin' || (plan.renderer === 'argocd' && tenant.options.stable === true);
-  const stores = new Stores({ tenant, repository });
+  const isForPlugin = plan.renderer === 'plugin' || (plan.renderer === 'argocd' && context.options.stable === true);
+  const stores = new Stores({ context, repository });
   const resolver = new StandInResolver(stores, () => stores.open('generated'));
 
   const produce = async (real: Pass): Promise<Manifest[]> => {
@@ -113,7 +113,7 @@ async function renderManifests(
     return manifests;
   };
   const dialect = { isAvp: plan.renderer === 'avp' };
-  return (await render({ source: { type: 'external', produce }, tenant, repository, stores, dialect })).manifests;
+  return (await render({ source: { type: 'external', produce }, context, repository, stores, dialect })).manifests;
 }
 
 function asAvpReads(source: Source): Source {
@@ -124,12 +124,17 @@ function renderPlainly(source: Source, pass: Pass, scratch: Scratch): Promise<Ma
   return source.type === 'helm' ? templateChart(source, pass, scratch) : readSource(source, pass);
 }
 
-async function templateChart(source: HelmSource, { repository, tenant }: Pass, scratch: Scratch): Promise<Manifest[]> {
-  const chart = await withDependencies(await Chart.load(repository, repository.directory), repository, tenant, scratch);
-  if (!source.skipSchemaValidation) checkSchemas(chart, tenant.settings);
+async function templateChart(source: HelmSource, { repository, context }: Pass, scratch: Scratch): Promise<Manifest[]> {
+  const chart = await withDependencies(
+    await Chart.load(repository, repository.directory),
+    repository,
+    context,
+    scratch,
+  );
+  if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
   const files = source.valueFiles.flatMap((file) => ('content' in file ? decodeFile(file.content) : []));
   const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
-  const outcome = await (await new HelmTemplate(chart, source, tenant, scratch).prepare(values))();
+  const outcome = await (await new HelmTemplate(chart, source, context, scratch).prepare(values))();
   if ('output' in outcome) return readHelmOutput(outcome.output);
   throw helmFails(outcome.complaint, chart);
 }

@@ -36,11 +36,11 @@ export async function capabilitiesOf(helm: HelmTemplate): Promise<Capabilities> 
   };
 }
 
-async function probe({ tenant, scratch }: HelmTemplate, flags: string[], cache: string): Promise<Value> {
+async function probe({ context, scratch }: HelmTemplate, flags: string[], cache: string): Promise<Value> {
   const chart = scratch.newPath('probe');
   writeWithFolders(join(chart, 'Chart.yaml'), 'apiVersion: v2\nname: probe\nversion: 1.0.0\n');
   writeWithFolders(join(chart, 'templates/probe.yaml'), PROBE);
-  const { stdout, stderr } = await runHelm(['template', ...flags, chart], tenant, scratch);
+  const { stdout, stderr } = await runHelm(['template', ...flags, chart], context, scratch);
   const text = /^capabilities: (.*)/m.exec(stdout.toString())?.[1] ?? '';
   const answer = parseJson(text);
   if (!answer)
@@ -53,11 +53,11 @@ async function probe({ tenant, scratch }: HelmTemplate, flags: string[], cache: 
   return answer;
 }
 
-function programIdentity({ tenant }: HelmTemplate): unknown {
-  const program = helmProgram(tenant);
+function programIdentity({ context }: HelmTemplate): unknown {
+  const program = helmProgram(context);
   const candidates = program.includes('/')
     ? [program]
-    : (tenant.env.PATH ?? '').split(delimiter).map((folder) => join(folder, program));
+    : (context.env.PATH ?? '').split(delimiter).map((folder) => join(folder, program));
   for (const path of candidates) {
     const status = statSync(path, { throwIfNoEntry: false });
     if (status) return [path, status.ino, status.size, status.mtimeMs];

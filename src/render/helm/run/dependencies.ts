@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
 import { checkRemote, isUnder } from '../../../access/projects/policy.ts';
-import type { Tenant } from '../../../access/projects/tenant.ts';
 import type { ChartRepository } from '../../../access/settings/schema.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { readSettingFile } from '../../../lib/files/read.ts';
@@ -10,6 +9,7 @@ import { type Scratch, writeWithFolders } from '../../../lib/files/scratch.ts';
 import { walkFiles } from '../../../lib/files/walk.ts';
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { textAt } from '../../../lib/yaml/value.ts';
+import type { RenderContext } from '../../context.ts';
 import { Chart } from './chart.ts';
 import { runHelm } from './program.ts';
 
@@ -17,7 +17,7 @@ import { runHelm } from './program.ts';
 export async function withDependencies(
   chart: Chart,
   repository: Repository,
-  tenant: Tenant,
+  context: RenderContext,
   scratch: Scratch,
 ): Promise<Chart> {
   const present = new Set(chart.files.map(({ charts }) => charts[1]));
@@ -29,7 +29,7 @@ export async function withDependencies(
     Boolean,
   );
   const local = urls.filter((url) => url.startsWith('file://')).map((url) => url.slice('file://'.length));
-  const remote = urls.filter((url) => !url.startsWith('file://')).map((url) => accessTo(url, tenant));
+  const remote = urls.filter((url) => !url.startsWith('file://')).map((url) => accessTo(url, context));
 
   // The copies keep their full paths, so that `file://../common` and the digest in Chart.lock still hold.
   const mirror = scratch.newPath('dependencies');
@@ -46,7 +46,7 @@ export async function withDependencies(
   const copy = join(mirror, chart.directory);
   const { ok, stdout, stderr } = await runHelm(
     ['dependency', 'build', ...credentialFlags(remote, scratch), copy],
-    tenant,
+    context,
     scratch,
   );
   if (ok) return Chart.load(new Repository(mirror, copy), copy);
@@ -66,7 +66,7 @@ export async function withDependencies(
 }
 
 /** The operator's entry for a repository. One that has none gets no credentials. */
-function accessTo(url: string, { settings }: Tenant): ChartRepository {
+function accessTo(url: string, { settings }: RenderContext): ChartRepository {
   const entries = settings.helm?.repositories ?? [];
   const alias = /^(?:@|alias:)(.+)/.exec(url)?.[1];
   const byLength = entries.toSorted((a, b) => b.url.length - a.url.length);

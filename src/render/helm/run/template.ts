@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import type { Tenant } from '../../../access/projects/tenant.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { removeFolder, type Scratch } from '../../../lib/files/scratch.ts';
 import { memo } from '../../../lib/memo.ts';
+import type { RenderContext } from '../../context.ts';
 import type { HelmParameter, HelmSource } from '../../source.ts';
 import type { Chart } from './chart.ts';
 import { runHelm } from './program.ts';
@@ -33,7 +33,7 @@ export class HelmTemplate {
   constructor(
     readonly chart: Chart,
     readonly source: HelmSource,
-    readonly tenant: Tenant,
+    readonly context: RenderContext,
     readonly scratch: Scratch,
   ) {}
 
@@ -66,7 +66,7 @@ export class HelmTemplate {
 
   async #run(args: string[]): Promise<HelmOutcome> {
     // Helm's warnings are dropped, because they print values.
-    const { ok, stdout, stderr } = await runHelm(['template', ...args], this.tenant, this.scratch);
+    const { ok, stdout, stderr } = await runHelm(['template', ...args], this.context, this.scratch);
     return ok
       ? { output: stdout.toString() }
       : { complaint: stderr.slice(Math.max(0, stderr.search(/^Error: /m))).trim() };

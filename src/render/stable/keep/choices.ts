@@ -197,7 +197,7 @@ export class Choices implements Oracle {
   }
 
   #newCandidate(call: Question, parameters: string[], content: StoredValue['content']): Candidate {
-    const { session, tenant } = this.context;
+    const { session, render } = this.context;
     const now = Date.now();
     const value: StoredValue = {
       madeBy: call.madeBy,
@@ -205,7 +205,7 @@ export class Choices implements Oracle {
       content,
       createdAt: new Date(now).toISOString(),
     };
-    if (isReference(call)) value.revision = session.digest(tenant.application.revision ?? '');
+    if (isReference(call)) value.revision = session.digest(render.application.revision ?? '');
     if (call.nature === 'certificate') {
       const validity = validityOf((content as Certificate).Cert);
       const next = 'Check the arguments of its certificate functions.';

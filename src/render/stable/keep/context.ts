@@ -1,6 +1,6 @@
-import type { Tenant } from '../../../access/projects/tenant.ts';
 import type { Owner } from '../../../access/state/store.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
+import type { RenderContext } from '../../context.ts';
 import { describeField, type ObjectName, parseFieldId } from '../fields.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import type { LiveCluster } from '../live.ts';
@@ -10,7 +10,7 @@ import { type Doubt, STOPS } from './decide.ts';
 export interface Context {
   session: LedgerSession;
   live: LiveCluster;
-  tenant: Tenant;
+  render: RenderContext;
   notify: (text: string) => void;
   /** The chart's name and its release's. Both are empty for `ref+generated://`. */
   chart: string;
@@ -22,7 +22,7 @@ export interface Context {
 }
 
 /** Tells an Application's sources apart, as far as Argo CD does. */
-export function sourceOf({ session, tenant: { env } }: Context): string {
+export function sourceOf({ session, render: { env } }: Context): string {
   return session.digest(`${env.ARGOCD_APP_SOURCE_REPO_URL} ${env.ARGOCD_APP_SOURCE_PATH}`);
 }
 

@@ -263,8 +263,8 @@ export class Options {
   /** A mention without parameters takes what another source of the same revision has proposed. */
   #isProposedFor(id: string, draw: Draw): boolean {
     if (this.evidence.suits(id, draw)) return true;
-    const { session, tenant } = this.context;
-    const isSameRevision = session.ledger.values[id]?.revision === session.digest(tenant.application.revision ?? '');
+    const { session, render } = this.context;
+    const isSameRevision = session.ledger.values[id]?.revision === session.digest(render.application.revision ?? '');
     const isBareMention = isReference(draw.first) && draw.first.args.length === 0;
     return isBareMention && isSameRevision && this.#proposedElsewhere.get(draw)?.has(id) === true;
   }

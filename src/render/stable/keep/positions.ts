@@ -9,8 +9,8 @@ import type { GeneratedField } from './draws.ts';
 import { wordsIn } from './places.ts';
 
 /** This revision's fingerprint, if what it reads by position has to be confirmed later. */
-export async function unconfirmedRevision({ live, session, tenant }: Context): Promise<string | undefined> {
-  const { revision = '' } = tenant.application;
+export async function unconfirmedRevision({ live, session, render }: Context): Promise<string | undefined> {
+  const { revision = '' } = render.application;
   const synced = await live.syncedRevisions();
   return synced.length === 0 || synced.includes(revision) ? undefined : session.digest(revision);
 }

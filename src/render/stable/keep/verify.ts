@@ -46,10 +46,10 @@ export async function verify(keeper: Keeper, final: Output): Promise<void> {
 
 /** A field that cannot be read may only get what is known, or presumed, to be in it already. */
 function mayServe(field: GeneratedField, code: string, keeper: Keeper): boolean {
-  const { session, tenant } = keeper.context;
+  const { session, render } = keeper.context;
   const { isRotating, slots = [] } = session.ledger.fields[field.id] ?? {};
   // A project need not be able to read every kind that it deploys. Its Secrets, and an outage, are another matter.
-  if (tenant.options.newInstall || isRotating || (field.rendered.holder !== 'Secret' && code === 'denied')) return true;
+  if (render.options.newInstall || isRotating || (field.rendered.holder !== 'Secret' && code === 'denied')) return true;
   const known = slots.filter(
     ({ presumed, deployedIn }) => presumed ?? deployedIn?.includes(keeper.evidence.cluster ?? ''),
   );

@@ -1,11 +1,9 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import { mayHaveSecrets } from '../../../access/projects/application.ts';
-import { noSecretsFor } from '../../../access/projects/policy.ts';
-import type { Tenant } from '../../../access/projects/tenant.ts';
-import { openState } from '../../../access/state/open.ts';
+import { mayHaveSecrets, noSecretsFor } from '../../../access/projects/policy.ts';
 import { type Owner, type StateStore, type StoredRecord, stateError } from '../../../access/state/store.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { memo } from '../../../lib/memo.ts';
+import type { RenderContext } from '../../context.ts';
 import { type Field, type Ledger, newLedger, type StoredValue } from './format.ts';
 import { parseLedger } from './parse.ts';
 
@@ -32,8 +30,9 @@ export class LedgerSession {
     this.#unchanged = JSON.stringify(this.ledger);
   }
 
-  static async open(tenant: Tenant): Promise<LedgerSession> {
-    const { application, project } = tenant;
+  static async open(render: RenderContext): Promise<LedgerSession> {
+    const { application } = render;
+    const { project } = render.session;
     if (!mayHaveSecrets(application)) throw noSecretsFor(application);
     if (!application.name)
       throw new PurserError(
@@ -41,8 +40,8 @@ export class LedgerSession {
         'generated values belong to an application, and none is named',
         'Pass --app NAME.',
       );
-    if (tenant.isPerProject) await tenant.client();
-    return LedgerSession.load(await openState(tenant.settings, () => tenant.ownClient()), {
+    if (render.session.isPerProject) await render.client();
+    return LedgerSession.load(await render.session.state(), {
       project,
       application: application.name,
     });

@@ -7,13 +7,13 @@ import type { Exchange } from './exchange.ts';
 
 /** Whether `source` is a chart that is to be stable, by its own wish or by its project's default. */
 export async function isForPlugin(source: Message, exchange: Exchange): Promise<boolean> {
-  const { tenant, request } = exchange;
+  const { context, request } = exchange;
   const rendersNothing =
     request.flag(REQUEST.hasMultipleSources) && !source.text(SOURCE.path) && !source.text(SOURCE.chart);
   if (rendersNothing) return false;
-  if (tenant.options.stable && (await isChart(source, exchange))) return true;
+  if (context.options.stable && (await isChart(source, exchange))) return true;
 
-  const { stable, fresh, resolve } = tenant.application.options;
+  const { stable, fresh, resolve } = context.application.options;
   const unmet = (stable && 'stable') || (fresh && 'fresh') || (resolve === 'before' && 'resolve');
   if (!unmet) return false;
   throw new PurserError(

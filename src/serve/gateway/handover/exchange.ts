@@ -1,4 +1,4 @@
-import type { Tenant } from '../../../access/projects/tenant.ts';
+import type { RenderContext } from '../../../render/context.ts';
 import type { Call } from '../../grpc/call.ts';
 import type { Message } from '../../grpc/message.ts';
 
@@ -7,7 +7,7 @@ export interface Exchange {
   call: Call;
   /** As Argo CD sent it. */
   request: Message;
-  tenant: Tenant;
+  context: RenderContext;
   forward: (request: Message) => Promise<Message>;
   /** Runs `action` within the time that a call may wait for a store. */
   withState: <Result>(action: () => Promise<Result>) => Promise<Result>;

@@ -1,13 +1,13 @@
 // Opens what the plugin has sealed.
 import { setImmediate } from 'node:timers/promises';
-import { mayHaveSecrets } from '../../../access/projects/application.ts';
-import type { Tenant } from '../../../access/projects/tenant.ts';
+import { mayHaveSecrets } from '../../../access/projects/policy.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { formatJson, parseJson } from '../../../lib/yaml/json.ts';
 import { isMap } from '../../../lib/yaml/value.ts';
-import { isSecret } from '../../../syntax/manifests/secret.ts';
+import type { RenderContext } from '../../../render/context.ts';
+import { isSecret, SEALED } from '../../../syntax/manifests/secret.ts';
 import type { Message } from '../../grpc/message.ts';
-import { SEALED, type SealingKey } from '../../sealing/cipher.ts';
+import type { SealingKey } from '../../sealing/cipher.ts';
 import { currentKey } from '../../sealing/key.ts';
 import { isSealed, openSecret } from '../../sealing/secrets.ts';
 import { REQUEST, RESPONSE } from '../protocol.ts';
@@ -21,9 +21,9 @@ export class Opener {
    * `response`, which answers `request`, with its Secrets opened. The repo-server's cache may hold what was sealed for
    * another project, or with an earlier key. That is rendered again, which also replaces it.
    */
-  async open(response: Message, request: Message, { forward, tenant, withState }: Exchange): Promise<Message> {
+  async open(response: Message, request: Message, { forward, context, withState }: Exchange): Promise<Message> {
     const attempt = async (answer: Message): Promise<Message | undefined> =>
-      holdsSealed(answer, tenant) ? withState(() => this.#open(answer, tenant)) : answer;
+      holdsSealed(answer, context) ? withState(() => this.#open(answer, context)) : answer;
     const opened = (await attempt(response)) ?? (await attempt(await forward(request.with(REQUEST.noCache, true))));
     if (opened) return opened;
     throw new PurserError(
@@ -33,19 +33,19 @@ export class Opener {
     );
   }
 
-  async #open(response: Message, tenant: Tenant): Promise<Message | undefined> {
+  async #open(response: Message, context: RenderContext): Promise<Message | undefined> {
     const kept = this.#kept && this.#kept.until > performance.now() ? this.#kept.key : undefined;
-    const opened = kept && (await openResponse(response, tenant, kept));
+    const opened = kept && (await openResponse(response, context, kept));
     if (opened) return opened;
 
-    const key = await currentKey(tenant);
-    const seconds = tenant.settings.gateway?.cacheSeconds ?? DEFAULT_CACHE_SECONDS;
+    const key = await currentKey(context);
+    const seconds = context.settings.gateway?.cacheSeconds ?? DEFAULT_CACHE_SECONDS;
     this.#kept = { key, until: performance.now() + seconds * 1000 };
-    return openResponse(response, tenant, key);
+    return openResponse(response, context, key);
   }
 }
 
-function holdsSealed(response: Message, { application }: Tenant): boolean {
+function holdsSealed(response: Message, { application }: RenderContext): boolean {
   return (
     response.text(RESPONSE.sourceType) === 'Plugin' &&
     mayHaveSecrets(application) &&
@@ -54,7 +54,11 @@ function holdsSealed(response: Message, { application }: Tenant): boolean {
 }
 
 /** Undefined unless all of it opens. */
-async function openResponse(response: Message, { application }: Tenant, key: SealingKey): Promise<Message | undefined> {
+async function openResponse(
+  response: Message,
+  { application }: RenderContext,
+  key: SealingKey,
+): Promise<Message | undefined> {
   const owner = { project: application.project ?? '', application: application.name ?? '' };
   const manifests: (Buffer | string)[] = response.all(RESPONSE.manifests);
   for (const [position, bytes] of manifests.entries()) {

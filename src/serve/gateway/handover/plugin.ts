@@ -1,10 +1,10 @@
 // Renders with Purser's own plugin. That resolves everything, so what looks like a reference in its output is data.
 
 import { pluginName } from '../../../access/projects/project.ts';
-import type { Tenant } from '../../../access/projects/tenant.ts';
 import { HANDOVER_PARAMETER, PROJECT_VARIABLE } from '../../../argocd/handover-variables.ts';
 import { PARCEL_FORMAT, pack } from '../../../argocd/parcel.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
+import type { RenderContext } from '../../../render/context.ts';
 import { Message } from '../../grpc/message.ts';
 import { ENTRY, PLUGIN, PLUGIN_PARAMETER, REQUEST, RESPONSE, SOURCE } from '../protocol.ts';
 import type { SentSources } from '../sent-sources.ts';
@@ -20,19 +20,19 @@ export async function renderWithPlugin(
   exchange: Exchange,
   shared: { opener: Opener; sent: SentSources },
 ): Promise<Message | undefined> {
-  const { call, request, tenant } = exchange;
+  const { call, request, context } = exchange;
   const forward = async (sent: Message): Promise<Message> => requirePlugin(await exchange.forward(sent));
   const send = async (changed: Message): Promise<Message> => {
     const sent = request.with(REQUEST.source, changed);
     return shared.opener.open(await forward(sent), sent, { ...exchange, forward });
   };
   const remember = (changed: Message): void =>
-    shared.sent.remember(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY, changed);
+    shared.sent.remember(context.application, request.message(REQUEST.source) ?? Message.EMPTY, changed);
 
-  const name = pluginName(tenant.settings);
+  const name = pluginName(context.settings);
   const named = source.message(SOURCE.plugin);
   if (named?.text(PLUGIN.name) === name) {
-    const changed = source.with(SOURCE.plugin, withProject(named, tenant));
+    const changed = source.with(SOURCE.plugin, withProject(named, context));
     remember(changed);
     return send(changed);
   }
@@ -41,7 +41,7 @@ export async function renderWithPlugin(
   call.facts.handedTo = name;
   const files = new RefFiles(exchange);
   const helm = await readHelmBlock(source.message(SOURCE.helm) ?? Message.EMPTY, files);
-  const variables = await pack({ helm, options: { ...tenant.application.options, stable: true } });
+  const variables = await pack({ helm, options: { ...context.application.options, stable: true } });
   const format = Message.EMPTY.with(PLUGIN_PARAMETER.name, HANDOVER_PARAMETER).with(
     PLUGIN_PARAMETER.string,
     PARCEL_FORMAT,
@@ -49,7 +49,7 @@ export async function renderWithPlugin(
   const plugin = Message.EMPTY.with(PLUGIN.name, name)
     .with(PLUGIN.env, variables.map(toEntry))
     .with(PLUGIN.parameters, format);
-  const changed = source.with(SOURCE.helm, []).with(SOURCE.plugin, withProject(plugin, tenant));
+  const changed = source.with(SOURCE.helm, []).with(SOURCE.plugin, withProject(plugin, context));
   // For `manifest-generate-paths`, the repo-server looks for changes in other sources only if it sees the `helm:` block.
   if (!files.hasFetched) remember(changed);
 
@@ -67,7 +67,7 @@ function requirePlugin(response: Message): Message {
   );
 }
 
-function withProject(plugin: Message, { application }: Tenant): Message {
+function withProject(plugin: Message, { application }: RenderContext): Message {
   const others = plugin.messages(PLUGIN.env).filter((entry) => entry.text(ENTRY.name) !== PROJECT_VARIABLE);
   return plugin.with(PLUGIN.env, [...others, toEntry([PROJECT_VARIABLE, application.project ?? ''])]);
 }

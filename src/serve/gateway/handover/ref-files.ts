@@ -82,11 +82,10 @@ export class RefFiles {
   }
 
   #expand(path: string, entry: string): string {
-    const { request, tenant } = this.exchange;
-    const variables = new Map(buildVariables(tenant.application, request.message(REQUEST.source) ?? Message.EMPTY)).set(
-      'ARGOCD_APP_SOURCE_REPO_URL',
-      request.message(REQUEST.repo)?.text(REPOSITORY.url) ?? '',
-    );
+    const { request, context } = this.exchange;
+    const variables = new Map(
+      buildVariables(context.application, request.message(REQUEST.source) ?? Message.EMPTY),
+    ).set('ARGOCD_APP_SOURCE_REPO_URL', request.message(REQUEST.repo)?.text(REPOSITORY.url) ?? '');
     return replaceVariables(path, (name) => {
       if (!/^ARGOCD_APP_REVISION(_SHORT(_8)?)?$/.test(name)) return variables.get(name) ?? '';
       const message = `${entry} is fetched before the revision is known`;

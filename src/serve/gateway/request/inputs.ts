@@ -1,6 +1,6 @@
 // Decides what goes to the repo-server in a reference's place: the value if it is no secret, and else a stand-in.
 
-import { mayHaveSecrets } from '../../../access/projects/application.ts';
+import { mayHaveSecrets } from '../../../access/projects/policy.ts';
 import { Failures, failuresOf, PurserError } from '../../../lib/errors/error.ts';
 import { utf8Text } from '../../../lib/yaml/text.ts';
 import { formatPath, isMap, mapValues, type Path, type Value } from '../../../lib/yaml/value.ts';
@@ -54,7 +54,7 @@ export class Inputs {
   /** Whether a reference is known to name no secret without reading it. */
   isPublic({ reference }: Found): boolean {
     if (reference instanceof PurserError) return false;
-    const { settings, application } = this.pass.tenant;
+    const { settings, application } = this.pass.context;
     const isKubernetes = settings.stores?.[reference.store ?? '']?.type === 'kubernetes';
     if (isKubernetes && reference.path.startsWith('v1/ConfigMap/')) return true;
     return reference.isPublic === true && mayHaveSecrets(application);
@@ -108,9 +108,9 @@ export class Inputs {
 
   /** A generated value is always text, and must not be made for a reference that turns out to be a child's. */
   #isLeftToResponse(found: Found): boolean {
-    if (this.isLeftUnread(found.text) || this.pass.tenant.options.secretsAs === 'external-secret') return true;
+    if (this.isLeftUnread(found.text) || this.pass.context.options.secretsAs === 'external-secret') return true;
     if (found.reference instanceof PurserError || this.isPublic(found)) return false;
-    return !mayHaveSecrets(this.pass.tenant.application) || found.reference.store === 'generated';
+    return !mayHaveSecrets(this.pass.context.application) || found.reference.store === 'generated';
   }
 }
 

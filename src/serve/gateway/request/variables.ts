@@ -1,12 +1,15 @@
 // Argo CD expands `$NAME` in parameters and variables. A reference is read before that, so the gateway does it first.
-import type { Application } from '../../../access/projects/application.ts';
+import type { ApplicationIdentity } from '../../../argocd/identity.ts';
 import type { Message } from '../../grpc/message.ts';
 import { SOURCE } from '../protocol.ts';
 
 export type Variables = ReadonlyMap<string, string>;
 
 /** The build variables that are known before rendering. The revision is not among them. */
-export function buildVariables({ name = '', namespace = '', project = '' }: Application, source: Message): Variables {
+export function buildVariables(
+  { name = '', namespace = '', project = '' }: ApplicationIdentity,
+  source: Message,
+): Variables {
   return new Map([
     ['ARGOCD_APP_NAME', name],
     ['ARGOCD_APP_NAMESPACE', namespace],

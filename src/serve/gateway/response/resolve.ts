@@ -1,4 +1,4 @@
-import { mayHaveSecrets } from '../../../access/projects/application.ts';
+import { mayHaveSecrets } from '../../../access/projects/policy.ts';
 import { Failures, PurserError } from '../../../lib/errors/error.ts';
 import { formatPath, type Path, type ValueMap } from '../../../lib/yaml/value.ts';
 import { collectFields, type ManifestField } from '../../../render/collect.ts';
@@ -21,7 +21,7 @@ export async function resolveManifests(
   isHelm: boolean,
   pass: Pass,
 ): Promise<void> {
-  const { application, options } = pass.tenant;
+  const { application, options } = pass.context;
   const failures = new Failures();
   // An ExternalSecret holds no value: there is none to check, and none to keep from any caller.
   const isExternal = options.secretsAs === 'external-secret';

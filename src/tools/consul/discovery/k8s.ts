@@ -1,9 +1,9 @@
 import { KubernetesClient } from '../../../access/kubernetes/client.ts';
 import { currentConnection, kubeconfigConnection } from '../../../access/kubernetes/kubeconfig.ts';
 import { PODS, pathOf } from '../../../access/kubernetes/resources.ts';
-import { isFalse, isTrue } from '../../../access/settings/environment.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { listAt, textAt, type Value, valueAt } from '../../../lib/yaml/value.ts';
+import { isFalse, isTrue } from '../../../syntax/go-boolean.ts';
 import { pointAtExampleRbac } from '../rbac.ts';
 import type { Address, DiscoveryContext } from './address.ts';
 import { type AutoJoin, refuseOtherKeys } from './auto-join.ts';

@@ -1,4 +1,4 @@
-import { withoutLogin } from '../../../access/projects/policy.ts';
+import { withoutLogin } from '../../../lib/mask.ts';
 import type { Place } from '../../repository/place.ts';
 import type { Application, Setup } from '../../repository/setup.ts';
 import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';

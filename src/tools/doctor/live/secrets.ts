@@ -1,11 +1,11 @@
 // Secrets that hold a reference in the place of its value. Nothing of a value leaves this file but its kind.
-import { isTrue } from '../../../access/settings/environment.ts';
+
 import { PurserError } from '../../../lib/errors/error.ts';
 import { decodeBase64Text, utf8Text } from '../../../lib/yaml/text.ts';
 import type { ValueMap } from '../../../lib/yaml/value.ts';
-import { SEALED } from '../../../serve/sealing/cipher.ts';
+import { isTrue } from '../../../syntax/go-boolean.ts';
 import { annotation, isIgnored, isUnderIgnoredKey } from '../../../syntax/manifests/exempt.ts';
-import { secretContent } from '../../../syntax/manifests/secret.ts';
+import { SEALED, secretContent } from '../../../syntax/manifests/secret.ts';
 import { foundIn } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { Severity } from '../catalog.ts';

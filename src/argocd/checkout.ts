@@ -1,6 +1,6 @@
 import { normalize } from 'node:path';
-import { Repository } from '../../lib/files/repository.ts';
-import type { Environment } from '../../lib/process/run.ts';
+import { Repository } from '../lib/files/repository.ts';
+import type { Environment } from '../lib/process/run.ts';
 
 /** The checkout that Argo CD has unpacked for a plugin, whose working directory is the application's folder. */
 export function argoCdCheckout(env: Environment, cwd: string): Repository {

@@ -1,11 +1,11 @@
-import { PurserError } from '../../lib/errors/error.ts';
-import { listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import type { KubernetesClient } from '../kubernetes/client.ts';
-import { APP_PROJECTS, APPLICATIONS, pathOf } from '../kubernetes/resources.ts';
-import type { Settings } from '../settings/schema.ts';
-import { type Application, splitName } from './application.ts';
-import type { Cluster, Clusters } from './clusters.ts';
-import { argoCdNamespace } from './project.ts';
+import type { KubernetesClient } from '../access/kubernetes/client.ts';
+import type { Cluster, Clusters } from '../access/projects/clusters.ts';
+import { argoCdNamespace } from '../access/projects/project.ts';
+import type { Settings } from '../access/settings/schema.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { APP_PROJECTS, APPLICATIONS, type Application, projectOf } from './application.ts';
+import type { ApplicationIdentity } from './identity.ts';
+import { splitName } from './identity.ts';
 
 /**
  * Argo CD does not tell a renderer where the application goes. The Application says so if it exists in this project;
@@ -13,7 +13,7 @@ import { argoCdNamespace } from './project.ts';
  */
 export async function findDestination(
   clusters: Clusters,
-  application: Application,
+  application: ApplicationIdentity,
   option: string | undefined,
   settings: Settings,
 ): Promise<Cluster> {
@@ -22,18 +22,12 @@ export async function findDestination(
 
   const { client } = clusters.management();
   const stored = await readApplication(client, application, settings);
-  const named = clusterOf(valueAt(stored, 'spec', 'destination')) || option;
+  const named = stored?.spec?.destination?.server || stored?.spec?.destination?.name || option;
   if (named) return clusters.find(named, project);
 
   // Argo CD allows a cluster if either its server or its name matches, so both must lead to the same one.
-  const destinations = listAt(
-    await client.get(pathOf(APP_PROJECTS, argoCdNamespace(settings), project)),
-    'spec',
-    'destinations',
-  );
-  const patterns = [
-    ...new Set(destinations.flatMap((each) => ['server', 'name'].flatMap((key) => textAt(each, key) || []))),
-  ];
+  const destinations = (await client.read(APP_PROJECTS, argoCdNamespace(settings), project))?.spec?.destinations ?? [];
+  const patterns = [...new Set(destinations.flatMap(({ server, name }) => [server ?? '', name ?? '']).filter(Boolean))];
   const isPlain = patterns.every((pattern) => !/[*?[{!]/.test(pattern));
   const found = await Promise.allSettled(isPlain ? patterns.map((pattern) => clusters.find(pattern, project)) : []);
   const [first] = found;
@@ -50,16 +44,12 @@ export async function findDestination(
 /** The Application of this name, if there is one in this project. */
 export async function readApplication(
   client: KubernetesClient,
-  application: Application,
+  application: ApplicationIdentity,
   settings: Settings,
-): Promise<ValueMap | undefined> {
+): Promise<Application | undefined> {
   const { namespace = argoCdNamespace(settings), name } = splitName(application.name ?? '');
   if (!/^[a-z0-9][a-z0-9.-]*$/.test(name) || !/^[a-z0-9-]+$/.test(namespace)) return undefined;
-  const stored = await client.get(pathOf(APPLICATIONS, namespace, name));
-  const project = textAt(stored, 'spec', 'project') || 'default';
+  const stored = await client.read(APPLICATIONS, namespace, name);
+  const project = projectOf(stored);
   return project === (application.project ?? project) ? stored : undefined;
-}
-
-function clusterOf(destination: Value | undefined): string | undefined {
-  return textAt(destination, 'server') || textAt(destination, 'name');
 }

@@ -2,11 +2,11 @@
 import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { lacks, QUIET, tool } from '../../../test/support/tools.js';
-import { formatYaml } from './format.ts';
-import { formatJson, parseJson } from './json.ts';
-import { parseYaml } from './parse.ts';
-import { mapAt, type Value } from './value.ts';
+import { formatYaml } from '../../src/lib/yaml/format.ts';
+import { formatJson, parseJson } from '../../src/lib/yaml/json.ts';
+import { parseYaml } from '../../src/lib/yaml/parse.ts';
+import { mapAt, type Value } from '../../src/lib/yaml/value.ts';
+import { lacks, QUIET, tool } from '../support/tools.js';
 
 const HEADER = { apiVersion: 'example.com/v1', kind: 'Sample', metadata: { name: 'a' } };
 const joined = (pieces: string[], maxLength: number) =>

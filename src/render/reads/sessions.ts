@@ -2,7 +2,6 @@
 // for some minutes, and replaced when they are old or have failed.
 
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
-import { Tenant } from '../../access/projects/tenant.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { openState } from '../../access/state/open.ts';
 import type { StateStore } from '../../access/state/store.ts';
@@ -12,6 +11,7 @@ import type { Environment } from '../../lib/process/run.ts';
 import { sharedController } from '../../lib/time.ts';
 import { openStore } from '../../stores/registry.ts';
 import type { Store } from '../../stores/store.ts';
+import { RenderContext } from '../context.ts';
 
 /** A ServiceAccount's token lasts ten minutes. */
 const LIFETIME_MS = 8 * 60_000;
@@ -24,16 +24,18 @@ export interface Scope {
   /** Absent for Purser's own account. */
   project?: string;
   store?: string;
-  /** What the tenant's `destination` is. */
+  /** What the context's `destination` is. */
   cluster?: string;
 }
 
 export class Identity {
-  readonly tenant: Tenant;
+  readonly context: RenderContext;
   readonly bornAt = performance.now();
   readonly controller = sharedController();
   hasFailed = false;
-  readonly state = once((): Promise<StateStore> => openState(this.tenant.settings, () => this.tenant.ownClient()));
+  readonly state = once(
+    (): Promise<StateStore> => openState(this.context.settings, () => this.context.session.ownClient()),
+  );
   #store: Store | undefined;
 
   constructor(
@@ -42,14 +44,14 @@ export class Identity {
     private readonly scope: Scope,
   ) {
     const application = { project: scope.project, caller: 'person', options: { cluster: scope.cluster } } as const;
-    this.tenant = new Tenant(settings, application, env, this.controller.signal);
+    this.context = RenderContext.open(settings, application, env, this.controller.signal);
   }
 
   /** The scope's store. One that cannot forget its reads is opened anew. */
   async store(): Promise<Store> {
     if (this.#store?.forget) return this.#store;
-    const context = { tenant: this.tenant, repository: NO_CHECKOUT };
-    const opened = await openStore(this.tenant.storeSettings(this.scope.store ?? ''), context);
+    const context = { context: this.context, repository: NO_CHECKOUT };
+    const opened = await openStore(this.context.session.storeSettings(this.scope.store ?? ''), context);
     if (!this.#store?.forget) this.#store = opened;
     return this.#store;
   }
@@ -82,7 +84,7 @@ export class Identities {
 
   /** Runs `action` as Purser's own account in the management cluster. */
   own<Result>(action: (client: KubernetesClient) => Promise<Result>): Promise<Result> {
-    return this.as({}, async ({ tenant }) => action(await tenant.ownClient()));
+    return this.as({}, async ({ context }) => action(await context.session.ownClient()));
   }
 
   state<Result>(action: (state: StateStore) => Promise<Result>): Promise<Result> {

@@ -1,25 +1,22 @@
-import type { Options } from '../settings/schema.ts';
+import type { Caller } from '../access/projects/policy.ts';
+import type { Options } from '../access/settings/schema.ts';
 
 /** What is known about the application being rendered. Only `project` is trusted to choose an identity. */
-export interface Application {
+export interface ApplicationIdentity {
   project?: string;
   /** Argo CD writes `NAMESPACE_NAME` for an Application outside its own namespace. */
   name?: string;
   /** The destination namespace. */
   namespace?: string;
   revision?: string;
-  /**
-   * Who asks. Anyone who may view an application can have `upload`ed files rendered, and the `hydrator` commits
-   * the result to Git, so neither gets a secret.
-   */
-  caller: 'person' | 'argocd' | 'upload' | 'hydrator';
+  caller: Caller;
   /** For a person: whether the current cluster may stand for the destination. */
   isLive?: boolean;
   options: Options;
 }
 
 /** The application that Argo CD describes to a plugin. An Application's own variables cannot have these names. */
-export function applicationFromArgoCd(env: Readonly<Record<string, string | undefined>>): Application {
+export function applicationFromArgoCd(env: Readonly<Record<string, string | undefined>>): ApplicationIdentity {
   const isUpload = env.ARGOCD_APP_REVISION === 'streamed';
   return {
     project: env.ARGOCD_APP_PROJECT_NAME || undefined,
@@ -29,10 +26,6 @@ export function applicationFromArgoCd(env: Readonly<Record<string, string | unde
     caller: isUpload ? 'upload' : env.KUBE_VERSION === '' ? 'hydrator' : 'argocd',
     options: {},
   };
-}
-
-export function mayHaveSecrets({ caller }: Application): boolean {
-  return caller === 'person' || caller === 'argocd';
 }
 
 /** The two halves of Argo CD's `NAMESPACE_NAME`. */

@@ -1,0 +1,64 @@
+import type { KubernetesClient } from '../access/kubernetes/client.ts';
+import type { Cluster } from '../access/projects/clusters.ts';
+import { settingsFor } from '../access/projects/project.ts';
+import { ProjectSession } from '../access/projects/session.ts';
+import type { Options, Settings } from '../access/settings/schema.ts';
+import { findDestination } from '../argocd/destination.ts';
+import type { ApplicationIdentity } from '../argocd/identity.ts';
+import { once } from '../lib/memo.ts';
+import type { Environment } from '../lib/process/run.ts';
+import { deadline } from '../lib/time.ts';
+
+/** Argo CD gives a plugin 60 seconds. Stopping earlier leaves time to say why. */
+const DEFAULT_TIMEOUT_SECONDS = 50;
+
+/** What belongs to one render of one application: its options, its deadline and its destination. */
+export class RenderContext {
+  /** The application's own options, over the operator's defaults. */
+  readonly options: Options;
+  readonly settings: Settings;
+  /** Purser's own environment. */
+  readonly env: Environment;
+  /** Fires when the time for the render is up. */
+  readonly signal: AbortSignal;
+
+  constructor(
+    readonly session: ProjectSession,
+    readonly application: ApplicationIdentity,
+  ) {
+    const given = Object.entries(application.options).filter(([, value]) => value !== undefined);
+    this.options = { ...session.settings.options, ...Object.fromEntries(given) };
+    this.settings = session.settings;
+    this.env = session.env;
+    this.signal = session.signal;
+  }
+
+  /** A render with a session of its own, which ends with it. A caller that keeps the time itself passes `signal`. */
+  static open(
+    settings: Settings,
+    application: ApplicationIdentity,
+    env: Environment,
+    signal?: AbortSignal,
+  ): RenderContext {
+    const seconds = settingsFor(settings, application.project).timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS;
+    return new RenderContext(
+      new ProjectSession(settings, application.project, env, signal ?? deadline(seconds)),
+      application,
+    );
+  }
+
+  /** The project's client for a cluster: the management cluster, the `destination`, or one by name or URL. */
+  client(cluster?: string): Promise<KubernetesClient> {
+    return this.session.client(cluster === 'destination' ? this.#destination : cluster);
+  }
+
+  /** The name by which any application of the project finds this cluster. */
+  async clusterName(cluster: string): Promise<string> {
+    return (await (cluster === 'destination' ? this.#destination() : this.session.cluster(cluster))).name;
+  }
+
+  readonly #destination = once(
+    async (): Promise<Cluster> =>
+      findDestination(await this.session.clusters(), this.application, this.options.cluster, this.settings),
+  );
+}
