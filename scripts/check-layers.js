@@ -16,6 +16,11 @@ const forbidden = [
     to: { path: '^src/stores/[^/]+/', pathNot: '^src/stores/$1/' },
   },
   {
+    name: 'only-the-registry-knows-a-store',
+    from: { pathNot: '^src/stores/(registry\\.ts|[^/]+/)' },
+    to: { path: '^src/stores/[^/]+/' },
+  },
+  {
     // `repository` is no command: it finds Applications in files, for the tools that are.
     name: 'tools-stand-alone',
     from: { path: '^src/tools/([^/]+)/' },
@@ -34,7 +39,7 @@ const { output } = await cruise(['src'], {
   ruleSet: { forbidden },
   tsPreCompilationDeps: true,
   doNotFollow: { path: 'node_modules' },
-  exclude: { path: '\\.test\\.ts$' },
+  exclude: { path: '\\.(test|fixture)\\.ts$' },
 });
 
 const problems = output.summary.violations.map(({ rule, from, to }) => `${rule.name}: ${from} -> ${to}`);

@@ -1,5 +1,5 @@
 import type { Caller } from '../access/projects/policy.ts';
-import type { Options } from '../access/settings/schema.ts';
+import type { Options } from './options.ts';
 
 /** What is known about the application being rendered. Only `project` is trusted to choose an identity. */
 export interface ApplicationIdentity {

@@ -1,9 +1,104 @@
-// An application's options as a native source gives them: parameters named `purser.NAME`.
-import { type Options, optionsSchema } from '../access/settings/schema.ts';
-import { validate } from '../access/settings/validate.ts';
+// An application's options. Flags, help, plugin parameters, `purser.NAME` parameters, the settings' defaults and their
+// schema, doctor's checks and the manual's table all come from OPTIONS.
 
+import * as z from 'zod/mini';
+import type { Settings } from '../access/settings/schema.ts';
+import { requiredText } from '../access/settings/schema.ts';
+import { validate } from '../access/settings/validate.ts';
+import { mapValues } from '../lib/yaml/value.ts';
+
+export interface Option {
+  /** A `flag` is true or false, and a `list` is of texts. Otherwise it is any `text`, or one of the given words. */
+  form: 'flag' | 'text' | 'list' | readonly string[];
+  /** One sentence of plain text, without a full stop. */
+  meaning: string;
+  /** For the manual and the help. The code that uses the option applies it. */
+  default?: string;
+  /** What `--help` calls the value of a `text` or a `list`. */
+  placeholder?: string;
+  /** Its flag may be repeated, and the texts are then joined with commas. */
+  isCommaSeparated?: true;
+  /** Where the manual says more, from docs/. */
+  page?: string;
+}
+
+export const OPTIONS = {
+  stable: {
+    form: 'flag',
+    meaning: "Keep a chart's random values, and let lookup work. The gateway does so only where this is set",
+    default: 'true',
+    page: 'stable-charts.md',
+  },
+  onChange: {
+    form: ['none', 'restart'],
+    meaning: 'Whether pods restart when their Secrets or ConfigMaps change',
+    default: 'none',
+    page: 'rotation.md#restarting-pods',
+  },
+  resolve: {
+    form: ['before', 'after'],
+    meaning: 'Whether references in values are resolved before or after Helm',
+    default: 'before',
+  },
+  fresh: { form: 'list', placeholder: 'TEMPLATE', meaning: 'Templates whose random values follow the revision' },
+  cluster: { form: 'text', placeholder: 'NAME', meaning: 'The destination cluster, where it cannot be worked out' },
+  newInstall: {
+    form: 'flag',
+    meaning: 'Generate values although the destination cannot be checked for live ones',
+    default: 'false',
+  },
+  refsPath: {
+    form: 'text',
+    placeholder: 'DIR',
+    meaning: "The folder of Kapitan's ref files. A leading / is the root of the repository",
+    default: '/refs',
+    page: 'kapitan.md',
+  },
+  secretsAs: {
+    form: ['plain', 'external-secret'],
+    meaning: 'Whether a Secret with references is filled in, or becomes an ExternalSecret',
+    default: 'plain',
+    page: 'external-secrets.md',
+  },
+  secretStore: {
+    form: 'text',
+    placeholder: 'NAME',
+    isCommaSeparated: true,
+    meaning: 'The SecretStore of ExternalSecrets: NAME, ClusterSecretStore/NAME, or STORE=NAME,... for several',
+  },
+  allowUnused: {
+    form: 'flag',
+    meaning: 'In the gateway and with ExternalSecrets, a reference in the values may stay out of the output',
+    default: 'false',
+  },
+} as const satisfies Record<string, Option>;
+
+export type OptionName = keyof typeof OPTIONS;
+type Forms = { flag: boolean; text: string; list: string[] };
+type ValueOf<Form> = Form extends keyof Forms ? Forms[Form] : Form extends readonly (infer Word)[] ? Word : never;
+export type Options = { -readonly [Name in OptionName]?: ValueOf<(typeof OPTIONS)[Name]['form']> };
+
+export const OPTION_ENTRIES = Object.entries(OPTIONS) as [OptionName, Option][];
+
+const SCHEMAS = { flag: z.boolean(), text: requiredText, list: z.array(requiredText) };
+
+export const optionsSchema = z.strictObject(
+  mapValues<Option, z.ZodMiniType>(OPTIONS, ({ form }) =>
+    z.optional(typeof form === 'string' ? SCHEMAS[form] : z.enum(form)),
+  ),
+) as z.ZodMiniType<Options>;
+
+export function optionNamed(name: string): Option | undefined {
+  return Object.hasOwn(OPTIONS, name) ? OPTIONS[name as OptionName] : undefined;
+}
+
+/** An application's own options, over the operator's defaults. */
+export function withDefaults(own: Options, settings: Settings): Options {
+  return { ...settings.options, ...Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)) };
+}
+
+/** A native source gives its options as parameters named `purser.NAME`. */
 export const OPTION_PREFIX = 'purser.';
-const FLAGS = ['allowUnused', 'newInstall', 'stable'];
 
 export function isOption(name: string): boolean {
   return name.toLowerCase().startsWith(OPTION_PREFIX);
@@ -24,11 +119,12 @@ export function readOptions(parameters: readonly { name: string; value?: string 
 
 /** A Helm parameter is text. A list is written `a,b` or, as for Helm, `{a,b}`. */
 function typed(name: string, value: string): string | boolean | string[] {
-  if (name === 'fresh')
+  const form = optionNamed(name)?.form;
+  if (form === 'list')
     return value
       .replace(/^\{(.*)\}$/s, '$1')
       .split(',')
       .map((item) => item.trim())
       .filter(Boolean);
-  return FLAGS.includes(name) && /^(true|false)$/.test(value) ? value === 'true' : value;
+  return form === 'flag' && /^(true|false)$/.test(value) ? value === 'true' : value;
 }

@@ -2,10 +2,10 @@
 import { promisify } from 'node:util';
 import { gunzipSync, gzip } from 'node:zlib';
 import * as z from 'zod/mini';
-import { optionsSchema } from '../access/settings/schema.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import type { Environment } from '../lib/process/run.ts';
 import { PARCEL_VARIABLE } from './handover-variables.ts';
+import { optionsSchema } from './options.ts';
 
 export const PARCEL_FORMAT = '1';
 /** Linux allows 128 KiB for one variable and, with the usual stack, 2 MiB for all. */

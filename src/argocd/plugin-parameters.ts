@@ -1,11 +1,14 @@
 // The plugin's parameters. Those for Helm carry the names of Argo CD's `helm:` block.
+
 import { Failures, PurserError } from '../lib/errors/error.ts';
 import { suggestNearest } from '../lib/errors/nearest.ts';
 import { parseJson } from '../lib/yaml/json.ts';
-import { isMap, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
+import { isMap, mapValues, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
 import { HANDOVER_PARAMETER } from './handover-variables.ts';
+import type { Option, Options } from './options.ts';
+import { OPTIONS } from './options.ts';
 
-const PARAMETERS = {
+const SOURCE_PARAMETERS = {
   valueFiles: ['helm', 'array', 'Value files, weakest first: paths, globs or references'],
   values: ['helm', 'string', 'Inline values, as YAML'],
   valuesObject: ['helm', 'string', 'Inline values, as JSON or YAML; replaces `values`'],
@@ -23,26 +26,28 @@ const PARAMETERS = {
   recurse: ['files', 'boolean', 'Read nested folders; true by default'],
   include: ['files', 'string', 'Read only the files that match this glob'],
   exclude: ['files', 'string', 'Leave out the files that match this glob'],
-  resolve: ['any', 'string', 'Resolve references in values `before` or `after` Helm'],
-  stable: ['any', 'boolean', 'Stable rendering and a working lookup; true by default'],
-  onChange: ['any', 'string', '`restart` pods when their Secrets or ConfigMaps change; `none` by default'],
-  fresh: ['any', 'array', 'Templates whose random values follow the revision'],
-  cluster: ['any', 'string', 'The destination cluster, where it cannot be worked out'],
-  newInstall: ['any', 'boolean', 'Generate values although the destination cannot be checked for live ones'],
-  refsPath: ['any', 'string', "The folder of Kapitan's ref files; /refs by default"],
-  secretsAs: ['any', 'string', '`plain`, or `external-secret` for ExternalSecrets in place of Secrets'],
-  secretStore: ['any', 'string', 'Their SecretStore: NAME or ClusterSecretStore/NAME'],
-  allowUnused: ['any', 'boolean', 'With ExternalSecrets, a reference in the values may stay out of the output'],
 } as const;
 
-type Name = keyof typeof PARAMETERS;
 interface Types {
   string: string;
   boolean: boolean;
   array: string[];
   map: Record<string, string>;
 }
-export type Parameters = { [Key in Name]?: Types[(typeof PARAMETERS)[Key][1]] };
+type Parameter = readonly [appliesTo: string, type: keyof Types, tooltip: string];
+
+const PARAMETERS: Record<string, Parameter> = {
+  ...SOURCE_PARAMETERS,
+  ...mapValues<Option, Parameter>(OPTIONS, ({ form, meaning, default: usual }) => [
+    'any',
+    form === 'flag' ? 'boolean' : form === 'list' ? 'array' : 'string',
+    usual ? `${meaning}; ${usual} by default` : meaning,
+  ]),
+};
+
+export type Parameters = Options & {
+  -readonly [Name in keyof typeof SOURCE_PARAMETERS]?: Types[(typeof SOURCE_PARAMETERS)[Name][1]];
+};
 
 /** Reads ARGOCD_APP_PARAMETERS. A parameter that would have no effect on this kind of source is an error. */
 export function parseParameters(json: string | undefined, sourceType: string): Parameters {
@@ -61,7 +66,7 @@ export function parseParameters(json: string | undefined, sourceType: string): P
           `${suggestNearest(name, Object.keys(PARAMETERS))}See docs/plugin.md.`,
         );
       if (name in parameters) throw invalid('the parameter is given twice', 'Join the two entries.');
-      const [appliesTo, type] = PARAMETERS[name as Name];
+      const [appliesTo, type] = PARAMETERS[name] as Parameter;
       if (!fits(appliesTo, sourceType))
         throw invalid(
           `the source is not ${appliesTo === 'helm' ? 'a Helm chart' : 'a folder of plain files'}`,
@@ -78,7 +83,11 @@ export function parseParameters(json: string | undefined, sourceType: string): P
 export function writeParameters(parameters: Parameters): ValueMap[] {
   return Object.entries(parameters).flatMap(([name, value]): ValueMap[] => {
     if (value === undefined || (typeof value === 'object' && Object.keys(value).length === 0)) return [];
-    return [typeof value === 'object' ? { name, [PARAMETERS[name as Name][1]]: value } : { name, string: `${value}` }];
+    return [
+      typeof value === 'object'
+        ? { name, [Array.isArray(value) ? 'array' : 'map']: value }
+        : { name, string: `${value}` },
+    ];
   });
 }
 
@@ -99,6 +108,11 @@ export function announceParameters(sourceType: string): Value {
     itemType: type === 'boolean' ? 'boolean' : 'string',
     collectionType: type === 'boolean' ? 'string' : type,
   }));
+}
+
+/** The one kind of source that a parameter is for, or `any`. Undefined if there is no such parameter. */
+export function sourceTypeFor(name: string): string | undefined {
+  return Object.hasOwn(PARAMETERS, name) ? PARAMETERS[name]?.[0] : undefined;
 }
 
 function fits(appliesTo: string, sourceType: string): boolean {

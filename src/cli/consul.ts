@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { KubernetesClient } from '../access/kubernetes/client.ts';
 import { SERVICE_ACCOUNT_FOLDER } from '../access/kubernetes/connection.ts';
 import { currentConnection, kubeconfigConnection } from '../access/kubernetes/kubeconfig.ts';
-import { settingsFromEnvironment } from '../access/settings/environment.ts';
 import { deadline } from '../lib/time.ts';
 import { RenderContext } from '../render/context.ts';
+import { settingsFromEnvironment } from '../render/settings.ts';
 import { converge, type Job, preview } from '../tools/consul/acl-init.ts';
 import { discovery } from '../tools/consul/discovery/discover.ts';
 import { type Flags, readFlags } from '../tools/consul/flags.ts';
@@ -90,7 +90,7 @@ async function jobOf(flags: Flags): Promise<Job> {
   const secrets = new Secrets((until) => new KubernetesClient(connection, until), namespace, signal);
 
   const context = async (): Promise<RenderContext> => {
-    const settings = (await settingsFile(values.config)) ?? settingsFromEnvironment(env);
+    const settings = settingsFile(values.config) ?? settingsFromEnvironment(env);
     return RenderContext.open(
       settings,
       { caller: 'person', project: values.project, namespace, options: {} },

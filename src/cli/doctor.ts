@@ -85,10 +85,10 @@ export async function run(args: string[]): Promise<number> {
 
 async function openCheckout(root: string, config: string | undefined): Promise<Checkout> {
   const { Checkout } = await import('../tools/repository/render-checkout.ts');
-  return new Checkout(root, { settings: await settingsFile(config), env: process.env });
+  return new Checkout(root, { settings: settingsFile(config), env: process.env });
 }
 
 async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {
   const live = await import('../tools/doctor/live/index.ts');
-  return live.visitCluster(setup, { settings: await settingsFile(config), namespace, env: process.env });
+  return live.visitCluster(setup, { settings: settingsFile(config), namespace, env: process.env });
 }

@@ -29,7 +29,7 @@ export async function run(args: string[]): Promise<number> {
 
   const application = applicationFromArgoCd(process.env);
   const context = RenderContext.open(
-    await requiredSettings(flags.config),
+    requiredSettings(flags.config),
     { ...application, project: application.project ?? flags.project },
     process.env,
   );

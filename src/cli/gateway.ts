@@ -70,7 +70,7 @@ const EXCLUDES: [Name, Name][] = [
 export async function run(args: string[]): Promise<number> {
   const { values: flags } = readArguments(args, FLAGS, 0);
   const options = optionsFrom(flags);
-  const settings = await requiredSettings(flags.config);
+  const settings = requiredSettings(flags.config);
   // Left alone, V8 lets the heap grow to four times what is in use, which a sidecar's memory limit may not allow.
   setFlagsFromString('--heap-growing-percent=50');
   await serve(options, settings, process.env, Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]));

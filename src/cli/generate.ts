@@ -4,15 +4,8 @@ import { RenderContext } from '../render/context.ts';
 import { render } from '../render/pipeline.ts';
 import type { Source } from '../render/source.ts';
 import { printYaml } from '../syntax/manifests/print.ts';
-import { pathValidator } from '../tools/avp/path-validation.ts';
 import { avpSettings } from '../tools/avp/settings.ts';
-import {
-  applicationVariables,
-  checkAwsIdentity,
-  mergeVariables,
-  readConfigFile,
-  readConfigSecret,
-} from '../tools/avp/variables.ts';
+import { pathValidator, readConfigFile, readConfigSecret } from '../tools/avp/variables.ts';
 import { readArguments, usageError } from './command.ts';
 import { applicationWith, isUnderArgoCd, repositoryAround, standardInputSource } from './invocation.ts';
 import { settingsFile, withState } from './settings.ts';
@@ -57,19 +50,14 @@ export async function run(args: string[]): Promise<string> {
       ? await standardInputSource({ mayBeEmpty: !isUnderArgoCd() })
       : { type: 'files', path, recurse: true, otherFiles: 'refuse' };
 
-  const file = await settingsFile(flags.config);
+  const file = settingsFile(flags.config);
   const stored = flags['config-path']
     ? readConfigFile(flags['config-path'])
     : flags['secret-name'] &&
       (await readConfigSecret(flags['secret-name'], RenderContext.open(file ?? {}, application, env)));
-  const { AVP_TYPE: backend } = mergeVariables(stored || {}, env, applicationVariables(env, file, false));
-  const isAws = backend?.trim() === 'awssecretsmanager';
-  const fromApplication = applicationVariables(env, file, isAws);
-  const variables = mergeVariables(stored || {}, env, fromApplication);
-  if (isAws) checkAwsIdentity(variables, env);
-  const settings = avpSettings({
-    variables,
-    fromApplication,
+  const { settings, variables } = avpSettings({
+    stored: stored || {},
+    env,
     file,
     isUnderArgoCd: isUnderArgoCd(),
     cachesTokens: !flags['disable-token-cache'],

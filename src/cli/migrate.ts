@@ -53,7 +53,7 @@ export async function run(args: string[]): Promise<number> {
   if (helmNamespace !== undefined && !/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(helmNamespace))
     throw usageError('--helm-namespace takes the name of a namespace');
 
-  const settings = await settingsFile(flags.config);
+  const settings = settingsFile(flags.config);
   const setup = findSetup(paths);
   using checkout = flags.repo === undefined ? undefined : new Checkout(flags.repo, { settings, env: process.env });
   const writes = flags.write ?? false;

@@ -26,7 +26,7 @@ export async function run(args: string[]): Promise<string> {
   if (action === 'parameters') return `${formatJson(announceParameters(detectType(process.cwd())))}\n`;
   if (action !== 'generate') throw usageError('plugin takes `generate` or `parameters`');
 
-  const { manifests, notices } = await generate(await requiredSettings(flags.config), process.env, process.cwd());
+  const { manifests, notices } = await generate(requiredSettings(flags.config), process.env, process.cwd());
   printNotices(notices);
   return printYaml(manifests);
 }

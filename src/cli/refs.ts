@@ -1,11 +1,11 @@
-import { join, relative, resolve } from 'node:path';
-import { homeOf, vaultFromEnvironment } from '../access/settings/environment.ts';
+import { relative, resolve } from 'node:path';
 import type { Settings } from '../access/settings/schema.ts';
 import { argoCdCheckout } from '../argocd/checkout.ts';
 import type { Environment } from '../lib/process/run.ts';
 import { catalogSource } from '../render/catalog.ts';
 import { RenderContext } from '../render/context.ts';
 import { render } from '../render/pipeline.ts';
+import { DEFAULT_STORE_TYPE, KAPITAN_BACKEND } from '../stores/registry.ts';
 import { printYaml } from '../syntax/manifests/print.ts';
 import { readArguments, usageError } from './command.ts';
 import { applicationWith, isUnderArgoCd, repositoryAround, standardInputSource } from './invocation.ts';
@@ -54,7 +54,7 @@ export async function run(args: string[]): Promise<string> {
       flags.file === '-'
         ? await standardInputSource()
         : catalogSource(flags.file, repository, (text) => printNotices([text])),
-    context: RenderContext.open((await settingsFile(flags.config)) ?? settingsWithoutFile(env), application, env),
+    context: RenderContext.open(settingsFile(flags.config) ?? settingsWithoutFile(env), application, env),
     repository,
     dialect: { isAvp: false, isKapitan: true },
   });
@@ -62,10 +62,8 @@ export async function run(args: string[]): Promise<string> {
   return printYaml(manifests);
 }
 
-/** The token file may not be there yet, while Vault Agent starts. That matters only once a reference is read. */
 function settingsWithoutFile(env: Environment): Settings {
-  if (!env.VAULT_ADDR) return { tenancy: { mode: 'single' } };
-  const vault = vaultFromEnvironment({ ...env, VAULT_AGENT_ADDR: undefined });
-  const auth = vault.auth ?? { method: 'token', tokenFile: join(homeOf(env), '.vault-token') };
-  return { tenancy: { mode: 'single' }, stores: { vault: { ...vault, auth } } };
+  const { name } = DEFAULT_STORE_TYPE;
+  const store = KAPITAN_BACKEND.fromEnvironment(env);
+  return { tenancy: { mode: 'single' }, stores: store ? { [name]: { ...store, type: name } } : undefined };
 }

@@ -1,11 +1,16 @@
-import { basename, relative } from 'node:path';
+import { basename, relative, resolve } from 'node:path';
 import { argoCdCheckout } from '../argocd/checkout.ts';
 import type { ApplicationIdentity } from '../argocd/identity.ts';
-import { Repository } from '../lib/files/repository.ts';
+import { splitName } from '../argocd/identity.ts';
+import { Failures } from '../lib/errors/error.ts';
+import { readInput } from '../lib/files/read.ts';
+import { isInside, Repository } from '../lib/files/repository.ts';
 import { RenderContext } from '../render/context.ts';
+import { isReference, missingFile } from '../render/helm/run/value-files.ts';
 import { render } from '../render/pipeline.ts';
-import { detectType, type Source } from '../render/source.ts';
+import { detectType, type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../render/source.ts';
 import { printJson, printYaml } from '../syntax/manifests/print.ts';
+import { assignments } from './assignments.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import {
   applicationWith,
@@ -15,8 +20,7 @@ import {
   repositoryAround,
   standardInputSource,
 } from './invocation.ts';
-import { helmSource } from './render-chart.ts';
-import { CHART_FLAGS, FLAGS, type Flags, SPELLINGS } from './render-flags.ts';
+import { OPTION_FLAGS, OPTION_FLAGS_HELP, optionsFromFlags, respellSwitch } from './option-flags.ts';
 import { personalSettings } from './settings.ts';
 import { printNotices } from './streams.ts';
 
@@ -31,15 +35,11 @@ Renders a Helm chart, a kustomization or plain files, and resolves the reference
       --config FILE           The settings file (default: PURSER_CONFIG, else the stores' usual variables)
       --state-dir DIR         Where generated values are kept
       --live                  Let lookup read the current cluster, and keep values that are live there
-      --on-change none|restart  Stamp pod templates, so that pods restart when their Secrets or ConfigMaps change
-      --cluster NAME          The destination, if it is not the current cluster
-      --new-install           Generate values although the destination cannot be checked
       --repo-root DIR         The root of the repository (default: the Git checkout around PATH)
-      --refs-path DIR         Kapitan's ref files, from PATH (default: /refs, at the root of the repository)
-      --secrets-as FORM       plain, or external-secret for ExternalSecrets in place of Secrets with references
-      --secret-store NAME     Their SecretStore; also ClusterSecretStore/NAME, or STORE=NAME,... for several
-      --allow-unused          With ExternalSecrets, a reference in the values may stay out of the output
   -o, --output yaml|json
+
+The application's options:
+${OPTION_FLAGS_HELP}
 
 For a chart:
   -f, --values FILE|REF       A value file, or a reference to one; repeatable
@@ -47,22 +47,48 @@ For a chart:
       --release-name NAME
       --kube-version VERSION
       --api-versions LIST
-      --resolve before|after  When references in values are resolved (default: before Helm)
-      --no-stable             Plain helm template: new random values each time, and no lookup
-      --fresh TEMPLATE        A template whose random values follow --revision; repeatable
-      --revision TEXT
+      --revision TEXT         The revision that --fresh follows
       --ignore-missing-value-files, --skip-crds, --skip-tests, --skip-schema-validation
 
 Example:
   purser render charts/shop -n shop --set 'db.password=ref+vault://kv/shop#/password'
 `;
 
+const CHART_FLAGS = {
+  values: { type: 'string', short: 'f', multiple: true },
+  set: { type: 'string', multiple: true },
+  'set-string': { type: 'string', multiple: true },
+  'set-file': { type: 'string', multiple: true },
+} as const;
+
+const FLAGS = {
+  ...OPTION_FLAGS,
+  ...CHART_FLAGS,
+  namespace: { type: 'string', short: 'n' },
+  app: { type: 'string' },
+  project: { type: 'string' },
+  config: { type: 'string' },
+  'state-dir': { type: 'string' },
+  live: { type: 'boolean' },
+  'repo-root': { type: 'string' },
+  output: { type: 'string', short: 'o' },
+  'release-name': { type: 'string' },
+  'kube-version': { type: 'string' },
+  'api-versions': { type: 'string', multiple: true },
+  revision: { type: 'string' },
+  'ignore-missing-value-files': { type: 'boolean' },
+  'skip-crds': { type: 'boolean' },
+  'skip-tests': { type: 'boolean' },
+  'skip-schema-validation': { type: 'boolean' },
+} as const;
+
+type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
+
 export async function run(args: string[]): Promise<string> {
-  const spelled = args.map((argument) => SPELLINGS.get(argument) ?? argument);
   const {
     values: flags,
     positionals: [path = '.'],
-  } = readArguments(spelled, FLAGS, 1);
+  } = readArguments(args.map(respellSwitch), FLAGS, 1);
   const print = oneOf('--output', flags.output, ['yaml', 'json']) === 'json' ? printJson : printYaml;
 
   const repository = repositoryOf(path, flags['repo-root']);
@@ -80,7 +106,7 @@ export async function run(args: string[]): Promise<string> {
         : type === 'files'
           ? { type, path, recurse: true, otherFiles: 'skip' }
           : { type };
-  const context = RenderContext.open(await personalSettings(flags), application, process.env);
+  const context = RenderContext.open(personalSettings(flags), application, process.env);
   const { manifests, notices } = await render({ source, context, repository });
   printNotices(notices);
   return print(manifests);
@@ -92,25 +118,53 @@ function folderNameIn({ root, directory }: Repository): string {
 }
 
 function applicationOf(flags: Flags, folderName: string | undefined): ApplicationIdentity {
-  const options = {
-    stable: flags['no-stable'] ? false : flags.stable,
-    resolve: oneOf('--resolve', flags.resolve, ['before', 'after']),
-    onChange: oneOf('--on-change', flags['on-change'], ['none', 'restart']),
-    fresh: flags.fresh,
-    cluster: flags.cluster,
-    newInstall: flags['new-install'],
-    refsPath: flags['refs-path'],
-    secretsAs: oneOf('--secrets-as', flags['secrets-as'], ['plain', 'external-secret']),
-    secretStore: flags['secret-store']?.join(','),
-    allowUnused: flags['allow-unused'],
-  };
   const { project, namespace, revision, live: isLive } = flags;
   const name = flags.app ?? flags['release-name'] ?? folderName;
-  return applicationWith({ project, name, namespace, revision, isLive, options });
+  return applicationWith({ project, name, namespace, revision, isLive, options: optionsFromFlags(flags) });
 }
 
 function repositoryOf(path: string, root: string | undefined): Repository {
   if (!isUnderArgoCd()) return repositoryAround(path, root);
   const checkout = argoCdCheckout(process.env, process.cwd());
   return new Repository(checkout.root, checkout.confine(folderOf(path)), false, checkout.rootHint);
+}
+
+/** The chart that the flags of `purser render` describe. */
+function helmSource(flags: Flags, repository: Repository): HelmSource {
+  const failures = new Failures();
+  // A person may name any file of theirs, but a link inside the repository is the repository's doing.
+  const read = (name: string, mayBeMissing = false): Buffer | undefined =>
+    failures.attempt(() => {
+      const isTrusted = !isUnderArgoCd() && !isInside(repository.root, resolve(name));
+      const content = readInput(isTrusted ? name : repository.confine(resolve(name), name), name);
+      if (!content && !mayBeMissing) throw missingFile(name);
+      return content;
+    });
+  const valueFile = (name: string): ValueFile[] => {
+    if (isReference(name)) return [{ reference: name }];
+    const content = read(name, flags['ignore-missing-value-files']);
+    return content ? [{ name, content }] : [];
+  };
+
+  const source: HelmSource = {
+    type: 'helm',
+    releaseName: flags['release-name'] ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
+    namespace: flags.namespace ?? process.env.ARGOCD_APP_NAMESPACE,
+    kubeVersion: parseKubeVersion(flags['kube-version']),
+    apiVersions: (flags['api-versions'] ?? []).flatMap((list) => list.split(',')).filter(Boolean),
+    valueFiles: (flags.values ?? []).flatMap(valueFile),
+    parameters: [
+      ...assignments(flags.set).map((assignment) => ({ ...assignment, forceString: false })),
+      ...assignments(flags['set-string']).map((assignment) => ({ ...assignment, forceString: true })),
+    ],
+    fileParameters: assignments(flags['set-file']).map(({ name, value }) => ({
+      name,
+      content: read(value) ?? Buffer.alloc(0),
+    })),
+    skipCrds: flags['skip-crds'] ?? false,
+    skipTests: flags['skip-tests'] ?? false,
+    skipSchemaValidation: flags['skip-schema-validation'] ?? false,
+  };
+  failures.throwIfAny();
+  return source;
 }

@@ -1,5 +1,4 @@
-import { ageIdentities } from '../access/settings/age.ts';
-import { sopsFromEnvironment } from '../access/settings/environment.ts';
+import { ageIdentities, ageKeysFromEnvironment } from '../access/settings/age.ts';
 import { type StateStore, stateError } from '../access/state/store.ts';
 import { failuresOf, PurserError } from '../lib/errors/error.ts';
 import { writeOutputFile } from '../lib/files/output.ts';
@@ -74,7 +73,9 @@ async function exportState(state: StateStore, flags: Flags, [application]: strin
 }
 
 async function importState(state: StateStore, flags: Flags, [path = '-']: string[]): Promise<string> {
-  const identities = ageIdentities(flags.identity ? { ageKeyFile: flags.identity } : sopsFromEnvironment(process.env));
+  const identities = ageIdentities(
+    flags.identity ? { ageKeyFile: flags.identity } : ageKeysFromEnvironment(process.env),
+  );
   const all = await readBackup(
     path === '-' ? await readStandardInput() : readSettingFile(path, 'the path of the backup'),
     identities,
@@ -98,11 +99,7 @@ async function moveState(state: StateStore, flags: Flags, [application, newName]
 
 /** Under a mistyped project, no render would find the ledger. Purser's own account may only ask for a token. */
 async function checkProject(project: string, flags: Flags): Promise<void> {
-  const context = RenderContext.open(
-    await personalSettings(flags),
-    { project, caller: 'person', options: {} },
-    process.env,
-  );
+  const context = RenderContext.open(personalSettings(flags), { project, caller: 'person', options: {} }, process.env);
   if (!context.session.isPerProject) return;
   await context.client().catch((error) => {
     const reason = failuresOf(error)

@@ -1,4 +1,4 @@
-import { namesState } from '../access/settings/state.ts';
+import { namesState } from '../access/state/open.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { serve } from '../serve/watch/serve.ts';
 import { readArguments } from './command.ts';
@@ -40,7 +40,7 @@ export async function run(args: string[]): Promise<number> {
     monitoring:
       flags['metrics-listen'] === undefined ? undefined : endpoint('--metrics-listen', flags['metrics-listen']),
   };
-  const settings = await requiredSettings(flags.config);
+  const settings = requiredSettings(flags.config);
   if (!namesState(settings)) {
     const next = 'Add `state: { namespace: purser-state }` to the settings of both the renders and this command.';
     throw new PurserError(

@@ -1,5 +1,8 @@
+/** A `Map` or a `WeakMap`. */
+type Entries<Key, Entry> = Pick<Map<Key, Entry>, 'has' | 'get'> & { set(key: Key, entry: Entry): unknown };
+
 /** Computes the entry for `key` once. With promises as entries, concurrent callers share one attempt. */
-export function memo<Key, Entry>(entries: Map<Key, Entry>, key: Key, compute: () => Entry): Entry {
+export function memo<Key, Entry>(entries: Entries<Key, Entry>, key: Key, compute: () => Entry): Entry {
   if (!entries.has(key)) entries.set(key, compute());
   return entries.get(key) as Entry;
 }

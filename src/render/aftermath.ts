@@ -1,12 +1,12 @@
 // What follows a render for the sake of rotation. Each part loads its code only when it has work to do.
 
-import { namesState } from '../access/settings/state.ts';
+import { namesState } from '../access/state/open.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { formatJson } from '../lib/yaml/json.ts';
 import type { Manifest } from '../syntax/manifests/manifest.ts';
 import type { RenderContext } from './context.ts';
 import type { Ending, Origin } from './reads/leave.ts';
-import type { ReadLog } from './reads/log.ts';
+import type { ReadLog } from './store-reads.ts';
 
 const MAY_BE_WORKLOAD = /^(Deployment|StatefulSet|DaemonSet|Rollout|.*List)$/;
 

@@ -2,9 +2,11 @@ import type { KubernetesClient } from '../access/kubernetes/client.ts';
 import type { Cluster } from '../access/projects/clusters.ts';
 import { settingsFor } from '../access/projects/project.ts';
 import { ProjectSession } from '../access/projects/session.ts';
-import type { Options, Settings } from '../access/settings/schema.ts';
+import type { Settings } from '../access/settings/schema.ts';
 import { findDestination } from '../argocd/destination.ts';
 import type { ApplicationIdentity } from '../argocd/identity.ts';
+import type { Options } from '../argocd/options.ts';
+import { withDefaults } from '../argocd/options.ts';
 import { once } from '../lib/memo.ts';
 import type { Environment } from '../lib/process/run.ts';
 import { deadline } from '../lib/time.ts';
@@ -26,8 +28,7 @@ export class RenderContext {
     readonly session: ProjectSession,
     readonly application: ApplicationIdentity,
   ) {
-    const given = Object.entries(application.options).filter(([, value]) => value !== undefined);
-    this.options = { ...session.settings.options, ...Object.fromEntries(given) };
+    this.options = withDefaults(application.options, session.settings);
     this.settings = session.settings;
     this.env = session.env;
     this.signal = session.signal;

@@ -5,7 +5,8 @@ import { fill } from '../syntax/references/fill.ts';
 import { scan } from '../syntax/references/scan.ts';
 import type { RenderContext } from './context.ts';
 import { locate, type Readings, readFields } from './read-fields.ts';
-import { Resolver, Stores } from './resolver.ts';
+import { Resolver } from './resolver.ts';
+import { StoreReads } from './store-reads.ts';
 
 /** Linux starts no program with a longer one. */
 const MAX_VARIABLE_BYTES = 128 * 1024;
@@ -19,7 +20,7 @@ export async function resolveEnvironment(
     const parts = name.startsWith('ARGOCD_ENV_') && scan(value ?? '', { avp: {} });
     return parts ? [{ name, parts, location: [name] }] : [];
   });
-  const resolver = new Resolver(new Stores({ context, repository }), refuseGenerated);
+  const resolver = new Resolver(new StoreReads(context, repository), refuseGenerated);
   const failures = new Failures();
   const results = await readFields(fields, resolver, failures);
   failures.throwIfAny();

@@ -12,11 +12,12 @@ import type { Dialect } from './dialect.ts';
 import { readFiles } from './files.ts';
 import type { Pass } from './pass.ts';
 import type { Origin } from './reads/leave.ts';
-import { Resolver, Stores } from './resolver.ts';
+import { Resolver } from './resolver.ts';
 import type { Source } from './source.ts';
 import type { GeneratedStore } from './stable/generated.ts';
 import type { Ledger } from './stable/ledger/format.ts';
 import type { LedgerSession } from './stable/ledger/session.ts';
+import { StoreReads } from './store-reads.ts';
 import { substitute } from './substitute.ts';
 
 /** A source that another process renders. `produce` returns it with its references resolved, and may be called again. */
@@ -32,8 +33,8 @@ export interface RenderRequest {
   origin?: () => Promise<Origin>;
   repository: Repository;
   dialect?: Dialect;
-  /** For a caller that puts a cache in front of them. */
-  stores?: Stores;
+  /** For a caller that puts a cache in front of the stores. */
+  reads?: StoreReads;
 }
 
 export interface Rendered {
@@ -47,22 +48,22 @@ type Stored = Rendered & { ledger: Ledger | undefined };
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
 export async function render(request: RenderRequest): Promise<Rendered> {
   const { context, repository, dialect } = request;
-  const stores = request.stores ?? new Stores({ context, repository, checkPath: dialect?.checkPath });
-  const { manifests, notices, ledger } = await renderUntilStored(request, stores).catch(async (error) => {
+  const reads = request.reads ?? new StoreReads(context, repository, { checkPath: dialect?.checkPath });
+  const { manifests, notices, ledger } = await renderUntilStored(request, reads).catch(async (error) => {
     // So that the application heals when what it lacks appears.
-    await recordReads(context, stores.log, { error }, request.origin);
+    await recordReads(context, reads.log, { error }, request.origin);
     throw error;
   });
   return {
     manifests,
-    notices: [...notices, ...(await recordReads(context, stores.log, { manifests, ledger }, request.origin))],
+    notices: [...notices, ...(await recordReads(context, reads.log, { manifests, ledger }, request.origin))],
   };
 }
 
-async function renderUntilStored(request: RenderRequest, stores: Stores): Promise<Stored> {
+async function renderUntilStored(request: RenderRequest, reads: StoreReads): Promise<Stored> {
   while (!request.context.signal.aborted) {
     const notices = new Set<string>();
-    const rendered = await renderAndStore(request, stores, notices).catch((error) => {
+    const rendered = await renderAndStore(request, reads, notices).catch((error) => {
       throw notices.size > 0 ? new FailuresWithNotices(failuresOf(error), [...notices]) : error;
     });
     if (rendered) return rendered;
@@ -73,7 +74,7 @@ async function renderUntilStored(request: RenderRequest, stores: Stores): Promis
 /** Undefined if another render changed the ledger first. Its values then hold, and this render starts over. */
 async function renderAndStore(
   { source, context, repository, dialect = { isAvp: false } }: RenderRequest,
-  stores: Stores,
+  reads: StoreReads,
   notices: Set<string>,
 ): Promise<Stored | undefined> {
   const notify = (text: string): void => void notices.add(text);
@@ -88,7 +89,7 @@ async function renderAndStore(
     generated = new (await import('./stable/generated.ts')).GeneratedStore(await ledger(), context);
     return generated;
   });
-  const pass: Pass = { context, repository, dialect, ledger, notify, resolver: new Resolver(stores, openGenerated) };
+  const pass: Pass = { context, repository, dialect, ledger, notify, resolver: new Resolver(reads, openGenerated) };
 
   let manifests = await produce(source, pass);
   if (generated) {

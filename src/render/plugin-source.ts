@@ -1,9 +1,10 @@
 // From the plugin's parameters to what the pipeline renders.
 
-import { type Options, optionsSchema } from '../access/settings/schema.ts';
 import { validate } from '../access/settings/validate.ts';
 import { expandBuildVariables, refOf } from '../argocd/build-variables.ts';
 import { splitName } from '../argocd/identity.ts';
+import type { Options } from '../argocd/options.ts';
+import { optionNamed, optionsSchema } from '../argocd/options.ts';
 import type { Parcel, ParcelFile } from '../argocd/parcel.ts';
 import type { Parameters } from '../argocd/plugin-parameters.ts';
 import { PurserError } from '../lib/errors/error.ts';
@@ -17,11 +18,11 @@ export type Given = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
   Partial<Pick<Parcel['helm'], 'valueFiles' | 'fileParameters'>>;
 
 export function optionsIn(parameters: Given): Options {
-  return validate(
-    optionsSchema,
-    Object.fromEntries(Object.entries(parameters).filter(([name]) => name in optionsSchema.shape)),
-    { code: 'input', where: 'the plugin parameters', manual: 'docs/plugin.md' },
-  );
+  return validate(optionsSchema, Object.fromEntries(Object.entries(parameters).filter(([name]) => optionNamed(name))), {
+    code: 'input',
+    where: 'the plugin parameters',
+    manual: 'docs/plugin.md',
+  });
 }
 
 /** `env` has the variables that Argo CD gives a plugin. */

@@ -1,11 +1,9 @@
-import { checkPublic, mayHaveSecrets, noSecretsFor } from '../access/projects/policy.ts';
+import { checkPublic } from '../access/projects/policy.ts';
 import { PurserError } from '../lib/errors/error.ts';
-import { memo } from '../lib/memo.ts';
-import { openStore } from '../stores/registry.ts';
-import type { Absent, Found, Store, StoreContext } from '../stores/store.ts';
+import { storeNameOf } from '../stores/registry.ts';
 import { type Content, invalidReference, type Reference } from '../syntax/references/reference.ts';
 import { selectKey } from '../syntax/references/select.ts';
-import type { ReadLog } from './reads/log.ts';
+import type { OpenStore, ReadLog, StoreReads } from './store-reads.ts';
 
 export interface Resolved {
   content: Content;
@@ -18,49 +16,25 @@ export interface Missing {
   isKeyOnly: boolean;
 }
 
-/** The stores of one render. Each reads a secret once, however often the render is repeated. */
-export class Stores {
-  readonly log: ReadLog = { secrets: [], lookups: [] };
-  readonly #opened = new Map<string, Promise<Store>>();
-
-  constructor(readonly context: StoreContext) {}
-
-  open(name: string): Promise<Store> {
-    return memo(this.#opened, name, async () => {
-      const { context } = this.context;
-      const settings = context.session.storeSettings(name);
-      // Only Kubernetes also holds values that are not secret, and it tells them apart itself.
-      if (settings.type !== 'kubernetes' && !mayHaveSecrets(context.application))
-        throw noSecretsFor(context.application);
-      return openStore(settings, this.context);
-    });
-  }
-
-  /** The reference that a Kapitan reference's file points to. */
-  async follow(reference: Reference): Promise<Reference> {
-    return (await import('./kapitan.ts')).followRefFile(reference, this.context);
-  }
-}
-
 /** Turns a reference into its value. */
 export class Resolver {
   constructor(
-    private readonly stores: Stores,
+    private readonly reads: StoreReads,
     /** Opens the store `generated`, which lives in the ledger and not in the settings. */
-    private readonly generated: () => Promise<Store>,
+    private readonly generated: () => Promise<OpenStore>,
   ) {}
 
   follow(reference: Reference): Promise<Reference> {
-    return this.stores.follow(reference);
+    return this.reads.follow(reference);
   }
 
   async resolve(reference: Reference): Promise<Resolved | Missing> {
-    if (this.stores.context.context.options.secretsAs === 'external-secret') throw readsNoStore();
+    if (this.reads.context.options.secretsAs === 'external-secret') throw readsNoStore();
     if (reference.syntax === 'kapitan') return this.resolve(await this.follow(reference));
-    const { settings } = this.stores.context.context;
+    const { settings } = this.reads.context;
     if (reference.path === '') return { absent: noPathAnnotated(), isKeyOnly: true };
-    const name = reference.store ?? settings.avp?.store ?? 'vault';
-    const store = await (name === 'generated' ? this.generated() : this.stores.open(name));
+    const name = storeNameOf(reference, settings);
+    const store = name === 'generated' ? await this.generated() : this.reads.open(name, reference);
     if (reference.syntax === 'vals') checkParameters(reference, store);
     if (reference.isPublic)
       checkPublic(
@@ -68,7 +42,7 @@ export class Resolver {
         `${name}://${reference.path}${reference.key.length > 0 ? '#/' : ''}${reference.key.join('/')}`,
       );
 
-    const read = await (name === 'generated' ? store.read(reference) : this.#readAndNote(name, store, reference));
+    const read = await store.read(reference);
     const selected = 'absent' in read ? read.absent : selectKey(read.content, [...(read.key ?? []), ...reference.key]);
     const modify = (content: Content): Content =>
       reference.modifiers.reduce((input, { apply }) => apply(input), content);
@@ -85,24 +59,11 @@ export class Resolver {
 
   /** Notes what a chart has looked up, for the record of reads. */
   noteLookups(lookups: ReadLog['lookups']): void {
-    this.stores.log.lookups.push(...lookups);
-  }
-
-  async #readAndNote(name: string, store: Store, reference: Reference): Promise<Found | Absent> {
-    const { secrets } = this.stores.log;
-    try {
-      const answer = await store.read(reference);
-      secrets.push({ store: name, reference, answer });
-      return answer;
-    } catch (error) {
-      if (error instanceof PurserError && (error.code === 'denied' || error.code === 'unavailable'))
-        secrets.push({ store: name, reference });
-      throw error;
-    }
+    this.reads.log.lookups.push(...lookups);
   }
 }
 
-function checkParameters({ parameters, version }: Reference, store: Store): void {
+function checkParameters({ parameters, version }: Reference, store: OpenStore): void {
   const common = ['default', 'optional', 'public', 'decode', 'encode', ...(store.hasVersions ? ['version'] : [])];
   const allowed = [...common, ...store.parameters];
   const refused = [...Object.keys(parameters), ...(version === undefined ? [] : ['version'])].find(

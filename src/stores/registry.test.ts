@@ -1,39 +1,57 @@
-import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import * as z from 'zod/mini';
 import { ProjectSession } from '../access/projects/session.ts';
-import { type StoreSettings, storeSchema } from '../access/settings/schema.ts';
-import { Repository } from '../lib/files/repository.ts';
-import { PROVIDERS } from '../render/external-secrets/remote.ts';
-import { BACKENDS } from '../tools/avp/settings.ts';
-import { openStore } from './registry.ts';
+import { refuseSharedCredentials, STORE_TYPES } from './registry.ts';
+import { storeType } from './store.ts';
 
-/** Opening a store contacts nothing. */
-const NOWHERE = 'http://127.0.0.1';
-const code = (names: readonly string[]): string => names.map((name) => `\`${name}\``).join(', ');
-const flag = (isTrue: boolean): string => (isTrue ? 'yes' : 'no');
+const newType = (credentials: string[]) =>
+  storeType({
+    name: 'new',
+    manual: { page: '', testedAgainst: '' },
+    settings: z.strictObject({ token: z.optional(z.string()) }),
+    credentials,
+    parameters: [],
+    hasVersions: false,
+    open: () => ({ read: async () => ({ content: 'x', isSecret: true }) }),
+  });
 
-async function rowOf(type: StoreSettings['type']): Promise<string[]> {
-  const session = new ProjectSession({}, undefined, {}, AbortSignal.abort());
-  const settings = { type, address: NOWHERE, endpoint: NOWHERE, stsEndpoint: NOWHERE };
-  const store = await openStore(settings, { context: { session }, repository: new Repository('.', '.') });
-  const backends = [...BACKENDS].filter(([, backend]) => backend.type === type).map(([name]) => name);
-  return [code([type]), flag(store.hasVersions), code(store.parameters), code(backends), flag(type in PROVIDERS)];
+function guard(credentials: string[], store: object, override?: object): void {
+  const settings = {
+    tenancy: { mode: 'projects' },
+    stores: { s: { type: 'new', ...store } },
+    projects: { red: override ? { stores: { s: override } } : {}, blue: { stores: { s: { token: 'b' } } } },
+  };
+  const session = new ProjectSession(settings, 'red', {}, AbortSignal.abort());
+  refuseSharedCredentials(session, 's', session.settings.stores.s, newType(credentials));
 }
 
-test('the support table in docs/stores.md says what each type of store can do', async () => {
-  const { oneOf, anyOf = oneOf } = z.toJSONSchema(storeSchema);
-  const types = (anyOf ?? []).flatMap(({ properties }) => {
-    const type = properties?.type as z.core.JSONSchema.JSONSchema;
-    return (type.enum ?? [type.const]) as StoreSettings['type'][];
+describe('in projects mode, a new type of store', () => {
+  test.for([
+    ['holds {project}', { token: 'of-{project}' }, undefined],
+    ['is set for the project', {}, { token: 'r' }],
+    ['replaces a shared one', { token: 'shared' }, { token: 'r' }],
+  ])('is served if its credential %s', ([, store, override]) => {
+    expect(() => guard(['token'], store, override)).not.toThrow();
   });
-  const [, section = ''] =
-    /## What each store supports\n(.*?)\n## /s.exec(readFileSync('docs/stores.md', 'utf8')) ?? [];
-  const rows = section.match(/^\| `.*/gm)?.map((row) =>
-    row
-      .split('|')
-      .slice(1, 6)
-      .map((cell) => cell.trim()),
-  );
-  expect(rows).toEqual(await Promise.all(types.map(rowOf)));
+
+  test.for([
+    ['its credential is shared', ['token'], { token: 'shared' }, /stores.s.token is the same for every project/],
+    ['only another project has a credential', ['token'], {}, /no credential of the project's own/],
+    ['it declares no credential', [], { token: 'shared' }, /no credential of the project's own/],
+    ['it misspells its credential', ['tokn'], { token: 'shared' }, /no credential of the project's own/],
+  ])('is refused if %s', ([, credentials, store, message]) => {
+    expect(() => guard(credentials, store)).toThrow(message);
+  });
+});
+
+function keysOf(schema, path = ''): string[] {
+  const own = Object.entries(schema.properties ?? {}).flatMap(([key, child]) => [
+    path + key,
+    ...keysOf(child, `${path}${key}.`),
+  ]);
+  return [...own, ...(schema.oneOf ?? []).flatMap((variant) => keysOf(variant, path))];
+}
+
+test.for(STORE_TYPES)('the credentials of $name are among its settings', ({ credentials, settings }) => {
+  expect(keysOf(z.toJSONSchema(settings))).toEqual(expect.arrayContaining([...credentials]));
 });

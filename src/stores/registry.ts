@@ -1,26 +1,93 @@
-import type { StoreSettings } from '../access/settings/schema.ts';
-import type { Store, StoreContext } from './store.ts';
+import * as z from 'zod/mini';
+import type { ProjectSession } from '../access/projects/session.ts';
+import { PROJECT_PLACEHOLDER } from '../access/settings/contradictions.ts';
+import type { Settings, StoreSettings } from '../access/settings/schema.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import { suggestNearest } from '../lib/errors/nearest.ts';
+import { groupBy, memo } from '../lib/memo.ts';
+import type { Value } from '../lib/yaml/value.ts';
+import { valueAt } from '../lib/yaml/value.ts';
+import type { Reference } from '../syntax/references/reference.ts';
+import { parameterStore, secretsManager } from './aws/index.ts';
+import { kubernetes } from './kubernetes/index.ts';
+import { sops } from './sops/index.ts';
+import type { KapitanBackend, Store, StoreType } from './store.ts';
+import { openBao, vault } from './vault/index.ts';
 
-/** Loads a store's code when a reference first names it. */
-export async function openStore(settings: StoreSettings, context: StoreContext): Promise<Store> {
-  switch (settings.type) {
-    case 'vault':
-    case 'openbao':
-      return new (await import('./vault/index.ts')).VaultStore(settings, context);
-    case 'sops':
-      return new (await import('./sops/index.ts')).SopsStore(settings, context);
-    case 'awssecrets':
-      return new (await import('./aws/secrets-manager.ts')).SecretsManagerStore(settings, context);
-    case 'awsssm':
-      return new (await import('./aws/parameter-store.ts')).ParameterStore(settings, context);
-    case 'kubernetes':
-      return new (await import('./kubernetes/index.ts')).KubernetesStore(context);
-  }
+/** Every type of store. This is the only file outside a store's folder that imports from it. */
+export const STORE_TYPES: readonly StoreType[] = [vault, openBao, sops, kubernetes, secretsManager, parameterStore];
+
+/** The backend that AVP reads unless it is told otherwise, and the only one of Kapitan's that Purser has. */
+export const DEFAULT_STORE_TYPE = vault;
+export const KAPITAN_BACKEND = vault.kapitan as KapitanBackend<unknown>;
+
+type Variant = z.ZodMiniObject<{ type: z.ZodMiniEnum }>;
+
+/** An entry of `stores`. Types that have the same keys share a variant. */
+export const storeSchema = z.discriminatedUnion(
+  'type',
+  [...groupBy(STORE_TYPES, ({ settings }) => settings)].map(
+    ([{ shape }, types]): Variant => z.strictObject({ type: z.enum(types.map(({ name }) => name)), ...shape }),
+  ) as [Variant],
+);
+
+export function storeTypeNamed(name: string | undefined): StoreType | undefined {
+  return STORE_TYPES.find((type) => type.name === name);
 }
 
-/** Throws if the address in the settings does not lead to a store that can serve. It needs no login, and reads no secret. */
-export async function checkAddress(settings: StoreSettings, signal: AbortSignal): Promise<void> {
-  if ('address' in settings) await (await import('./vault/health.ts')).checkVault(settings, signal);
-  else if (settings.type === 'awssecrets' || settings.type === 'awsssm')
-    await (await import('./aws/endpoints.ts')).checkEndpoints(settings, signal);
+/** Undefined if the settings have no store of that name. */
+export function typeOfStore({ stores = {} }: Settings, store: string): StoreType | undefined {
+  return Object.hasOwn(stores, store) ? storeTypeNamed(stores[store]?.type) : undefined;
+}
+
+/** A placeholder of AVP's names no store, and reads the one that the settings choose. */
+export function storeNameOf({ store, syntax }: Reference, settings: Settings): string {
+  return store ?? (syntax === 'avp' ? settings.avp?.store : undefined) ?? DEFAULT_STORE_TYPE.name;
+}
+
+const opened = new WeakMap<ProjectSession, Map<string, Promise<Store>>>();
+
+/** The session's store of that name. Throws if there is none, or if it would not read as the session's project. */
+export function openStore(session: ProjectSession, name: string): { type: StoreType; store: () => Promise<Store> } {
+  const [type, settings] = [typeOfStore(session.settings, name), session.settings.stores?.[name]];
+  if (!type || !settings) throw noSuchStore(name, session.settings);
+  if (session.isPerProject) refuseSharedCredentials(session, name, settings, type);
+  const stores = memo(opened, session, () => new Map());
+  return { type, store: () => memo(stores, name, async () => type.open(settings, session)) };
+}
+
+function noSuchStore(name: string, { stores = {} }: Settings): PurserError {
+  const next =
+    storeTypeNamed(name)?.howToAdd ??
+    `${suggestNearest(name, [...Object.keys(stores), 'generated'])}Otherwise add it under \`stores\` in the settings file.`;
+  return new PurserError('settings', `no store named "${name}" is configured`, next);
+}
+
+/**
+ * In `projects` mode, a credential that all projects share would be a fall-back to Purser's own identity. So would
+ * none at all, since a library then finds the pod's. A credential is the project's own if it is set under
+ * `projects.NAME`, or if it holds `{project}`.
+ */
+export function refuseSharedCredentials(
+  { operatorSettings, project }: ProjectSession,
+  name: string,
+  settings: StoreSettings,
+  type: StoreType,
+): void {
+  const given = type.credentials.filter((key) => valueAt(settings, ...key.split('.')) !== undefined);
+  const shared = given.find((key) => {
+    const path = ['stores', name, ...key.split('.')];
+    const own = valueAt(operatorSettings as Value, 'projects', project, ...path);
+    return own === undefined && !String(valueAt(operatorSettings as Value, ...path)).includes(PROJECT_PLACEHOLDER);
+  });
+  const next = type.howToSeparate?.(project) ?? `Put {project} in it, or set it under projects.${project}.`;
+  if (shared) throw new PurserError('identity', `stores.${name}.${shared} is the same for every project`, next);
+  if (given.length > 0 || type.guardsOwnLogin) return;
+  throw new PurserError(
+    'identity',
+    `stores.${name} has no credential of the project's own`,
+    type.credentials.length > 0
+      ? `Set ${type.credentials.join(' or ')} under projects.${project}.stores.${name}.`
+      : `A store of the type ${type.name} serves only tenancy.mode single.`,
+  );
 }

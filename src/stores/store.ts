@@ -1,11 +1,16 @@
-import type { KubernetesClient } from '../access/kubernetes/client.ts';
-import type { Caller } from '../access/projects/policy.ts';
-import type { ProjectSession } from '../access/projects/session.ts';
-import type { PurserError } from '../lib/errors/error.ts';
-import type { Repository } from '../lib/files/repository.ts';
-import type { Address, Content } from '../syntax/references/reference.ts';
+// What a type of store must say about itself, and what it must be able to do. CONTRIBUTING.md shows how to add one.
 
-export interface Found {
+import type * as z from 'zod/mini';
+import type { KubernetesClient } from '../access/kubernetes/client.ts';
+import type { ServiceAccount } from '../access/projects/project.ts';
+import type { ProjectSession } from '../access/projects/session.ts';
+import type { StoreSettings } from '../access/settings/schema.ts';
+import { PurserError } from '../lib/errors/error.ts';
+import type { Repository } from '../lib/files/repository.ts';
+import type { Environment } from '../lib/process/run.ts';
+import type { Address, Content, Reference } from '../syntax/references/reference.ts';
+
+export interface StoredSecret {
   content: Content;
   isSecret: boolean;
   /** The key, where the store's paths include it. The caller selects it. */
@@ -18,33 +23,166 @@ export interface Absent {
   absent: PurserError;
 }
 
-/** A source of secrets, opened for one render as one project. */
+/** A store, opened as one project. It keeps its login and its connections for the project's session, and no values. */
 export interface Store {
-  /** The parameters that a reference may give it. None may choose an address, a credential or a file. */
-  readonly parameters: readonly string[];
-  readonly hasVersions: boolean;
-  /** Reads each distinct secret once. A denial throws `denied`, and an outage `unavailable`. */
-  read(address: Address): Promise<Found | Absent>;
+  /** A denial throws `denied`, and an outage `unavailable`. The caller selects keys and applies modifiers. */
+  read(address: Address, reader: Reader): Promise<StoredSecret | Absent>;
 
-  // `watch` polls any store through `read`. The rest makes that cheaper or safer.
+  // `watch` polls any store through `read`. These make that cheaper or safer.
 
-  /** Drops what `read` remembers, and keeps the login. Without it, `watch` opens the store anew for each read. */
-  forget?(): void;
   /** Text that changes whenever the value may have, got without reading it. Undefined if there is none to be had. */
   versionOf?(address: Address): Promise<string | undefined>;
   /** Whether a read may make new credentials, found out without one. `watch` then never reads the address. */
   issuesCredentials?(address: Address): Promise<boolean>;
 }
 
-export interface StoreContext {
-  context: {
-    session: ProjectSession;
-    application: { caller: Caller; namespace?: string; name?: string };
-    options: { cluster?: string; refsPath?: string; secretsAs?: string };
-    settings: ProjectSession['settings'];
-    client: (cluster?: string) => Promise<KubernetesClient>;
-  };
+/** What a store may ask of the render that reads from it. */
+export interface Reader {
+  /**
+   * Runs `fetch` unless its answer is already at hand, so that a render reads each secret once and sees one value of
+   * it. `id` is JSON, and must hold everything that chooses the answer, apart from the project and the store.
+   * A lookup of the store's `layout` is kept like a secret, and is not counted as a read.
+   */
+  cached<Answer>(id: unknown[], fetch: () => Promise<Answer>, what?: 'secret' | 'layout'): Promise<Answer>;
+  /** Shows a path, as AVP would spell it, before it is read. It throws if AVP_PATH_VALIDATION refuses the path. */
+  checkPath?(path: string): void;
   repository: Repository;
-  /** Sees each path as AVP would spell it before it is read, and throws to refuse it. */
-  checkPath?: (path: string) => void;
+  /** A file by its path from the application's folder; undefined if there is none. */
+  readFile(path: string): Promise<Buffer | undefined>;
+  /** The application's destination. Two applications with the same `id` have the same cluster. */
+  destination: { namespace?: string; id?: unknown };
+  /** The project's client for the management cluster, the `destination`, or a cluster by name. */
+  client(cluster?: string): Promise<KubernetesClient>;
+}
+
+/** A type of store. `Settings` is its entry under `stores`, without `type`. */
+export interface StoreType<Settings = unknown> {
+  /** The value of `type` in the settings. */
+  name: string;
+  /** The page of the manual, from docs/, and the program that the tests run it against. */
+  manual: { page: string; testedAgainst: string };
+  /** A `z.strictObject` with the store's keys. One whose name ends in `File` is a path from the settings file. */
+  settings: z.ZodMiniType<Settings> & { shape: object };
+  /**
+   * The settings that say who the caller is, such as `auth.token`. In `projects` mode the store is refused if one of
+   * them is the same for every project, and also if none of them is set, unless it `guardsOwnLogin`.
+   */
+  credentials: readonly string[];
+  /** In `projects` mode and without a credential, it logs in as the project's ServiceAccount or refuses to read. */
+  guardsOwnLogin?: true;
+  /** The parameters that a reference may give it. None may choose an address, a credential or a file. */
+  parameters: readonly string[];
+  hasVersions: boolean;
+  /** Contacts nothing. A store with a large library imports it here, so that only its users wait for it. */
+  open(settings: Settings, session: ProjectSession): Store | Promise<Store>;
+
+  // The rest is optional.
+
+  /** The settings for a run without a settings file; undefined if the variables describe no such store. */
+  fromEnvironment?(env: Environment): Settings | undefined;
+  /** The store's name in such a run, if it is not the type's. */
+  usualName?: string;
+  /** The next step when a reference names the usual store and there is none. */
+  howToAdd?: string;
+  /** Throws if the settings do not lead to a store that can serve. It needs no login, and reads no secret. */
+  checkAddress?(settings: Settings, signal: AbortSignal): Promise<void>;
+  /** For `doctor --live`: reports what would keep a project from logging in. */
+  checkLogin?(settings: Settings, check: LoginCheck): Promise<void>;
+  /** The next step when a credential is shared, if there is more to say than that it must differ. */
+  howToSeparate?(project: string): string;
+  /** Whether the address names something that is no secret, which any caller may read. */
+  isPublic?(address: Address): boolean;
+  /** Its secrets are files that change only with a commit, so they are neither watched nor kept between renders. */
+  isInRepository?: true;
+  objects?: ObjectAddresses;
+  avp?: AvpBackend<Settings>;
+  kapitan?: KapitanBackend<Settings>;
+  externalSecret?: ExternalSecretProvider;
+}
+
+/** Infers `Settings` from the schema, and returns the descriptor in the form that the registry lists. */
+export function storeType<Settings>(descriptor: StoreType<Settings>): StoreType {
+  return descriptor;
+}
+
+export interface StoredObject {
+  kind: string;
+  namespace: string;
+  name: string;
+  /** As the reference names it; undefined for the management cluster. */
+  cluster?: string;
+}
+
+/** For a store whose secrets are Kubernetes objects, which `watch` follows and whose RBAC `doctor` checks. */
+export interface ObjectAddresses {
+  /** `destination` is the application's namespace. */
+  parse(address: Address, destination?: string): StoredObject & { key?: string };
+  format(object: StoredObject): Address;
+}
+
+/** How the store stands in for a backend of argocd-vault-plugin, under `purser generate`. */
+export interface AvpBackend<Settings> {
+  /** The value of AVP_TYPE, if AVP has such a backend. */
+  name?: string;
+  /** How the store's own variables start. An Application may set only those that the operator allows. */
+  variablePrefix?: string;
+  /** Other programs read these variables too, so they are the store's only when it is the backend. */
+  sharesVariables?: true;
+  /** The variables that an Application may set by default. */
+  openVariables?(isPerProject: boolean): string[];
+  /** Throws if `variables` ask for something that works only from the real environment, `env`. */
+  checkVariables?(variables: Environment, env: Environment): void;
+  /** The settings that AVP's variables describe. Without this, they are those of `fromEnvironment`. */
+  settings?(variables: Environment): Settings | undefined;
+  /** The settings with what the Application and the command's flags have chosen. */
+  adjust?(settings: Settings, chosen: { variables: Environment; cachesTokens: boolean }): Settings;
+}
+
+/** How the store serves Kapitan's references, under `purser refs` and in any render. */
+export interface KapitanBackend<Settings> {
+  /** The settings for `purser refs` without a settings file. */
+  fromEnvironment(env: Environment): Settings | undefined;
+  /** The reference that the text of a ref file stands for, to one of `stores`. */
+  follow(reference: Reference, refFile: string, stores: Record<string, StoreSettings>): Reference;
+}
+
+export type RemoteRef = { key: string; property?: string; version?: string };
+
+/** What a reference is called in the store's provider in External Secrets Operator. */
+export interface ExternalSecretProvider {
+  /** Those of the store's parameters that a `remoteRef` can express. */
+  parameters: readonly string[];
+  /** Whether a secret is one text, and so has a value without a key. */
+  holdsText: boolean;
+  /** If a secret may be text or bytes, the keys by which a reference says which it expects. */
+  wholeKeys?: { text: string; bytes: string };
+  locate(reference: Reference): RemoteRef;
+}
+
+export function inexpressible(what: string, next: string): PurserError {
+  return new PurserError('reference', `an ExternalSecret cannot express ${what}`, next);
+}
+
+/** A key in the syntax of gjson, which the operator's providers use: `['a.b', 'c']` is `a\.b.c`. */
+export function gjsonPath(key: readonly string[]): string | undefined {
+  return key.map((step) => step.replace(/[^\w\u0080-\uffff-]/g, '\\$&')).join('.') || undefined;
+}
+
+/** One project's login to one store, as `doctor --live` sees it from outside the cluster. */
+export interface LoginCheck {
+  storeName: string;
+  project: string;
+  account: ServiceAccount;
+  isPerProject: boolean;
+  /** Whether an application is known to refer to the store. Otherwise a reference in Git only may. */
+  isReferred: boolean;
+  /** The environment of the person who runs doctor. */
+  env: Environment;
+  /** Whether the settings are that person's own file. Those from a cluster choose no file here, and get no token. */
+  hasOwnSettings: boolean;
+  report(
+    fault: 'role-missing' | 'role-misbound',
+    details: { message: string; severity?: 'error' | 'warning'; fix: { text: string; yaml: string } },
+  ): void;
+  notChecked(what: string, reason: string, next: string): void;
 }

@@ -1,6 +1,6 @@
 // The manual stays true: its links lead somewhere, its flags exist, and its YAML comes from files that tests run.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { ROOT } from '../support/tools.js';
@@ -80,8 +80,10 @@ describe.for(PAGES)('%s', (page) => {
   });
 });
 
-it("the README's table lists every page", () => {
-  expect(filesIn('docs').filter((page) => !read('README.md').includes(`](${page})`))).toEqual([]);
+it("the README's table lists every page, or the table of stores does", () => {
+  const isListed = (page: string): boolean =>
+    read('README.md').includes(`](${page})`) || read('docs/stores.md').includes(`\`](${basename(page)})`);
+  expect(filesIn('docs').filter((page) => !isListed(page))).toEqual([]);
 });
 
 it('the product points only at pages that exist', () => {

@@ -1,135 +1,24 @@
-// What every store must do. A new store adds its entry to STORES.
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
+// What every store must do. Each store's folder has the fixture that this runs against.
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { awsEnv, startAws } from '../support/aws.js';
-import { startKubernetes } from '../support/kubernetes.js';
-import { startRelay } from '../support/relay.js';
-import { newSopsKey } from '../support/sops.js';
+import { STORE_TYPES } from '../../src/stores/registry.ts';
+import type { Fixture, Subject } from '../support/store-contract.ts';
 import { lacks, ROOT } from '../support/tools.js';
 import { codesIn, refused, resolved } from '../support/values.js';
-import { startVault } from '../support/vault.js';
-import { base64, execute, Workspace } from '../support/workspace.js';
+import { base64, Workspace } from '../support/workspace.js';
 
-type Variables = Record<string, string>;
-interface Subject {
-  /** The reference to a secret, without a key. */
-  address: (name: string) => string;
-  put: (name: string, data: object) => unknown;
-  env: Variables;
-  /** An identity that may not read. */
-  denied: Variables;
-  /** The store when it is out of order. A file has no such state. */
-  unavailable?: Variables;
-  /** Runs `render`, and counts how often it reads `name`. */
-  countReads: (name: string, render: () => Promise<void>) => Promise<number>;
-  stop?: () => Promise<unknown>;
-}
-
-const outage = () => startRelay('http://127.0.0.1', () => [503]);
-const counting =
-  (paths: () => string[]): Subject['countReads'] =>
-  async (name, render) => {
-    const before = paths().length;
-    await render();
-    return paths()
-      .slice(before)
-      .filter((path) => path.endsWith(`/${name}`) && !path.startsWith('sys/')).length;
-  };
-
-const onAws = (scheme: string, write: 'putSecret' | 'putParameter') => ({
-  needs: ['moto'],
-  isTyped: true,
-  async start(): Promise<Subject> {
-    const denial = () => [400, { __type: 'AccessDeniedException' }];
-    const [aws, denying, broken] = await Promise.all([startAws(), startRelay('http://127.0.0.1', denial), outage()]);
-    return {
-      address: (name) => `ref+${scheme}://contract/${name}`,
-      put: (name, data) => aws[write](`contract/${name}`, JSON.stringify(data)),
-      env: aws.env,
-      // moto checks no permissions.
-      denied: awsEnv(denying.url),
-      unavailable: awsEnv(broken.url),
-      countReads: counting(() => aws.requests.flatMap(({ input }) => input.SecretId ?? input.Names ?? [])),
-      stop: () => Promise.all([aws.stop(), denying.stop(), broken.stop()]),
-    };
-  },
-});
-
-const STORES: Record<string, { needs: string[]; isTyped: boolean; start: (workspace: Workspace) => Promise<Subject> }> =
-  {
-    awssecrets: onAws('awssecrets', 'putSecret'),
-    awsssm: onAws('awsssm', 'putParameter'),
-    vault: {
-      needs: ['vault'],
-      isTyped: true,
-      async start() {
-        const [vault, broken] = await Promise.all([startVault(), outage()]);
-        const { auth } = await vault.api('POST', 'auth/token/create', { policies: ['default'] });
-        return {
-          address: (name) => `ref+vault://kv/${name}`,
-          put: vault.put,
-          env: vault.env,
-          denied: { VAULT_TOKEN: auth.client_token },
-          unavailable: { VAULT_ADDR: broken.url },
-          countReads: counting(vault.requests),
-          stop: () => Promise.all([vault.stop(), broken.stop()]),
-        };
-      },
-    },
-    sops: {
-      needs: ['sops', 'age-keygen'],
-      isTyped: true,
-      async start(workspace) {
-        const sops = newSopsKey();
-        return {
-          address: (name) => `ref+sops://${name}.json`,
-          put: (name, data) => sops.encrypt(workspace, `${name}.json`, data),
-          env: { SOPS_AGE_KEY: sops.key },
-          denied: { SOPS_AGE_KEY: newSopsKey().key },
-          // A named pipe gives the file's text to one reader. A second one would wait for ever.
-          async countReads(name, render) {
-            const path = join(workspace.repo, `${name}.json`);
-            const input = readFileSync(path);
-            rmSync(path);
-            await execute('mkfifo', [path]);
-            const [writer] = await Promise.all([execute('tee', [path], { input }), render()]);
-            return writer.status === 0 ? 1 : 0;
-          },
-        };
-      },
-    },
-    kubernetes: {
-      needs: ['kube-apiserver', 'etcd'],
-      isTyped: false,
-      async start(workspace) {
-        const [cluster, broken] = await Promise.all([startKubernetes(), outage()]);
-        const asAdmin = ({ headers }) => void Object.assign(headers, { authorization: `Bearer ${cluster.adminToken}` });
-        const relay = await startRelay(cluster.server, asAdmin, { ca: readFileSync(cluster.caFile) });
-        const through = (name: string, server: string): Variables => {
-          const config = JSON.parse(readFileSync(cluster.kubeconfig, 'utf8'));
-          workspace.write({ [`../${name}`]: { ...config, clusters: [{ name: 'test', cluster: { server } }] } });
-          return { KUBECONFIG: join(workspace.base, name) };
-        };
-        await cluster.api('POST', '/api/v1/namespaces/default/serviceaccounts', { metadata: { name: 'nobody' } });
-        return {
-          address: (name) => `ref+k8s://v1/Secret/default/${name}`,
-          put: (name, stringData) =>
-            cluster.api('POST', '/api/v1/namespaces/default/secrets', { metadata: { name }, stringData }),
-          env: through('relayed', relay.url),
-          denied: { KUBECONFIG: cluster.kubeconfigFor({ token: await cluster.tokenOf('default', 'nobody') }) },
-          unavailable: through('broken', broken.url),
-          countReads: counting(() => relay.seen.map(({ path }) => path)),
-          stop: () => Promise.all([relay.stop(), broken.stop(), cluster.stop()]),
-        };
-      },
-    },
-  };
+const FOLDERS = readdirSync(join(ROOT, 'src/stores'), { withFileTypes: true }).filter((entry) => entry.isDirectory());
+const fixtures = await Promise.all(
+  FOLDERS.map(({ name }) => import(join(ROOT, 'src/stores', name, 'contract.fixture.ts'))),
+);
+const STORES: Record<string, Fixture> = Object.assign({}, ...fixtures);
 
 test('every store is under the contract', () => {
-  const folders = readdirSync(join(ROOT, 'src/stores'), { withFileTypes: true }).filter((entry) => entry.isDirectory());
-  expect(Object.keys(STORES).sort()).toEqual(folders.map(({ name }) => name).sort());
+  // OpenBao has no package to test against, and runs the same code as Vault.
+  const types = STORE_TYPES.map(({ name }) => name).filter((name) => name !== 'openbao');
+  expect(Object.keys(STORES).sort()).toEqual(types.sort());
 });
 
 for (const [id, { needs, isTyped, start }] of Object.entries(STORES)) {

@@ -1,16 +1,7 @@
 import { PurserError } from '../../lib/errors/error.ts';
-import { mapStrings, type Value, valueAt } from '../../lib/yaml/value.ts';
+import { mapAt, mapStrings, mergeMaps, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { isProjectName, PROJECT_PLACEHOLDER } from '../settings/contradictions.ts';
-import { withOverrides } from '../settings/overrides.ts';
-import type { Settings, StoreSettings } from '../settings/schema.ts';
-
-/** The settings that say who a store's caller is. One of them must differ by project. */
-const CREDENTIALS = [
-  ...['token', 'tokenFile', 'secretId', 'secretIdFile', 'password', 'passwordFile'].map((key) => ['auth', key]),
-  ['ageKey'],
-  ['ageKeyFile'],
-  ['roleArn'],
-];
+import type { Settings } from '../settings/schema.ts';
 
 /** The settings as they apply to `project`: its overrides merged in, and `{project}` filled in. */
 export function settingsFor(settings: Settings, project: string | undefined): Settings {
@@ -20,31 +11,6 @@ export function settingsFor(settings: Settings, project: string | undefined): Se
   }
   const { projects: _others, ...own } = withOverrides(settings, project);
   return mapStrings(own as Value, (text) => text.replaceAll(PROJECT_PLACEHOLDER, project)) as Settings;
-}
-
-/** In `projects` mode, a credential that all projects share would be a fall-back to Purser's own identity. */
-export function refuseSharedCredentials(
-  settings: Settings,
-  project: string,
-  storeName: string,
-  store: StoreSettings,
-): void {
-  const shared = CREDENTIALS.find((path) => {
-    if (valueAt(store as Value, ...path) === undefined) return false;
-    const own = valueAt(settings as Value, 'projects', project, 'stores', storeName, ...path);
-    return (
-      own === undefined &&
-      !String(valueAt(settings as Value, 'stores', storeName, ...path)).includes(PROJECT_PLACEHOLDER)
-    );
-  });
-  if (!shared) return;
-  throw new PurserError(
-    'identity',
-    `stores.${storeName}.${shared.join('.')} is the same for every project`,
-    shared[0] === 'roleArn'
-      ? `Put {project} in it, or set it under projects.${project}.`
-      : `Put {project} in the file's path, set it under projects.${project}, or log in with the method kubernetes.`,
-  );
 }
 
 export function missingProject(settings: Settings): PurserError {
@@ -85,4 +51,25 @@ export function pluginName(settings: Settings | undefined): string {
 /** The account as a user of Kubernetes, and as the subject of its tokens. */
 export function userNameOf({ namespace, name }: ServiceAccount): string {
   return `system:serviceaccount:${namespace}:${name}`;
+}
+
+/** What all projects share, so that no override moves one project's protections. */
+export const SHARED_SETTINGS = [
+  ['projects'],
+  ['state'],
+  ['argocd'],
+  ['gateway', 'plugin'],
+  ['gateway', 'seal'],
+  ['tenancy', 'mode'],
+];
+
+/** The settings with `projects.PROJECT` merged in. `loadSettings` has checked the result for every project. */
+export function withOverrides(settings: Settings, project: string): Settings {
+  const overrides = mapAt(settings as ValueMap, 'projects', project);
+  const merged = mergeMaps(settings as ValueMap, overrides);
+  // The keys of two login methods do not mix, so an override that names a method replaces the login whole.
+  for (const [name, store] of Object.entries(mapAt(overrides, 'stores'))) {
+    if (valueAt(store, 'auth', 'method')) mapAt(merged, 'stores', name).auth = mapAt(store, 'auth');
+  }
+  return merged;
 }

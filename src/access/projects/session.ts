@@ -1,14 +1,11 @@
-import { PurserError } from '../../lib/errors/error.ts';
-import { HOW_TO_ADD_VAULT } from '../../lib/errors/hints.ts';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
 import { memo, once } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { KubernetesClient } from '../kubernetes/client.ts';
-import type { Settings, StoreSettings } from '../settings/schema.ts';
+import type { Settings } from '../settings/schema.ts';
 import { openState } from '../state/open.ts';
 import type { StateStore } from '../state/store.ts';
 import type { Cluster } from './clusters.ts';
-import { missingProject, refuseSharedCredentials, serviceAccountOf, settingsFor } from './project.ts';
+import { missingProject, serviceAccountOf, settingsFor } from './project.ts';
 import { requestToken } from './token.ts';
 
 /**
@@ -73,17 +70,5 @@ export class ProjectSession {
     return memo(this.#clients, cluster, async () =>
       account ? cluster.client.withToken(await requestToken(cluster, account)) : cluster.client,
     );
-  }
-
-  storeSettings(name: string): StoreSettings {
-    const stores = this.settings.stores ?? {};
-    const store = Object.hasOwn(stores, name) ? stores[name] : undefined;
-    if (store && this.isPerProject) refuseSharedCredentials(this.operatorSettings, this.project, name, store);
-    if (store) return store;
-    const next =
-      name === 'vault'
-        ? HOW_TO_ADD_VAULT
-        : `${suggestNearest(name, [...Object.keys(stores), 'generated'])}Otherwise add it under \`stores\` in the settings file.`;
-    throw new PurserError('settings', `no store named "${name}" is configured`, next);
   }
 }

@@ -1,7 +1,7 @@
 // Settings that fit the schema, yet would not do what their author expects.
 
+import { HOW_TO_ADD_STATE, namesState } from '../state/open.ts';
 import type { Settings } from './schema.ts';
-import { HOW_TO_ADD_STATE, namesState } from './state.ts';
 
 export const PROJECT_PLACEHOLDER = '{project}';
 

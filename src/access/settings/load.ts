@@ -1,24 +1,19 @@
 import { dirname, resolve } from 'node:path';
+import type { ZodMiniType } from 'zod/mini';
 import { Failures, PurserError } from '../../lib/errors/error.ts';
-import { readSettingFile } from '../../lib/files/read.ts';
 import { lineOfDuplicateKey } from '../../lib/yaml/duplicate-keys.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { isMap, mapValues, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { SHARED_SETTINGS, withOverrides } from '../projects/project.ts';
 import { contradictions } from './contradictions.ts';
-import { SHARED_SETTINGS, withOverrides } from './overrides.ts';
-import { type Settings, settingsSchema } from './schema.ts';
+import type { Settings } from './schema.ts';
 import { validate } from './validate.ts';
 
 const PATH_SETTING = /(File|Directory)$|^(directory|kubeconfig)$/;
 
-/** Reads and checks a settings file, with every project's overrides. Relative paths start at the file's folder. */
-export function loadSettings(path: string): Settings {
-  return parseSettings(readSettingFile(path, '--config or PURSER_CONFIG'), path);
-}
-
-/** The same, for the content of a file that may be elsewhere, such as in a pod. */
-export function parseSettings(bytes: Buffer, path: string): Settings {
+/** Checks a settings file, with every project's overrides. Relative paths start at the folder of `path`. */
+export function parseSettingsFile(settingsSchema: ZodMiniType<Settings>, bytes: Buffer, path: string): Settings {
   const failures = new Failures();
   const text = failures.attempt(() => decodeFile(bytes), path) ?? '';
   const documents = failures.attempt(() => parseYaml(text), path);
@@ -35,7 +30,7 @@ export function parseSettings(bytes: Buffer, path: string): Settings {
   const settings = validate(settingsSchema, input, { code: 'settings', where: path, manual: 'docs/settings.md' });
   for (const [problem, next] of contradictions(settings)) failures.add(invalid(problem, next), path);
   for (const project of Object.keys(settings.projects ?? {})) {
-    const { clusters } = failures.attempt(() => checkOverrides(settings, project), path) ?? {};
+    const { clusters } = failures.attempt(() => checkOverrides(settingsSchema, settings, project), path) ?? {};
     if (valueAt(input, 'projects', project, 'clusters') === undefined) continue;
     for (const [problem, next] of contradictions({ clusters }))
       failures.add(invalid(problem, next), path, `projects.${project}`);
@@ -44,7 +39,7 @@ export function parseSettings(bytes: Buffer, path: string): Settings {
   return settings;
 }
 
-function checkOverrides(settings: Settings, project: string): Settings {
+function checkOverrides(settingsSchema: ZodMiniType<Settings>, settings: Settings, project: string): Settings {
   const where = `projects.${project}`;
   const shared = SHARED_SETTINGS.find(
     (path) => valueAt(settings as ValueMap, 'projects', project, ...path) !== undefined,

@@ -35,12 +35,13 @@ const TRANSIENT_FAILURES = /^(ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT|EAI_AGAIN|
 
 const TLS_FAILURES = /CERT|SSL|TLS|VERIFY|EPROTO/;
 
-/** No usable answer came. `problem` is a system code, or a few words. */
+/** No usable answer came. `problem` is a system code or a few words; `status` is set if the server did answer. */
 export class Unreachable extends PurserError {
   constructor(
     message: string,
     next: string,
     readonly problem: string,
+    readonly status?: number,
   ) {
     super('unavailable', message, next);
   }
@@ -65,20 +66,22 @@ export class HttpClient {
   async send(request: HttpRequest): Promise<HttpResponse> {
     for (let attempt = 1; ; attempt++) {
       let problem: string;
+      let status: number | undefined;
       let pauseMs = withJitter(backOffMs(BACK_OFF, attempt));
       try {
         const response = await this.#sendOnce(request);
         if (response.status !== 429 && response.status < 500) return response;
-        problem = `HTTP ${response.status}`;
+        status = response.status;
+        problem = `HTTP ${status}`;
         pauseMs = Math.max(pauseMs, 1000 * (Number(response.headers['retry-after']) || 0));
       } catch (error) {
         if (error instanceof PurserError) throw error;
         problem = problemOf(error, request.signal);
         if (!TRANSIENT_FAILURES.test(problem)) throw this.#unavailable(request, problem);
       }
-      if (attempt === ATTEMPTS) throw this.#unavailable(request, problem);
+      if (attempt === ATTEMPTS) throw this.#unavailable(request, problem, status);
       await pause(Math.min(pauseMs, BACK_OFF.longestMs), request.signal);
-      if (request.signal.aborted) throw this.#unavailable(request, problem);
+      if (request.signal.aborted) throw this.#unavailable(request, problem, status);
     }
   }
 
@@ -112,16 +115,16 @@ export class HttpClient {
     return transport;
   }
 
-  #unavailable({ url, signal }: HttpRequest, problem: string): PurserError {
+  #unavailable({ url, signal }: HttpRequest, problem: string, status?: number): PurserError {
     const next = TLS_FAILURES.test(problem)
       ? 'Check the address, the CA and the client certificate in the settings.'
       : problem === 'ERR_INVALID_CHAR'
         ? 'A token or a namespace holds a character that cannot go into a header. Remove it.'
-        : problem === 'HTTP 429'
+        : status === 429
           ? 'It is limiting requests. Render again later, or raise its quota.'
           : 'Check that it is up, unsealed and reachable from here, then render again.';
     const message = `${this.peer} at ${url.origin} is unavailable (${problem})`;
-    return new Unreachable(message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next, problem);
+    return new Unreachable(message, signal.aborted ? `${next} ${HOW_TO_WAIT_LONGER}` : next, problem, status);
   }
 }
 

@@ -1,9 +1,9 @@
 import { Failures } from '../../lib/errors/error.ts';
 import { formatPath, scalars, valueAt } from '../../lib/yaml/value.ts';
+import { inexpressible } from '../../stores/store.ts';
 import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
 import { conceal, type Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
-import { inexpressible } from './template.ts';
 
 /** A shorter value would be found in ordinary text by chance. */
 const SHORTEST_MATCH = 6;

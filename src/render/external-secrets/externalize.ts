@@ -4,6 +4,7 @@ import { checkPublic } from '../../access/projects/policy.ts';
 import type { Failures } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
+import { inexpressible } from '../../stores/store.ts';
 import { isSecret, isSecretData } from '../../syntax/manifests/secret.ts';
 import { foundIn, type Part } from '../../syntax/references/reference.ts';
 import type { ManifestField } from '../collect.ts';
@@ -13,7 +14,6 @@ import { locate, showReference } from '../read-fields.ts';
 import { referenceOf } from './field.ts';
 import { toExternalSecret } from './secret.ts';
 import { SecretStores } from './secret-stores.ts';
-import { inexpressible } from './template.ts';
 
 /** Turns each Secret among `fields` into an ExternalSecret, in place, or throws all that is wrong. */
 export async function externalize(fields: readonly ManifestField[], pass: Pass, failures: Failures): Promise<void> {

@@ -1,10 +1,12 @@
 import type { Settings } from '../../access/settings/schema.ts';
 import { memo } from '../../lib/memo.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
+import { STORE_TYPES, storeNameOf, storeTypeNamed, typeOfStore } from '../../stores/registry.ts';
+import type { ExternalSecretProvider, RemoteRef } from '../../stores/store.ts';
+import { inexpressible } from '../../stores/store.ts';
 import { invalidReference, type Reference } from '../../syntax/references/reference.ts';
-import { providerOf, type RemoteRef, remoteRefOf } from './remote.ts';
 import type { SecretStoreRef, SecretStores } from './secret-stores.ts';
-import { inexpressible, withModifier } from './template.ts';
+import { withModifier } from './template.ts';
 
 interface Fetch {
   from: SecretStoreRef;
@@ -65,9 +67,18 @@ export class Fetches {
     };
   }
 
+  /** A store that the settings lack is known by its usual name, since nothing is read from it. */
+  providerFor(reference: Reference): ExternalSecretProvider {
+    const store = storeNameOf(reference, this.settings);
+    const provider = (typeOfStore(this.settings, store) ?? storeTypeNamed(store))?.externalSecret;
+    if (provider) return provider;
+    const types = STORE_TYPES.filter(({ externalSecret }) => externalSecret).map(({ name }) => name);
+    const next = `Keep the value in a store of one of these types: ${types.join(', ')}.`;
+    throw inexpressible(`a reference to the store "${store}"`, next);
+  }
+
   #locate(reference: Reference): Fetch & { holdsText: boolean } {
-    const store = reference.store ?? this.settings.avp?.store ?? 'vault';
-    const provider = providerOf(store, this.settings);
+    const [store, provider] = [storeNameOf(reference, this.settings), this.providerFor(reference)];
     const remoteRef = remoteRefOf(reference, provider);
     return { remoteRef, from: this.secretStores.for(store), holdsText: provider.holdsText };
   }
@@ -85,4 +96,24 @@ export class Fetches {
 
 function defined(fields: Record<string, string | undefined>): ValueMap {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as ValueMap;
+}
+
+function remoteRefOf(reference: Reference, provider: ExternalSecretProvider): RemoteRef {
+  if (reference.path === '') {
+    throw invalidReference(
+      'the annotation avp.kubernetes.io/path is empty',
+      'Give it a path, or write <path:PATH#KEY>.',
+    );
+  }
+  // To the operator, an empty property means the whole secret.
+  if (reference.key.includes('')) {
+    throw inexpressible('an empty key', 'Name the key. For ordinary text, use the annotation purser/ignore-keys.');
+  }
+  if (reference.fallback !== undefined || reference.isOptional) {
+    throw inexpressible(reference.isOptional ? 'optional=true' : 'a default', 'Remove it, and store the value.');
+  }
+  const given = reference.syntax === 'vals' ? Object.keys(reference.parameters) : [];
+  const refused = given.find((name) => !provider.parameters.includes(name));
+  if (refused) throw inexpressible(`the parameter "${refused}"`, 'Remove it: the SecretStore says where to read.');
+  return provider.locate(reference);
 }

@@ -1,5 +1,4 @@
 import { PurserError } from '../../lib/errors/error.ts';
-import { textAt, type Value } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../context.ts';
 
 export type SecretStoreRef = { kind: string; name: string };
@@ -21,7 +20,7 @@ export class SecretStores {
 
   for(store: string): SecretStoreRef {
     const named = this.#chosen.get(store) ?? this.#byDefault(store);
-    const written = named ?? textAt(this.context.settings as Value, 'stores', store, 'secretStore');
+    const written = named ?? this.context.settings.stores?.[store]?.secretStore;
     if (written !== undefined) return parse(written);
     const next = `Pass --secret-store NAME, set the option secretStore, or add stores.${store}.secretStore to the settings.`;
     throw new PurserError('settings', `no SecretStore is named for the store "${store}"`, next);

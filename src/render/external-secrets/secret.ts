@@ -2,6 +2,7 @@
 import type { Settings } from '../../access/settings/schema.ts';
 import type { Failures } from '../../lib/errors/error.ts';
 import { mapAt, mapValues, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { inexpressible } from '../../stores/store.ts';
 import { normalizeSecret, secretContent } from '../../syntax/manifests/secret.ts';
 import { setField } from '../../syntax/references/fields.ts';
 import { soleReference } from '../../syntax/references/fill.ts';
@@ -10,7 +11,7 @@ import { locate } from '../read-fields.ts';
 import { Fetches } from './fetches.ts';
 import { dataTemplate, referenceOf, textTemplate } from './field.ts';
 import type { SecretStores } from './secret-stores.ts';
-import { inexpressible, literal } from './template.ts';
+import { literal } from './template.ts';
 
 const GROUP = 'external-secrets.io';
 const TRACKING_ID = 'argocd.argoproj.io/tracking-id';
@@ -30,7 +31,7 @@ export function toExternalSecret(
   const templates: Templates = { data: new Map(), labels: new Map(), annotations: new Map() };
   // What is left of the Secret without its references.
   const rest = structuredClone(secret);
-  for (const field of fields) failures.attempt(() => translate(field, fetches, templates, settings), ...locate(field));
+  for (const field of fields) failures.attempt(() => translate(field, fetches, templates), ...locate(field));
   for (const { path } of fields.toReversed()) setField(rest, path, undefined);
   checkShape(secret);
   normalizeSecret(rest);
@@ -70,7 +71,7 @@ export function toExternalSecret(
   };
 }
 
-function translate(field: ManifestField, fetches: Fetches, templates: Templates, settings: Settings): void {
+function translate(field: ManifestField, fetches: Fetches, templates: Templates): void {
   const { object, path, parts } = field;
   const [section, key, below] = path.map(String);
   const sole = soleReference(parts);
@@ -84,11 +85,10 @@ function translate(field: ManifestField, fetches: Fetches, templates: Templates,
     if (sole) fetches.wholeSecret(referenceOf(sole));
   } else {
     normalizeSecret({ stringData: { [key]: '' } });
-    const typeOf = (store = ''): string => textAt(settings as Value, 'stores', store, 'type') ?? store;
     if (section === 'data' && valueAt(object, 'stringData', key) !== undefined) {
       throw inexpressible('a reference under data that stringData overrides', 'Remove one of the two keys.');
     }
-    templates.data.set(key, section === 'data' ? dataTemplate(parts, fetches, typeOf) : textTemplate(parts, fetches));
+    templates.data.set(key, section === 'data' ? dataTemplate(parts, fetches) : textTemplate(parts, fetches));
   }
 }
 

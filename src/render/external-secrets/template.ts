@@ -1,15 +1,12 @@
 // Writes text with references as a Go template, in the functions that External Secrets Operator offers.
-import { PurserError } from '../../lib/errors/error.ts';
+
 import { quote } from '../../lib/yaml/json.ts';
 import { encodeBase64, utf8Text } from '../../lib/yaml/text.ts';
+import { inexpressible } from '../../stores/store.ts';
 import type { Found, Modifier, Part } from '../../syntax/references/reference.ts';
 
 /** Gives the expression for a reference's value. */
 export type Express = (found: Found) => string;
-
-export function inexpressible(what: string, next: string): PurserError {
-  return new PurserError('reference', `an ExternalSecret cannot express ${what}`, next);
-}
 
 export function templateOf(parts: readonly Part[], express: Express): string {
   const joined = parts.reduce<Part[]>((list, part) => {

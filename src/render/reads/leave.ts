@@ -3,7 +3,7 @@ import { PurserError } from '../../lib/errors/error.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import type { RenderContext } from '../context.ts';
 import type { Ledger } from '../stable/ledger/format.ts';
-import type { ReadLog } from './log.ts';
+import type { ReadLog } from '../store-reads.ts';
 import { Marks } from './marks.ts';
 import { mergeReport, type Report } from './merge.ts';
 import { type LoadedRecord, loadRecord, saveRecord } from './records.ts';

@@ -4,7 +4,7 @@ import { stateKey } from '../../access/state/keys.ts';
 import type { StateStore } from '../../access/state/store.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { isMap, listAt, mapAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
-import type { Absent, Found } from '../../stores/store.ts';
+import type { Absent, StoredSecret } from '../../stores/store.ts';
 import type { Content } from '../../syntax/references/reference.ts';
 import { selectKey } from '../../syntax/references/select.ts';
 import type { SecretSubject } from './format.ts';
@@ -41,7 +41,7 @@ export class Marks {
   }
 
   /** Covers only the subject's key. Its place is part of it, so that equal values in two places do not show. */
-  ofSecret({ path, key }: SecretSubject, answer: Found | Absent): string {
+  ofSecret({ path, key }: SecretSubject, answer: StoredSecret | Absent): string {
     if ('absent' in answer) return ABSENT;
     try {
       const selected = selectKey(answer.content, key);

@@ -1,8 +1,8 @@
-import { parseObjectPath } from '../../stores/kubernetes/path.ts';
+import { typeOfStore } from '../../stores/registry.ts';
 import type { RenderContext } from '../context.ts';
 import type { Ledger } from '../stable/ledger/format.ts';
+import type { ReadLog } from '../store-reads.ts';
 import type { SecretSubject, Subject } from './format.ts';
-import type { ReadLog } from './log.ts';
 import { FAILED, type Marks, UNMARKED } from './marks.ts';
 import type { Sighting } from './merge.ts';
 import { nameOf } from './subject.ts';
@@ -23,7 +23,7 @@ export async function sightingsOf(
   for (const entry of log.secrets) {
     const { store, answer } = entry;
     const subject = await subjectOf(entry, context);
-    const isInRepository = context.settings.stores?.[store]?.type === 'sops';
+    const isInRepository = typeOfStore(context.settings, store)?.isInRepository;
     const nature = isInRepository ? 'repository' : answer && 'content' in answer ? answer.nature : undefined;
     if (!subject) continue;
     add(subject, () => {
@@ -48,19 +48,18 @@ async function subjectOf(
   context: RenderContext,
 ): Promise<SecretSubject | undefined> {
   const { syntax, path, version, parameters } = reference;
-  if (context.settings.stores?.[store]?.type !== 'kubernetes') {
+  const objects = typeOfStore(context.settings, store)?.objects;
+  if (!objects) {
     const key = [...((answer && 'content' in answer && answer.key) || []), ...reference.key];
     return { type: 'secret', store, syntax, path, version, parameters, key };
   }
-  const { kind, namespace, name, key } = parseObjectPath(reference, context.application.namespace);
-  const cluster = parameters.cluster && (await context.clusterName(parameters.cluster).catch(() => undefined));
-  if (parameters.cluster && !cluster) return undefined;
+  const { key, ...object } = objects.parse(reference, context.application.namespace);
+  const cluster = object.cluster && (await context.clusterName(object.cluster).catch(() => undefined));
+  if (object.cluster && !cluster) return undefined;
   return {
     type: 'secret',
     store,
-    syntax: 'vals',
-    path: `v1/${kind}/${namespace}/${name}`,
-    parameters: cluster ? { cluster } : {},
+    ...objects.format({ ...object, cluster }),
     key: [...(key ? [key] : []), ...reference.key],
   };
 }

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { PurserError } from '../../lib/errors/error.ts';
 import { groupBy, memo, once } from '../../lib/memo.ts';
-import type { Found, Store } from '../../stores/store.ts';
+import type { Store, StoredSecret } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 import type { RenderContext } from '../context.ts';
@@ -54,7 +54,7 @@ export class GeneratedStore implements Store {
     this.live = new LiveCluster(render);
   }
 
-  async read({ path: name, parameters }: Address): Promise<Found> {
+  async read({ path: name, parameters }: Address): Promise<StoredSecret> {
     const { length = '32', charset = 'alnum' } = parameters;
     if (!/^[a-z0-9][\w./-]{0,199}$/i.test(name))
       throw invalidReference(

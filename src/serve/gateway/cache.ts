@@ -1,47 +1,53 @@
 import { LRUCache } from 'lru-cache';
-import type { Absent, Found } from '../../stores/store.ts';
-import type { Content } from '../../syntax/references/reference.ts';
+import type { RenderContext } from '../../render/context.ts';
+import type { RecentReads } from '../../render/store-reads.ts';
+import type { CallRecord } from './records.ts';
 import type { Metrics } from './telemetry.ts';
 
+export const DEFAULT_CACHE_SECONDS = 30;
 const MAX_BYTES = 32 << 20;
 const OVERHEAD_BYTES = 100;
 
 /** What the stores answered lately. Failures are not kept, and an expired value never stands in during an outage. */
 export class ReadCache {
-  readonly #answers = new LRUCache<string, Found | Absent>({
+  readonly #answers = new LRUCache<string, { answer: unknown }>({
     maxSize: MAX_BYTES,
-    sizeCalculation: (answer, key) =>
-      key.length + sizeOf('content' in answer ? answer.content : (answer.absent.stack ?? '')),
+    sizeCalculation: ({ answer }, key) => key.length + sizeOf(answer),
     ttlAutopurge: true,
   });
 
   constructor(private readonly metrics: Metrics) {}
 
-  /** `key` must hold the reader's identity. With `bypass`, the answer is fetched, and replaces the one that was kept. */
-  async read(
-    { store, key, seconds, bypass }: { store: string; key: string; seconds: number; bypass: boolean },
-    fetch: () => Promise<Found | Absent>,
-  ): Promise<Found | Absent> {
-    if (bypass) this.#answers.delete(key);
-    const kept = this.#answers.get(key);
-    if (kept) {
-      this.metrics.reads.inc({ store, result: 'cached' });
-      return kept;
-    }
-    const answer = await fetch().catch((error) => {
-      this.metrics.reads.inc({ store, result: 'failed' });
-      throw error;
-    });
-    this.metrics.reads.inc({ store, result: 'fetched' });
-    // A slow read must not replace what a hard refresh has fetched since.
-    if (seconds > 0 && (bypass || !this.#answers.has(key)))
-      this.#answers.set(key, answer, { ttl: Math.ceil(seconds * 1000) });
-    return answer;
+  /** The cache as one call sees it. A hard refresh, or a change that `watch` has seen, reads past it. */
+  forCall({ session, settings }: RenderContext, isHardRefresh: boolean, record: CallRecord): RecentReads {
+    const ttl = Math.ceil((settings.gateway?.cacheSeconds ?? DEFAULT_CACHE_SECONDS) * 1000);
+    return <Answer>(
+      { store, key: own, isCounted }: Parameters<RecentReads>[0],
+      fetch: () => Promise<Answer>,
+    ): Promise<Answer> => {
+      const key = `${session.project} ${own}`;
+      return record.guard(key, async (isStale) => {
+        const isBypassed = isHardRefresh || isStale;
+        if (isBypassed) this.#answers.delete(key);
+        const kept = this.#answers.get(key);
+        const answer = kept
+          ? (kept.answer as Answer)
+          : await fetch().catch((error) => {
+              this.metrics.reads.inc({ store, result: 'failed' });
+              throw error;
+            });
+        if (isCounted) this.metrics.reads.inc({ store, result: kept ? 'cached' : 'fetched' });
+        // A slow read must not replace what a hard refresh has fetched since.
+        if (!kept && ttl > 0 && (isBypassed || !this.#answers.has(key))) this.#answers.set(key, { answer }, { ttl });
+        return answer;
+      });
+    };
   }
 }
 
-function sizeOf(content: Content): number {
-  if (typeof content === 'string' || Buffer.isBuffer(content)) return OVERHEAD_BYTES + content.length;
-  const children: Content[] = typeof content === 'object' && content !== null ? Object.values(content) : [];
+function sizeOf(answer: unknown): number {
+  if (typeof answer === 'string' || Buffer.isBuffer(answer)) return OVERHEAD_BYTES + answer.length;
+  if (answer instanceof Error) return sizeOf(answer.stack);
+  const children: unknown[] = typeof answer === 'object' && answer !== null ? Object.values(answer) : [];
   return children.reduce<number>((sum, child) => sum + sizeOf(child), OVERHEAD_BYTES);
 }

@@ -6,6 +6,7 @@ import type { Environment } from '../../lib/process/run.ts';
 import { RenderContext } from '../../render/context.ts';
 import type { Pass } from '../../render/pass.ts';
 import { render } from '../../render/pipeline.ts';
+import { StoreReads } from '../../render/store-reads.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import type { Call } from '../grpc/call.ts';
 import { Message } from '../grpc/message.ts';
@@ -17,13 +18,11 @@ import type { Opener } from './handover/opener.ts';
 import { renderWithPlugin } from './handover/plugin.ts';
 import { REQUEST, RESPONSE } from './protocol.ts';
 import type { Records } from './records.ts';
-
 import { takeOptions } from './request/options.ts';
 import { type ManifestFilter, writeResponse } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
 import type { SentSources } from './sent-sources.ts';
 import { StoreClock } from './store-clock.ts';
-import { GatewayStores } from './stores.ts';
 
 /** What outlives a call. */
 export interface Shared {
@@ -66,13 +65,10 @@ export async function generate(request: Message, forward: Forward, call: Call, s
 
   const files = new GitFiles(call, request);
   const record = shared.records.of(context);
-  const stores = new GatewayStores(
-    { context, repository: NO_CHECKOUT },
-    shared.cache,
-    request.flag(REQUEST.noCache),
-    files,
-    record,
-  );
+  const reads = new StoreReads(context, NO_CHECKOUT, {
+    readFile: (path) => files.read(path),
+    recent: shared.cache.forCall(context, request.flag(REQUEST.noCache), record),
+  });
 
   // The pipeline renders again when it generates a value. Stand-ins do not change, so one answer serves.
   const responses = new Map<string, Promise<Message>>();
@@ -98,7 +94,7 @@ export async function generate(request: Message, forward: Forward, call: Call, s
     source: { type: 'external', produce },
     context,
     repository: NO_CHECKOUT,
-    stores,
+    reads,
     origin: async () => ({
       source: written.toBytes(),
       revision: files.commit ?? '',

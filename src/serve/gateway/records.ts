@@ -1,5 +1,6 @@
 // The gateway's side of rotation: each call leaves its record of reads, and learns from it when the cache is too old.
 import { LRUCache } from 'lru-cache';
+import { SessionPool } from '../../access/projects/pool.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { once } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
@@ -8,7 +9,6 @@ import type { RenderContext } from '../../render/context.ts';
 import type { Opened } from '../../render/reads/leave.ts';
 import { Marks } from '../../render/reads/marks.ts';
 import { loadRecord } from '../../render/reads/records.ts';
-import { Identities } from '../../render/reads/sessions.ts';
 
 /** A call goes on without its record rather than wait long for it. */
 const TIMEOUT_SECONDS = 3;
@@ -23,20 +23,20 @@ export interface CallRecord {
 }
 
 export class Records {
-  readonly #identities: Identities;
+  readonly #sessions: SessionPool;
   /** The epoch under which each application last fetched each secret. */
   readonly #epochs = new LRUCache<string, string>({ max: REMEMBERED_READS });
   #key: { marks: Marks; until: number } | undefined;
 
   constructor(settings: Settings, env: Environment) {
-    this.#identities = new Identities({ ...settings, timeoutSeconds: TIMEOUT_SECONDS }, env);
+    this.#sessions = new SessionPool({ ...settings, timeoutSeconds: TIMEOUT_SECONDS }, env);
   }
 
   of(context: RenderContext): CallRecord {
     const application = context.application.name ?? '';
     const open = once(async () => {
       const owner = { project: context.session.project, application };
-      const withState: Opened['withState'] = (action) => this.#identities.state(action);
+      const withState: Opened['withState'] = (action) => this.#sessions.state(action);
       const [marks, loaded] = await Promise.all([this.#marks(), withState((state) => loadRecord(state, owner))]);
       return { withState, marks, loaded };
     });
@@ -55,7 +55,7 @@ export class Records {
 
   async #marks(): Promise<Marks> {
     if (!this.#key || this.#key.until < Date.now())
-      this.#key = { marks: await this.#identities.state(Marks.open), until: Date.now() + KEY_LIFETIME_MS };
+      this.#key = { marks: await this.#sessions.state(Marks.open), until: Date.now() + KEY_LIFETIME_MS };
     return this.#key.marks;
   }
 }

@@ -1,8 +1,7 @@
 // The installation's sealing key. Only Argo CD's cache depends on it, so it can be replaced at any time.
 
-import { HOW_TO_ADD_STATE, namesState } from '../../access/settings/state.ts';
 import { stateKey } from '../../access/state/keys.ts';
-import { openState } from '../../access/state/open.ts';
+import { HOW_TO_ADD_STATE, namesState, openState } from '../../access/state/open.ts';
 import type { StateStore } from '../../access/state/store.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import type { RenderContext } from '../../render/context.ts';

@@ -21,7 +21,7 @@ export class Applications {
   #isEverywhere = false;
 
   constructor(private readonly context: Context) {
-    this.#home = argoCdNamespace(context.identities.settings);
+    this.#home = argoCdNamespace(context.sessions.settings);
   }
 
   get(application: string): ApplicationView | undefined {
@@ -83,7 +83,7 @@ export class Applications {
   }
 
   readonly #withClient = <Result>(action: (client: KubernetesClient) => Promise<Result>): Promise<Result> =>
-    this.context.identities.own(action);
+    this.context.sessions.own(action);
 
   async #mayListEverywhere(): Promise<boolean> {
     const path = `${pathOf(APPLICATIONS)}?limit=1`;

@@ -1,4 +1,4 @@
-import type { Identities } from '../../render/reads/sessions.ts';
+import type { SessionPool } from '../../access/projects/pool.ts';
 import type { Telemetry } from './telemetry.ts';
 
 export interface Pace {
@@ -9,7 +9,7 @@ export interface Pace {
 
 /** What the parts of a leader share. */
 export interface Context extends Pace {
-  identities: Identities;
+  sessions: SessionPool;
   telemetry: Telemetry;
   /** Fires when this replica no longer leads. */
   signal: AbortSignal;

@@ -41,10 +41,10 @@ export class Leader {
     const { context } = this;
     const checks = new Pacer(context.checksPerSecond);
     context.signal.addEventListener('abort', () => {
-      for (const part of [checks, this.#pacer, ...this.#trackers.values(), context.identities]) part.stop();
+      for (const part of [checks, this.#pacer, ...this.#trackers.values(), context.sessions]) part.stop();
       context.telemetry.census = undefined;
     });
-    const marks = await context.identities.state(Marks.open);
+    const marks = await context.sessions.state(Marks.open);
     if (context.signal.aborted) return;
     const sources = new Sources({ ...context, marks, pacer: checks });
     const tracking: Tracking = {
@@ -72,7 +72,7 @@ export class Leader {
     kind: RecordKey['kind'],
     apply: (owner: Owner, stored: StoredRecord | undefined) => void,
   ): Promise<void> {
-    const { identities, telemetry, signal } = this.context;
+    const { sessions, telemetry, signal } = this.context;
     const onChange = (owner: Owner, stored: StoredRecord | undefined): void => {
       try {
         apply(owner, stored);
@@ -82,16 +82,16 @@ export class Leader {
     };
     const onError = (error: unknown): void => telemetry.failed('cannot watch the state', error);
     const follower = { onChange, onError, onListed: () => this.#onListed(kind) };
-    return followState(identities.settings, (action) => identities.own(action), kind, follower, signal);
+    return followState(sessions.settings, (action) => sessions.own(action), kind, follower, signal);
   }
 
   /** Certificates fall due, and orphans expire, without any event. */
   async #keepTime(marks: Marks): Promise<void> {
-    const { intervalMs, identities, signal } = this.context;
+    const { intervalMs, sessions, signal } = this.context;
     for (await pause(intervalMs, signal); !signal.aborted; await pause(intervalMs, signal)) {
       this.#reviewAll();
       this.#orphans.recallAll();
-      const current = await identities.state(Marks.open).catch(() => marks);
+      const current = await sessions.state(Marks.open).catch(() => marks);
       if (current.of('') !== marks.of('')) throw stateError('the key for fingerprints has been replaced', 'Nothing.');
     }
   }
@@ -148,10 +148,10 @@ export class Leader {
 
   /** A sync window may have been lifted. Argo CD would notice only at its next periodic comparison. */
   #onProject(project: string): void {
-    const { identities, telemetry } = this.context;
+    const { sessions, telemetry } = this.context;
     const nudge = async ({ application }: Owner): Promise<void> => {
       await this.#pacer.turn();
-      await identities.own(async (client) => {
+      await sessions.own(async (client) => {
         const view = await getApplication(client, this.#applications.idOf(application));
         if (view && !view.lastOperation && view.refresh === undefined) await requestRefresh(client, view, 'normal');
       });

@@ -4,10 +4,10 @@
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
 import { follow } from '../../access/kubernetes/follow.ts';
 import { pathOf } from '../../access/kubernetes/resources.ts';
+import type { Scope } from '../../access/projects/pool.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import { pause, sharedController } from '../../lib/time.ts';
-import type { Scope } from '../../render/reads/sessions.ts';
 import { log } from '../monitoring.ts';
 import type { Context } from './context.ts';
 import type { Source } from './source.ts';
@@ -115,7 +115,7 @@ class Feed {
   async #follow(signal: AbortSignal): Promise<void> {
     const { cluster, apiVersion, kind, namespace, name } = this.place;
     const withClient = <Result>(action: (client: KubernetesClient) => Promise<Result>): Promise<Result> =>
-      this.context.identities.as(this.scope, async ({ context }) => action(await context.client(cluster)));
+      this.context.sessions.as(this.scope, async (session) => action(await session.client(cluster)));
     const resource = await withClient((client) => client.resourceOf(apiVersion, kind));
     if (!resource) throw new PurserError('absent', `the cluster does not serve ${kind}`, 'Install its definition.');
 

@@ -47,16 +47,14 @@ export class Orphans {
    * so leaves no record. A hard refresh has it rendered.
    */
   async recall(application: string): Promise<void> {
-    const { identities, telemetry } = this.context;
+    const { sessions, telemetry } = this.context;
     const view = this.#removed.has(application) ? this.applications.get(application) : undefined;
     if (!view?.reconciledAt || view.refresh !== undefined || this.#recalling.has(application)) return;
     this.#recalling.add(application);
     await this.pacer.turn();
     try {
-      const stored = await identities.state((state) =>
-        state.get({ kind: 'reads', project: view.project, application }),
-      );
-      if (stored || (await identities.own((client) => requestRefresh(client, view, 'hard'))))
+      const stored = await sessions.state((state) => state.get({ kind: 'reads', project: view.project, application }));
+      if (stored || (await sessions.own((client) => requestRefresh(client, view, 'hard'))))
         this.#removed.delete(application);
     } catch (error) {
       telemetry.failed('cannot refresh', error, { application });
@@ -70,11 +68,11 @@ export class Orphans {
   }
 
   async #remove({ owner, record }: Tracker): Promise<void> {
-    const { identities } = this.context;
+    const { sessions } = this.context;
     const key = { kind: 'reads', ...owner } as const;
     await this.pacer.turn();
-    const stored = await identities.state((state) => state.get(key));
-    const view = await identities.own((client) => getApplication(client, this.applications.idOf(owner.application)));
+    const stored = await sessions.state((state) => state.get(key));
+    const view = await sessions.own((client) => getApplication(client, this.applications.idOf(owner.application)));
     if (!stored || view?.project === owner.project) return;
 
     for (const [name, at] of this.#removed) {
@@ -82,7 +80,7 @@ export class Orphans {
       this.#removed.delete(name);
     }
     if (Object.values(record.reads).some(({ isCached }) => isCached)) this.#removed.set(owner.application, Date.now());
-    if (await identities.state((state) => state.delete(key, stored.version)))
+    if (await sessions.state((state) => state.delete(key, stored.version)))
       log('warning', 'record of reads removed: its Application was not found', {
         ...owner,
         lookedFor: this.applications.idOf(owner.application),

@@ -1,11 +1,11 @@
 // The process: every replica serves its health and contends for the Lease, and the one that holds it works.
 
+import { SessionPool } from '../../access/projects/pool.ts';
 import { argoCdNamespace } from '../../access/projects/project.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { type Endpoint, listenOn } from '../../lib/http/listen.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { pause, sharedController } from '../../lib/time.ts';
-import { Identities } from '../../render/reads/sessions.ts';
 import { log, monitoringServer } from '../monitoring.ts';
 import type { Pace } from './context.ts';
 import { Leader } from './leader.ts';
@@ -31,7 +31,7 @@ export async function serve(
   const telemetry = new Telemetry();
   const lease = new Lease(settings.state?.namespace ?? argoCdNamespace(settings), options.leaseSeconds);
   // The Lease has its own connection, so that it never queues behind the leader's work.
-  const claimant = new Identities({ ...settings, timeoutSeconds: lease.seconds / 2 }, env);
+  const claimant = new SessionPool({ ...settings, timeoutSeconds: lease.seconds / 2 }, env);
   // Without any way to reach Kubernetes, trying again would not help.
   await claimant.own(async () => undefined);
 
@@ -49,7 +49,7 @@ export async function serve(
     const controller = sharedController();
     const leader = new Leader({
       ...options,
-      identities: new Identities(settings, env),
+      sessions: new SessionPool(settings, env),
       telemetry,
       signal: controller.signal,
     });

@@ -1,14 +1,19 @@
+import { lookUp } from '../../access/projects/lookup.ts';
+import type { Scope } from '../../access/projects/pool.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
+import { noCheckout } from '../../lib/files/repository.ts';
 import { pause } from '../../lib/time.ts';
 import type { LookupSubject, SecretSubject } from '../../render/reads/format.ts';
 import type { Marks } from '../../render/reads/marks.ts';
-import type { Identity, Scope } from '../../render/reads/sessions.ts';
 import { nameOf } from '../../render/reads/subject.ts';
-import { LiveCluster } from '../../render/stable/live.ts';
+import { openStore } from '../../stores/registry.ts';
+import type { Reader } from '../../stores/store.ts';
 import type { Address } from '../../syntax/references/reference.ts';
 import { log } from '../monitoring.ts';
 import type { Context } from './context.ts';
 import type { Pacer } from './pacer.ts';
 
+const NO_CHECKOUT = noCheckout();
 const SHORTEST_REST_MS = 100;
 /** A list that never holds still may take this share of the time. */
 const LIST_DUTY = 0.2;
@@ -78,14 +83,14 @@ export class Source {
   }
 
   async #check(startedAt: number): Promise<void> {
-    const { identities, telemetry, signal } = this.context;
+    const { sessions, telemetry, signal } = this.context;
     const store = this.scope.store ?? 'lookup';
     const facts = { project: this.scope.project, source: nameOfSource(this.subject) };
     const isAwaited = this.#isAwaited || this.isFailing;
     this.#isAwaited = false;
     let fresh: Map<string, string> | undefined;
     try {
-      fresh = await identities.as(this.scope, (identity) => this.#read(identity));
+      fresh = await sessions.as(this.scope, (session) => this.#read(session));
     } catch (error) {
       if (signal.aborted) return;
       this.isFailing = true;
@@ -102,23 +107,21 @@ export class Source {
   }
 
   /** Undefined if there was no need to read. */
-  async #read(identity: Identity): Promise<Map<string, string> | undefined> {
+  async #read(session: ProjectSession): Promise<Map<string, string> | undefined> {
     const { subject, context } = this;
     if (subject.type === 'lookup') {
-      const answer = await new LiveCluster(identity.context).get(subject);
+      const answer = await lookUp(await session.client(subject.cluster), session.settings, subject);
       return new Map([[nameOf(subject), context.marks.ofLookup(subject.name, answer)]]);
     }
 
-    const [store, address] = [await identity.store(), subject as Address];
+    const [store, address] = [await openStore(session, subject.store).store(), subject as Address];
     // A path that was absent or denied may turn out to be of any kind, so this is asked until it has been read.
     if (this.#isIssued === undefined && (await store.issuesCredentials?.(address))) this.#isIssued = true;
     if (this.#isIssued) return undefined;
     const version = await store.versionOf?.(address);
     if (version !== undefined && version === this.#version && this.marks.size === this.#subjects.size) return undefined;
 
-    // A read that is under way for another spelling of the path may be older than the version.
-    store.forget?.();
-    const answer = await store.read(address).finally(() => store.forget?.());
+    const answer = await store.read(address, freshReader(session));
     if ('content' in answer) this.#isIssued = answer.nature === 'issued';
     this.#version = version;
     return new Map(
@@ -130,4 +133,15 @@ export class Source {
 /** The name of the whole secret, without a key. */
 export function nameOfSource(subject: Watchable): string {
   return nameOf(subject.type === 'secret' ? { ...subject, key: [] } : subject);
+}
+
+/** A check has no application and no checkout, and must never be answered from an earlier read. */
+function freshReader(session: ProjectSession): Reader {
+  return {
+    cached: (_id, fetch) => fetch(),
+    repository: NO_CHECKOUT,
+    readFile: async () => undefined,
+    destination: {},
+    client: (cluster) => session.client(cluster),
+  };
 }

@@ -1,8 +1,9 @@
 // The distinct secrets and objects that applications read, and when each is checked.
 
 import { settingsFor } from '../../access/projects/project.ts';
+import type { Settings } from '../../access/settings/schema.ts';
 import { memo } from '../../lib/memo.ts';
-import { parseObjectPath } from '../../stores/kubernetes/path.ts';
+import { typeOfStore } from '../../stores/registry.ts';
 import type { Address } from '../../syntax/references/reference.ts';
 import { ObjectFeeds, type Place } from './object-feeds.ts';
 import { type Checking, nameOfSource, Source, type Watchable } from './source.ts';
@@ -21,7 +22,7 @@ interface Entry {
 
 export class Sources {
   readonly #entries = new Map<string, Entry>();
-  readonly #projects = new Map<string, { reader: string; objectStores: string[] }>();
+  readonly #projects = new Map<string, { reader: string; settings: Settings }>();
   readonly #readers = new Map<string, string>();
   readonly #feeds: ObjectFeeds;
   #opened = 0;
@@ -34,9 +35,9 @@ export class Sources {
   }
 
   join(project: string, name: string, subject: Watchable, user: () => void): Source {
-    const { reader, objectStores } = this.#about(project);
+    const { reader, settings } = this.#about(project);
     const { source } = memo(this.#entries, `${reader} ${nameOfSource(subject)}`, () =>
-      this.#open(new Source(reader, subject, this.context), placeOf(subject, objectStores)),
+      this.#open(new Source(reader, subject, this.context), placeOf(subject, settings)),
     );
     source.users.add(user);
     source.include(name, subject);
@@ -78,21 +79,20 @@ export class Sources {
   }
 
   /** In `single` mode, projects with the same settings see the same, so the first of them reads for all. */
-  #about(project: string): { reader: string; objectStores: string[] } {
+  #about(project: string): { reader: string; settings: Settings } {
     return memo(this.#projects, project, () => {
-      const settings = settingsFor(this.context.identities.settings, project);
+      const settings = settingsFor(this.context.sessions.settings, project);
       const isShared = settings.tenancy?.mode === 'single' && !settings.argocd?.useClusterSecrets;
-      const stores = Object.entries(settings.stores ?? {});
       return {
         reader: isShared ? memo(this.#readers, JSON.stringify(settings), () => project) : project,
-        objectStores: stores.filter(([, { type }]) => type === 'kubernetes').map(([name]) => name),
+        settings,
       };
     });
   }
 }
 
-function placeOf(subject: Watchable, objectStores: string[]): Place | undefined {
+function placeOf(subject: Watchable, settings: Settings): Place | undefined {
   if (subject.type === 'lookup') return subject;
-  if (!objectStores.includes(subject.store)) return undefined;
-  return { ...parseObjectPath(subject as Address), apiVersion: 'v1', cluster: subject.parameters.cluster };
+  const object = typeOfStore(settings, subject.store)?.objects?.parse(subject as Address);
+  return object && { ...object, apiVersion: 'v1' };
 }

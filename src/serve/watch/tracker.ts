@@ -136,14 +136,14 @@ export class Tracker {
 
   /** A watch may lag, so it never decides a write. Returns when to look again. */
   async #actOnFreshFacts(isPaced: boolean): Promise<number | undefined> {
-    const { identities } = this.context;
-    const id = applicationId(this.owner.application, argoCdNamespace(identities.settings));
+    const { sessions } = this.context;
+    const id = applicationId(this.owner.application, argoCdNamespace(sessions.settings));
     // In this order: once the Application shows that a refresh has ended, its renders are in the record.
-    const application = await identities.own((client) => getApplication(client, id));
-    const loaded = await identities.state((state) => loadRecord(state, this.owner));
+    const application = await sessions.own((client) => getApplication(client, id));
+    const loaded = await sessions.state((state) => loadRecord(state, this.owner));
     if (application?.project !== this.owner.project || loaded.version === undefined) return undefined;
     const hasLedger = Object.values(loaded.record.reads).some(({ subject }) => subject.type === 'generated');
-    const session = hasLedger ? await identities.state((state) => LedgerSession.load(state, this.owner)) : undefined;
+    const session = hasLedger ? await sessions.state((state) => LedgerSession.load(state, this.owner)) : undefined;
 
     const step = this.#decide(loaded.record, application, session && agesOf(session.ledger));
     if (step.action === 'wait' || this.context.signal.aborted) return step.action === 'wait' ? step.until : undefined;
@@ -159,16 +159,16 @@ export class Tracker {
     application: ApplicationView,
     next: LoadedRecord,
   ): Promise<boolean> {
-    const { identities, telemetry } = this.context;
+    const { sessions, telemetry } = this.context;
     if (step.action === 'arm') {
-      if (!(await identities.own((client) => armSync(client, application)))) return false;
+      if (!(await sessions.own((client) => armSync(client, application)))) return false;
       telemetry.syncs.inc();
       log('info', 'sync requested', this.owner);
     }
-    if (!(await identities.state((state) => saveRecord(state, next)))) return false;
+    if (!(await sessions.state((state) => saveRecord(state, next)))) return false;
     if (step.action !== 'refresh') return true;
 
-    const isRequested = await identities.own((client) => requestRefresh(client, application, step.type));
+    const isRequested = await sessions.own((client) => requestRefresh(client, application, step.type));
     if (isRequested) {
       this.#requested = step.record.epoch;
       telemetry.refreshes.inc({ type: step.type });
@@ -179,7 +179,7 @@ export class Tracker {
       });
     }
     if (step.news.length > 0) {
-      await identities
+      await sessions
         .own((client) => announceChange(client, application, step.news))
         .catch((error) => telemetry.failed('cannot create an Event', error));
     }

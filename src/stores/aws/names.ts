@@ -1,10 +1,6 @@
 // How references name regions, secrets and versions in AWS.
+import { isRegion } from '../../lib/aws-sdk.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
-
-/** A region becomes part of a host name, so nothing else may pass for one. */
-export function isRegion(text: string): boolean {
-  return /^[a-z]{2,4}(-[a-z]{1,12}){1,3}-\d{1,2}$/.test(text);
-}
 
 /** China, GovCloud and the like are run apart, under other domains. Empty for the commercial regions. */
 export function partitionOf(region = ''): string {

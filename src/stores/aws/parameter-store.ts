@@ -1,53 +1,53 @@
 import { SSMClient } from '@aws-sdk/client-ssm';
-import type { AwsSettings } from '../../access/settings/schema.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import { mapValues, type ValueMap } from '../../lib/yaml/value.ts';
 import { fromStoredText } from '../../syntax/references/content.ts';
 import type { Address, Content } from '../../syntax/references/reference.ts';
-import type { Absent, Found, Store, StoreContext } from '../store.ts';
+import type { Absent, Reader, Store, StoredSecret } from '../store.ts';
+import { RegionalClients } from './clients.ts';
 import { parameterNameOf, regionOf } from './names.ts';
-import { Parameters } from './parameters.ts';
-import { RegionalClients } from './regional-clients.ts';
+import { Parameters } from './parameter-requests.ts';
+import type { AwsSettings } from './settings.ts';
 
 /** AWS Systems Manager's Parameter Store. A path names a parameter, or else the parameters below it. */
 export class ParameterStore implements Store {
-  readonly parameters = ['region', 'mode'];
-  readonly hasVersions = true;
   readonly #clients: RegionalClients<SSMClient>;
   readonly #regions = new Map<SSMClient, Parameters>();
-  readonly #folders = new Map<string, Promise<ValueMap | undefined>>();
 
   constructor(
     private readonly settings: AwsSettings,
-    private readonly context: StoreContext,
+    private readonly session: ProjectSession,
   ) {
-    this.#clients = new RegionalClients('ssm', settings, context.context.session, (options) => new SSMClient(options));
+    this.#clients = new RegionalClients('ssm', settings, session, (options) => new SSMClient(options));
   }
 
-  async read(address: Address): Promise<Found | Absent> {
+  async read(address: Address, reader: Reader): Promise<StoredSecret | Absent> {
     const { name, means } = parameterNameOf(address);
-    this.context.checkPath?.(name);
+    reader.checkPath?.(name);
     const region = regionOf(address) ?? this.settings.region;
-    const client = await this.#clients.in(region);
-    const parameters = memo(this.#regions, client, () => new Parameters(client, this.context.context.session.signal));
+    const inRegion = async (): Promise<Parameters> => {
+      const client = await this.#clients.in(region);
+      return memo(this.#regions, client, () => new Parameters(client, this.session.signal));
+    };
 
     const selector = address.version === undefined ? name : `${name}:${address.version}`;
-    const text = means === 'folder' ? undefined : await parameters.get(selector);
+    const text =
+      means === 'folder'
+        ? undefined
+        : await reader.cached(['parameter', region, selector], async () => (await inRegion()).get(selector));
     let content: Content | undefined = text === undefined ? undefined : fromStoredText(text);
     if (content === undefined && means !== 'parameter') {
-      content = await memo(this.#folders, `${region}:${name}`, () => readFolder(parameters, name, means === 'either'));
+      content = await reader.cached(['folder', region, name], async () =>
+        readFolder(await inRegion(), name, means === 'either'),
+      );
     }
     // A label can move to another version.
     const nature = /^\d+$/.test(address.version ?? '') ? 'pinned' : undefined;
     if (content !== undefined) return { content, isSecret: true, nature };
     const next = 'Create it, or correct the reference or the region.';
     return { absent: new PurserError('absent', `AWS Parameter Store has nothing at ${selector}`, next) };
-  }
-
-  forget(): void {
-    this.#regions.clear();
-    this.#folders.clear();
   }
 }
 

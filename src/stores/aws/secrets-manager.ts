@@ -1,46 +1,40 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import type { AwsSettings } from '../../access/settings/schema.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
+import { exceptionOf, explainAwsFailure } from '../../lib/aws-sdk.ts';
 import { PurserError } from '../../lib/errors/error.ts';
-import { memo } from '../../lib/memo.ts';
 import { fromStoredText } from '../../syntax/references/content.ts';
 import type { Address } from '../../syntax/references/reference.ts';
-import type { Absent, Found, Store, StoreContext } from '../store.ts';
-import { exceptionOf, explain } from './failure.ts';
+import type { Absent, Reader, Store, StoredSecret } from '../store.ts';
+import { RegionalClients } from './clients.ts';
 import { regionOf, secretVersionOf } from './names.ts';
-import { RegionalClients } from './regional-clients.ts';
+import type { AwsSettings } from './settings.ts';
 
 const SERVICE = 'AWS Secrets Manager';
 
 /** AWS Secrets Manager. A secret is one text, which is often a JSON object, or bytes. */
 export class SecretsManagerStore implements Store {
-  readonly parameters = ['region', 'version_stage', 'version_id'];
-  readonly hasVersions = true;
   readonly #clients: RegionalClients<SecretsManagerClient>;
-  readonly #reads = new Map<string, Promise<Found | Absent>>();
 
   constructor(
     private readonly settings: AwsSettings,
-    private readonly context: StoreContext,
+    private readonly session: ProjectSession,
   ) {
     const create = (options: object): SecretsManagerClient => new SecretsManagerClient(options);
-    this.#clients = new RegionalClients('secretsmanager', settings, context.context.session, create);
+    this.#clients = new RegionalClients('secretsmanager', settings, session, create);
   }
 
-  async read(address: Address): Promise<Found | Absent> {
+  async read(address: Address, reader: Reader): Promise<StoredSecret | Absent> {
     const { path } = address;
-    this.context.checkPath?.(path);
+    reader.checkPath?.(path);
     const region = regionOf(address) ?? this.settings.region;
     const { stage, id } = secretVersionOf(address);
-    const key = JSON.stringify([region, path, id, stage ?? 'AWSCURRENT']);
-    return memo(this.#reads, key, async () => this.#get(await this.#clients.in(region), path, stage, id));
+    return reader.cached([region, path, id, stage ?? 'AWSCURRENT'], async () =>
+      this.#get(await this.#clients.in(region), path, stage, id),
+    );
   }
 
-  forget(): void {
-    this.#reads.clear();
-  }
-
-  async #get(client: SecretsManagerClient, name: string, stage?: string, id?: string): Promise<Found | Absent> {
-    const { signal } = this.context.context.session;
+  async #get(client: SecretsManagerClient, name: string, stage?: string, id?: string): Promise<StoredSecret | Absent> {
+    const { signal } = this.session;
     const what = (stage ?? id) ? `version ${stage ?? id} of ${name}` : name;
     try {
       const command = new GetSecretValueCommand({ SecretId: name, VersionStage: stage, VersionId: id });
@@ -57,7 +51,7 @@ export class SecretsManagerStore implements Store {
       if (exceptionOf(error) === 'InvalidRequestException' && /marked (for )?delet/.test(String(error))) {
         return { absent: new PurserError('absent', `${name} has been deleted`, 'Restore it, or drop the reference.') };
       }
-      throw explain(error, SERVICE, `reading ${what}`, signal);
+      throw explainAwsFailure(error, SERVICE, `reading ${what}`, signal);
     }
   }
 }

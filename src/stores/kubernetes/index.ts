@@ -1,51 +1,83 @@
-import type { KubernetesClient } from '../../access/kubernetes/client.ts';
-import { CONFIG_MAPS, pathOf, SECRETS } from '../../access/kubernetes/resources.ts';
-import { isProtectedSecret, mayHaveSecrets, noSecretsFor, protectedSecret } from '../../access/projects/policy.ts';
+import * as z from 'zod/mini';
+import { CONFIG_MAPS, SECRETS } from '../../access/kubernetes/resources.ts';
+import { isProtectedSecret, protectedSecret } from '../../access/projects/policy.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import { PurserError } from '../../lib/errors/error.ts';
-import { memo } from '../../lib/memo.ts';
-import type { ValueMap } from '../../lib/yaml/value.ts';
 import { configMapContent, secretContent } from '../../syntax/manifests/secret.ts';
 import type { Address } from '../../syntax/references/reference.ts';
-import type { Absent, Found, Store, StoreContext } from '../store.ts';
-import { parseObjectPath } from './path.ts';
+import { invalidReference } from '../../syntax/references/reference.ts';
+import type { Absent, Reader, StoredObject, StoredSecret } from '../store.ts';
+import { storeType } from '../store.ts';
+
+const VALS_PATH = /^v1\/(Secret|ConfigMap)\/([^/]+)\/([^/]+)(?:\/([^/]*))?$/;
+const AVP_PATH = /^(?:([^:]+):)?([^:]+)$/;
 
 /** Secrets and ConfigMaps. Their values are bytes. */
-export class KubernetesStore implements Store {
-  readonly parameters = ['cluster'];
-  readonly hasVersions = false;
-  readonly #reads = new Map<KubernetesClient, Map<string, Promise<ValueMap | undefined>>>();
+export const kubernetes = storeType({
+  name: 'kubernetes',
+  manual: { page: 'stores.md#kubernetes', testedAgainst: 'kube-apiserver' },
+  settings: z.strictObject({}),
+  credentials: [],
+  guardsOwnLogin: true,
+  parameters: ['cluster'],
+  hasVersions: false,
+  open: (_settings, session) => ({ read: (address, reader) => readObject(address, reader, session) }),
+  fromEnvironment: () => ({}),
+  usualName: 'k8s',
+  isPublic: ({ syntax, path }) => syntax === 'vals' && path.startsWith('v1/ConfigMap/'),
+  objects: {
+    parse: parseObjectPath,
+    format: ({ kind, namespace, name, cluster }): Address => ({
+      syntax: 'vals',
+      path: `v1/${kind}/${namespace}/${name}`,
+      parameters: cluster ? { cluster } : {},
+    }),
+  },
+  avp: { name: 'kubernetessecret' },
+});
 
-  constructor(private readonly context: StoreContext) {}
+async function readObject(
+  address: Address,
+  reader: Reader,
+  { settings }: ProjectSession,
+): Promise<StoredSecret | Absent> {
+  const { kind, namespace, name, key, cluster } = parseObjectPath(address, reader.destination.namespace);
+  const isSecret = kind === 'Secret';
+  reader.checkPath?.(address.syntax === 'avp' ? address.path : `${namespace}:${name}`);
+  if (isSecret && isProtectedSecret(settings, namespace, name)) throw protectedSecret(namespace, name);
 
-  async read(address: Address): Promise<Found | Absent> {
-    const { context, checkPath } = this.context;
-    const { kind, namespace, name, key } = parseObjectPath(address, context.application.namespace);
-    const isSecret = kind === 'Secret';
-    checkPath?.(address.syntax === 'avp' ? address.path : `${namespace}:${name}`);
-    if (isSecret && !mayHaveSecrets(context.application)) throw noSecretsFor(context.application);
-    if (isSecret && isProtectedSecret(context.settings, namespace, name)) throw protectedSecret(namespace, name);
+  // An object is kept whole, so that a user name and its password are never of different ages.
+  const id = [kind, namespace, name, cluster, cluster === 'destination' && reader.destination.id];
+  const content = await reader.cached(id, async () => {
+    const object = await (await reader.client(cluster)).read(isSecret ? SECRETS : CONFIG_MAPS, namespace, name);
+    return object && (isSecret ? secretContent(object) : configMapContent(object));
+  });
+  if (content) return { content, isSecret, key: key ? [key] : [] };
+  const message = `the ${kind} ${namespace}/${name} does not exist`;
+  return { absent: new PurserError('absent', message, 'Create it, or correct the reference.') };
+}
 
-    const client = await context.client(address.parameters.cluster);
-    const path = pathOf(isSecret ? SECRETS : CONFIG_MAPS, namespace, name);
-    const object = await memo(
-      memo(this.#reads, client, () => new Map()),
-      path,
-      () => client.get(path),
+/** The object and the key that an address names. `destination` is the namespace that "." stands for. */
+function parseObjectPath({ syntax, path, parameters }: Address, destination?: string): StoredObject & { key?: string } {
+  const [kind, written = 'argocd', name, key] =
+    syntax === 'avp' ? ['Secret', ...(AVP_PATH.exec(path)?.slice(1) ?? [])] : (VALS_PATH.exec(path)?.slice(1) ?? []);
+  if (!kind || !name) {
+    const form =
+      syntax === 'avp' ? 'NAMESPACE:NAME' : 'v1/Secret/NAMESPACE/NAME/KEY or v1/ConfigMap/NAMESPACE/NAME/KEY';
+    throw invalidReference('this is not the path of a Secret or a ConfigMap', `Write ${form}.`);
+  }
+  const namespace = written === '.' ? destination : written;
+  if (!namespace) {
+    throw invalidReference(
+      '"." is the destination namespace, and there is none',
+      'Pass --namespace, or set spec.destination.namespace.',
     );
-    if (!object) {
-      return {
-        absent: new PurserError(
-          'absent',
-          `the ${kind} ${namespace}/${name} does not exist`,
-          'Create it, or correct the reference.',
-        ),
-      };
-    }
-    const content = isSecret ? secretContent(object) : configMapContent(object);
-    return { content, isSecret, key: key ? [key] : [] };
   }
-
-  forget(): void {
-    this.#reads.clear();
+  if (!/^[a-z0-9][a-z0-9-]*$/.test(namespace) || !/^[a-z0-9][a-z0-9.-]*$/.test(name)) {
+    throw invalidReference(
+      'the namespace or the name is not a valid Kubernetes name',
+      'Use lower-case letters, digits and "-".',
+    );
   }
+  return { kind, namespace, name, key, cluster: parameters.cluster };
 }

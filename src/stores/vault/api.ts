@@ -1,13 +1,12 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { VaultSettings } from '../../access/settings/schema.ts';
 import { PurserError, systemCode } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
 import { HttpClient, type HttpResponse } from '../../lib/http/client.ts';
 import type { TlsOptions } from '../../lib/http/transport.ts';
 import { isHttpUrl } from '../../lib/http/transport.ts';
-import { listAt, type Value } from '../../lib/yaml/value.ts';
-import { invalidReference } from '../../syntax/references/reference.ts';
+import { listAt, type Value, valueAt } from '../../lib/yaml/value.ts';
+import type { VaultSettings } from './settings.ts';
 
 const MAX_CONNECTIONS = 10;
 const MAX_REDIRECTS = 2;
@@ -71,15 +70,6 @@ export class VaultApi {
   }
 }
 
-/** Refuses `..` rather than resolving it: a check on the path must see what Vault will see. */
-export function normalizePath(path: string): string {
-  const segments = path.split('/').filter((segment) => segment !== '' && segment !== '.');
-  if (segments.length === 0 || segments.includes('..') || !path.isWellFormed()) {
-    throw invalidReference('the Vault path is empty or holds ".."', 'Write the full path, from the mount on.');
-  }
-  return segments.join('/');
-}
-
 /** Vault's own words for a failure, on one line. */
 export function reasonOf({ status, json }: HttpResponse): string {
   const words = listAt(json, 'errors')
@@ -113,4 +103,19 @@ function readCertificates(folder: string): Buffer[] {
     if (error instanceof PurserError) throw error;
     throw new PurserError('settings', `cannot read ${folder} (${systemCode(error)})`, "Check Vault's caDirectory.");
   }
+}
+
+/** Throws unless an unsealed Vault answers at the address. */
+export async function checkVault(settings: VaultSettings, signal: AbortSignal): Promise<void> {
+  const { status, json } = await new VaultApi({ ...settings, namespace: undefined }, signal).send(
+    'sys/seal-status',
+    {},
+  );
+  const isSealed = valueAt(json, 'sealed');
+  const { origin } = new URL(settings.address);
+  if (isSealed === true) throw new PurserError('unavailable', `Vault at ${origin} is sealed`, 'Unseal it.');
+  // A Vault Proxy or a managed Vault may keep this path to itself, and then refuses in Vault's words.
+  if (isSealed === false || (status === 403 && Array.isArray(valueAt(json, 'errors')))) return;
+  const message = `${origin} does not answer as Vault does (HTTP ${status})`;
+  throw new PurserError('settings', message, "Correct the store's address: its scheme, its port and any path.");
 }

@@ -1,149 +1,78 @@
-import type { VaultSettings } from '../../access/settings/schema.ts';
-import { PurserError } from '../../lib/errors/error.ts';
-import type { HttpResponse } from '../../lib/http/client.ts';
-import { memo } from '../../lib/memo.ts';
-import { isMap, listAt, mapAt, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
-import { type Address, invalidReference } from '../../syntax/references/reference.ts';
-import type { Absent, Found, Store, StoreContext } from '../store.ts';
-import { normalizePath, VaultApi } from './api.ts';
-import { Mounts } from './mounts.ts';
-import { VaultSession } from './session.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import type { Reference } from '../../syntax/references/reference.ts';
+import { invalidReference } from '../../syntax/references/reference.ts';
+import type { RemoteRef, StoreType } from '../store.ts';
+import { gjsonPath, inexpressible, storeType } from '../store.ts';
+import { followVaultRef } from './kapitan.ts';
+import { normalizePath } from './path.ts';
+import type { VaultSettings } from './settings.ts';
+import {
+  HOW_TO_ADD_VAULT,
+  namesAddress,
+  vaultAsKapitanFindsIt,
+  vaultFromAvp,
+  vaultFromEnvironment,
+  vaultSettings,
+} from './settings.ts';
 
-const KV_TYPE = /^(kv|generic)$/;
-/** Vault rotates these by itself, and a read only shows the current one. */
-const STATIC_ROLE = /\/static-creds?\/[^/]+$/;
+const common: Omit<StoreType<VaultSettings>, 'name'> = {
+  manual: { page: 'stores.md#vault-and-openbao', testedAgainst: 'Vault' },
+  settings: vaultSettings,
+  credentials: ['token', 'tokenFile', 'secretId', 'secretIdFile', 'password', 'passwordFile'].map(
+    (key) => `auth.${key}`,
+  ),
+  guardsOwnLogin: true,
+  howToSeparate: (project) =>
+    `Put {project} in the file's path, set it under projects.${project}, or log in with the method kubernetes.`,
+  parameters: [],
+  hasVersions: true,
+  open: async (settings, session) => new (await import('./store.ts')).VaultStore(settings, session),
+  checkAddress: async (settings, signal) => (await import('./api.ts')).checkVault(settings, signal),
+  checkLogin: async (settings, check) => (await import('./roles.ts')).checkRole(settings, check),
+  externalSecret: { parameters: [], holdsText: false, locate: locateForOperator },
+};
 
-/** Vault and OpenBao: KV 1 and 2, and any other path that can be read. */
-export class VaultStore implements Store {
-  readonly parameters = [];
-  readonly hasVersions = true;
-  readonly #session: VaultSession;
-  readonly #mounts: Mounts;
-  readonly #reads = new Map<string, Promise<HttpResponse>>();
-  /** The mounts whose metadata the policy keeps closed. Asking again would fill the audit log with denials. */
-  readonly #closed = new Set<string>();
+export const vault = storeType<VaultSettings>({
+  ...common,
+  name: 'vault',
+  fromEnvironment: (env) => (namesAddress(env) ? vaultFromEnvironment(env) : undefined),
+  howToAdd: HOW_TO_ADD_VAULT,
+  avp: {
+    name: 'vault',
+    variablePrefix: 'VAULT_',
+    // In projects mode the namespace is part of the project's identity.
+    openVariables: (isPerProject) => [...(isPerProject ? [] : ['VAULT_NAMESPACE']), 'AVP_KV_VERSION'],
+    settings: vaultFromAvp,
+    adjust: adjustForAvp,
+  },
+  kapitan: { fromEnvironment: vaultAsKapitanFindsIt, follow: followVaultRef },
+});
 
-  constructor(
-    settings: VaultSettings,
-    private readonly context: StoreContext,
-  ) {
-    this.#session = new VaultSession(new VaultApi(settings, context.context.session.signal), context.context.session);
-    this.#mounts = new Mounts(this.#session);
-  }
+export const openBao = storeType<VaultSettings>({
+  ...common,
+  name: 'openbao',
+  fromEnvironment: (env) => (namesAddress(env, 'BAO') ? vaultFromEnvironment(env, 'BAO') : undefined),
+  avp: { variablePrefix: 'BAO_', adjust: adjustForAvp },
+});
 
-  async read({ syntax, path: written, version, parameters }: Address): Promise<Found | Absent> {
-    const normalized = normalizePath(written);
-    refuseOwnSecrets(normalized);
-    // AVP's paths are API paths. A vals path leaves out KV 2's `data/`, so the mount must be asked for.
-    const { path, kvVersion } =
-      syntax === 'avp' ? { path: normalized, kvVersion: parameters.kvVersion } : await this.#mounts.locate(normalized);
-    this.context.checkPath?.(path);
-    if (kvVersion !== undefined && kvVersion !== '1' && kvVersion !== '2') {
-      throw invalidReference(
-        'the KV version is neither 1 nor 2',
-        'Correct AVP_KV_VERSION or the annotation avp.kubernetes.io/kv-version.',
-      );
-    }
-    if (syntax === 'vals' && version !== undefined && (kvVersion !== '2' || !/^\d+$/.test(version))) {
-      throw invalidReference(
-        'a version must be a number, and needs a KV 2 mount',
-        'Correct or remove the parameter version.',
-      );
-    }
-
-    const pinned = kvVersion === '1' ? undefined : version;
-    const hint = spellingHint(syntax, path, kvVersion);
-    const response = await memo(this.#reads, `${path}?${pinned ?? ''}`, () =>
-      this.#session.get(path, pinned, path, hint),
-    );
-    if (response.status === 404) return absent(path, pinned, response.json);
-
-    const data = valueAt(response.json, 'data');
-    const isVersioned = isMap(valueAt(data, 'data')) && typeof valueAt(data, 'metadata', 'version') === 'number';
-    if (!isMap(data))
-      throw new PurserError(
-        'unavailable',
-        `the answer for ${path} holds no data`,
-        "Check Vault's address, and the path.",
-      );
-    if (kvVersion === '2' && !isVersioned) {
-      throw invalidReference(`${path} is not a KV 2 secret`, 'Set the annotation avp.kubernetes.io/kv-version to "1".');
-    }
-    const content = isVersioned && kvVersion !== '1' ? mapAt(data, 'data') : data;
-    if (isVersioned) return { content, isSecret: true, ...(Number(pinned) > 0 && { nature: 'pinned' }) };
-    return { content, isSecret: true, ...(isIssued(path, response.json) && { nature: 'issued' }) };
-  }
-
-  forget(): void {
-    this.#reads.clear();
-  }
-
-  async issuesCredentials(address: Address): Promise<boolean> {
-    const path = normalizePath(address.path);
-    return !KV_TYPE.test((await this.#mounts.mountOf(path)).type) && !STATIC_ROLE.test(path);
-  }
-
-  async versionOf(address: Address): Promise<string | undefined> {
-    const path = normalizePath(address.path);
-    const mount = await this.#mounts.mountOf(path);
-    if (mount.kvVersion !== '2' || address.version !== undefined || this.#closed.has(mount.path)) return undefined;
-    const below = path.slice(mount.path.length);
-    const name = address.syntax === 'vals' ? below : below.replace(/^data\//, '');
-    try {
-      const { json } = await this.#session.get(`${mount.path}metadata/${name}`);
-      const number = String(valueAt(json, 'data', 'current_version'));
-      const current = valueAt(json, 'data', 'versions', number);
-      // With delete_version_after, the time of deletion is set in advance, and passes without a write.
-      const isDeleted = Date.parse(textAt(current, 'deletion_time') ?? '') <= Date.now();
-      return current === undefined ? undefined : JSON.stringify([number, current, isDeleted]);
-    } catch (error) {
-      if (!(error instanceof PurserError) || error.code !== 'denied') throw error;
-      this.#closed.add(mount.path);
-      return undefined;
-    }
-  }
+function adjustForAvp(
+  settings: VaultSettings,
+  { variables, cachesTokens }: { variables: Environment; cachesTokens: boolean },
+): VaultSettings {
+  const namespace = variables.VAULT_NAMESPACE ?? settings.namespace;
+  return { ...settings, namespace, tokenCache: cachesTokens && settings.tokenCache };
 }
 
-/** Older servers do not name the mount's type. There, only KV 1 gives a duration without a lease. */
-function isIssued(path: string, answer: Value | undefined): boolean {
-  if (textAt(answer, 'lease_id')) return true;
-  const type = textAt(answer, 'mount_type');
-  return !STATIC_ROLE.test(path) && (type ? !KV_TYPE.test(type) : !valueAt(answer, 'lease_duration'));
-}
-
-/** Under a narrow policy, a path in the other syntax's spelling is denied before Vault can say that it is wrong. */
-function spellingHint(syntax: Address['syntax'], path: string, kvVersion: string | undefined): string {
-  if (syntax === 'vals') return path.includes('/data/data/') ? 'In ref+vault://, leave out /data/. ' : '';
-  const lacksData = syntax === 'avp' && kvVersion !== '1' && !/\/(meta)?data\//.test(path);
-  return lacksData ? 'On a KV 2 mount, write /data/ after the mount. ' : '';
-}
-
-function absent(path: string, version: string | undefined, answer: Value | undefined): Absent {
-  // A mistake in the path must not pass for absence, or `default=` would hide it.
-  if (listAt(answer, 'warnings').some((warning) => String(warning).includes('versioned K/V'))) {
-    throw invalidReference(`${path} is on a KV 2 mount`, 'Write /data/ after the mount, as in kv/data/shop.');
+function locateForOperator({ syntax, path, key, version, parameters }: Reference): RemoteRef {
+  const steps = normalizePath(path).split('/');
+  // Here `data` is a folder's name. The provider would drop it as part of KV 2's API, and read another secret.
+  if (syntax === 'vals' && steps[1] === 'data' && steps.length > 2) {
+    throw inexpressible('a folder named "data" below the mount', 'Leave out /data/, or write <path:API_PATH#KEY>.');
   }
-  if (!Array.isArray(valueAt(answer, 'errors')) && !valueAt(answer, 'data') && !valueAt(answer, 'warnings')) {
-    throw new PurserError(
-      'unavailable',
-      `the answer for ${path} is a 404 that is not Vault's`,
-      "Check Vault's address, and the proxy before it.",
-    );
+  if (version !== undefined && !/^\d+$/.test(version)) {
+    throw invalidReference('a version must be a number', 'Correct or remove the version.');
   }
-  const isDeleted =
-    textAt(answer, 'data', 'metadata', 'deletion_time') || valueAt(answer, 'data', 'metadata', 'destroyed');
-  const what = version ? `version ${version} of ${path}` : path;
-  const next = path.includes('/data/data/')
-    ? 'In ref+vault://, leave out /data/.'
-    : 'Write it there, or correct the reference.';
-  return {
-    absent: new PurserError('absent', isDeleted ? `${what} has been deleted` : `Vault has no secret at ${what}`, next),
-  };
-}
-
-/** Every token may look itself up, and the answer holds the token. */
-function refuseOwnSecrets(path: string): void {
-  if (/(^|\/)auth\/token\/lookup(-self)?$/.test(path)) {
-    throw new PurserError('policy', "a token lookup would reveal Purser's own login", 'Refer to a secrets engine.');
-  }
+  // The provider drops the SecretStore's mount from the key, and tries a property as a plain key first.
+  const property = key.length === 1 ? key[0] : gjsonPath(key);
+  return { key: steps.join('/'), property, version: parameters.kvVersion === '1' ? undefined : version };
 }

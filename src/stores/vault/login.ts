@@ -1,14 +1,17 @@
 import { SERVICE_ACCOUNT_FOLDER } from '../../access/kubernetes/connection.ts';
 import type { ProjectSession } from '../../access/projects/session.ts';
-import type { VaultAuth } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
+import { mask } from '../../lib/mask.ts';
 import { once } from '../../lib/memo.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { textAt, valueAt } from '../../lib/yaml/value.ts';
-import { normalizePath, reasonOf, type VaultApi } from './api.ts';
+import { reasonOf, type VaultApi } from './api.ts';
+import { authMountOf, normalizePath } from './path.ts';
+import type { VaultAuth } from './settings.ts';
 import type { IssuedToken } from './token-cache.ts';
+import { cachedToken } from './token-cache.ts';
 
 type LoginAuth = Exclude<VaultAuth, { method: 'token' | 'tokenFile' }>;
 
@@ -38,13 +41,12 @@ export function tokenSource(api: VaultApi, session: ProjectSession): (dead?: str
   return async (dead) => {
     const login = await prepare();
     if (!tokenCache) return (await logIn(api, login)).token;
-    const { cachedToken } = await import('./token-cache.ts');
     return cachedToken([address, namespace, login.path, login.identity], dead, () => logIn(api, login), session.signal);
   };
 }
 
 async function prepareLogin(auth: LoginAuth, session: ProjectSession): Promise<Login> {
-  const path = `auth/${normalizePath(auth.mount ?? auth.method).replace(/^auth\//, '')}/login`;
+  const path = `${authMountOf(auth)}/login`;
   const withBody = (body: Login['body'], suffix = ''): Login => ({ path: path + suffix, body, identity: body });
   switch (auth.method) {
     case 'approle': {
@@ -86,9 +88,9 @@ async function logIn(api: VaultApi, { path, body }: Login): Promise<IssuedToken>
   const token = textAt(response.json, 'auth', 'client_token');
   if (token) return { token, lifetimeSeconds: Number(valueAt(response.json, 'auth', 'lease_duration') ?? 0) };
 
-  const secrets = Object.entries(body).filter(([name]) => name !== 'role');
-  const reason = secrets.reduce((text, [, secret]) => text.replaceAll(secret, '(hidden)'), reasonOf(response));
-  const role = body.role ? ` as the role ${body.role}` : '';
+  const { role: roleName, ...secrets } = body;
+  const reason = mask(reasonOf(response), Object.values(secrets));
+  const role = roleName ? ` as the role ${roleName}` : '';
   throw new PurserError(
     'denied',
     `Vault denies the login at ${path}${role}: ${reason}`,

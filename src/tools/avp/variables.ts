@@ -2,7 +2,7 @@
 
 import { extname } from 'node:path';
 import { parseEnv } from 'node:util';
-import { pathOf, SECRETS } from '../../access/kubernetes/resources.ts';
+import { SECRETS } from '../../access/kubernetes/resources.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
@@ -11,18 +11,22 @@ import { parseYamlUntyped } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { isMap, mapValues } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../../render/context.ts';
+import { STORE_TYPES } from '../../stores/registry.ts';
+import type { StoreType } from '../../stores/store.ts';
 import { secretContent } from '../../syntax/manifests/secret.ts';
 
 const APPLICATION_PREFIX = 'ARGOCD_ENV_';
-const GUARDED = /^(AVP_|VAULT_|BAO_|SOPS_|AWS_)/;
-/** The SDK takes these only from the real environment, and without them would read as someone else. */
-const AWS_IDENTITY = /^AWS_(ROLE_ARN|WEB_IDENTITY_TOKEN_FILE|SHARED_CREDENTIALS_FILE|CONFIG_FILE|CONTAINER_\w+)$/;
+
+/** Whether the variable is AVP's own, or that of a store among `types`. */
+function isSetting(name: string, types: readonly StoreType[] = STORE_TYPES): boolean {
+  return ['AVP_', ...types.flatMap(({ avp }) => avp?.variablePrefix ?? [])].some((prefix) => name.startsWith(prefix));
+}
 
 /** One set of variables. As in AVP, the environment outranks the file for `AVP_*`, and the reverse for the rest. */
 export function mergeVariables(stored: Environment, env: Environment, fromApplication: Environment): Environment {
   const fromFile = Object.entries(stored)
     .map(([name, value]) => [name.toUpperCase(), value] as const)
-    .filter(([name]) => GUARDED.test(name));
+    .filter(([name]) => isSetting(name));
   const fromEnv = Object.entries(env).filter(([, value]) => value);
   const isAvp = ([name]: readonly [string, unknown]): boolean => name.startsWith('AVP_');
   return {
@@ -31,27 +35,19 @@ export function mergeVariables(stored: Environment, env: Environment, fromApplic
   };
 }
 
-/** Refuses an AWS identity that AVP's config or the Application asks for, and that the SDK would not see. */
-export function checkAwsIdentity(variables: Environment, env: Environment): void {
-  const unseen = Object.keys(variables).filter((name) => AWS_IDENTITY.test(name) && variables[name] !== env[name]);
-  if (unseen.length === 0) return;
-  const next = "Set it in the sidecar's environment, or give the store a roleArn in the settings file.";
-  throw new PurserError('settings', `${unseen.join(', ')} cannot come from AVP's config or from plugin.env`, next);
-}
-
-/**
- * The settings in an Application's `plugin.env`. Any that the operator has not allowed is an error. Unless the
- * backend `isAws`, `AWS_*` variables are meant for something else.
- */
-export function applicationVariables(env: Environment, settings: Settings | undefined, isAws: boolean): Environment {
-  // In projects mode the namespace is part of the project's identity.
-  const byDefault = settings?.tenancy?.mode === 'projects' ? ['AVP_KV_VERSION'] : ['VAULT_NAMESPACE', 'AVP_KV_VERSION'];
-  if (isAws) byDefault.push('AWS_REGION');
+/** The settings in an Application's `plugin.env`. Any that the operator has not allowed is an error. */
+export function applicationVariables(
+  env: Environment,
+  settings: Settings | undefined,
+  backend?: StoreType,
+): Environment {
+  const types = STORE_TYPES.filter((type) => type === backend || !type.avp?.sharesVariables);
+  const byDefault = types.flatMap(({ avp }) => avp?.openVariables?.(settings?.tenancy?.mode === 'projects') ?? []);
   const allowed = settings?.avp?.allowEnv ?? env.PURSER_ALLOW_ENV?.split(/[\s,]+/).filter(Boolean) ?? byDefault;
   const given = Object.entries(env)
     .filter(([name, value]) => name.startsWith(APPLICATION_PREFIX) && value)
     .map(([name, value]) => [name.slice(APPLICATION_PREFIX.length).toUpperCase(), value] as const)
-    .filter(([name]) => GUARDED.test(name) && (isAws || !name.startsWith('AWS_')));
+    .filter(([name]) => isSetting(name, types));
 
   const refused = given.map(([name]) => name).filter((name) => !allowed.includes(name));
   if (refused.length === 0) return Object.fromEntries(given);
@@ -79,7 +75,31 @@ export function readConfigFile(path: string): Environment {
 
 export async function readConfigSecret(reference: string, context: RenderContext): Promise<Environment> {
   const [name = '', namespace = 'argocd'] = reference.split(':').reverse();
-  const secret = await (await context.session.ownClient()).get(pathOf(SECRETS, namespace, name));
+  const secret = await (await context.session.ownClient()).read(SECRETS, namespace, name);
   if (secret) return mapValues(secretContent(secret), String);
   throw new PurserError('settings', `the Secret ${namespace}/${name} does not exist`, 'Correct --secret-name.');
+}
+
+/** A check for AVP_PATH_VALIDATION, which is an unanchored expression in Go's syntax. */
+export async function pathValidator(expression: string | undefined): Promise<((path: string) => void) | undefined> {
+  if (!expression) return undefined;
+  const { RE2JS } = await import('re2js');
+  let pattern: ReturnType<typeof RE2JS.compile>;
+  try {
+    pattern = RE2JS.compile(expression);
+  } catch {
+    throw new PurserError(
+      'settings',
+      `${expression} is not a valid regular expression`,
+      'Correct AVP_PATH_VALIDATION.',
+    );
+  }
+  return (path) => {
+    if (pattern.matcher(path).find()) return;
+    throw new PurserError(
+      'policy',
+      `the path ${path} is disallowed by AVP_PATH_VALIDATION restriction`,
+      'Use an allowed path.',
+    );
+  };
 }

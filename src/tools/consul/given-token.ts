@@ -6,7 +6,8 @@ import { Repository } from '../../lib/files/repository.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import type { RenderContext } from '../../render/context.ts';
 import { type Readings, readFields } from '../../render/read-fields.ts';
-import { Resolver, Stores } from '../../render/resolver.ts';
+import { Resolver } from '../../render/resolver.ts';
+import { StoreReads } from '../../render/store-reads.ts';
 import { asText } from '../../syntax/references/content.ts';
 import { fill, refuseWholeSecret, soleReference } from '../../syntax/references/fill.ts';
 import type { Reference } from '../../syntax/references/reference.ts';
@@ -44,12 +45,9 @@ async function resolve(text: string, flag: string, context: () => Promise<Render
     const next = `Write it like ref+vault://kv/consul#/token, or use ${flag}-file. Anyone can read a command line.`;
     throw new PurserError('usage', `${flag} takes a reference, not a token`, next);
   }
-  const resolver = new Resolver(
-    new Stores({ context: await context(), repository: Repository.around('.') }),
-    async () => {
-      throw new PurserError('reference', 'Consul would not know a generated token', 'Refer to a stored secret.');
-    },
-  );
+  const resolver = new Resolver(new StoreReads(await context(), Repository.around('.')), async () => {
+    throw new PurserError('reference', 'Consul would not know a generated token', 'Refer to a stored secret.');
+  });
   const failures = new Failures();
   const [readings] = await readFields([{ parts, location: [flag] }], resolver, failures);
   failures.throwIfAny();

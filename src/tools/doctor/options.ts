@@ -1,8 +1,8 @@
 // Purser's options, judged by the code that the gateway and the plugin read them with.
+
 import { closest, distance } from 'fastest-levenshtein';
-import { optionsSchema } from '../../access/settings/schema.ts';
-import { isOption, OPTION_PREFIX, readOptions } from '../../argocd/options.ts';
-import { parseParameters } from '../../argocd/plugin-parameters.ts';
+import { isOption, OPTION_PREFIX, OPTIONS, optionNamed, readOptions } from '../../argocd/options.ts';
+import { parseParameters, sourceTypeFor } from '../../argocd/plugin-parameters.ts';
 import { failuresOf, type PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Value, ValueMap } from '../../lib/yaml/value.ts';
@@ -13,8 +13,7 @@ import { type Finding, finding, removal, replaceWith, subjectOf } from './findin
 import type { SourceContext } from './sources.ts';
 import { optionCarriers } from './tools.ts';
 
-const NAMES = Object.keys(optionsSchema.shape);
-const CHOICES = ['true', 'false', 'none', 'restart', 'before', 'after', 'plain', 'external-secret'];
+const NAMES = Object.keys(OPTIONS);
 const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no: 'false', off: 'false', 0: 'false' };
 const FURTHEST_TYPO = 2;
 
@@ -61,15 +60,14 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
 
   for (const parameter of isForPlugin ? source.items('plugin', 'parameters') : []) {
     const json = JSON.stringify([parameter.value], (_, value) => (typeof value === 'bigint' ? Number(value) : value));
-    const [asChart, asFiles] = ['helm', 'files'].map((type) => failureOf(() => parseParameters(json, type)));
     if (isTemplated(json)) continue;
     const [name, value] = [parameter.text('name') ?? '', String(parameter.at('string').value ?? '')];
-    const refusal = asChart?.message.startsWith('the source is not') ? asFiles : asFiles && asChart;
+    const refusal = failureOf(() => parseParameters(json, sourceTypeFor(name) === 'files' ? 'files' : 'helm'));
     const problem = refusal?.message ?? (value && NAMES.includes(name) && refusalOf(OPTION_PREFIX + name, value));
     if (!problem) continue;
     const option = optionMeant(OPTION_PREFIX + name);
     const fix =
-      option && option !== 'fresh' && value
+      option && optionNamed(option)?.form !== 'list' && value
         ? replaceWith('Correct it.', parameter, { name: option, string: valueMeant(option, value) })
         : { text: refusal?.next ?? 'See docs/plugin.md.' };
     yield report(parameter, `${name}: ${problem}`, fix);
@@ -103,10 +101,13 @@ function optionMeant(name: string): string | undefined {
 
 /** The nearest of the values that the option takes. Free text is not shown. */
 function valueMeant(option: string, value: string): string {
-  const accepts = (choice: string): boolean => !refusalOf(OPTION_PREFIX + option, choice);
-  if (accepts(ELIDED)) return ELIDED;
+  const form = optionNamed(option)?.form ?? 'text';
+  if (form === 'text' || form === 'list') return ELIDED;
   const written = value.toLowerCase().slice(0, 40);
-  return closest(Object.hasOwn(TRUTHS, written) ? (TRUTHS[written] as string) : written, CHOICES.filter(accepts));
+  return closest(
+    Object.hasOwn(TRUTHS, written) ? (TRUTHS[written] as string) : written,
+    form === 'flag' ? ['true', 'false'] : form,
+  );
 }
 
 /** Why the gateway would refuse the option; empty if it would not. */

@@ -1,7 +1,7 @@
 // Renders an Application from a local checkout. No store, cluster or lasting state is touched.
 
 import { pluginName } from '../../access/projects/project.ts';
-import type { Options } from '../../access/settings/schema.ts';
+import type { Options } from '../../argocd/options.ts';
 import { Failures, failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { Scratch } from '../../lib/files/scratch.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
@@ -17,8 +17,8 @@ import { HelmTemplate } from '../../render/helm/run/template.ts';
 import type { Pass } from '../../render/pass.ts';
 import { readSource, render } from '../../render/pipeline.ts';
 import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
-import { Stores } from '../../render/resolver.ts';
 import type { HelmSource, Source } from '../../render/source.ts';
+import { StoreReads } from '../../render/store-reads.ts';
 import { substitute } from '../../render/substitute.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { readHelmOutput } from '../../syntax/manifests/read.ts';
@@ -98,8 +98,8 @@ async function renderManifests(
   const repository = await withKustomizeBlock(folder, plan.kustomize ?? {}, variables, context, scratch);
   const source = await sourceOf(plan.type, given, variables, repository);
   const isForPlugin = plan.renderer === 'plugin' || (plan.renderer === 'argocd' && context.options.stable === true);
-  const stores = new Stores({ context, repository });
-  const resolver = new StandInResolver(stores, () => stores.open('generated'));
+  const reads = new StoreReads(context, repository);
+  const resolver = new StandInResolver(reads, () => Promise.reject(new Error('A stand-in reads no store.')));
 
   const produce = async (real: Pass): Promise<Manifest[]> => {
     const pass = { ...real, resolver };
@@ -113,7 +113,7 @@ async function renderManifests(
     return manifests;
   };
   const dialect = { isAvp: plan.renderer === 'avp' };
-  return (await render({ source: { type: 'external', produce }, context, repository, stores, dialect })).manifests;
+  return (await render({ source: { type: 'external', produce }, context, repository, reads, dialect })).manifests;
 }
 
 function asAvpReads(source: Source): Source {

@@ -10,8 +10,8 @@ import type { Message } from '../../grpc/message.ts';
 import type { SealingKey } from '../../sealing/cipher.ts';
 import { currentKey } from '../../sealing/key.ts';
 import { isSealed, openSecret } from '../../sealing/secrets.ts';
+import { DEFAULT_CACHE_SECONDS } from '../cache.ts';
 import { REQUEST, RESPONSE } from '../protocol.ts';
-import { DEFAULT_CACHE_SECONDS } from '../stores.ts';
 import type { Exchange } from './exchange.ts';
 
 export class Opener {

@@ -7,6 +7,7 @@ import { formatPath, isMap, mapValues, type Path, type Value } from '../../../li
 import type { Pass } from '../../../render/pass.ts';
 import { showReference } from '../../../render/read-fields.ts';
 import type { Resolved } from '../../../render/resolver.ts';
+import { typeOfStore } from '../../../stores/registry.ts';
 import { asText } from '../../../syntax/references/content.ts';
 import { fill, soleReference } from '../../../syntax/references/fill.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
@@ -55,8 +56,7 @@ export class Inputs {
   isPublic({ reference }: Found): boolean {
     if (reference instanceof PurserError) return false;
     const { settings, application } = this.pass.context;
-    const isKubernetes = settings.stores?.[reference.store ?? '']?.type === 'kubernetes';
-    if (isKubernetes && reference.path.startsWith('v1/ConfigMap/')) return true;
+    if (typeOfStore(settings, reference.store ?? '')?.isPublic?.(reference)) return true;
     return reference.isPublic === true && mayHaveSecrets(application);
   }
 

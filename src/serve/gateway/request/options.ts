@@ -1,4 +1,4 @@
-import type { Options } from '../../../access/settings/schema.ts';
+import type { Options } from '../../../argocd/options.ts';
 import { isOption, readOptions } from '../../../argocd/options.ts';
 import type { Message } from '../../grpc/message.ts';
 import { DIRECTORY, ENTRY, HELM, JSONNET, SOURCE } from '../protocol.ts';

@@ -1,8 +1,6 @@
 import { EC2Client, type Instance, paginateDescribeInstances } from '@aws-sdk/client-ec2';
+import { clientOptions, explainAwsFailure, isRegion } from '../../../lib/aws-sdk.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
-import { clientOptions } from '../../../stores/aws/client-options.ts';
-import { explain } from '../../../stores/aws/failure.ts';
-import { isRegion } from '../../../stores/aws/names.ts';
 import type { Address, DiscoveryContext } from './address.ts';
 import { type AutoJoin, refuseOtherKeys } from './auto-join.ts';
 
@@ -37,7 +35,7 @@ export async function findInstances(config: AutoJoin, context: DiscoveryContext)
       instances.push(...(page.Reservations ?? []).flatMap(({ Instances = [] }) => Instances));
     }
   } catch (error) {
-    const { code, message, next } = explain(error, 'EC2', 'DescribeInstances', context.signal);
+    const { code, message, next } = explainAwsFailure(error, 'EC2', 'DescribeInstances', context.signal);
     const advice = 'Check the region, the endpoint and the credentials, which need ec2:DescribeInstances.';
     throw new PurserError(code === 'reference' ? 'input' : code, message, code === 'identity' ? next : advice);
   } finally {

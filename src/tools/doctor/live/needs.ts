@@ -4,8 +4,7 @@ import type { Settings } from '../../../access/settings/schema.ts';
 import { expandBuildVariables } from '../../../argocd/build-variables.ts';
 import { Failures } from '../../../lib/errors/error.ts';
 import { listAt, textAt, valueAt } from '../../../lib/yaml/value.ts';
-import { parseObjectPath } from '../../../stores/kubernetes/path.ts';
-import type { Reference } from '../../../syntax/references/reference.ts';
+import { storeNameOf, typeOfStore } from '../../../stores/registry.ts';
 import { isTemplated } from '../../repository/setup.ts';
 import { generates, type Use } from './uses.ts';
 
@@ -21,10 +20,6 @@ export interface Need {
   cluster?: string;
   /** Purser must first find the destination, from the Application. */
   isAtDestination: boolean;
-}
-
-export function storeNameOf({ store, syntax }: Reference, settings: Settings): string {
-  return store ?? (syntax === 'avp' ? settings.avp?.store : undefined) ?? 'vault';
 }
 
 /** What an ApplicationSet has yet to fill in is left to the Applications that it makes. */
@@ -45,13 +40,14 @@ function* referenced(use: Use, settings: Settings, home: string): Generator<Need
     ARGOCD_APP_SOURCE_TARGET_REVISION: use.source.text('targetRevision'),
   };
   for (const reference of use.references) {
-    if (settings.stores?.[storeNameOf(reference, settings)]?.type !== 'kubernetes') continue;
+    const objects = typeOfStore(settings, storeNameOf(reference, settings))?.objects;
+    if (!objects) continue;
     const path = expandBuildVariables(reference.path, variables);
     // A path that is not valid fails the render with its own message.
-    const target = new Failures().attempt(() => parseObjectPath({ ...reference, path }, destination));
+    const target = new Failures().attempt(() => objects.parse({ ...reference, path }, destination));
     if (!target) continue;
-    const isAtDestination = reference.parameters.cluster === 'destination';
-    const cluster = isAtDestination ? destinationOf(use) : reference.parameters.cluster;
+    const isAtDestination = target.cluster === 'destination';
+    const cluster = isAtDestination ? destinationOf(use) : target.cluster;
     yield { use, purpose: 'reference', ...target, cluster, isAtDestination };
   }
 }

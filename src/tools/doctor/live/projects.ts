@@ -3,13 +3,13 @@
 import { type ServiceAccount, serviceAccountOf, settingsFor } from '../../../access/projects/project.ts';
 import type { Settings } from '../../../access/settings/schema.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
+import { storeNameOf, typeOfStore } from '../../../stores/registry.ts';
 import { nameOf } from './cluster.ts';
 import { grantYaml } from './grant.ts';
 import { firstFew } from './notebook.ts';
 import { checkReads } from './project-reads.ts';
 import { accountName, accountValue, ownAccounts, rendererAccounts, type Scene } from './scene.ts';
 import type { Project, Use } from './uses.ts';
-import { checkVaultRoles } from './vault-roles.ts';
 
 /** `uses` are those that involve Purser. */
 export async function checkProjects(uses: Use[], scene: Scene, operatorSettings: Settings): Promise<void> {
@@ -43,7 +43,7 @@ async function checkProject(project: Project, scene: Scene): Promise<void> {
   if (account)
     await notebook.attempt(`that Purser may act as the project ${name}`, () => checkGrant(account, project, scene));
   await notebook.attempt(`what the project ${name} may read`, () => checkReads(project, scene));
-  await notebook.attempt(`the Vault roles of the project ${name}`, () => checkVaultRoles(project, scene));
+  await notebook.attempt(`the Vault roles of the project ${name}`, () => checkLogins(project, scene));
 }
 
 /** Resolves to whether it exists. */
@@ -81,4 +81,26 @@ async function checkGrant(account: ServiceAccount, project: Project, scene: Scen
       yaml: grantYaml(`${account.name}-token`, account.namespace, [rule], own),
     },
   });
+}
+
+async function checkLogins({ name, settings, uses, accounts, about }: Project, scene: Scene): Promise<void> {
+  const referred = uses.flatMap(({ references }) => references.map((reference) => storeNameOf(reference, settings)));
+  // A source that shows no reference has them in Git, if anywhere, and they may be to any store.
+  const mayReferToAny = uses.length === 0 || uses.some(({ references }) => references.length === 0);
+
+  for (const [storeName, store] of Object.entries(settings.stores ?? {})) {
+    const isReferred = referred.includes(storeName);
+    if (!isReferred && !mayReferToAny) continue;
+    await typeOfStore(settings, storeName)?.checkLogin?.(store, {
+      storeName,
+      project: name,
+      account: accounts[0] as ServiceAccount,
+      isPerProject: settings.tenancy?.mode === 'projects',
+      isReferred,
+      env: scene.env,
+      hasOwnSettings: scene.hasOwnSettings,
+      report: (fault, details) => scene.notebook.note(`vault-${fault}`, about, details),
+      notChecked: (what, reason, next) => scene.notebook.notChecked(what, reason, next, about),
+    });
+  }
 }

@@ -1,7 +1,8 @@
 // Purser's settings, as its containers in the cluster are given them.
-import { parseSettings } from '../../../access/settings/load.ts';
+
 import type { Settings } from '../../../access/settings/schema.ts';
 import { failuresOf } from '../../../lib/errors/error.ts';
+import { parseSettings } from '../../../render/settings.ts';
 import type { Container } from './container.ts';
 import type { Installation } from './installation.ts';
 import type { Notebook } from './notebook.ts';

@@ -1,7 +1,9 @@
 // Whether Purser's own account can keep its state.
+
 import { SERVICE_ACCOUNT_FOLDER } from '../../../access/kubernetes/connection.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
 import { textAt, valueAt } from '../../../lib/yaml/value.ts';
+import { storeTypeNamed } from '../../../stores/registry.ts';
 import type { Container } from './container.ts';
 import { grantYaml } from './grant.ts';
 import { accountName, accountValue, ownAccounts, type Scene } from './scene.ts';
@@ -88,7 +90,7 @@ export async function checkTokenMounted({ installation, settings, cluster, noteb
   const isNeeded =
     settings?.tenancy?.mode === 'projects' ||
     (settings?.state?.namespace && !settings.state.directory) ||
-    stores.some(({ type }) => type === 'kubernetes');
+    stores.some(({ type }) => storeTypeNamed(type)?.objects);
   if (!isNeeded) return;
 
   for (const container of installation?.renderers ?? []) {

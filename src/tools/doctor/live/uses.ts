@@ -3,7 +3,7 @@
 import { pluginName, type ServiceAccount, settingsFor } from '../../../access/projects/project.ts';
 import { isProjectName } from '../../../access/settings/contradictions.ts';
 import type { Settings } from '../../../access/settings/schema.ts';
-import { OPTION_PREFIX } from '../../../argocd/options.ts';
+import { OPTION_PREFIX, withDefaults } from '../../../argocd/options.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { listAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { foundIn, type Reference } from '../../../syntax/references/reference.ts';
@@ -71,7 +71,7 @@ function describe(application: Application, source: Place, children: Place[], sc
   const object = application.parent ? undefined : scene.objects.get(source.file);
   const renderer = rendererOf(source, scene);
   const options = optionsOf(source);
-  const defaults = scene.settings && settingsFor(scene.settings, project).options;
+  const defaults = scene.settings && withDefaults({}, settingsFor(scene.settings, project));
 
   const flag = (name: 'stable' | 'newInstall'): boolean | undefined => {
     const given =

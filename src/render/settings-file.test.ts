@@ -2,10 +2,10 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
-import { report } from '../../lib/errors/report.ts';
-import { settingsFor } from '../projects/project.ts';
-import { loadSettings } from './load.ts';
-import type { Settings } from './schema.ts';
+import { settingsFor } from '../access/projects/project.ts';
+import type { Settings } from '../access/settings/schema.ts';
+import { report } from '../lib/errors/report.ts';
+import { loadSettings } from './settings.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'purser-settings-'));
 afterAll(() => rmSync(folder, { recursive: true }));

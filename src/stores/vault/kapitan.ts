@@ -1,14 +1,18 @@
 // The file behind a Kapitan reference. It holds no secret, only where one is.
+
 import { createHash } from 'node:crypto';
+import type { StoreSettings } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeBase64Text } from '../../lib/yaml/text.ts';
 import { isMap, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
-import { asText } from './content.ts';
-import { parseModifier } from './modifiers.ts';
-import { invalidReference, type Modifier, type Reference } from './reference.ts';
+import { asText } from '../../syntax/references/content.ts';
+import { parseModifier } from '../../syntax/references/modifiers.ts';
+import { invalidReference, type Modifier, type Reference } from '../../syntax/references/reference.ts';
+import type { VaultSettings } from './settings.ts';
+import { HOW_TO_ADD_VAULT } from './settings.ts';
 
-export interface RefFile {
+interface RefFile {
   /** The Vault that the file asks for. Whether it gets it is the operator's decision. */
   address?: string;
   namespace?: string;
@@ -29,7 +33,13 @@ const AS_TEXT: Modifier = {
   },
 };
 
-export function parseRefFile(reference: Reference, text: string): RefFile {
+/** The reference that a ref file stands for. */
+export function followVaultRef(reference: Reference, text: string, stores: Record<string, StoreSettings>): Reference {
+  const file = parseRefFile(reference, text);
+  return { ...file.target, store: storeFor(file, stores) };
+}
+
+function parseRefFile(reference: Reference, text: string): RefFile {
   const [root, ...others] = parseYaml(text);
   const data = textAt(root, 'data');
   if (data === undefined || others.length > 0) throw faulty('is not one YAML document with `data`');
@@ -74,4 +84,40 @@ function parameter(parameters: Value, ...spellings: string[]): string | undefine
 
 function faulty(problem: string): PurserError {
   return invalidReference(`the ref file ${problem}`, RECOMPILE);
+}
+
+/** A ref file only picks among the operator's stores. The login and the TLS settings are always the store's. */
+function storeFor({ address, namespace }: RefFile, stores: Record<string, StoreSettings>): string {
+  const vaults = Object.entries(stores)
+    .filter(([, { type }]) => type === 'vault' || type === 'openbao')
+    .map(([name, store]) => ({ name, ...(store as VaultSettings) }));
+  const atAddress = vaults.filter((vault) => address === undefined || canonical(vault.address) === canonical(address));
+  const inNamespace = atAddress.filter((vault) => trimSlashes(vault.namespace) === trimSlashes(namespace));
+  // As in Kapitan, what the file leaves out comes from the surroundings.
+  const fitting = namespace !== undefined || (address && inNamespace.length > 0) ? inNamespace : atAddress;
+  const chosen = fitting.find(({ name }) => name === 'vault') ?? fitting[0];
+  if (chosen) return chosen.name;
+
+  if (address === undefined && vaults.length === 0) {
+    throw new PurserError('settings', 'no Vault is configured', HOW_TO_ADD_VAULT);
+  }
+  const [what, variable] =
+    atAddress.length > 0
+      ? [`the Vault namespace ${JSON.stringify(namespace)}`, 'VAULT_NAMESPACE']
+      : [`the Vault at ${canonical(address ?? '') || 'an address that is no URL'}`, 'VAULT_ADDR'];
+  throw new PurserError(
+    'policy',
+    `the ref file names ${what}, which the operator has not allowed`,
+    `If it is to get the token, set ${variable} to it, or add a store for it to the settings file.`,
+  );
+}
+
+function canonical(address: string): string {
+  if (!/^https?:/i.test(address) || !URL.canParse(address)) return '';
+  const { origin, pathname } = new URL(address);
+  return origin + pathname.replace(/(?<!\/)\/+$/, '');
+}
+
+function trimSlashes(namespace = ''): string {
+  return namespace.split('/').filter(Boolean).join('/');
 }

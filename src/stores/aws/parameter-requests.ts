@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { GetParametersByPathCommand, GetParametersCommand, type SSMClient } from '@aws-sdk/client-ssm';
+import { exceptionOf, explainAwsFailure } from '../../lib/aws-sdk.ts';
 import { PurserError } from '../../lib/errors/error.ts';
-import { memo } from '../../lib/memo.ts';
-import { exceptionOf, explain } from './failure.ts';
 
 const SERVICE = 'AWS Parameter Store';
 /** The most that GetParameters takes. */
@@ -14,7 +13,6 @@ type Values = Map<string, string>;
 
 /** The parameters of one region. Those that are asked for at the same time share requests. */
 export class Parameters {
-  readonly #reads = new Map<string, Promise<string | undefined>>();
   #filling: { names: string[]; values: Promise<Values> } | undefined;
 
   constructor(
@@ -23,11 +21,9 @@ export class Parameters {
   ) {}
 
   /** `name` may be an ARN, and may end in `:VERSION`. */
-  get(name: string): Promise<string | undefined> {
+  async get(name: string): Promise<string | undefined> {
     // An answer does not repeat such a name as it was asked for, so only plain ones are batched.
-    return memo(this.#reads, name, async () =>
-      (await (name.includes(':') ? this.#ask([name]) : this.#join(name))).get(name),
-    );
+    return (await (name.includes(':') ? this.#ask([name]) : this.#join(name))).get(name);
   }
 
   /** Every parameter below `folder`, by its full name. */
@@ -39,7 +35,7 @@ export class Parameters {
       const answer = await this.client
         .send(new GetParametersByPathCommand(input), { abortSignal: this.signal })
         .catch((error) =>
-          Promise.reject(explain(error, SERVICE, `listing the parameters below ${folder}`, this.signal)),
+          Promise.reject(explainAwsFailure(error, SERVICE, `listing the parameters below ${folder}`, this.signal)),
         );
       if (!answer.Parameters) throw incomplete(folder);
       for (const { Name = '', Value = '' } of answer.Parameters) values.set(Name, Value);
@@ -85,7 +81,7 @@ export class Parameters {
       return values;
     } catch (error) {
       if (names.length === 1 && /^Parameter(Version)?NotFound$/.test(exceptionOf(error) ?? '')) return new Map();
-      throw explain(error, SERVICE, `reading ${names.join(', ')}`, this.signal);
+      throw explainAwsFailure(error, SERVICE, `reading ${names.join(', ')}`, this.signal);
     }
   }
 }
