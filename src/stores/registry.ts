@@ -21,7 +21,7 @@ export const STORE_TYPES: readonly StoreType[] = [vault, openBao, sops, kubernet
 export const DEFAULT_STORE_TYPE = vault;
 export const KAPITAN_BACKEND = vault.kapitan as KapitanBackend<unknown>;
 
-type Variant = z.ZodMiniObject<{ type: z.ZodMiniEnum }>;
+type Variant = z.ZodMiniObject<{ type: z.ZodMiniEnum<Record<string, string>> }>;
 
 /** An entry of `stores`. Types that have the same keys share a variant. */
 export const storeSchema = z.discriminatedUnion(
