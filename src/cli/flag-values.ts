@@ -1,4 +1,4 @@
-// Flags whose text stands for something else. A complaint names the flag.
+// Flags whose text stands for something else. An error names the flag.
 import type { Endpoint } from '../lib/http/listen.ts';
 import { usageError } from './command.ts';
 

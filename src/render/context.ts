@@ -59,7 +59,7 @@ export class RenderContext {
   }
 
   readonly #destination = once(
-    async (): Promise<Cluster> =>
-      findDestination(await this.session.clusters(), this.application, this.options.cluster, this.settings),
+    (): Promise<Cluster> =>
+      findDestination(this.session.clusters(), this.application, this.options.cluster, this.settings),
   );
 }

@@ -1,10 +1,11 @@
 import { PurserError } from '../../lib/errors/error.ts';
 import { HttpClient, type HttpRequest, type HttpResponse } from '../../lib/http/client.ts';
 import type { StreamOptions } from '../../lib/http/lines.ts';
+import { streamLines } from '../../lib/http/lines.ts';
 import type { TransportOptions } from '../../lib/http/transport.ts';
 import { isHttpUrl } from '../../lib/http/transport.ts';
 import { memo, once } from '../../lib/memo.ts';
-import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { isMap, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
 import type { Connection } from './connection.ts';
 import type { List } from './objects.ts';
 import { apiPrefix, CONFIG_MAPS, pathOf, type Resource, SECRETS } from './resources.ts';
@@ -17,7 +18,9 @@ const WELL_KNOWN = new Map<string, Resource>([
   ['v1/ConfigMap', CONFIG_MAPS],
 ]);
 
-/** One caller's access to one API server, for the length of one render. */
+type ResourceList = { resources?: { kind: string; name: string; namespaced: boolean }[] };
+
+/** One caller's access to one API server, until its signal fires. */
 export class KubernetesClient {
   readonly #discovery = new Map<string, Promise<ValueMap | undefined>>();
   readonly #session = once(async () => {
@@ -99,7 +102,6 @@ export class KubernetesClient {
   /** The lines of a watch. It follows its own signal, and may outlast this client. */
   async stream(path: string, extraHeaders: Record<string, string>, how: StreamOptions): Promise<AsyncIterable<string>> {
     const { options, headers } = await this.#session();
-    const { streamLines } = await import('../../lib/http/lines.ts');
     const request = { ...how, peer: 'Kubernetes', url: this.#url(path), headers: { ...headers, ...extraHeaders } };
     return streamLines({ ...request, refusal: (response) => refusal('GET', path, response) }, options);
   }
@@ -112,12 +114,11 @@ export class KubernetesClient {
   async resourceOf(apiVersion: string, kind: string): Promise<Resource | undefined> {
     const known = WELL_KNOWN.get(`${apiVersion}/${kind}`);
     if (known) return known;
-    const served = await memo(this.#discovery, apiVersion, () => this.get(apiPrefix(apiVersion)));
-    const entry = listAt(served, 'resources').find(
-      (item) => textAt(item, 'kind') === kind && !textAt(item, 'name')?.includes('/'),
-    );
-    const plural = textAt(entry, 'name');
-    return plural ? { apiVersion, plural, namespaced: valueAt(entry, 'namespaced') === true } : undefined;
+    const served = (await memo(this.#discovery, apiVersion, () => this.get(apiPrefix(apiVersion)))) as
+      | ResourceList
+      | undefined;
+    const entry = served?.resources?.find((each) => each.kind === kind && !each.name.includes('/'));
+    return entry && { apiVersion, plural: entry.name, namespaced: entry.namespaced };
   }
 }
 

@@ -23,7 +23,7 @@ export async function execCredentials(plugin: ExecPlugin, signal: AbortSignal): 
   };
   const request = { apiVersion: plugin.apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } };
   const env = { ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(request) };
-  // Under Argo CD the working directory is a tenant's repository, where a program may look for code or settings.
+  // Under Argo CD the working directory is a project's repository, where a program may look for code or settings.
   const cwd = plugin.env.ARGOCD_APP_NAME ? '/' : undefined;
   const { ok, stdout } = await run(plugin.command, plugin.args, { env, cwd, signal, mayPrompt: cwd === undefined });
 

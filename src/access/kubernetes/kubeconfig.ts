@@ -8,6 +8,7 @@ import { decodeFile, encodeBase64 } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
 import { homeOf } from '../settings/environment.ts';
 import { type Connection, type Credentials, SERVICE_ACCOUNT_FOLDER } from './connection.ts';
+import { execCredentials } from './exec-plugin.ts';
 
 interface Entry {
   content: ValueMap;
@@ -99,7 +100,6 @@ async function userCredentials(
 
   const plugin = mapAt(user.content, 'exec');
   const command = textAt(plugin, 'command') ?? '';
-  const { execCredentials } = await import('./exec-plugin.ts');
   const issued = await execCredentials(
     {
       command: command.includes('/') ? resolve(user.folder, command) : command,

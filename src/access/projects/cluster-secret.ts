@@ -5,6 +5,8 @@ import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, mapValues, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { secretContent } from '../../syntax/manifests/secret.ts';
 import type { Connection, Credentials } from '../kubernetes/connection.ts';
+import { execCredentials } from '../kubernetes/exec-plugin.ts';
+import type { Secret } from '../kubernetes/objects.ts';
 
 export interface ClusterSecret {
   name: string;
@@ -15,7 +17,7 @@ export interface ClusterSecret {
 }
 
 /** Reads one of Argo CD's cluster Secrets. */
-export function readClusterSecret(secret: ValueMap, env: Environment): ClusterSecret {
+export function readClusterSecret(secret: Secret, env: Environment): ClusterSecret {
   const { name = '', server = '', project = '', config = '' } = mapValues(secretContent(secret), String);
   const settings = parseJson(config);
   const pem = (key: string): Buffer | undefined => {
@@ -36,7 +38,6 @@ export function readClusterSecret(secret: ValueMap, env: Environment): ClusterSe
     const plugin = awsPlugin(settings) ?? valueAt(settings, 'execProviderConfig');
     if (!plugin) return { authorization: authorizationOf(settings), cert: pem('certData'), key: pem('keyData') };
     if (project !== '') throw tenantsProgram(name);
-    const { execCredentials } = await import('../kubernetes/exec-plugin.ts');
     return execCredentials(
       {
         command: textAt(plugin, 'command') ?? '',

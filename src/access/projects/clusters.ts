@@ -1,11 +1,10 @@
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo, once } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
-import { isMap, listAt } from '../../lib/yaml/value.ts';
 import { KubernetesClient } from '../kubernetes/client.ts';
 import type { Connection } from '../kubernetes/connection.ts';
 import { currentConnection, kubeconfigConnection } from '../kubernetes/kubeconfig.ts';
-import { pathOf, SECRETS } from '../kubernetes/resources.ts';
+import { SECRETS } from '../kubernetes/resources.ts';
 import type { Settings } from '../settings/schema.ts';
 import { type ClusterSecret, readClusterSecret } from './cluster-secret.ts';
 import { argoCdNamespace } from './project.ts';
@@ -37,11 +36,9 @@ export class Clusters {
   readonly #opened = new Map<object, Cluster>();
   readonly #secrets = once(async (): Promise<ClusterSecret[]> => {
     if (!this.settings.argocd?.useClusterSecrets) return [];
-    const query = new URLSearchParams({ labelSelector: 'argocd.argoproj.io/secret-type=cluster' });
-    const list = await this.management().client.get(`${pathOf(SECRETS, argoCdNamespace(this.settings))}?${query}`);
-    return listAt(list, 'items')
-      .filter(isMap)
-      .map((secret) => readClusterSecret(secret, this.env));
+    const query = { labelSelector: 'argocd.argoproj.io/secret-type=cluster' };
+    const secrets = await this.management().client.list(SECRETS, argoCdNamespace(this.settings), query);
+    return secrets.map((secret) => readClusterSecret(secret, this.env));
   });
 
   constructor(

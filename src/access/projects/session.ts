@@ -4,7 +4,7 @@ import type { KubernetesClient } from '../kubernetes/client.ts';
 import type { Settings } from '../settings/schema.ts';
 import { openState } from '../state/open.ts';
 import type { StateStore } from '../state/store.ts';
-import type { Cluster } from './clusters.ts';
+import { type Cluster, Clusters } from './clusters.ts';
 import { missingProject, serviceAccountOf, settingsFor } from './project.ts';
 import { requestToken } from './token.ts';
 
@@ -40,13 +40,11 @@ export class ProjectSession {
   }
 
   /** The clusters with Purser's own account in each. `client` turns that into the project's. */
-  readonly clusters = once(
-    async () => new (await import('./clusters.ts')).Clusters(this.settings, this.env, this.signal),
-  );
+  readonly clusters = once(() => new Clusters(this.settings, this.env, this.signal));
 
   /** Purser's own account in the management cluster: for the state and for Argo CD's objects, never for a reference. */
   async ownClient(): Promise<KubernetesClient> {
-    return (await this.clusters()).management().client;
+    return this.clusters().management().client;
   }
 
   /** Where ledgers, records and keys are kept. Only Purser's own account touches it. */
@@ -54,12 +52,12 @@ export class ProjectSession {
 
   /** A short-lived token of the project's ServiceAccount in the management cluster. */
   async projectToken(audience: string): Promise<string> {
-    return requestToken((await this.clusters()).management(), serviceAccountOf(this.settings, this.project), audience);
+    return requestToken(this.clusters().management(), serviceAccountOf(this.settings, this.project), audience);
   }
 
   /** A cluster by Argo CD's name or URL for it. Without one, the management cluster. */
   async cluster(name?: string): Promise<Cluster> {
-    const clusters = await this.clusters();
+    const clusters = this.clusters();
     return name === undefined ? clusters.management() : clusters.find(name, this.project);
   }
 

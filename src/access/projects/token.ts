@@ -1,5 +1,5 @@
 import { PurserError } from '../../lib/errors/error.ts';
-import { textAt } from '../../lib/yaml/value.ts';
+import type { Status } from '../kubernetes/objects.ts';
 import { pathOf, SERVICE_ACCOUNTS } from '../kubernetes/resources.ts';
 import type { Cluster } from './clusters.ts';
 import { type ServiceAccount, serviceAccountYaml } from './project.ts';
@@ -16,7 +16,7 @@ export async function requestToken(cluster: Cluster, account: ServiceAccount, au
   };
   const path = `${pathOf(SERVICE_ACCOUNTS, account.namespace, account.name)}/token`;
   const { status, json } = await cluster.client.send('POST', path, request, [403, 404]);
-  const token = textAt(json, 'status', 'token');
+  const token = (json as { status?: { token?: string } } | undefined)?.status?.token;
   if (token) return token;
 
   const what = `the ServiceAccount ${account.namespace}/${account.name}`;
@@ -25,7 +25,7 @@ export async function requestToken(cluster: Cluster, account: ServiceAccount, au
     throw new PurserError('identity', `${what} does not exist in the cluster ${cluster.name}`, next);
   }
   // The refusal names the caller, which is who must be given the right.
-  const caller = /User "([^"]+)"/.exec(textAt(json, 'message') ?? '')?.[1] ?? 'PURSER';
+  const caller = /User "([^"]+)"/.exec((json as Status | undefined)?.message ?? '')?.[1] ?? 'PURSER';
   throw new PurserError(
     'identity',
     `Purser may not request a token for ${what} in the cluster ${cluster.name}`,

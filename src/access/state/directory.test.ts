@@ -52,10 +52,12 @@ it('keeps names inside its folder, and similar ones apart', () => {
   for (const path of paths) expect(path.slice(root.length)).toMatch(/^\/ledger-red-[a-z0-9-]+$/);
 });
 
-it('clears an abandoned draft that names no process, and keeps a fresh one', async () => {
+it('clears an old draft although its process id is in use again, and keeps a fresh one', async () => {
   const key = keyOf('drafts');
   await state.compareAndSwap(key, undefined, 'one');
-  const [old, fresh] = ['abcdef12', '99999999'].map((start) => `draft-${start}-0000-4000-8000-000000000000`);
+  const [old, fresh] = ['abcdef12', '99999999'].map(
+    (start) => `draft-${process.pid}-${start}-0000-4000-8000-000000000000`,
+  );
   for (const name of [old, fresh]) writeFileSync(join(state.describe(key), name), 'secret');
   utimesSync(join(state.describe(key), old), 0, 0);
   await state.get(key);

@@ -12,8 +12,7 @@ import { textAt } from '../../lib/yaml/value.ts';
 import { type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';
 
 const DRAFT = 'draft-';
-/** Earlier releases named a draft by a UUID alone. */
-const DRAFTS = /^draft-(?:(\d+)-(?=[\da-f]{8}-))?/;
+const DRAFTS = /^draft-(\d+)-/;
 
 export class DirectoryState implements StateStore {
   constructor(private readonly root: string) {}

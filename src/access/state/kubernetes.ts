@@ -1,7 +1,9 @@
+import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
 import { PurserError } from '../../lib/errors/error.ts';
 import { encodeBase64 } from '../../lib/yaml/text.ts';
-import { listAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
 import type { KubernetesClient } from '../kubernetes/client.ts';
+import type { List, Secret } from '../kubernetes/objects.ts';
 import { pathOf, SECRETS } from '../kubernetes/resources.ts';
 import { type Owner, type RecordKey, recordName, type StateStore, type StoredRecord, stateError } from './store.ts';
 
@@ -12,19 +14,22 @@ const COMPRESS_ABOVE_BYTES = 32 * 1024;
 const SECRET_LIMIT_BYTES = 1024 * 1024;
 
 /** Where the records of a kind are listed. */
-export function collectionOf(namespace: string, kind: RecordKey['kind']) {
+export function collectionOf(
+  namespace: string,
+  kind: RecordKey['kind'],
+): { path: string; query: Record<string, string>; pageSize: number } {
   // A page of the largest ledgers must stay below the limit on an answer's size.
   const pageSize = kind === 'ledger' ? 20 : 200;
   return { path: pathOf(SECRETS, namespace), query: { labelSelector: `${KIND_LABEL}=${kind}` }, pageSize };
 }
 
-export function ownerOf(secret: Value): Owner {
-  const annotation = (name: string): string => textAt(secret, 'metadata', 'annotations', name) ?? '';
+export function ownerOf({ metadata }: Secret): Owner {
+  const annotation = (name: string): string => metadata?.annotations?.[name] ?? '';
   return { project: annotation('purser/project'), application: annotation('purser/application') };
 }
 
-export async function recordOf(secret: ValueMap): Promise<StoredRecord> {
-  return { text: await decode(secret), version: textAt(secret, 'metadata', 'resourceVersion') ?? '' };
+export function recordOf(secret: Secret): StoredRecord {
+  return { text: decode(secret), version: secret.metadata?.resourceVersion ?? '' };
 }
 
 /** One Secret for each record, read and written as Purser's own account. */
@@ -35,7 +40,7 @@ export class KubernetesState implements StateStore {
   ) {}
 
   async get(key: RecordKey): Promise<StoredRecord | undefined> {
-    const secret = await this.#guard('read', this.client.get(this.#path(key)));
+    const secret = await this.#guard('read', this.client.read(SECRETS, this.namespace, recordName(key)));
     return secret && recordOf(secret);
   }
 
@@ -45,9 +50,9 @@ export class KubernetesState implements StateStore {
     let next = '';
     do {
       const parameters = new URLSearchParams({ ...query, limit: String(pageSize), continue: next });
-      const page = await this.#guard('read', this.client.get(`${path}?${parameters}`));
-      keys.push(...listAt(page, 'items').map((secret) => ({ kind, ...ownerOf(secret) })));
-      next = textAt(page, 'metadata', 'continue') ?? '';
+      const page = (await this.#guard('read', this.client.get(`${path}?${parameters}`))) as List<Secret> | undefined;
+      keys.push(...(page?.items ?? []).map((secret) => ({ kind, ...ownerOf(secret) })));
+      next = page?.metadata?.continue ?? '';
     } while (next !== '');
     return keys;
   }
@@ -59,7 +64,7 @@ export class KubernetesState implements StateStore {
       annotations: { 'purser/project': key.project, 'purser/application': key.application },
       ...(version !== undefined && { resourceVersion: version }),
     };
-    const secret = { apiVersion: 'v1', kind: 'Secret', metadata, data: await encode(text) };
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata, data: encode(text) };
     const write =
       version === undefined
         ? this.client.send('POST', pathOf(SECRETS, this.namespace), secret, [409])
@@ -92,19 +97,17 @@ export class KubernetesState implements StateStore {
   }
 }
 
-async function encode(text: string): Promise<ValueMap> {
+function encode(text: string): ValueMap {
   if (text.length <= COMPRESS_ABOVE_BYTES) return { [PLAIN_KEY]: encodeBase64(text) };
-  const { brotliCompressSync, constants } = await import('node:zlib');
   const bytes = brotliCompressSync(text, { params: { [constants.BROTLI_PARAM_QUALITY]: 6 } });
   if (bytes.length < SECRET_LIMIT_BYTES) return { [COMPRESSED_KEY]: encodeBase64(bytes) };
   throw stateError('the record has outgrown a Secret', 'Split the application, or keep the state in a directory.');
 }
 
 /** Content that cannot be decoded comes back empty, which its reader reports as damage. */
-async function decode(secret: ValueMap): Promise<string> {
-  const compressed = textAt(secret, 'data', COMPRESSED_KEY);
-  if (compressed === undefined) return Buffer.from(textAt(secret, 'data', PLAIN_KEY) ?? '', 'base64').toString();
-  const { brotliDecompressSync } = await import('node:zlib');
+function decode({ data = {} }: Secret): string {
+  const compressed = data[COMPRESSED_KEY];
+  if (compressed === undefined) return Buffer.from(data[PLAIN_KEY] ?? '', 'base64').toString();
   try {
     return brotliDecompressSync(Buffer.from(compressed, 'base64')).toString();
   } catch {

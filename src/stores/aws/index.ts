@@ -1,5 +1,6 @@
 import type { Reference } from '../../syntax/references/reference.ts';
 import { gjsonPath, inexpressible, storeType } from '../store.ts';
+import { checkEndpoints } from './clients.ts';
 import { parameterNameOf, secretVersionOf } from './names.ts';
 import type { AwsSettings } from './settings.ts';
 import { awsFromEnvironment, awsSettings, checkAwsIdentity, secretsManagerFromAvp } from './settings.ts';
@@ -11,8 +12,7 @@ const common = {
   credentials: ['roleArn'],
   guardsOwnLogin: true,
   hasVersions: true,
-  checkAddress: async (settings: AwsSettings, signal: AbortSignal): Promise<void> =>
-    (await import('./clients.ts')).checkEndpoints(settings, signal),
+  checkAddress: checkEndpoints,
 } as const;
 
 export const secretsManager = storeType<AwsSettings>({

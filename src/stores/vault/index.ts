@@ -3,8 +3,10 @@ import type { Reference } from '../../syntax/references/reference.ts';
 import { invalidReference } from '../../syntax/references/reference.ts';
 import type { RemoteRef, StoreType } from '../store.ts';
 import { gjsonPath, inexpressible, storeType } from '../store.ts';
+import { checkVault } from './api.ts';
 import { followVaultRef } from './kapitan.ts';
 import { normalizePath } from './path.ts';
+import { checkRole } from './roles.ts';
 import type { VaultSettings } from './settings.ts';
 import {
   HOW_TO_ADD_VAULT,
@@ -14,6 +16,7 @@ import {
   vaultFromEnvironment,
   vaultSettings,
 } from './settings.ts';
+import { VaultStore } from './store.ts';
 
 const common: Omit<StoreType<VaultSettings>, 'name'> = {
   manual: { page: 'stores.md#vault-and-openbao', testedAgainst: 'Vault' },
@@ -26,9 +29,9 @@ const common: Omit<StoreType<VaultSettings>, 'name'> = {
     `Put {project} in the file's path, set it under projects.${project}, or log in with the method kubernetes.`,
   parameters: [],
   hasVersions: true,
-  open: async (settings, session) => new (await import('./store.ts')).VaultStore(settings, session),
-  checkAddress: async (settings, signal) => (await import('./api.ts')).checkVault(settings, signal),
-  checkLogin: async (settings, check) => (await import('./roles.ts')).checkRole(settings, check),
+  open: (settings, session) => new VaultStore(settings, session),
+  checkAddress: checkVault,
+  checkLogin: checkRole,
   externalSecret: { parameters: [], holdsText: false, locate: locateForOperator },
 };
 
