@@ -5,7 +5,7 @@ import { decodeFile } from '../../lib/yaml/text.ts';
 import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
 import { holdsCiphertext, isSopsEncrypted } from '../../syntax/manifests/ciphertext.ts';
 import { asBytes, asValue } from '../../syntax/references/content.ts';
-import { type Field, findFields } from '../../syntax/references/fields.ts';
+import { type FieldWithReferences, findFields } from '../../syntax/references/fields.ts';
 import { soleReference } from '../../syntax/references/fill.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { type Found, invalidReference, type Part } from '../../syntax/references/reference.ts';
@@ -125,7 +125,7 @@ export function checkSyntax(layers: readonly Layer[]): void {
   failures.throwIfAny();
 }
 
-export function fieldsOf(layer: Layer): Field[] {
+export function fieldsOf(layer: Layer): FieldWithReferences[] {
   const { text = '' } = layer;
   return holdsMarker(text) || /\\[xuU]0*(3[cC]|2[bB])/.test(text) ? findFields(rootOf(layer), { avp: {} }) : [];
 }

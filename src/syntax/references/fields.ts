@@ -5,14 +5,14 @@ import { foundIn, type Part } from './reference.ts';
 import { type ScanOptions, scan } from './scan.ts';
 
 /** A string, somewhere in a tree, that holds references. */
-export interface Field {
+export interface FieldWithReferences {
   path: Path;
   parts: Part[];
 }
 
 /** Every string below `root` that holds references. One in a map key is returned as a faulty reference. */
-export function findFields(root: ValueMap, options: ScanOptions): Field[] {
-  const fields: Field[] = [];
+export function findFields(root: ValueMap, options: ScanOptions): FieldWithReferences[] {
+  const fields: FieldWithReferences[] = [];
   const visit = (holder: ValueMap | Value[], above: Path): void => {
     for (const [step, value] of Array.isArray(holder) ? holder.entries() : Object.entries(holder)) {
       if (typeof step === 'string' && holdsMarker(step)) {

@@ -5,7 +5,7 @@ import { asBytes, asText, storedText } from './content.ts';
 import { type Content, type Found, invalidReference, type Part, type Reference } from './reference.ts';
 
 /** The value of each reference; undefined for an optional one that is absent. */
-export type Lookup = (found: Found) => Content | undefined;
+type ContentOf = (found: Found) => Content | undefined;
 
 /** The reference that is all of `parts`, if there is one. */
 export function soleReference(parts: readonly Part[]): Found | undefined {
@@ -14,23 +14,23 @@ export function soleReference(parts: readonly Part[]): Found | undefined {
 }
 
 /** Puts values in place of references. A reference that stands alone keeps its type. */
-export function fill(parts: readonly Part[], lookup: Lookup): Content | undefined {
+export function fill(parts: readonly Part[], contentOf: ContentOf): Content | undefined {
   const sole = soleReference(parts);
-  if (sole) return lookup(sole);
+  if (sole) return contentOf(sole);
   const [first] = parts;
   // An optional reference that a chart merely encoded is still the whole field.
   if (parts.length === 1 && typeof first === 'object' && 'parts' in first && first.encoding === 'base64') {
     const inner = soleReference(first.parts);
-    if (inner && lookup(inner) === undefined) return undefined;
+    if (inner && contentOf(inner) === undefined) return undefined;
   }
-  return asText(join(parts, lookup));
+  return asText(join(parts, contentOf));
 }
 
-function join(parts: readonly Part[], lookup: Lookup): Buffer {
+function join(parts: readonly Part[], contentOf: ContentOf): Buffer {
   const pieces = parts.map((part) => {
     if (typeof part === 'string') return part;
-    if ('reference' in part) return embed(part.reference as Reference, lookup(part) ?? '');
-    const inner = join(part.parts, lookup);
+    if ('reference' in part) return embed(part.reference as Reference, contentOf(part) ?? '');
+    const inner = join(part.parts, contentOf);
     return part.encoding === 'base64' ? encodeBase64(inner) : quote(asText(inner));
   });
   return Buffer.concat(pieces.map(asBytes));

@@ -4,10 +4,10 @@ import { failuresOf } from '../../lib/errors/error.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
 import { typePlainScalar } from '../../lib/yaml/scalars.ts';
 import { skimYaml } from '../../lib/yaml/skim.ts';
-import { cutKapitan } from './kapitan.ts';
 import { parseModifier } from './modifiers.ts';
 import { foundIn } from './reference.ts';
 import { scan } from './scan.ts';
+import { cutKapitan } from './syntaxes.ts';
 
 const REFERENCE = '<path:kv/data/shop#pw>';
 const flood = (piece: string, size = 1_000_000): string => piece.repeat(size / piece.length);

@@ -1,7 +1,7 @@
 // Recognises text that was meant as a reference, however it has been cut, cased or encoded.
 import { PurserError } from '../../lib/errors/error.ts';
-import { KAPITAN_TYPES } from './kapitan.ts';
 import { cut, type Part } from './reference.ts';
+import { KAPITAN_TYPES } from './syntaxes.ts';
 
 const PLUS = String.raw`(?:\+|%(?:25)*2b|&#(?:43|x2b);|\\{1,16}u002b)`;
 const BRACKET = String.raw`(?:<|%(?:25)*3c|&(?:amp;)*(?:lt|#60|#x3c);|\\{1,16}(?:u003c|x3c))`;

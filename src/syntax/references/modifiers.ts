@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { PurserError } from '../../lib/errors/error.ts';
 import { suggestNearest } from '../../lib/errors/nearest.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
@@ -6,8 +7,7 @@ import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeBase64, encodeBase64 } from '../../lib/yaml/text.ts';
 import type { Value } from '../../lib/yaml/value.ts';
 import { asBytes, asText, asValue } from './content.ts';
-import { evaluateJsonPath } from './jsonpath/evaluate.ts';
-import { parseJsonPath } from './jsonpath/parse.ts';
+import { evaluateJsonPath, parseJsonPath } from './jsonpath/parse.ts';
 import { type Content, invalidReference, type Modifier } from './reference.ts';
 
 type Factory = (name: string, args: string[]) => Modifier;
@@ -19,7 +19,7 @@ const MODIFIERS = new Map<string, Factory>([
   ['base64decode', withoutArguments({ apply: (input) => decodeBase64(asText(input)) ?? refuse('padded base64') })],
   ['jsonParse', withoutArguments({ apply: readJson })],
   ['yamlParse', withoutArguments({ apply: readYaml })],
-  ['sha256sum', withoutArguments({ apply: (input) => sha256(asBytes(input)), hides: true })],
+  ['sha256sum', withoutArguments({ apply: (input) => hash('sha256', asBytes(input)), hides: true })],
   ['indent', withMargin(indentTrimmed)],
   ['indentBlock', withMargin((text, margin) => text.replace(/\n(?=[^\r\n])/g, `\n${margin}`))],
   ['jsonPath', jsonPath],
@@ -75,11 +75,6 @@ function jsonPath(_name: string, args: string[]): Modifier {
   const template = parseJsonPath(args.join(' '));
   const isText = (input: Content): boolean => typeof input === 'string' || Buffer.isBuffer(input);
   return { apply: (input) => evaluateJsonPath(template, isText(input) ? readJson(input) : asValue(input)) };
-}
-
-/** Loading the crypto module takes a tenth of a short render, and few need it. */
-function sha256(bytes: Buffer): string {
-  return process.getBuiltinModule('node:crypto').hash('sha256', bytes);
 }
 
 function readJson(input: Content): Value {

@@ -71,7 +71,7 @@ export function keepOnly(parts: readonly Part[], keep: (found: Found) => boolean
 
 const MAX_REFERENCE_LENGTH = 4096;
 
-/** Runs a parser, and keeps its complaint in place of the reference. */
+/** Runs a parser, and keeps its error in place of the reference. */
 export function tryParse(text: string, parse: () => Reference): Found {
   try {
     if (text.length > MAX_REFERENCE_LENGTH) {

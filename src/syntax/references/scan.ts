@@ -1,10 +1,8 @@
 import { blankEscapes, parseJson } from '../../lib/yaml/json.ts';
 import { decodeBase64Text } from '../../lib/yaml/text.ts';
-import { type AvpScope, cutAvp } from './avp.ts';
-import { cutKapitan } from './kapitan.ts';
 import { BASE64_RUN, cutMangled, holdsMarker, MAX_LAYERS, mangled } from './markers.ts';
 import { cut, foundIn, invalidReference, type Part } from './reference.ts';
-import { cutVals } from './vals.ts';
+import { type AvpScope, cutAvp, cutKapitan, cutVals } from './syntaxes.ts';
 
 export interface ScanOptions {
   avp: AvpScope;
