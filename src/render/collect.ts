@@ -5,7 +5,7 @@ import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../syn
 import { describeObject, isCoreKind, type Manifest } from '../syntax/manifests/manifest.ts';
 import { isSecret } from '../syntax/manifests/secret.ts';
 import { findFields } from '../syntax/references/fields.ts';
-import { holdsMarker } from '../syntax/references/markers.ts';
+import { manifestMayHoldReference } from '../syntax/references/markers.ts';
 import type { Dialect } from './dialect.ts';
 import type { Wanted } from './read-fields.ts';
 
@@ -14,9 +14,6 @@ export interface ManifestField extends Wanted {
   object: ValueMap;
   path: Path;
 }
-
-/** Escapes and folded lines can hide a marker from a search of the text. */
-const MAY_HIDE_A_MARKER = /avp\.kubernetes\.io\/|\\[xuU\n]|!!binary|<path:/;
 
 /** The fields of `manifests` that hold references. A document that cannot hold one is not parsed. */
 export function collectFields(manifests: readonly Manifest[], dialect: Dialect, failures: Failures): ManifestField[] {
@@ -33,7 +30,7 @@ export function collectFields(manifests: readonly Manifest[], dialect: Dialect, 
 function mayHoldReferences({ kind, text }: Manifest, { isKapitan }: Dialect): boolean {
   if (isKapitan && text?.includes('?{')) return true;
   if (kind === 'CustomResourceDefinition' && !isKapitan) return false;
-  return text === undefined || kind === 'Secret' || MAY_HIDE_A_MARKER.test(text) || holdsMarker(text);
+  return text === undefined || kind === 'Secret' || manifestMayHoldReference(text);
 }
 
 function fieldsOf(object: ValueMap, dialect: Dialect): Omit<ManifestField, 'manifest' | 'object' | 'location'>[] {

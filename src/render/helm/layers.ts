@@ -7,7 +7,7 @@ import { holdsCiphertext, isSopsEncrypted } from '../../syntax/manifests/ciphert
 import { asBytes, asValue } from '../../syntax/references/content.ts';
 import { type FieldWithReferences, findFields } from '../../syntax/references/fields.ts';
 import { soleReference } from '../../syntax/references/fill.ts';
-import { holdsMarker } from '../../syntax/references/markers.ts';
+import { valuesMayHoldReference } from '../../syntax/references/markers.ts';
 import { type Found, invalidReference, type Part } from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
 import { readFields, showReference } from '../read-fields.ts';
@@ -126,6 +126,5 @@ export function checkSyntax(layers: readonly Layer[]): void {
 }
 
 export function fieldsOf(layer: Layer): FieldWithReferences[] {
-  const { text = '' } = layer;
-  return holdsMarker(text) || /\\[xuU]0*(3[cC]|2[bB])/.test(text) ? findFields(rootOf(layer), { avp: {} }) : [];
+  return valuesMayHoldReference(layer.text ?? '') ? findFields(rootOf(layer), { avp: {} }) : [];
 }

@@ -1,19 +1,15 @@
 // Which references in Helm's output are the chart's own? Only a second run, with stand-ins for the data, can tell.
 // It is made only when the first gives cause.
+
 import { PurserError } from '../../lib/errors/error.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { dataMayPassForReference } from '../../syntax/references/markers.ts';
 import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
-import { scan } from '../../syntax/references/scan.ts';
 import type { ManifestField } from '../collect.ts';
 import type { Datum } from '../exposure.ts';
 
 /** Renders again with a stand-in for each of the chosen data. Undefined if the chart refuses them. */
 export type RenderTwin = (standIn: (datum: Datum) => string | undefined) => Promise<Manifest[] | undefined>;
-
-/** Whether `text` could be a reference in the output, or the start of one. */
-export function mayPassForReference(text: string): boolean {
-  return /<|ref ?\+/.test(text) || scan(text, { avp: { path: '' }, isSecret: true }) !== undefined;
-}
 
 /** Keeps the references that the chart and its values wrote, and drops text that merely came back from a store. */
 export async function authoredFields(
@@ -23,7 +19,7 @@ export async function authoredFields(
   renderTwin: RenderTwin,
   collect: (twin: Manifest[]) => ManifestField[],
 ): Promise<ManifestField[]> {
-  const isSuspect = ({ bytes }: Datum): boolean => mayPassForReference(bytes.toString());
+  const isSuspect = ({ bytes }: Datum): boolean => dataMayPassForReference(bytes.toString());
   if (fields.length === 0 || !data.some(isSuspect)) return fields;
 
   const { defuse } = await import('./defuse.ts');

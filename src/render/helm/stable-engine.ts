@@ -5,7 +5,7 @@ import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { formatPath, mapStrings, mapValues, scalars, type ValueMap } from '../../lib/yaml/value.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { isSecret, secretContent } from '../../syntax/manifests/secret.ts';
-import { holdsMarker } from '../../syntax/references/markers.ts';
+import { lookupMayPassForReference } from '../../syntax/references/markers.ts';
 import type { Datum } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import type { ChartFile } from '../stable/chart.ts';
@@ -79,7 +79,7 @@ export class StableEngine implements AsyncDisposable {
     const note: Inspector = (datum) => void data.push(datum);
     for (const object of this.#lookups?.shown.values() ?? []) this.#inspect(object, note);
     // A chart's own values are no secret to it, but one that looks like a reference is still not one.
-    for (const text of this.#given.filter(isSuspect)) {
+    for (const text of this.#given.filter(lookupMayPassForReference)) {
       data.push({ bytes: Buffer.from(text), isSecret: false, source: 'a generated value', isLookedUp: true });
     }
     // An ExternalSecret would show these as plain text.
@@ -104,8 +104,9 @@ export class StableEngine implements AsyncDisposable {
       // kubectl keeps a copy of a Secret's data in an annotation.
       const isCopy = isSecret(object) && /"(data|stringData)":/.test(text);
       return (
-        (isCopy || isSuspect(text) ? inspect({ ...about, bytes: Buffer.from(text), isSecret: isCopy }) : undefined) ??
-        text
+        (isCopy || lookupMayPassForReference(text)
+          ? inspect({ ...about, bytes: Buffer.from(text), isSecret: isCopy })
+          : undefined) ?? text
       );
     }) as ValueMap;
     if (!isSecret(object) || !object.data) return others;
@@ -144,8 +145,4 @@ function suppliedValues(
     ...parameters.map(({ name, value }) => ({ name, text: value.replace(/\\(.)/gs, '$1') })),
     ...fileParameters.map(({ name, content }) => ({ name, text: content.toString() })),
   ];
-}
-
-function isSuspect(text: string): boolean {
-  return text.includes('<') || holdsMarker(text);
 }

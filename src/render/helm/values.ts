@@ -1,4 +1,5 @@
 // Turns values whose references have been read into what Helm is given.
+
 import { Failures } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
@@ -6,6 +7,7 @@ import { isMap, mergeMaps, type Path, type Value, valueAt } from '../../lib/yaml
 import { asBytes, asValue } from '../../syntax/references/content.ts';
 import { setField } from '../../syntax/references/fields.ts';
 import { fill } from '../../syntax/references/fill.ts';
+import { dataMayPassForReference } from '../../syntax/references/markers.ts';
 import type { Content } from '../../syntax/references/reference.ts';
 import type { Datum } from '../exposure.ts';
 import { locate, showReference } from '../read-fields.ts';
@@ -13,7 +15,6 @@ import type { HelmSource } from '../source.ts';
 import { type Layer, rootOf } from './layers.ts';
 import type { ValueSources } from './overrides.ts';
 import { withValueAt } from './parameters.ts';
-import { mayPassForReference } from './provenance.ts';
 import type { HelmValues } from './run/template.ts';
 import type { ReadSlot } from './slots.ts';
 
@@ -97,7 +98,8 @@ function admit(content: Content, about: Omit<ValueDatum, 'bytes'>, inspect: Insp
   if (Array.isArray(content)) return content.map((item) => admit(item, about, inspect) as Value);
   if (isMap(content)) {
     const admitKey = (key: string): string =>
-      (mayPassForReference(key) && inspect({ ...about, isSecret: false, mayBeYaml: true, bytes: Buffer.from(key) })) ||
+      (dataMayPassForReference(key) &&
+        inspect({ ...about, isSecret: false, mayBeYaml: true, bytes: Buffer.from(key) })) ||
       key;
     return Object.fromEntries(
       Object.entries(content).map(([key, item]) => [admitKey(key), admit(item, about, inspect) as Value]),

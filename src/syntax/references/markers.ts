@@ -1,67 +1,48 @@
-// Recognises text that was meant as a reference, however it has been cut, cased or encoded.
-import { PurserError } from '../../lib/errors/error.ts';
-import { cut, type Part } from './reference.ts';
-import { KAPITAN_TYPES } from './syntaxes.ts';
+// Every answer to "could this be a reference?". They differ in what the text is: a plain string, YAML that is not
+// parsed yet, the name of a value file, or data on its way into a chart. markers.test.ts shows them side by side.
+import { scan, searchForMarker, WIDEST_SCAN } from './scan.ts';
 
-const PLUS = String.raw`(?:\+|%(?:25)*2b|&#(?:43|x2b);|\\{1,16}u002b)`;
-const BRACKET = String.raw`(?:<|%(?:25)*3c|&(?:amp;)*(?:lt|#60|#x3c);|\\{1,16}(?:u003c|x3c))`;
-const COLON = '(?::|%(?:25)*3a)';
-const TAIL = String.raw`[^\s"'<>]{0,200}`;
-/** `<path:name>` without a slash or a key is a route in Flask and Django, so it is no marker. */
-const MARKER = new RegExp(
-  [
-    String.raw`ref${PLUS}[a-z][\w-]{0,40}(?:${COLON}(?:\\*/|%(?:25)*2f|&#)|//)${TAIL}`,
-    String.raw`ref ?\+ {0,4}[\w.-]{0,40} ?: ?//${TAIL}`,
-    // Without the two slashes, only a whole word counts: `href+path:x` is a script's.
-    String.raw`(?<![\w$.])(?:secret)?ref${PLUS}[a-z][\w-]{2,40}(?:${COLON}[\w.]|(?:: |;?/{1,2})[\w.-]{1,200}[/#][\w/])${TAIL}`,
-    String.raw`${BRACKET} *path *${COLON} *[^\s<>/#]{0,200}(?:[/#]|%(?:25)*2[3f])${TAIL}>?`,
-    String.raw`\?\{vaultkv:[\w./-]{0,200}`,
-    String.raw`\?\{(?:${KAPITAN_TYPES}):(?=[\w./-])`,
-  ].join('|'),
-  'gi',
-);
-const QUICK_MARKER = /ref(?: ?\+|[%&\\])|path *[:%]|\?\{\w{3,12}:/i;
-
-/** Shorter runs cannot hold a reference. Lines that were wrapped count as one run. */
-export const BASE64_RUN =
-  /(?<![\w+/-])(?:(?:[A-Za-z0-9+/]{60,76}\r?\n *(?=[A-Za-z0-9+/]+={0,2}\r?(?:\n|$))){1,50000}|[\w+/-]{14})[\w+/-]*={0,2}/g;
-export const MAX_LAYERS = 4;
-
-/** False only if `text` holds nothing like a reference, plain or inside base64. */
-export function holdsMarker(text: string, layers = MAX_LAYERS): boolean {
-  if (QUICK_MARKER.test(text) && text.search(MARKER) >= 0) return true;
-  if (layers === 0) return false;
-  const runs = (looksEncoded(text) && text.match(BASE64_RUN)?.filter(looksEncoded)) || [];
-  return runs.some((run) => [0, 1, 2, 3].some((skip) => holdsMarker(decodeLoosely(run.slice(skip)), layers - 1)));
+/**
+ * For a plain string. False only if it holds nothing like a reference, whole or mangled, in the clear or under up to
+ * `layers` of base64. Only `scan` can tell whether the reference is valid.
+ */
+export function holdsMarker(text: string, layers?: number): boolean {
+  return searchForMarker(text, layers);
 }
 
-/** Base64 of text mixes the cases closely, which `imagePullPolicy` and `LOG_LEVEL` do not. */
-function looksEncoded(text: string): boolean {
-  return /[A-Z](?:[a-z][A-Z\d]|[A-Z\d][a-z])/.test(text);
+/** For the YAML of a value file, where `<` or `+` may be written as an escape, as in `"ref\x2bvault://db"`. */
+export function valuesMayHoldReference(yaml: string): boolean {
+  return holdsMarker(yaml) || /\\[xuU]0*(3[cC]|2[bB])/.test(yaml);
 }
 
-function decodeLoosely(run: string): string {
-  return Buffer.from(run, 'base64').toString('latin1');
+/**
+ * For the YAML of a manifest. Any escape, folded line or `!!binary` may hide a marker, and AVP's path annotation makes
+ * a reference of every `<key>`. If this is false, the manifest need not be parsed.
+ */
+export function manifestMayHoldReference(yaml: string): boolean {
+  return /avp\.kubernetes\.io\/|\\[xuU\n]|!!binary|<path:/.test(yaml) || holdsMarker(yaml);
 }
 
-/** Cuts out the markers in text that no parser accepted. */
-export function cutMangled(text: string): Part[] {
-  if (!QUICK_MARKER.test(text)) return [text];
-  return cut(text, MARKER, ([match]) => [{ text: match, reference: mangled(match) }]);
+/**
+ * For an entry of `valueFiles`, which is otherwise a path. It is also true of a mistyped reference, such as
+ * `ref+vault:db`, which `ignoreMissingValueFiles` must not forgive as a missing file.
+ */
+export function valueFileIsReference(entry: string): boolean {
+  return /^\s*((secret)?ref ?\+.*[:/]|<path:)/i.test(entry) || holdsMarker(entry, 0);
 }
 
-export function mangled(text: string): PurserError {
-  if (text.startsWith('?{')) {
-    return new PurserError(
-      'reference',
-      'this looks like a Kapitan reference that was mistyped or cut short',
-      'Write ?{vaultkv:PATH:HASH}. If it is ordinary text, list its key in the annotation purser/ignore-keys.',
-    );
-  }
-  return new PurserError(
-    'reference',
-    'this looks like a reference that was mistyped, cut short or encoded',
-    'Write ref+STORE://PATH#/KEY or <path:PATH#KEY>. If a chart changed it, put it in the values and resolve before ' +
-      'Helm. If it is ordinary text, list its key in the annotation purser/ignore-keys.',
-  );
+/**
+ * For data on its way into a chart, which may join it to other text or put it under AVP's path annotation. So the mere
+ * start of a reference counts, `<` or `ref+`, and so does `<key>` inside base64 or JSON.
+ */
+export function dataMayPassForReference(text: string): boolean {
+  return /<|ref ?\+/.test(text) || scan(text, WIDEST_SCAN) !== undefined;
+}
+
+/**
+ * For a string of a live object, or one that a chart generated. It selects those that are followed through the chart
+ * although they are no secret. Unlike `dataMayPassForReference`, it passes over a bare `ref+`, and `<key>` in base64.
+ */
+export function lookupMayPassForReference(text: string): boolean {
+  return text.includes('<') || holdsMarker(text);
 }

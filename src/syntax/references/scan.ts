@@ -1,8 +1,9 @@
+// Finds the references in a piece of text, and the mangled remains of references, which must never be deployed.
+import { PurserError } from '../../lib/errors/error.ts';
 import { blankEscapes, parseJson } from '../../lib/yaml/json.ts';
 import { decodeBase64Text } from '../../lib/yaml/text.ts';
-import { BASE64_RUN, cutMangled, holdsMarker, MAX_LAYERS, mangled } from './markers.ts';
 import { cut, foundIn, invalidReference, type Part } from './reference.ts';
-import { type AvpScope, cutAvp, cutKapitan, cutVals } from './syntaxes.ts';
+import { type AvpScope, cutAvp, cutKapitan, cutVals, KAPITAN_TYPES } from './syntaxes.ts';
 
 export interface ScanOptions {
   avp: AvpScope;
@@ -14,11 +15,41 @@ export interface ScanOptions {
   isKapitanOnly?: boolean;
 }
 
+/** Finds all that could be a reference in some field: as in a Secret that has AVP's path annotation. */
+export const WIDEST_SCAN: ScanOptions = { avp: { path: '' }, isSecret: true };
+
 const JSON_STRING = /"[^"\n]*"?/g;
+
+const PLUS = String.raw`(?:\+|%(?:25)*2b|&#(?:43|x2b);|\\{1,16}u002b)`;
+const BRACKET = String.raw`(?:<|%(?:25)*3c|&(?:amp;)*(?:lt|#60|#x3c);|\\{1,16}(?:u003c|x3c))`;
+const COLON = '(?::|%(?:25)*3a)';
+const TAIL = String.raw`[^\s"'<>]{0,200}`;
+/**
+ * A marker is text that was meant as a reference, however it has been cut, cased or escaped. `<path:name>` without a
+ * slash or a key is a route in Flask and Django, so it is no marker.
+ */
+const MARKER = new RegExp(
+  [
+    String.raw`ref${PLUS}[a-z][\w-]{0,40}(?:${COLON}(?:\\*/|%(?:25)*2f|&#)|//)${TAIL}`,
+    String.raw`ref ?\+ {0,4}[\w.-]{0,40} ?: ?//${TAIL}`,
+    // Without the two slashes, only a whole word counts: `href+path:x` is a script's.
+    String.raw`(?<![\w$.])(?:secret)?ref${PLUS}[a-z][\w-]{2,40}(?:${COLON}[\w.]|(?:: |;?/{1,2})[\w.-]{1,200}[/#][\w/])${TAIL}`,
+    String.raw`${BRACKET} *path *${COLON} *[^\s<>/#]{0,200}(?:[/#]|%(?:25)*2[3f])${TAIL}>?`,
+    String.raw`\?\{vaultkv:[\w./-]{0,200}`,
+    String.raw`\?\{(?:${KAPITAN_TYPES}):(?=[\w./-])`,
+  ].join('|'),
+  'gi',
+);
+const QUICK_MARKER = /ref(?: ?\+|[%&\\])|path *[:%]|\?\{\w{3,12}:/i;
+
+/** Shorter runs cannot hold a reference. Lines that were wrapped count as one run. */
+const BASE64_RUN =
+  /(?<![\w+/-])(?:(?:[A-Za-z0-9+/]{60,76}\r?\n *(?=[A-Za-z0-9+/]+={0,2}\r?(?:\n|$))){1,50000}|[\w+/-]{14})[\w+/-]*={0,2}/g;
+const MAX_LAYERS = 4;
 
 /** Cuts `text` at its references, also those inside base64 and JSON strings. Undefined if it has none. */
 export function scan(text: string, options: ScanOptions): Part[] | undefined {
-  if (!options.isKapitanOnly && options.avp.path === undefined && !holdsMarker(text)) return undefined;
+  if (!options.isKapitanOnly && options.avp.path === undefined && !searchForMarker(text)) return undefined;
   const parts = options.isKapitanOnly ? scanKapitan(text) : scanLayer(text, options, MAX_LAYERS);
   return foundIn(parts).length > 0 ? parts : undefined;
 }
@@ -77,5 +108,44 @@ function unwrap(text: string, encoding: 'base64' | 'json', options: ScanOptions,
 
 /** Base64 that is cut short, unpadded or glued to other text cannot be encoded again with any certainty. */
 function refuseHidden(run: string): Part[] | undefined {
-  return holdsMarker(run) ? [{ text: run, reference: mangled(run), isHidden: true }] : undefined;
+  return searchForMarker(run) ? [{ text: run, reference: mangled(run), isHidden: true }] : undefined;
+}
+
+/** Whether `MARKER` matches `text`, or what is left after up to `layers` rounds of decoding base64. */
+export function searchForMarker(text: string, layers = MAX_LAYERS): boolean {
+  if (QUICK_MARKER.test(text) && text.search(MARKER) >= 0) return true;
+  if (layers === 0) return false;
+  const runs = (looksEncoded(text) && text.match(BASE64_RUN)?.filter(looksEncoded)) || [];
+  return runs.some((run) => [0, 1, 2, 3].some((skip) => searchForMarker(decodeLoosely(run.slice(skip)), layers - 1)));
+}
+
+/** Base64 of text mixes the cases closely, which `imagePullPolicy` and `LOG_LEVEL` do not. */
+function looksEncoded(text: string): boolean {
+  return /[A-Z](?:[a-z][A-Z\d]|[A-Z\d][a-z])/.test(text);
+}
+
+function decodeLoosely(run: string): string {
+  return Buffer.from(run, 'base64').toString('latin1');
+}
+
+/** Cuts out the markers in text that no parser accepted. */
+function cutMangled(text: string): Part[] {
+  if (!QUICK_MARKER.test(text)) return [text];
+  return cut(text, MARKER, ([match]) => [{ text: match, reference: mangled(match) }]);
+}
+
+function mangled(text: string): PurserError {
+  if (text.startsWith('?{')) {
+    return new PurserError(
+      'reference',
+      'this looks like a Kapitan reference that was mistyped or cut short',
+      'Write ?{vaultkv:PATH:HASH}. If it is ordinary text, list its key in the annotation purser/ignore-keys.',
+    );
+  }
+  return new PurserError(
+    'reference',
+    'this looks like a reference that was mistyped, cut short or encoded',
+    'Write ref+STORE://PATH#/KEY or <path:PATH#KEY>. If a chart changed it, put it in the values and resolve before ' +
+      'Helm. If it is ordinary text, list its key in the annotation purser/ignore-keys.',
+  );
 }

@@ -4,13 +4,10 @@ import { Failures, PurserError } from '../../../lib/errors/error.ts';
 import { readInput } from '../../../lib/files/read.ts';
 import type { Repository } from '../../../lib/files/repository.ts';
 import { walkFiles } from '../../../lib/files/walk.ts';
-import { holdsMarker } from '../../../syntax/references/markers.ts';
+import { valueFileIsReference } from '../../../syntax/references/markers.ts';
 import type { ValueFile } from '../../source.ts';
 
-/** Also true of a mistyped reference, which must not pass for a missing file. */
-export function isReference(entry: string): boolean {
-  return /^\s*((secret)?ref ?\+.*[:/]|<path:)/i.test(entry) || holdsMarker(entry, 0);
-}
+export { valueFileIsReference as isReference };
 
 export function missingFile(name: string): PurserError {
   return new PurserError(
@@ -38,7 +35,8 @@ export async function readValueFiles(
   repository: Repository,
   ignoreMissing: boolean,
 ): Promise<ValueFile[]> {
-  const isGlob = (entry: string): boolean => !isReference(entry) && /[*?[]/.test(entry) && !entry.includes('://');
+  const isGlob = (entry: string): boolean =>
+    !valueFileIsReference(entry) && /[*?[]/.test(entry) && !entry.includes('://');
   const identify = (entry: string): string => join(isAbsolute(entry) ? repository.root : repository.directory, entry);
   const named = new Set(
     entries
@@ -51,7 +49,7 @@ export async function readValueFiles(
   const files: ValueFile[] = [];
 
   for (const entry of entries) {
-    if (typeof entry !== 'string' || isReference(entry)) {
+    if (typeof entry !== 'string' || valueFileIsReference(entry)) {
       files.push(typeof entry === 'string' ? { reference: entry } : entry);
       continue;
     }

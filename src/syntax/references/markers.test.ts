@@ -1,0 +1,28 @@
+import { expect, test } from 'vitest';
+import { encodeBase64 } from '../../lib/yaml/text.ts';
+import * as markers from './markers.ts';
+
+const QUESTIONS = {
+  string: markers.holdsMarker,
+  values: markers.valuesMayHoldReference,
+  manifest: markers.manifestMayHoldReference,
+  valueFile: markers.valueFileIsReference,
+  data: markers.dataMayPassForReference,
+  lookup: markers.lookupMayPassForReference,
+};
+
+test.each([
+  ['values/production.yaml', ''],
+  ['ref+vault://db#/password', 'string values manifest valueFile data lookup'],
+  [encodeBase64('ref+vault://db#/password'), 'string values manifest data lookup'],
+  [String.raw`"ref\x2bvault://db"`, 'values manifest'],
+  [String.raw`"r\x65f"`, 'manifest'],
+  ['avp.kubernetes.io/path: db', 'manifest'],
+  ['ref+v:db', 'valueFile data'],
+  ['<password>', 'data lookup'],
+  [encodeBase64('<password>'), 'data'],
+  ['ref+', 'data'],
+])('%s could be a reference as: %s', (text, expected) => {
+  const yes = Object.entries(QUESTIONS).flatMap(([name, ask]) => (ask(text) ? name : []));
+  expect(yes.join(' ')).toBe(expected);
+});
