@@ -8,15 +8,20 @@ import { describeObject, type Manifest } from '../syntax/manifests/manifest.ts';
 import { isSecretData } from '../syntax/manifests/secret.ts';
 import type { Pass } from './pass.ts';
 
-/** A value that went into Helm, from a store or a `lookup`. */
-export interface Datum {
+/** A value that went into a chart and is not from Git: a store gave it, or a `lookup`, or the chart generated it. */
+export interface ChartInput {
   bytes: Buffer;
   isSecret: boolean;
   /** The reference or the lookup, for messages. */
   source: string;
   isLookedUp?: boolean;
+  /** A key, or part of a value file that is no secret: the chart may paste it as YAML, like values from Git. */
+  mayBeYaml?: boolean;
 }
 
+export type { ChartInput as Datum };
+
+/** Applies `tenancy.secretsIn` to a secret value at `location`, outside a Secret's data: a failure, a notice or nothing. */
 export function exposed({ context, notify }: Pass, failures: Failures, location: string[]): void {
   const rule = secretsIn(context.settings);
   const message = "a secret value ends up outside a Secret's data, where Argo CD shows it unmasked";
@@ -30,13 +35,13 @@ export function exposed({ context, notify }: Pass, failures: Failures, location:
 /** Looks for secret values in Helm's output. A best effort: a chart can encode a value in ways that this cannot see. */
 export function checkExposure(
   manifests: readonly Manifest[],
-  data: readonly Datum[],
+  inputs: readonly ChartInput[],
   pass: Pass,
   failures: Failures,
 ): void {
-  const secrets = data
+  const secrets = inputs
     .filter(({ isSecret, bytes }) => isSecret && bytes.length >= SHORTEST_MATCH)
-    .map((datum) => ({ ...datum, forms: formsOf(datum.bytes) }));
+    .map((input) => ({ ...input, forms: formsOf(input.bytes) }));
   if (secrets.length === 0 || secretsIn(pass.context.settings) === 'anywhere') return;
 
   const sourcesIn = (text: string): string[] =>
@@ -59,10 +64,10 @@ export function checkExposure(
   }
 }
 
-/** `text` without the secret values in `data`. Names and keys in Helm's output may be made of them. */
-export function conceal(text: string, data: readonly Datum[]): string {
+/** `text` without the secret values in `inputs`. Names and keys in Helm's output may be made of them. */
+export function conceal(text: string, inputs: readonly ChartInput[]): string {
   return mask(
     text,
-    data.filter(({ isSecret }) => isSecret).map(({ bytes }) => bytes),
+    inputs.filter(({ isSecret }) => isSecret).map(({ bytes }) => bytes),
   );
 }

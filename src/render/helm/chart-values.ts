@@ -1,36 +1,59 @@
-import { Failures } from '../../lib/errors/error.ts';
-import { once } from '../../lib/memo.ts';
-import type { Manifest } from '../../syntax/manifests/manifest.ts';
-import { readHelmOutput } from '../../syntax/manifests/read.ts';
-import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
-import { collectFields } from '../collect.ts';
+// A chart's values, from the references in them to the files and flags that Helm is given.
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import {
+  formatPath,
+  isMap,
+  mergeMaps,
+  type Path,
+  startsWith,
+  type Value,
+  type ValueMap,
+  valueAt,
+} from '../../lib/yaml/value.ts';
+import { asBytes, asValue } from '../../syntax/references/content.ts';
+import { setField } from '../../syntax/references/fields.ts';
+import { fill, soleReference } from '../../syntax/references/fill.ts';
+import { dataMayPassForReference } from '../../syntax/references/markers.ts';
+import { type Content, type Found, foundIn, keepOnly, type Reference } from '../../syntax/references/reference.ts';
+import { scan } from '../../syntax/references/scan.ts';
+import type { ChartInput } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
-import { readFields } from '../read-fields.ts';
-import { isTemplate } from '../stable/chart.ts';
-import { childReferences, childrenIn, seemsToHaveChildren } from './children.ts';
-import { refuseComputedUses } from './handed-on.ts';
-import { loadLayers } from './layers.ts';
-import type { ValueSources } from './overrides.ts';
-import { normalizeParameters } from './parameters.ts';
-import type { HelmTemplate } from './run/template.ts';
-import { findSlots, type ReadSlot, readSlots, type Slot } from './slots.ts';
-import { buildValues } from './values.ts';
+import { locate, type Readings, readFields, showReference, type Wanted } from '../read-fields.ts';
+import type { Resolver } from '../resolver.ts';
+import type { HelmParameter, HelmSource } from '../source.ts';
+import { fieldsOf, type Layer, loadLayers, rootOf } from './layers.ts';
+import { normalizeParameters, parseParameterName, withValueAt } from './parameters.ts';
+import type { HelmTemplate, HelmValues } from './run/template.ts';
+import { Rerun, type StandInFor, type WithLookups } from './stand-ins.ts';
 
-/** A chart's values, and the reading of the references in them that are the chart's own. */
+/** All that sets a chart's values, weakest first. */
+export interface ValueSources {
+  layers: readonly Layer[];
+  parameters: readonly HelmParameter[];
+  fileParameters: HelmSource['fileParameters'];
+}
+
+/** A string in the values that holds references. */
+export interface ValueField extends Wanted {
+  owner: Layer | HelmParameter;
+  path: Path;
+}
+
+export interface ResolvedField extends ValueField {
+  readings: Readings;
+}
+
 export class ChartValues {
-  /** Helm's output with no reference resolved. Undefined if the chart needs real values to render at all. */
-  readonly unresolved = once(() => this.#probe([]));
-  #hasChildren: boolean;
-
   private constructor(
+    readonly helm: HelmTemplate,
     readonly sources: ValueSources,
-    private readonly found: readonly Slot[],
-    private readonly helm: HelmTemplate,
-    private readonly pass: Pass,
-    private readonly loadFailures: Failures,
-  ) {
-    this.#hasChildren = found.length > 0 && seemsToHaveChildren(helm, sources);
-  }
+    /** The fields that may be resolved before Helm runs. There are none if the option `resolve` is `after`. */
+    readonly fields: readonly ValueField[],
+    /** What was wrong with the value files. It is kept, to be reported along with the references that fail. */
+    readonly loadFailures: Failures,
+  ) {}
 
   static async load(helm: HelmTemplate, pass: Pass): Promise<ChartValues> {
     const { chart, source } = helm;
@@ -39,63 +62,225 @@ export class ChartValues {
     const layers = [...(await loadLayers(chart, source, pass.resolver, failures)), ...listLayers];
     const sources = { layers, parameters, fileParameters: source.fileParameters };
     const { secretsAs, resolve = secretsAs === 'external-secret' ? 'after' : 'before' } = pass.context.options;
-    return new ChartValues(sources, resolve === 'after' ? [] : findSlots(sources, failures), helm, pass, failures);
+    return new ChartValues(helm, sources, resolve === 'after' ? [] : findValueFields(sources, failures), failures);
   }
 
-  get hasChildren(): boolean {
-    return this.#hasChildren;
-  }
-
-  /** True if `output` has children that the last `read` did not allow for. The next one will. */
-  discoversChildren(output: readonly Manifest[]): boolean {
-    if (this.#hasChildren || this.found.length === 0) return false;
-    this.#hasChildren = childrenIn(output).length > 0;
-    return this.#hasChildren;
-  }
-
-  async read(): Promise<ReadSlot[]> {
-    const isOwn = await this.#ownReferences();
-    const failures = new Failures();
+  /**
+   * Reads the references that `isWanted` accepts and that nothing overrides, or throws all `failures`. The rest go to
+   * Helm as text, so one that reaches the output after all is resolved there.
+   */
+  async read(isWanted: (found: Found) => boolean, resolver: Resolver, failures: Failures): Promise<ResolvedField[]> {
     failures.attempt(() => this.loadFailures.throwIfAny());
-    try {
-      return await readSlots(this.found, this.sources, ({ text }) => isOwn(text), this.pass.resolver, failures);
-    } catch (error) {
-      // What could not be read may be a child's. If not, the templates' own faults join the report.
-      const unresolved = (await this.unresolved().catch(() => undefined)) ?? [];
-      if (this.discoversChildren(unresolved)) return this.read();
-      await this.#readTemplateReferences(unresolved, failures);
-      failures.throwIfAny();
-      throw error;
-    }
+    const wanted = this.fieldsWith(isWanted);
+    const overridden = overriddenFields(wanted, this.sources, failures);
+    const effective = wanted.filter((field) => !overridden.has(field));
+    const results = await readFields(effective, resolver, failures);
+    failures.throwIfAny();
+    return effective.map((field, index) => ({ ...field, readings: results[index] as Readings }));
   }
 
-  async #ownReferences(): Promise<(text: string) => boolean> {
-    if (!this.#hasChildren) return () => true;
-    this.loadFailures.throwIfAny();
-    const unresolved = await this.unresolved();
-    // Where it is not known which references are the children's, all are resolved after Helm, where that is plain.
-    if (!unresolved) return () => false;
-    const handedOn = childReferences(unresolved);
-    await refuseComputedUses(handedOn, this.found, unresolved, (slots) => this.#probe(slots));
-    return (text) => !handedOn.has(text);
-  }
-
-  async #readTemplateReferences(unresolved: readonly Manifest[], failures: Failures): Promise<void> {
-    const templates = this.helm.chart.files.filter(isTemplate);
-    const fields = collectFields(unresolved, this.pass.dialect, new Failures())
-      .map((field) => ({
-        ...field,
-        parts: keepOnly(field.parts, ({ text }) => templates.some(({ content }) => content.includes(text))),
-      }))
+  /** The fields with references that `isWanted` accepts. Any other reference in them is mere text. */
+  fieldsWith(isWanted: (found: Found) => boolean): ValueField[] {
+    return this.fields
+      .map((field) => ({ ...field, parts: keepOnly(field.parts, isWanted) }))
       .filter(({ parts }) => foundIn(parts).length > 0);
-    // Names in this output may come from a stored value file, so only the template is named.
-    const wanted = fields.map((field) => ({ ...field, location: [field.manifest.origin] }));
-    await readFields(wanted, this.pass.resolver, failures);
   }
 
-  async #probe(slots: readonly ReadSlot[]): Promise<Manifest[] | undefined> {
-    const values = buildValues(this.sources, slots, this.helm.source, () => undefined);
-    const outcome = await (await this.helm.prepare(values, { skipSchemaValidation: true }))();
-    return 'output' in outcome ? readHelmOutput(outcome.output) : undefined;
+  /** What Helm is given, with `fields` filled in. Every value that came from a store passes through `standInFor`. */
+  build(fields: readonly ResolvedField[], standInFor: StandInFor): HelmValues {
+    const failures = new Failures();
+    const defaults = new Map<string, string>();
+    const files: string[] = [];
+    for (const layer of this.sources.layers) {
+      const inLayer = fields.filter(({ owner }) => owner === layer);
+      const text = resolvedText(layer, inLayer, standInFor, failures);
+      if (!layer.defaults) files.push(text ?? layer.text ?? '');
+      else if (text !== undefined) defaults.set(layer.defaults.path, text);
+    }
+
+    const fileParameters: { name: string; content: Buffer }[] = [];
+    const parameters = this.sources.parameters.filter((parameter) => {
+      const field = fields.find(({ owner }) => owner === parameter);
+      if (!field) return true;
+      failures.attempt(
+        () => {
+          const content = fillField(field, standInFor);
+          if (content === undefined) return;
+          // `--set-file` carries any bytes, but only as a string. Other types go into one more value file.
+          const isText = parameter.forceString || typeof content === 'string' || Buffer.isBuffer(content);
+          if (isText) fileParameters.push({ name: parameter.name, content: asBytes(content) });
+          else files.push(fileThatSets(field.path, asValue(content), files));
+        },
+        ...locate(field),
+      );
+      return false;
+    });
+    failures.throwIfAny();
+    return { defaults, files, parameters, fileParameters: [...fileParameters, ...this.sources.fileParameters] };
   }
+
+  /** For further runs of the chart with `fields` filled in. Without `withLookups`, a `lookup` finds nothing. */
+  rerun(fields: readonly ResolvedField[], withLookups?: WithLookups): Rerun {
+    return new Rerun(this.helm, (standInFor) => this.build(fields, standInFor), withLookups);
+  }
+}
+
+export function findValueFields({ layers, parameters }: ValueSources, failures: Failures): ValueField[] {
+  const inLayers = layers.flatMap((layer) =>
+    (failures.attempt(() => fieldsOf(layer), layer.name) ?? []).map(({ path, parts }) => ({
+      owner: layer,
+      path,
+      parts,
+      location: [layer.name, formatPath(path)],
+    })),
+  );
+  const inParameters = parameters.flatMap((parameter) => {
+    // The text around a reference is in the syntax of `--set`, where a backslash escapes.
+    const parts = scan(parameter.value, { avp: {} })?.map((part) =>
+      typeof part === 'string' ? part.replace(/\\(.)/gs, '$1') : part,
+    );
+    if (!parts) return [];
+    const { name } = parameter;
+    return { owner: parameter, path: parseParameterName(name), parts, location: [`the parameter ${name}`] };
+  });
+  return [...inLayers, ...inParameters];
+}
+
+/**
+ * The fields that stronger values replace. They are not read, since the default for one environment may name a secret
+ * that another may not see: `password: ref+vault://dev#/db` in values.yaml gives way to `--set password=...`.
+ */
+export function overriddenFields(
+  fields: readonly ValueField[],
+  sources: ValueSources,
+  failures: Failures,
+): Set<ValueField> {
+  const { layers, parameters, fileParameters } = sources;
+  const isReplacedByFile = ({ path }: ValueField): boolean =>
+    fileParameters.some(({ name }) => startsWith(path, parseParameterName(name)));
+  const overridden = new Set(fields.filter((field) => !('defaults' in field.owner) && isReplacedByFile(field)));
+  const owners = new Set(fields.map(({ owner }) => owner));
+  const weakest = layers.findIndex((layer) => owners.has(layer));
+  const assigned = [...parameters, ...fileParameters.map(({ name }) => ({ name, value: '' }))].map(
+    ({ name, value }) => ({
+      path: parseParameterName(name),
+      value,
+    }),
+  );
+  // A parameter with an index changes one item of a value file's list, but replaces a chart's own list whole.
+  const items = assigned.filter(({ path }) => path.some((step) => typeof step === 'number'));
+  const withAll = (root: ValueMap, list: typeof assigned): ValueMap =>
+    list.reduce((result, { path, value }) => withValueAt(result, path, value) as ValueMap, root);
+  let stronger = withAll(
+    {},
+    assigned.filter((each) => !items.includes(each)),
+  );
+
+  for (let index = layers.length - 1; weakest >= 0 && index >= weakest; index--) {
+    const layer = layers[index] as Layer;
+    const scopes = layer.defaults?.scopes ?? [[]];
+    const above = layer.defaults ? withAll(stronger, items) : stronger;
+    const isReplaced = ({ path }: ValueField): boolean =>
+      scopes.every(
+        (scope) => isOverridden([...scope, ...path], above) || (path[0] === 'global' && isOverridden(path, above)),
+      ) ||
+      (!layer.defaults &&
+        items.some((item) => startsWith(path, item.path) && isOverridden(['item'], { item: item.value })));
+    for (const field of fields) if (field.owner === layer && isReplaced(field)) overridden.add(field);
+
+    const root = index > weakest && failures.attempt(() => rootOf(layer), layer.name);
+    for (const scope of root ? scopes : [])
+      stronger = mergeMaps(withValueAt({}, scope, root || {}) as ValueMap, stronger);
+  }
+  return overridden;
+}
+
+/** Whether `stronger` replaces what stands at `path`. */
+function isOverridden(path: Path, stronger: ValueMap): boolean {
+  for (let length = 1; length <= path.length; length++) {
+    const value = valueAt(stronger, ...path.slice(0, length));
+    if (value === undefined) return false;
+    if (isMap(value)) continue;
+    const reference = typeof value === 'string' ? soleReference(scan(value, { avp: {} }) ?? [])?.reference : undefined;
+    // What a reference yields may be absent, or a map that merges with what is below it.
+    return !reference || (length === path.length && isSingleValue(reference));
+  }
+  return false;
+}
+
+function isSingleValue(reference: Reference | PurserError): boolean {
+  if (reference instanceof PurserError) return true;
+  return (
+    !reference.isOptional &&
+    (reference.key.length > 0 || /^v1(\/[^/]+){4}$/.test(reference.path) || reference.store === 'generated')
+  );
+}
+
+/** The layer as JSON, in which no string can be taken for another type; undefined if it can go as it was written. */
+function resolvedText(
+  layer: Layer,
+  fields: ResolvedField[],
+  standInFor: StandInFor,
+  failures: Failures,
+): string | undefined {
+  if (layer.stored) {
+    const { isSecret } = layer.stored;
+    return formatJson(
+      withStandIns(rootOf(layer), { isSecret, source: layer.name, mayBeYaml: !isSecret }, standInFor) as Value,
+    );
+  }
+  if (fields.length === 0) return undefined;
+  const root = structuredClone(rootOf(layer));
+  for (const field of fields.reverse()) {
+    failures.attempt(
+      () => {
+        const content = fillField(field, standInFor);
+        setField(root, field.path, content === undefined ? undefined : asValue(content));
+      },
+      ...locate(field),
+    );
+  }
+  return formatJson(root);
+}
+
+function fillField({ parts, readings }: ResolvedField, standInFor: StandInFor): Content | undefined {
+  return fill(parts, (found) => {
+    const resolved = readings.get(found);
+    return (
+      resolved &&
+      withStandIns(resolved.content, { isSecret: resolved.isSecret, source: showReference(found) }, standInFor)
+    );
+  });
+}
+
+/** `content` after each string, number and suspicious key in it has been offered to `standInFor`. */
+function withStandIns(content: Content, about: Omit<ChartInput, 'bytes'>, standInFor: StandInFor): Content {
+  if (Array.isArray(content)) return content.map((item) => withStandIns(item, about, standInFor) as Value);
+  if (isMap(content)) {
+    const keyOrStandIn = (key: string): string =>
+      (dataMayPassForReference(key) &&
+        standInFor({ ...about, isSecret: false, mayBeYaml: true, bytes: Buffer.from(key) })) ||
+      key;
+    return Object.fromEntries(
+      Object.entries(content).map(([key, item]) => [keyOrStandIn(key), withStandIns(item, about, standInFor) as Value]),
+    );
+  }
+  if (content === null || typeof content === 'boolean') return content;
+  // Helm would round it to a float.
+  if (typeof content === 'bigint') return withStandIns(String(content), about, standInFor);
+  const standIn = standInFor({ ...about, bytes: asBytes(content) });
+  if (standIn === undefined) return content;
+  return typeof content === 'number' ? 1 : standIn;
+}
+
+/** A value file replaces a list whole, so a path with an index starts from the list in the files below. */
+function fileThatSets(path: Path, value: Value, below: readonly string[]): string {
+  const listAt = path.findIndex((step) => typeof step === 'number');
+  if (listAt < 0) return formatJson(withValueAt({}, path, value));
+  const merged = below
+    .flatMap((text) => parseYaml(text))
+    .filter(isMap)
+    .reduce(mergeMaps, {});
+  const list = withValueAt(valueAt(merged, ...path.slice(0, listAt)), path.slice(listAt), value);
+  return formatJson(withValueAt({}, path.slice(0, listAt), list));
 }

@@ -1,4 +1,4 @@
-// A chart's values as a stack of layers, weakest first, and the references in them that take effect.
+// A chart's values as a stack of layers, weakest first: each values.yaml, the value files, the inline values.
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
@@ -119,12 +119,13 @@ export function rootOf(layer: Layer): ValueMap {
   return layer.root;
 }
 
-export function checkSyntax(layers: readonly Layer[]): void {
+export function checkLayersParse(layers: readonly Layer[]): void {
   const failures = new Failures();
   for (const layer of layers) failures.attempt(() => rootOf(layer), layer.name);
   failures.throwIfAny();
 }
 
+/** The strings in a layer that hold references. A layer that cannot hold one is not parsed. */
 export function fieldsOf(layer: Layer): FieldWithReferences[] {
   return valuesMayHoldReference(layer.text ?? '') ? findFields(rootOf(layer), { avp: {} }) : [];
 }

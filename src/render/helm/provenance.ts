@@ -1,37 +1,42 @@
-// Which references in Helm's output are the chart's own? Only a second run, with stand-ins for the data, can tell.
-// It is made only when the first gives cause.
-
-import { PurserError } from '../../lib/errors/error.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { dataMayPassForReference } from '../../syntax/references/markers.ts';
 import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
-import type { ManifestField } from '../collect.ts';
-import type { Datum } from '../exposure.ts';
+import { collectFields, type ManifestField } from '../collect.ts';
+import type { Dialect } from '../dialect.ts';
+import type { ChartInput } from '../exposure.ts';
+import { type Rerun, withoutReferences } from './stand-ins.ts';
 
-/** Renders again with a stand-in for each of the chosen data. Undefined if the chart refuses them. */
-export type RenderTwin = (standIn: (datum: Datum) => string | undefined) => Promise<Manifest[] | undefined>;
-
-/** Keeps the references that the chart and its values wrote, and drops text that merely came back from a store. */
+/**
+ * The references in Helm's output that the chart and its values wrote. A stored password that reads `ref+vault://other`
+ * is data, and must not be resolved. So if any input looks like that, the chart is run again with stand-ins that do
+ * not, and only the references that come out both times count. Throws if the two outputs cannot be matched.
+ */
 export async function authoredFields(
-  fields: ManifestField[],
   manifests: readonly Manifest[],
-  data: readonly Datum[],
-  renderTwin: RenderTwin,
-  collect: (twin: Manifest[]) => ManifestField[],
+  inputs: readonly ChartInput[],
+  rerun: Rerun,
+  dialect: Dialect,
+  failures: Failures,
 ): Promise<ManifestField[]> {
-  const isSuspect = ({ bytes }: Datum): boolean => dataMayPassForReference(bytes.toString());
-  if (fields.length === 0 || !data.some(isSuspect)) return fields;
+  const fields = collectFields(manifests, dialect, failures);
+  const isSuspect = ({ bytes }: ChartInput): boolean => dataMayPassForReference(bytes.toString());
+  if (fields.length === 0 || !inputs.some(isSuspect)) return fields;
 
-  const { defuse } = await import('./defuse.ts');
-  const twin = await renderTwin((datum) => (isSuspect(datum) ? defuse(datum.bytes.toString()) : undefined));
-  if (twin?.length !== manifests.length) throw cannotTell();
+  const withStandIns = await rerun.manifests((input) =>
+    isSuspect(input) ? withoutReferences(input.bytes.toString()) : undefined,
+  );
+  if (withStandIns?.length !== manifests.length) throw cannotTell();
   const placeOf = ({ manifest, object, path }: ManifestField, all: readonly Manifest[]): string =>
     JSON.stringify([all.indexOf(manifest), manifest.objects.indexOf(object), path]);
   const authored = new Map(
-    collect(twin).map((field) => [placeOf(field, twin), foundIn(field.parts).map(({ text }) => text)]),
+    collectFields(withStandIns, dialect, new Failures()).map((field) => [
+      placeOf(field, withStandIns),
+      foundIn(field.parts).map(({ text }) => text),
+    ]),
   );
 
-  // Under a key that is data, the chart's own reference stands at another place in the twin.
+  // Under a key that is data, the chart's own reference stands at another place in the second run.
   const places = new Set(fields.map((field) => placeOf(field, manifests)));
   if ([...authored.keys()].some((place) => !places.has(place))) throw cannotTell();
 

@@ -3,26 +3,29 @@ import { Scratch } from '../../lib/files/scratch.ts';
 import { checkCiphertext, holdsCiphertext } from '../../syntax/manifests/ciphertext.ts';
 import { isIgnored } from '../../syntax/manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
-import { readHelmOutput } from '../../syntax/manifests/read.ts';
 import { normalizeSecret, secretsOf } from '../../syntax/manifests/secret.ts';
+import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
 import { collectFields } from '../collect.ts';
-import { checkExposure, conceal } from '../exposure.ts';
+import { type ChartInput, checkExposure, conceal } from '../exposure.ts';
+import { refuseChartSecrets } from '../external-secrets/chart-secrets.ts';
+import { refuseUnusedReferences } from '../external-secrets/unused.ts';
 import type { Pass } from '../pass.ts';
+import { readFields } from '../read-fields.ts';
 import type { HelmSource } from '../source.ts';
+import { isTemplate } from '../stable/chart.ts';
 import { substitute } from '../substitute.ts';
-import { checkCharacters, checkEmptyLines } from './characters.ts';
-import { ChartValues } from './chart-values.ts';
-import { refuseSecretsInChildren } from './children.ts';
-import { explain, helmFailed, isAboutSchema } from './complaint.ts';
-import { type Engine, openEngine } from './engine.ts';
-import { checkSyntax } from './layers.ts';
-import { authoredFields, type RenderTwin } from './provenance.ts';
-import { checkNumbers, checkQuoting } from './quoting.ts';
+import { checkCharacters, checkEmptyLines, checkNumbers, checkQuoting } from './altered-values.ts';
+import { openChartRunner } from './chart-runner.ts';
+import { ChartValues, type ResolvedField } from './chart-values.ts';
+import { ChildApplications } from './children.ts';
+import { explainHelmError, helmFailed, isAboutSchema } from './errors.ts';
+import { checkLayersParse } from './layers.ts';
+import { authoredFields } from './provenance.ts';
 import { Chart } from './run/chart.ts';
 import { withDependencies } from './run/dependencies.ts';
 import { checkSchemas } from './run/schemas.ts';
 import { HelmTemplate } from './run/template.ts';
-import { buildValues, type Inspector, type ValueDatum } from './values.ts';
+import { hideSecrets, type Rerun } from './stand-ins.ts';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
 export async function renderChart(source: HelmSource, pass: Pass): Promise<Manifest[]> {
@@ -35,49 +38,39 @@ export async function renderChart(source: HelmSource, pass: Pass): Promise<Manif
     scratch,
   );
   if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
-  const helm = new HelmTemplate(chart, source, context, scratch);
-  return await renderWith(await ChartValues.load(helm, pass), helm, pass);
+  const values = await ChartValues.load(new HelmTemplate(chart, source, context, scratch), pass);
+  return await renderWith(values, new ChildApplications(values), pass);
 }
 
-async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pass): Promise<Manifest[]> {
-  const { chart, source, context } = helm;
-  const { sources } = chartValues;
-  const slots = await chartValues.read();
-  const data: ValueDatum[] = [];
-  const values = buildValues(sources, slots, source, (datum) => void data.push(datum));
-  await using engine = await openEngine(helm, values, data, pass);
-  const runTwin = (standIn: Inspector, skipSchemaValidation = true): ReturnType<Engine['runTwin']> =>
-    engine.runTwin(buildValues(sources, slots, source, standIn), standIn, skipSchemaValidation);
+async function renderWith(values: ChartValues, children: ChildApplications, pass: Pass): Promise<Manifest[]> {
+  const fields = await readValues(values, children, pass);
+  const inputs: ChartInput[] = [];
+  const realValues = values.build(fields, (input) => void inputs.push(input));
+  await using runner = openChartRunner(values.helm, realValues, inputs, pass);
+  const rerun = values.rerun(fields, runner.withLookups);
 
-  const outcome = await engine.run();
-  data.push(...engine.lookedUp());
+  const outcome = await runner.run();
+  inputs.push(...runner.lookedUp());
   if ('complaint' in outcome) {
-    // Helm would name a scratch file.
-    if (/failed to parse|cannot load values/.test(outcome.complaint)) checkSyntax(sources.layers);
-    if (!engine.isRewritten && !data.some(({ isSecret }) => isSecret)) throw helmFailed(outcome.complaint);
-    const hideSecret: Inspector = ({ isSecret }) => (isSecret ? 'TheSecretValueIsNotShown' : undefined);
-    const twin = await runTwin(hideSecret, !isAboutSchema(outcome.complaint));
-    throw explain(outcome.complaint, twin, chart, data);
+    const stderr = outcome.complaint;
+    // For a value file that does not parse, Helm would name a scratch file.
+    if (/failed to parse|cannot load values/.test(stderr)) checkLayersParse(values.sources.layers);
+    if (!runner.isRewritten && !inputs.some(({ isSecret }) => isSecret)) throw helmFailed(stderr);
+    const withStandIns = await rerun.outcome(hideSecrets, { checksSchema: isAboutSchema(stderr) });
+    throw explainHelmError(stderr, withStandIns, values.helm.chart, inputs);
   }
 
-  const isExternal = context.options.secretsAs === 'external-secret';
-  if (isExternal && !context.options.allowUnused) {
-    (await import('../external-secrets/unused.ts')).refuseUnusedReferences(outcome.manifests, sources);
-  }
-  if (chartValues.discoversChildren(outcome.manifests)) return await renderWith(chartValues, helm, pass);
+  const { manifests } = outcome;
+  const { secretsAs, allowUnused } = pass.context.options;
+  if (secretsAs === 'external-secret' && !allowUnused) refuseUnusedReferences(manifests, values.sources);
+  if (children.discoverIn(manifests)) return await renderWith(values, children, pass);
   try {
-    if (chartValues.hasChildren && slots.length > 0)
-      refuseSecretsInChildren(outcome.manifests, (await chartValues.unresolved()) ?? [], data.filter(isStored));
-    await finish(outcome.manifests, data, pass, async (standIn) => {
-      const twin = await runTwin(standIn);
-      return 'output' in twin ? new Failures().attempt(() => readHelmOutput(twin.output)) : undefined;
-    });
-    if (engine.isRewritten && isExternal) {
-      await (await import('../external-secrets/chart-secrets.ts')).refuseChartSecrets(outcome.manifests, data, pass);
-    }
-    return outcome.manifests;
+    if (fields.length > 0) await children.refuseSecrets(manifests, inputs.filter(isStored));
+    await checkAndResolveOutput(manifests, inputs, rerun, pass);
+    if (secretsAs === 'external-secret' && runner.isRewritten) await refuseChartSecrets(manifests, inputs, pass);
+    return manifests;
   } catch (error) {
-    const hide = (text: string): string => conceal(text, data);
+    const hide = (text: string): string => conceal(text, inputs);
     throw new AggregateError(
       failuresOf(error).map(
         ({ code, message, next, location }) => new PurserError(code, hide(message), hide(next), location.map(hide)),
@@ -86,34 +79,54 @@ async function renderWith(chartValues: ChartValues, helm: HelmTemplate, pass: Pa
   }
 }
 
+/** Reads the chart's own references in its values. If that fails, the report covers those in its templates too. */
+async function readValues(values: ChartValues, children: ChildApplications, pass: Pass): Promise<ResolvedField[]> {
+  const isOwn = await children.ownReferences();
+  const failures = new Failures();
+  try {
+    return await values.read(isOwn, pass.resolver, failures);
+  } catch (error) {
+    const unresolved = (await children.unresolved().catch(() => undefined)) ?? [];
+    // The reference that could not be read may belong to a child that was not expected.
+    if (children.discoverIn(unresolved)) return readValues(values, children, pass);
+
+    const templates = values.helm.chart.files.filter(isTemplate);
+    const inTemplates = collectFields(unresolved, pass.dialect, new Failures()).flatMap((field) => {
+      const parts = keepOnly(field.parts, ({ text }) => templates.some(({ content }) => content.includes(text)));
+      // Names in this output may come from a stored value file, so only the template is named.
+      return foundIn(parts).length > 0 ? { ...field, parts, location: [field.manifest.origin] } : [];
+    });
+    await readFields(inTemplates, pass.resolver, failures);
+    failures.throwIfAny();
+    throw error;
+  }
+}
+
 /** Whether a store gave the value, and it must arrive as it is. */
-function isStored({ isLookedUp, mayBeYaml }: ValueDatum): boolean {
+function isStored({ isLookedUp, mayBeYaml }: ChartInput): boolean {
   return !isLookedUp && !mayBeYaml;
 }
 
-async function finish(manifests: Manifest[], data: ValueDatum[], pass: Pass, renderTwin: RenderTwin): Promise<void> {
+/** Checks that the inputs arrived unchanged and only where they may, then resolves the output's own references in place. */
+async function checkAndResolveOutput(
+  manifests: Manifest[],
+  inputs: ChartInput[],
+  rerun: Rerun,
+  pass: Pass,
+): Promise<void> {
   const failures = new Failures();
-  const stored = data.filter(isStored);
-  await checkQuoting(manifests, stored, renderTwin, failures);
+  const stored = inputs.filter(isStored);
+  await checkQuoting(manifests, stored, rerun, failures);
   checkNumbers(manifests, stored, failures);
   // Ciphertext that came from a store or a lookup is data.
-  if (!data.some(({ bytes }) => holdsCiphertext(bytes.toString()))) checkCiphertext(manifests, failures);
+  if (!inputs.some(({ bytes }) => holdsCiphertext(bytes.toString()))) checkCiphertext(manifests, failures);
   checkEmptyLines(manifests, stored, failures);
   failures.throwIfAny();
-  await checkCharacters(manifests, stored, renderTwin, failures);
+  await checkCharacters(manifests, stored, rerun, failures);
   failures.throwIfAny();
-  checkExposure(manifests, data, { ...pass, notify: (text) => pass.notify(conceal(text, data)) }, failures);
+  checkExposure(manifests, inputs, { ...pass, notify: (text) => pass.notify(conceal(text, inputs)) }, failures);
 
-  const collectTwin = (twin: Manifest[]): ReturnType<typeof collectFields> =>
-    collectFields(twin, pass.dialect, new Failures());
-  const fields = await authoredFields(
-    collectFields(manifests, pass.dialect, failures),
-    manifests,
-    data,
-    renderTwin,
-    collectTwin,
-  );
-  await substitute(fields, pass, failures);
+  await substitute(await authoredFields(manifests, inputs, rerun, pass.dialect, failures), pass, failures);
 
   if (stored.length === 0) return;
   for (const { manifest, secret } of secretsOf(manifests).filter(({ secret }) => !isIgnored(secret))) {

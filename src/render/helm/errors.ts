@@ -1,0 +1,90 @@
+// Helm's messages quote values, whole, in part or transformed, so no search for the secret can clean one.
+// A message is shown only if it comes from a run that had no secret, or is the chart's own text.
+import { PurserError } from '../../lib/errors/error.ts';
+import { type ChartInput, conceal } from '../exposure.ts';
+import { helmName, isTemplate } from '../stable/chart.ts';
+import type { Chart } from './run/chart.ts';
+import type { HelmOutcome } from './run/template.ts';
+
+const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]+(?::\d+)?/g;
+
+export function helmFailed(stderr: string): PurserError {
+  const message = stderr.replace(/^Error: /, '').replace(/(?<!\s)\s*Use --debug flag.*/, '');
+  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.');
+}
+
+export function isAboutSchema(stderr: string): boolean {
+  return stderr.includes('specifications of the schema');
+}
+
+/**
+ * The error for a failed run that had secrets, or a rewritten chart. If the unchanged chart fails in the same place with
+ * stand-ins, that message is shown. Otherwise only the place is, or the chart's own words from `fail` or `required`.
+ */
+export function explainHelmError(
+  stderr: string,
+  withStandIns: HelmOutcome,
+  chart: Chart,
+  inputs: readonly ChartInput[],
+): Error {
+  const places = templatesNamedIn(stderr, chart);
+  const safe = 'complaint' in withStandIns ? withStandIns.complaint : '';
+  if (isAboutSchema(stderr)) return schemaFailed(stderr, safe, chart);
+  if (safe === stderr || (places.length > 0 && templatesNamedIn(safe, chart)[0] === places[0])) return helmFailed(safe);
+
+  if (/YAML parse error/.test(stderr)) {
+    return withheld(`the template ${places[0] ?? ''} does not give valid YAML with the real values`, QUOTE_ADVICE);
+  }
+  const reason = /^Error: execution error at \([^)]*\): (.+)/.exec(stderr)?.[1];
+  if (
+    reason &&
+    conceal(reason, inputs) === reason &&
+    chart.files.some(({ content }) => content.includes(`"${reason}"`))
+  )
+    return helmFailed(`execution error at (${places[0]}): ${reason}`);
+  return withheld(
+    `Helm failed with the real values${places[0] ? ` at ${places[0]}` : ''}`,
+    'Check that the stored values are what the chart expects there.',
+  );
+}
+
+/** Shows the lines that are the same with stand-ins. Of the others it shows only the field, if the chart names it. */
+function schemaFailed(stderr: string, safe: string, chart: Chart): Error {
+  const safeLines = new Set(safe.split('\n'));
+  const lines = stderr.split('\n');
+  const shown = lines.filter((line) => safeLines.has(line));
+  if (shown.length === lines.length) return helmFailed(stderr);
+
+  const written = chart.files.filter(({ name }) => name.startsWith('values.'));
+  const isKnown = (step: string): boolean =>
+    /^\d{0,2}$/.test(step) || written.some(({ content }) => content.includes(step));
+  const fields = lines
+    .filter((line) => !safeLines.has(line))
+    .flatMap((line) => /^\s*- at '([\w/.-]+)':/.exec(line)?.[1] ?? /^\s*- ([\w.-]+):/.exec(line)?.[1] ?? [])
+    .filter((field) => field.split(/[/.]/).every(isKnown));
+  const hidden = withheld(
+    `the values do not meet the chart's schema at ${[...new Set(fields)].join(', ') || 'some field'}`,
+    'Compare the stored values with values.schema.json.',
+  );
+  return shown.some((line) => /^\s*- /.test(line))
+    ? new AggregateError([helmFailed(shown.join('\n')), hidden])
+    : hidden;
+}
+
+export const QUOTE_ADVICE =
+  'Have the chart quote the value, or resolve after Helm: --resolve after, or the parameter `resolve`.';
+
+function withheld(message: string, next: string): PurserError {
+  return new PurserError('program', `${message} (Helm's own message may hold a secret, and is withheld)`, next);
+}
+
+/** The templates that `stderr` names. Only those that the chart has count, so that no value passes as one. */
+export function templatesNamedIn(stderr: string, chart: Chart): string[] {
+  const templates = chart.files.filter(isTemplate);
+  return (stderr.match(PLACE) ?? []).flatMap((place) => {
+    const [path = '', line] = place.split(':');
+    const file =
+      templates.find((each) => helmName(each) === path) ?? templates.find(({ name }) => path.endsWith(`/${name}`));
+    return file ? [line ? `${helmName(file)}:${line}` : helmName(file)] : [];
+  });
+}
