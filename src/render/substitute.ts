@@ -1,12 +1,20 @@
-import type { Failures } from '../lib/errors/error.ts';
+import { type Failures, PurserError } from '../lib/errors/error.ts';
+import { encodeBase64 } from '../lib/yaml/text.ts';
+import { isMap, mapValues, type Value } from '../lib/yaml/value.ts';
+import { isCoreKind } from '../syntax/manifests/manifest.ts';
 import { isSecret, isSecretData, normalizeSecret } from '../syntax/manifests/secret.ts';
+import { asBytes, asText, asValue, storedText } from '../syntax/references/content.ts';
 import { setField } from '../syntax/references/fields.ts';
-import { fill } from '../syntax/references/fill.ts';
-import { coerce } from './coerce.ts';
+import { fill, refuseWholeSecret, soleReference } from '../syntax/references/fill.ts';
+import type { Content, Reference } from '../syntax/references/reference.ts';
 import type { ManifestField } from './collect.ts';
+import type { Dialect } from './dialect.ts';
 import { exposed } from './exposure.ts';
 import type { Pass } from './pass.ts';
 import { locate, readFields } from './read-fields.ts';
+
+/** Fields that are text in every kind of object. */
+const ALWAYS_TEXT = /(^|\/)(metadata\/(labels|annotations)\/.+|env\/\d+\/value|(args|command)\/\d+)$/;
 
 /** Resolves `fields` in place, or throws all that is wrong, with the `failures` noted so far. */
 export async function substitute(fields: readonly ManifestField[], pass: Pass, failures: Failures): Promise<void> {
@@ -44,4 +52,35 @@ export async function substitute(fields: readonly ManifestField[], pass: Pass, f
   );
   for (const [secret, location] of secrets) failures.attempt(() => normalizeSecret(secret), ...location.slice(0, 2));
   failures.throwIfAny();
+}
+
+/** A resolved value in the form that its field needs: base64 under a Secret's `data`, text in a label, else as stored. */
+function coerce(content: Content, { object, path, parts }: ManifestField, { isAvp }: Dialect): Value {
+  const reference = soleReference(parts)?.reference as Reference | undefined;
+  const isConfigMap = isCoreKind(object, 'ConfigMap');
+  const holdsBase64 = (isSecret(object) && path[0] === 'data') || (isConfigMap && path[0] === 'binaryData');
+  const holdsText = (isSecret(object) && path[0] === 'stringData') || (isConfigMap && path[0] === 'data');
+
+  if ((holdsBase64 || holdsText) && path.length === 1 && isMap(content)) {
+    return mapValues<Content, string>(content, (item) =>
+      holdsBase64 ? encodeBase64(asBytes(item)) : asText(item ?? ''),
+    );
+  }
+  // Text may be base64 already, so it is never encoded unasked. Kubernetes' bytes and generated values cannot be.
+  const isRaw = Buffer.isBuffer(content) || reference?.store === 'generated';
+  if (holdsBase64 && isRaw && reference?.syntax === 'vals' && reference.modifiers.length === 0) {
+    return encodeBase64(asBytes(content));
+  }
+  if (!holdsText && !(holdsBase64 && !isAvp) && !ALWAYS_TEXT.test(path.join('/'))) return asValue(content);
+
+  refuseWholeSecret(content, reference);
+  if (isAvp && (isMap(content) || Array.isArray(content)) && storedText(content) === undefined) {
+    throw new PurserError(
+      'value',
+      'the value is a map or a list, and this field holds text',
+      'Add | jsonPath {@} to write it as JSON.',
+    );
+  }
+  // A number under `data` stays one, so that the check of the Secret refuses it and digits are not taken for base64.
+  return holdsBase64 && typeof content !== 'string' ? asValue(content) : asText(content);
 }
