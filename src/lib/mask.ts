@@ -43,3 +43,8 @@ export function withoutLogin(url: string): string {
     .replace(/^([^/]*\/\/)(?:(?!(?:[\w-]+\.[\w.-]+|localhost):\d+\/)[^/:]*:.*|[^/]*)@/s, '$1')
     .replace(/\?.*/s, '');
 }
+
+/** What another program printed, without the login of any URL in it. */
+export function dropLoginsIn(text: string): string {
+  return text.replace(/\/\/[^/\s]*@/g, '//');
+}

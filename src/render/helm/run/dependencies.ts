@@ -7,6 +7,7 @@ import { readSettingFile } from '../../../lib/files/read.ts';
 import { Repository } from '../../../lib/files/repository.ts';
 import { type Scratch, writeWithFolders } from '../../../lib/files/scratch.ts';
 import { walkFiles } from '../../../lib/files/walk.ts';
+import { dropLoginsIn } from '../../../lib/mask.ts';
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { textAt } from '../../../lib/yaml/value.ts';
 import type { RenderContext } from '../../context.ts';
@@ -55,9 +56,8 @@ export async function withDependencies(
   const reason = (unread?.join('\n') ?? stderr)
     .trim()
     .replace(/^Error: /, '')
-    .replaceAll(mirror, '')
-    .replace(/\/\/[^/\s]*@/g, '//');
-  const message = `Helm cannot build the chart's dependencies: ${reason}`;
+    .replaceAll(mirror, '');
+  const message = `Helm cannot build the chart's dependencies: ${dropLoginsIn(reason)}`;
   throw new PurserError(
     'program',
     message,
