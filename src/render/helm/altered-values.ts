@@ -14,7 +14,7 @@ import {
   EM_SPACE,
   FRAGILE_CHARACTER,
   plainWord,
-  type Rerun,
+  type RenderedChart,
   restorePlainWords,
   withoutFragileCharacters,
 } from './stand-ins.ts';
@@ -31,12 +31,7 @@ const FRAGILE_IN_ANY_FORM = new RegExp(
  * `a`, and `0123` becomes 83. The output alone gives only suspects, since the chart may have written the same text
  * itself; a run with stand-ins shows where each was really pasted. If that run fails, the suspects count.
  */
-export async function checkQuoting(
-  manifests: readonly Manifest[],
-  inputs: readonly ChartInput[],
-  rerun: Rerun,
-  failures: Failures,
-): Promise<void> {
+export async function checkQuoting({ manifests, inputs, rerun }: RenderedChart, failures: Failures): Promise<void> {
   const sources = new Map(inputs.map(({ bytes, source }) => [bytes.toString(), source]));
   const documents = manifests.filter(({ kind }) => kind !== 'CustomResourceDefinition');
   const suspects = [...sources.keys()].filter(
@@ -64,7 +59,7 @@ export async function checkQuoting(
 }
 
 /** Helm holds numbers as floats, and prints those from a million up or below 0.0001 like `1.2345678e+07`. */
-export function checkNumbers(manifests: readonly Manifest[], inputs: readonly ChartInput[], failures: Failures): void {
+export function checkNumbers({ manifests, inputs }: RenderedChart, failures: Failures): void {
   for (const { bytes, source } of inputs) {
     const printed = bytes.length < 32 && withExponent(bytes.toString());
     if (!printed) continue;
@@ -76,11 +71,8 @@ export function checkNumbers(manifests: readonly Manifest[], inputs: readonly Ch
         [...scalars(manifest.root)].some(([, value]) => typeof value === 'string' && value.includes(printed)));
     for (const { origin } of manifests.filter(isPrinted)) {
       const message = 'the stored value is a number, and Helm prints it with an exponent';
-      failures.add(
-        new PurserError('value', message, 'Store it as text, or set it as a string parameter.'),
-        origin,
-        source,
-      );
+      const next = 'Store it as text, or set it as a string parameter.';
+      failures.add(new PurserError('value', message, next), origin, source);
     }
   }
 }
@@ -123,13 +115,13 @@ function seemsMisread(manifest: Manifest, text: string): Path[] | undefined {
 
 /** The fields that YAML misreads when `text` is put back for `standIn`, in each line that the real output has too. */
 function misreadWherePasted(
-  withStandIns: Manifest,
+  manifest: Manifest,
   standIn: string,
   text: string,
   wasPasted: (line: string) => boolean,
 ): Path[] {
-  if (!withStandIns.text?.includes(standIn)) return [];
-  const lines = withStandIns.text.split('\n');
+  if (!manifest.text?.includes(standIn)) return [];
+  const lines = manifest.text.split('\n');
   return lines.flatMap((line, index) => {
     if (!line.includes(standIn) || !wasPasted(line)) return [];
     const parseWith = (filling: string): Value | undefined =>
@@ -169,12 +161,7 @@ function unquoted(): PurserError {
  * space, and a block drops each carriage return. A run with stand-ins shows where the chart put them, and so where they
  * are missing.
  */
-export async function checkCharacters(
-  manifests: readonly Manifest[],
-  inputs: readonly ChartInput[],
-  rerun: Rerun,
-  failures: Failures,
-): Promise<void> {
+export async function checkCharacters({ manifests, inputs, rerun }: RenderedChart, failures: Failures): Promise<void> {
   const suspects = inputs.filter(({ bytes }) => !isUtf8(bytes) || bytes.toString().search(FRAGILE_CHARACTER) >= 0);
   if (suspects.length === 0) return;
   const standInFor = ({ bytes }: ChartInput): string | undefined => {
@@ -203,11 +190,7 @@ export async function checkCharacters(
 }
 
 /** Helm trims each document, and with it the empty lines of a `|+` block, as `toYaml` writes one, at its end. */
-export function checkEmptyLines(
-  manifests: readonly Manifest[],
-  inputs: readonly ChartInput[],
-  failures: Failures,
-): void {
+export function checkEmptyLines({ manifests, inputs }: RenderedChart, failures: Failures): void {
   for (const { bytes, source } of inputs) {
     const text = bytes.toString();
     if (text !== '\n' && !text.endsWith('\n\n')) continue;

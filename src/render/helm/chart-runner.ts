@@ -22,18 +22,19 @@ import { capabilitiesOf } from './run/capabilities.ts';
 import type { HelmTemplate, HelmValues } from './run/template.ts';
 import type { StandInFor, WithLookups } from './stand-ins.ts';
 
-type ChartOutcome = { manifests: Manifest[] } | { complaint: string };
-
 /** A way to run a chart with its real values: as `helm template` does, or stably. */
-export interface ChartRunner extends AsyncDisposable {
+interface ChartRunner extends AsyncDisposable {
   /** Whether Helm sees a changed chart, so that its messages do not fit the user's files. */
-  readonly isRewritten: boolean;
-  /** For a `Rerun` after `run`. Undefined if the chart's lookups found nothing, because none was answered. */
-  readonly withLookups?: WithLookups;
+  isRewritten: boolean;
   run(): Promise<ChartOutcome>;
-  /** The inputs that reached the chart during `run`, and not through its values. */
-  lookedUp(): ChartInput[];
 }
+
+type ChartOutcome = ({ manifests: Manifest[] } | { complaint: string }) & {
+  /** The inputs that reached the chart through its lookups and its random functions. */
+  lookedUp?: ChartInput[];
+  /** Gives a `Rerun` the same lookups, until the runner is disposed of. */
+  withLookups?: WithLookups;
+};
 
 /** Chooses the simplest runner that gives the same output every time. `stored` are the inputs that `values` hold. */
 export function openChartRunner(
@@ -46,7 +47,7 @@ export function openChartRunner(
   const purity = options.stable === false ? 'pure' : purityOf(helm.chart.files, textsOf(values));
   if (purity === 'pure') return plainRunner(helm, values);
   if (purity === 'impure') {
-    if (application.caller !== 'upload') return new StableChartRunner(helm, values, stored, pass);
+    if (application.caller !== 'upload') return stableRunner(helm, values, stored, pass);
     pass.notify('uploaded files get no generated value and no lookup, so random values differ from the deployed ones');
   }
   return plainRunner(helm, values, new RewrittenChart(helm.chart.files, { names: UNORDERED_FUNCTIONS }).changes);
@@ -59,7 +60,6 @@ function plainRunner(helm: HelmTemplate, values: HelmValues, changes?: ReadonlyM
       const outcome = await (await helm.prepare(values, { changes }))();
       return 'output' in outcome ? { manifests: readHelmOutput(outcome.output) } : outcome;
     },
-    lookedUp: () => [],
     [Symbol.asyncDispose]: async () => undefined,
   };
 }
@@ -73,109 +73,90 @@ function textsOf({ defaults, files, parameters, fileParameters }: HelmValues): (
   ];
 }
 
-/** Runs a chart stably, and keeps track of what its lookups and its random functions put into it. */
-class StableChartRunner implements ChartRunner {
-  readonly isRewritten = true;
-  readonly #render: StableRender;
-  #lookups: Lookups | undefined;
-  #given: string[] = [];
-  #fromCluster: string[] = [];
+function stableRunner(helm: HelmTemplate, values: HelmValues, stored: readonly ChartInput[], pass: Pass): ChartRunner {
+  const { context, ledger, notify } = pass;
+  const { releaseName, namespace, kubeVersion, apiVersions, skipCrds, skipTests } = helm.source;
+  const secrets = stored.flatMap(({ bytes, isSecret }) =>
+    isSecret ? { name: '', text: bytes.toString(), isSecret } : [],
+  );
+  const names = [values.parameters, values.fileParameters.map(({ name }) => name)];
+  const render = new StableRender({
+    helm: {
+      files: helm.chart.files,
+      namespace: namespace || 'default',
+      prepare: (changes) => helm.prepare(values, { changes }),
+      capabilities: once(() => capabilitiesOf(helm)),
+    },
+    releaseName,
+    inputs: [
+      ...textsOf(values),
+      JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
+    ],
+    supplied: once(() => [...suppliedValues(values, helm.chart.files), ...secrets]),
+    render: context,
+    ledger,
+    notify,
+  });
 
-  constructor(
-    private readonly helm: HelmTemplate,
-    values: HelmValues,
-    stored: readonly ChartInput[],
-    private readonly pass: Pass,
-  ) {
-    const { context, ledger, notify } = pass;
-    const { releaseName, namespace, kubeVersion, apiVersions, skipCrds, skipTests } = helm.source;
-    const secrets = stored.flatMap(({ bytes, isSecret }) =>
-      isSecret ? { name: '', text: bytes.toString(), isSecret } : [],
-    );
-    const names = [values.parameters, values.fileParameters.map(({ name }) => name)];
-    this.#render = new StableRender({
-      helm: {
-        files: helm.chart.files,
-        namespace: namespace || 'default',
-        prepare: (changes) => helm.prepare(values, { changes }),
-        capabilities: once(() => capabilitiesOf(helm)),
-      },
-      releaseName,
-      inputs: [
-        ...textsOf(values),
-        JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
-      ],
-      supplied: once(() => [...suppliedValues(values, helm.chart.files), ...secrets]),
-      render: context,
-      ledger,
-      notify,
-    });
-  }
-
-  async run(): Promise<ChartOutcome> {
+  const withLookupsOf =
+    (lookups: Lookups): WithLookups =>
+    (runHelm, standInFor) =>
+      render.runDisguised(runHelm, lookups, (object) => withStandIns(object, helm, standInFor));
+  const run = async (): Promise<ChartOutcome> => {
     try {
-      const { manifests, lookups, given, fromCluster } = await this.#render.run();
-      this.#lookups = lookups;
-      this.#given = given;
-      this.#fromCluster = fromCluster;
-      return { manifests };
+      const { manifests, lookups, given, fromCluster } = await render.run();
+      // A chart's own values are no secret to it, but one that looks like a reference is still not one.
+      const generated = given
+        .filter(lookupMayPassForReference)
+        .map((text) => inputOf(text, 'a generated value', false));
+      const lookedUp = [...inputsIn(lookups, helm), ...generated];
+      // An ExternalSecret would show these as plain text.
+      for (const text of context.options.secretsAs === 'external-secret' ? fromCluster : [])
+        lookedUp.push(inputOf(text, 'a live value', true));
+      return { manifests, lookedUp, withLookups: withLookupsOf(lookups) };
     } catch (error) {
       if (!(error instanceof Complaint)) throw error;
-      this.#lookups = error.lookups;
-      return { complaint: error.text };
+      const { text, lookups } = error;
+      return { complaint: text, lookedUp: inputsIn(lookups, helm), withLookups: withLookupsOf(lookups) };
     } finally {
-      this.pass.resolver.noteLookups(this.#render.live.answers);
+      pass.resolver.noteLookups(render.live.answers);
     }
-  }
+  };
+  return { isRewritten: true, run, [Symbol.asyncDispose]: () => render[Symbol.asyncDispose]() };
+}
 
-  lookedUp(): ChartInput[] {
-    const inputs: ChartInput[] = [];
-    const note: StandInFor = (input) => void inputs.push(input);
-    for (const object of this.#lookups?.shown.values() ?? []) this.#withStandIns(object, note);
-    // A chart's own values are no secret to it, but one that looks like a reference is still not one.
-    for (const text of this.#given.filter(lookupMayPassForReference)) {
-      inputs.push({ bytes: Buffer.from(text), isSecret: false, source: 'a generated value', isLookedUp: true });
-    }
-    // An ExternalSecret would show these as plain text.
-    for (const text of this.pass.context.options.secretsAs === 'external-secret' ? this.#fromCluster : [])
-      inputs.push({ bytes: Buffer.from(text), isSecret: true, source: 'a live value', isLookedUp: true });
-    return inputs;
-  }
+function inputOf(content: string | Buffer, source: string, isSecret: boolean): ChartInput {
+  return { bytes: Buffer.from(content), isSecret, source, isLookedUp: true };
+}
 
-  readonly withLookups: WithLookups = (runHelm, standInFor) =>
-    this.#render.runDisguised(runHelm, this.#lookups, (object) => this.#withStandIns(object, standInFor));
+function inputsIn(lookups: Lookups, helm: HelmTemplate): ChartInput[] {
+  const inputs: ChartInput[] = [];
+  for (const object of lookups.shown.values()) withStandIns(object, helm, (input) => void inputs.push(input));
+  return inputs;
+}
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.#render[Symbol.asyncDispose]();
-  }
+/** A live object after its secrets, and its strings that look like references, have been offered to `standInFor`. */
+function withStandIns(object: ValueMap, helm: HelmTemplate, standInFor: StandInFor): ValueMap {
+  const source = `the lookup of ${objectId(nameOf(object, ''))}`;
+  const others = mapStrings(object, (text) => {
+    // kubectl keeps a copy of a Secret's data in an annotation.
+    const isCopy = isSecret(object) && /"(data|stringData)":/.test(text);
+    if (!isCopy && !lookupMayPassForReference(text)) return text;
+    return standInFor(inputOf(text, source, isCopy)) ?? text;
+  }) as ValueMap;
+  if (!isSecret(object) || !object.data) return others;
+  const data = mapValues(secretContent(object), (bytes) =>
+    encodeBase64(standInFor(inputOf(bytes, source, !isInChart(bytes, helm))) ?? bytes),
+  );
+  return { ...others, data };
+}
 
-  /** A live object after its secrets, and its strings that look like references, have been offered to `standInFor`. */
-  #withStandIns(object: ValueMap, standInFor: StandInFor): ValueMap {
-    const about = { source: `the lookup of ${objectId(nameOf(object, ''))}`, isLookedUp: true };
-    const others = mapStrings(object, (text) => {
-      // kubectl keeps a copy of a Secret's data in an annotation.
-      const isCopy = isSecret(object) && /"(data|stringData)":/.test(text);
-      return (
-        (isCopy || lookupMayPassForReference(text)
-          ? standInFor({ ...about, bytes: Buffer.from(text), isSecret: isCopy })
-          : undefined) ?? text
-      );
-    }) as ValueMap;
-    if (!isSecret(object) || !object.data) return others;
-    const data = mapValues(secretContent(object), (bytes) =>
-      encodeBase64(standInFor({ ...about, bytes, isSecret: !this.#isInChart(bytes) }) ?? bytes),
-    );
-    return { ...others, data };
-  }
-
-  /** A user name or a host in a Secret is often the chart's own default. That is in Git already, and no secret. */
-  #isInChart(bytes: Buffer): boolean {
-    const { chart, source } = this.helm;
-    const isName = [source.releaseName, source.namespace].includes(bytes.toString());
-    return (
-      isName || chart.files.some(({ name, content }) => /^(values|Chart)\.yaml$/.test(name) && content.includes(bytes))
-    );
-  }
+/** A user name or a host in a Secret is often the chart's own default. That is in Git already, and no secret. */
+function isInChart(bytes: Buffer, { chart, source }: HelmTemplate): boolean {
+  const isName = [source.releaseName, source.namespace].includes(bytes.toString());
+  return (
+    isName || chart.files.some(({ name, content }) => /^(values|Chart)\.yaml$/.test(name) && content.includes(bytes))
+  );
 }
 
 /** Of the chart's own values, only those that a reference has put there count as supplied. */

@@ -25,7 +25,7 @@ import { Chart } from './run/chart.ts';
 import { withDependencies } from './run/dependencies.ts';
 import { checkSchemas } from './run/schemas.ts';
 import { HelmTemplate } from './run/template.ts';
-import { hideSecrets, type Rerun } from './stand-ins.ts';
+import { hideSecrets, type RenderedChart } from './stand-ins.ts';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
 export async function renderChart(source: HelmSource, pass: Pass): Promise<Manifest[]> {
@@ -47,10 +47,10 @@ async function renderWith(values: ChartValues, children: ChildApplications, pass
   const inputs: ChartInput[] = [];
   const realValues = values.build(fields, (input) => void inputs.push(input));
   await using runner = openChartRunner(values.helm, realValues, inputs, pass);
-  const rerun = values.rerun(fields, runner.withLookups);
-
   const outcome = await runner.run();
-  inputs.push(...runner.lookedUp());
+  inputs.push(...(outcome.lookedUp ?? []));
+  const rerun = values.rerun(fields, outcome.withLookups);
+
   if ('complaint' in outcome) {
     const stderr = outcome.complaint;
     // For a value file that does not parse, Helm would name a scratch file.
@@ -66,7 +66,7 @@ async function renderWith(values: ChartValues, children: ChildApplications, pass
   if (children.discoverIn(manifests)) return await renderWith(values, children, pass);
   try {
     if (fields.length > 0) await children.refuseSecrets(manifests, inputs.filter(isStored));
-    await checkAndResolveOutput(manifests, inputs, rerun, pass);
+    await checkAndResolveOutput({ manifests, inputs, rerun }, pass);
     if (secretsAs === 'external-secret' && runner.isRewritten) await refuseChartSecrets(manifests, inputs, pass);
     return manifests;
   } catch (error) {
@@ -107,28 +107,24 @@ function isStored({ isLookedUp, mayBeYaml }: ChartInput): boolean {
   return !isLookedUp && !mayBeYaml;
 }
 
-/** Checks that the inputs arrived unchanged and only where they may, then resolves the output's own references in place. */
-async function checkAndResolveOutput(
-  manifests: Manifest[],
-  inputs: ChartInput[],
-  rerun: Rerun,
-  pass: Pass,
-): Promise<void> {
+/** Checks that the inputs arrived unchanged and only where they may, then resolves the chart's own references. */
+async function checkAndResolveOutput(rendered: RenderedChart, pass: Pass): Promise<void> {
+  const { manifests, inputs } = rendered;
   const failures = new Failures();
-  const stored = inputs.filter(isStored);
-  await checkQuoting(manifests, stored, rerun, failures);
-  checkNumbers(manifests, stored, failures);
+  const stored = { ...rendered, inputs: inputs.filter(isStored) };
+  await checkQuoting(stored, failures);
+  checkNumbers(stored, failures);
   // Ciphertext that came from a store or a lookup is data.
   if (!inputs.some(({ bytes }) => holdsCiphertext(bytes.toString()))) checkCiphertext(manifests, failures);
-  checkEmptyLines(manifests, stored, failures);
+  checkEmptyLines(stored, failures);
   failures.throwIfAny();
-  await checkCharacters(manifests, stored, rerun, failures);
+  await checkCharacters(stored, failures);
   failures.throwIfAny();
   checkExposure(manifests, inputs, { ...pass, notify: (text) => pass.notify(conceal(text, inputs)) }, failures);
 
-  await substitute(await authoredFields(manifests, inputs, rerun, pass.dialect, failures), pass, failures);
+  await substitute(await authoredFields(rendered, pass.dialect, failures), pass, failures);
 
-  if (stored.length === 0) return;
+  if (stored.inputs.length === 0) return;
   for (const { manifest, secret } of secretsOf(manifests).filter(({ secret }) => !isIgnored(secret))) {
     if (secret.stringData !== undefined) manifest.markEdited();
     failures.attempt(() => normalizeSecret(secret), manifest.origin, describeObject(secret));

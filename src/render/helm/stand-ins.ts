@@ -39,6 +39,13 @@ export class Rerun {
   }
 }
 
+/** What a check works on: the real output, the inputs to follow through it, and the way to run the chart again. */
+export interface RenderedChart {
+  manifests: readonly Manifest[];
+  inputs: readonly ChartInput[];
+  rerun: Rerun;
+}
+
 /** Replaces every secret, so that Helm's error message can be shown. */
 export function hideSecrets({ isSecret }: ChartInput): string | undefined {
   return isSecret ? 'TheSecretValueIsNotShown' : undefined;
