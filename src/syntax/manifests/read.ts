@@ -1,5 +1,4 @@
 import { Failures, PurserError } from '../../lib/errors/error.ts';
-import { once } from '../../lib/memo.ts';
 import { parseJsonStream } from '../../lib/yaml/json.ts';
 import { checkExpansion } from '../../lib/yaml/limits.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
@@ -60,32 +59,20 @@ export function encryptedManifest(file = 'FILE'): PurserError {
   );
 }
 
-function splitYaml(text: string): { body: string; line: () => number }[] {
-  const chunks: { body: string; line: () => number }[] = [];
-  const starts: number[] = [];
-  // Lines are counted only for a message, and then once for all documents.
-  const firstLines = once(() => {
-    let [line, counted] = [1, 0];
-    return starts.map((start) => {
-      line += text.slice(counted, start).split('\n').length - 1;
-      counted = start;
-      return line;
-    });
-  });
-  const add = (start: number, end: number): void => {
-    const index = starts.push(start) - 1;
-    chunks.push({ body: text.slice(start, end), line: () => firstLines()[index] as number });
-  };
-  let start = 0;
+/** The documents of a stream, each with the number of its first line. */
+function splitYaml(text: string): { body: string; line: number }[] {
+  const documents: { body: string; line: number }[] = [];
+  let [start, line] = [0, 1];
   for (const separator of text.matchAll(/(?:^|\n)---[ \t]*(?:#[^\n]*)?(?=\n|$)/g)) {
-    add(start, separator.index + (separator[0].startsWith('\n') ? 1 : 0));
-    start = separator.index + separator[0].length + 1;
+    documents.push({ body: text.slice(start, separator.index + (separator[0].startsWith('\n') ? 1 : 0)), line });
+    const next = separator.index + separator[0].length + 1;
+    line += text.slice(start, next).split('\n').length - 1;
+    start = next;
   }
-  add(start, text.length);
-  return chunks;
+  return [...documents, { body: text.slice(start), line }];
 }
 
-function readYaml(body: string, line: () => number, origin: string): (Manifest | Stray)[] {
+function readYaml(body: string, line: number, origin: string): (Manifest | Stray)[] {
   const keys = skimYaml(body);
   if (keys?.size === 0) return [];
   const kind = keys?.get('kind');
@@ -93,7 +80,7 @@ function readYaml(body: string, line: () => number, origin: string): (Manifest |
     return [new Manifest(origin, kind, { text: body })];
   }
 
-  const roots = parseYaml(body, line);
+  const roots = parseYaml(body, () => line);
   // A directive, a marker or a leading brace would change how the documents around this one are read.
   const standsAlone = roots.length === 1 && !/^(%|---|\.\.\.)/m.test(body) && !/^\s*\{/.test(body);
   return roots.map((root) => toDocument(root, line, origin, standsAlone ? body : undefined));
@@ -101,18 +88,13 @@ function readYaml(body: string, line: () => number, origin: string): (Manifest |
 
 function readJson(roots: Value[], sourceLength: number, origin: string): (Manifest | Stray)[] {
   checkExpansion(roots, sourceLength);
-  return roots.flat().flatMap((root) => (root === null ? [] : [toDocument(root, () => 1, origin)]));
+  return roots.flat().flatMap((root) => (root === null ? [] : [toDocument(root, 1, origin)]));
 }
 
-function toDocument(root: Value, line: () => number, origin: string, text?: string): Manifest | Stray {
+function toDocument(root: Value, line: number, origin: string, text?: string): Manifest | Stray {
   const kind = valueAt(root, 'kind');
   if (!isMap(root) || typeof kind !== 'string' || kind === '' || (isSopsEncrypted(root) && !mayCarryCiphertext(root))) {
-    return {
-      root,
-      get line() {
-        return line();
-      },
-    };
+    return { root, line };
   }
   if (text === undefined || /\.(inf|nan)\b/i.test(text)) refuseNonFinite(root);
   return new Manifest(origin, kind, { text, root });
