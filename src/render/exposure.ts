@@ -21,7 +21,7 @@ export interface ChartInput {
 
 export type { ChartInput as Datum };
 
-/** Applies `tenancy.secretsIn` to a secret value at `location`, outside a Secret's data: a failure, a notice or nothing. */
+/** Reports a secret value outside a Secret's data, as a failure, a notice or not at all, by `tenancy.secretsIn`. */
 export function exposed({ context, notify }: Pass, failures: Failures, location: string[]): void {
   const rule = secretsIn(context.settings);
   const message = "a secret value ends up outside a Secret's data, where Argo CD shows it unmasked";
@@ -52,13 +52,9 @@ export function checkExposure(
     for (const object of manifest.objects) {
       for (const [path, value] of scalars(object)) {
         const sources = sourcesIn([...path, isSecretData(object, path) ? '' : value].join('\0'));
-        if (sources.length > 0)
-          exposed(pass, failures, [
-            manifest.origin,
-            describeObject(object),
-            formatPath(path),
-            [...new Set(sources)].join(', '),
-          ]);
+        if (sources.length === 0) continue;
+        const place = [manifest.origin, describeObject(object), formatPath(path)];
+        exposed(pass, failures, [...place, [...new Set(sources)].join(', ')]);
       }
     }
   }
@@ -66,8 +62,6 @@ export function checkExposure(
 
 /** `text` without the secret values in `inputs`. Names and keys in Helm's output may be made of them. */
 export function conceal(text: string, inputs: readonly ChartInput[]): string {
-  return mask(
-    text,
-    inputs.filter(({ isSecret }) => isSecret).map(({ bytes }) => bytes),
-  );
+  const secrets = inputs.filter(({ isSecret }) => isSecret).map(({ bytes }) => bytes);
+  return mask(text, secrets);
 }

@@ -54,7 +54,7 @@ export async function substitute(fields: readonly ManifestField[], pass: Pass, f
   failures.throwIfAny();
 }
 
-/** A resolved value in the form that its field needs: base64 under a Secret's `data`, text in a label, else as stored. */
+/** A resolved value in the form that its field needs, such as base64 under a Secret's `data`, or text in a label. */
 function coerce(content: Content, { object, path, parts }: ManifestField, { isAvp }: Dialect): Value {
   const reference = soleReference(parts)?.reference as Reference | undefined;
   const isConfigMap = isCoreKind(object, 'ConfigMap');

@@ -161,20 +161,16 @@ export function overriddenFields(
   const overridden = new Set(fields.filter((field) => !('defaults' in field.owner) && isReplacedByFile(field)));
   const owners = new Set(fields.map(({ owner }) => owner));
   const weakest = layers.findIndex((layer) => owners.has(layer));
-  const assigned = [...parameters, ...fileParameters.map(({ name }) => ({ name, value: '' }))].map(
-    ({ name, value }) => ({
-      path: parseParameterName(name),
-      value,
-    }),
-  );
+  const assigned = [
+    ...parameters.map(({ name, value }) => ({ path: parseParameterName(name), value })),
+    ...fileParameters.map(({ name }) => ({ path: parseParameterName(name), value: '' })),
+  ];
   // A parameter with an index changes one item of a value file's list, but replaces a chart's own list whole.
   const items = assigned.filter(({ path }) => path.some((step) => typeof step === 'number'));
   const withAll = (root: ValueMap, list: typeof assigned): ValueMap =>
     list.reduce((result, { path, value }) => withValueAt(result, path, value) as ValueMap, root);
-  let stronger = withAll(
-    {},
-    assigned.filter((each) => !items.includes(each)),
-  );
+  const others = assigned.filter((each) => !items.includes(each));
+  let stronger = withAll({}, others);
 
   for (let index = layers.length - 1; weakest >= 0 && index >= weakest; index--) {
     const layer = layers[index] as Layer;
@@ -225,9 +221,8 @@ function resolvedText(
 ): string | undefined {
   if (layer.stored) {
     const { isSecret } = layer.stored;
-    return formatJson(
-      withStandIns(rootOf(layer), { isSecret, source: layer.name, mayBeYaml: !isSecret }, standInFor) as Value,
-    );
+    const about = { isSecret, source: layer.name, mayBeYaml: !isSecret };
+    return formatJson(withStandIns(rootOf(layer), about, standInFor) as Value);
   }
   if (fields.length === 0) return undefined;
   const root = structuredClone(rootOf(layer));
@@ -246,10 +241,8 @@ function resolvedText(
 function fillField({ parts, readings }: ResolvedField, standInFor: StandInFor): Content | undefined {
   return fill(parts, (found) => {
     const resolved = readings.get(found);
-    return (
-      resolved &&
-      withStandIns(resolved.content, { isSecret: resolved.isSecret, source: showReference(found) }, standInFor)
-    );
+    if (!resolved) return undefined;
+    return withStandIns(resolved.content, { isSecret: resolved.isSecret, source: showReference(found) }, standInFor);
   });
 }
 

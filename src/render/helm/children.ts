@@ -42,7 +42,7 @@ export class ChildApplications {
     if (!this.#areExpected) return () => true;
     this.values.loadFailures.throwIfAny();
     const unresolved = await this.unresolved();
-    // There is no telling which are the children's, so all are left until after Helm, when the output shows it.
+    // Nothing shows which are the children's, so all are resolved after Helm, where the output does.
     if (!unresolved) return () => false;
     const handedOn = referencesOfChildren(unresolved);
     await this.#refuseComputedUses(handedOn, unresolved);

@@ -18,7 +18,7 @@ export function isAboutSchema(stderr: string): boolean {
 }
 
 /**
- * The error for a failed run that had secrets, or a rewritten chart. If the unchanged chart fails in the same place with
+ * The error for a run with secrets, or of a rewritten chart. If the unchanged chart fails in the same place with
  * stand-ins, that message is shown. Otherwise only the place is, or the chart's own words from `fail` or `required`.
  */
 export function explainHelmError(

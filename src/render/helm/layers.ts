@@ -84,15 +84,9 @@ async function readStored(text: string, resolver: Resolver, failures: Failures):
   const resolved = typeof readings === 'object' ? readings.get(found) : undefined;
   if (!resolved) return [];
 
-  const root = failures.attempt(
-    () => {
-      const { content } = resolved;
-      const documents = isMap(content) ? [asValue(content)] : parseYaml(decodeFile(asBytes(content)));
-      return mergeDocuments(documents);
-    },
-    'valueFiles',
-    text,
-  );
+  const { content } = resolved;
+  const documents = (): Value[] => (isMap(content) ? [asValue(content)] : parseYaml(decodeFile(asBytes(content))));
+  const root = failures.attempt(() => mergeDocuments(documents()), 'valueFiles', text);
   return root ? [{ name: text, root, stored: { isSecret: resolved.isSecret } }] : [];
 }
 

@@ -1,6 +1,6 @@
 // Helm's output does not show where a piece of text came from. To find out, a check runs the chart again with harmless
-// stand-ins for some of its inputs, and compares. If `password: a #b` comes back as `password: purser0standin`, then the
-// chart pasted the value there. Each run costs a process, so a check makes one only when the real output gives cause.
+// stand-ins for some of its inputs, and compares. If `password: a #b` comes back as `password: purser0standin`, the
+// chart pasted the value there. Each run costs a process, so a check makes one only when it has cause.
 import { isUtf8 } from 'node:buffer';
 import { hash } from 'node:crypto';
 import { Failures } from '../../lib/errors/error.ts';

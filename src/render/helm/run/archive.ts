@@ -1,3 +1,4 @@
+import { buffer } from 'node:stream/consumers';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { extract, pack } from 'tar-stream';
 import { PurserError, systemCode } from '../../../lib/errors/error.ts';
@@ -10,7 +11,7 @@ export async function unpackArchive(bytes: Buffer, shownAs: string): Promise<Map
     const entries = extract();
     entries.end(gunzipSync(bytes, { maxOutputLength: MAX_INPUT_BYTES }));
     for await (const entry of entries) {
-      const content = await collect(entry);
+      const content = await buffer(entry);
       if (entry.header.type === 'file') files.set(entry.header.name, content);
     }
   } catch (error) {
@@ -24,11 +25,5 @@ export async function packArchive(files: ReadonlyMap<string, Buffer>): Promise<B
   const archive = pack();
   for (const [name, content] of files) archive.entry({ name }, content);
   archive.finalize();
-  return gzipSync(await collect(archive), { level: 0 });
-}
-
-async function collect(stream: AsyncIterable<unknown>): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  for await (const chunk of stream) chunks.push(chunk as Buffer);
-  return Buffer.concat(chunks);
+  return gzipSync(await buffer(archive), { level: 0 });
 }

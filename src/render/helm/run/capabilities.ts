@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { PurserError } from '../../../lib/errors/error.ts';
@@ -9,8 +9,7 @@ import { quietly } from '../../../lib/files/sweep.ts';
 import { parseJson } from '../../../lib/yaml/json.ts';
 import { listAt, textAt, type Value } from '../../../lib/yaml/value.ts';
 import type { Capabilities } from '../../stable/server/routes.ts';
-import { helmProgram, runHelm } from './program.ts';
-import { capabilityFlags, type HelmTemplate } from './template.ts';
+import { capabilityFlags, type HelmTemplate, helmProgram, runHelm } from './template.ts';
 
 const PROBE = `{{ $version := .Capabilities.KubeVersion }}
 capabilities: {{ dict "gitVersion" $version.Version "major" $version.Major "minor" $version.Minor "apiVersions" .Capabilities.APIVersions | toJson }}`;
@@ -18,22 +17,14 @@ capabilities: {{ dict "gitVersion" $version.Version "major" $version.Major "mino
 /** What plain `helm template` would tell the chart. The built-in part depends on the Helm binary, so it is asked once. */
 export async function capabilitiesOf(helm: HelmTemplate): Promise<Capabilities> {
   const flags = capabilityFlags({ ...helm.source, apiVersions: [] });
-  const key = createHash('sha256')
-    .update(JSON.stringify([programIdentity(helm), flags]))
-    .digest('hex');
+  const key = hash('sha256', JSON.stringify([programIdentity(helm), flags]));
   const cache = join(privateFolder('capabilities'), key);
   const builtIn =
     (statSync(cache, { throwIfNoEntry: false }) && parseJson(readFileSync(cache, 'utf8'))) ??
     (await probe(helm, flags, cache));
-  const [gitVersion = '', major = '', minor = ''] = ['gitVersion', 'major', 'minor'].map((name) =>
-    textAt(builtIn, name),
-  );
-  return {
-    gitVersion,
-    major,
-    minor,
-    apiVersions: [...new Set([...listAt(builtIn, 'apiVersions').map(String), ...helm.source.apiVersions])],
-  };
+  const text = (name: string): string => textAt(builtIn, name) ?? '';
+  const apiVersions = [...new Set([...listAt(builtIn, 'apiVersions').map(String), ...helm.source.apiVersions])];
+  return { gitVersion: text('gitVersion'), major: text('major'), minor: text('minor'), apiVersions };
 }
 
 async function probe({ context, scratch }: HelmTemplate, flags: string[], cache: string): Promise<Value> {

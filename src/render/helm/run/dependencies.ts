@@ -12,7 +12,7 @@ import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { textAt } from '../../../lib/yaml/value.ts';
 import type { RenderContext } from '../../context.ts';
 import { Chart } from './chart.ts';
-import { runHelm } from './program.ts';
+import { runHelm } from './template.ts';
 
 /** The chart with its dependencies. Missing ones are built in a copy, so the checkout is never changed. */
 export async function withDependencies(

@@ -1,11 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { PurserError } from '../../../lib/errors/error.ts';
+import { temporaryFolderError } from '../../../lib/files/private.ts';
 import { removeFolder, type Scratch } from '../../../lib/files/scratch.ts';
 import { memo } from '../../../lib/memo.ts';
+import { bareEnvironment, type RunResult, run } from '../../../lib/process/run.ts';
 import type { RenderContext } from '../../context.ts';
 import type { HelmParameter, HelmSource } from '../../source.ts';
 import type { Chart } from './chart.ts';
-import { runHelm } from './program.ts';
+
+/** Go's words for a disk that takes no more. */
+const DISK_FAULT = /: (no space left on device|disk quota exceeded|file too large|read-only file system)$/m;
+
+/** Helm runs briefly, and by default spends a quarter of that time collecting garbage. */
+const LAZY_COLLECTOR = { GOGC: '800', GOMEMLIMIT: '256MiB' };
 
 /** The values for one run of Helm. Whatever came from a store is in a file, never in a flag. */
 export interface HelmValues {
@@ -92,6 +99,26 @@ export class HelmTemplate {
       removeFolder(folder);
     }
   }
+}
+
+/** Runs Helm with an empty home, so that it finds no plugin, repository, credential or cluster of Purser's. */
+export async function runHelm(args: readonly string[], context: RenderContext, scratch: Scratch): Promise<RunResult> {
+  const env = {
+    ...bareEnvironment(context.env),
+    HOME: scratch.path,
+    TMPDIR: scratch.path,
+    TZ: 'UTC',
+    ...LAZY_COLLECTOR,
+  };
+  const result = await run(helmProgram(context), args, { env, signal: context.signal });
+  // This must not pass for the chart's refusal, from which a stable render draws conclusions.
+  const fault = !result.ok && result.stderr.includes(scratch.path) && DISK_FAULT.exec(result.stderr)?.[1];
+  if (fault) throw temporaryFolderError(fault);
+  return result;
+}
+
+export function helmProgram({ settings, env }: RenderContext): string {
+  return settings.helm?.program ?? (env.PURSER_HELM || 'helm');
 }
 
 export function capabilityFlags({ kubeVersion, apiVersions }: HelmSource): string[] {

@@ -66,14 +66,10 @@ function readTemplate(reader: Reader, depth: number): Template {
 function readPath(reader: Reader, depth: number): Step[] {
   if (depth > MAX_NESTING) reader.fail();
   reader.take(/ */y);
-  const literal = reader.take(QUOTED) ?? reader.take(/-?\d+(\.\d+)?|true|false/y);
-  if (literal)
-    return [
-      {
-        type: 'literal',
-        value: /^['"]/.test(literal[0]) ? unquote(literal[0]) : JSON.parse(literal[0].replace(/^(-?)0+(?=\d)/, '$1')),
-      },
-    ];
+  const quoted = reader.take(QUOTED)?.[0];
+  if (quoted) return [{ type: 'literal', value: unquote(quoted) }];
+  const plain = reader.take(/-?\d+(\.\d+)?|true|false/y)?.[0];
+  if (plain) return [{ type: 'literal', value: JSON.parse(plain.replace(/^(-?)0+(?=\d)/, '$1')) }];
 
   const steps: Step[] = reader.take(/[$@]?/y)?.[0] === '$' ? [{ type: 'root' }] : [];
   for (;;) {
