@@ -1,5 +1,6 @@
 // The kinds of object that Purser knows without asking, and the paths of objects in the API.
 import { PurserError } from '../../lib/errors/error.ts';
+
 import type { ConfigMap, KubernetesObject, Lease, Pod, Secret } from './objects.ts';
 
 /** A kind of object as the API serves it. `Item` is the type of one such object. */

@@ -17,6 +17,7 @@ import type { Opener } from './handover/opener.ts';
 import { renderWithPlugin } from './handover/plugin.ts';
 import { REQUEST, RESPONSE } from './protocol.ts';
 import type { Records } from './records.ts';
+
 import { takeOptions } from './request/options.ts';
 import { type ManifestFilter, writeResponse } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
