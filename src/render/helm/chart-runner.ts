@@ -32,7 +32,7 @@ interface ChartRunner extends AsyncDisposable {
 type ChartOutcome = ({ manifests: Manifest[] } | { complaint: string }) & {
   /** The inputs that reached the chart through its lookups and its random functions. */
   lookedUp?: ChartInput[];
-  /** Gives a `Rerun` the same lookups, until the runner is disposed of. */
+  /** Gives a `ChartRerun` the same lookups, until the runner is disposed of. */
   withLookups?: WithLookups;
 };
 

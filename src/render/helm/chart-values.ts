@@ -26,7 +26,7 @@ import type { HelmParameter, HelmSource } from '../source.ts';
 import { fieldsOf, type Layer, loadLayers, rootOf } from './layers.ts';
 import { normalizeParameters, parseParameterName, withValueAt } from './parameters.ts';
 import type { HelmTemplate, HelmValues } from './run/template.ts';
-import { Rerun, type StandInFor, type WithLookups } from './stand-ins.ts';
+import { ChartRerun, type StandInFor, type WithLookups } from './stand-ins.ts';
 
 /** All that sets a chart's values, weakest first. */
 export interface ValueSources {
@@ -120,8 +120,8 @@ export class ChartValues {
   }
 
   /** For further runs of the chart with `fields` filled in. Without `withLookups`, a `lookup` finds nothing. */
-  rerun(fields: readonly ResolvedField[], withLookups?: WithLookups): Rerun {
-    return new Rerun(this.helm, (standInFor) => this.build(fields, standInFor), withLookups);
+  rerun(fields: readonly ResolvedField[], withLookups?: WithLookups): ChartRerun {
+    return new ChartRerun(this.helm, (standInFor) => this.build(fields, standInFor), withLookups);
   }
 }
 

@@ -19,7 +19,7 @@ export type StandInFor = (input: ChartInput) => string | undefined;
 export type WithLookups = (runHelm: RunTemplate, standInFor: StandInFor) => Promise<HelmOutcome>;
 
 /** Runs a chart again with stand-ins. Its templates are not rewritten, and nothing is stored. */
-export class Rerun {
+export class ChartRerun {
   constructor(
     private readonly helm: HelmTemplate,
     private readonly valuesWith: (standInFor: StandInFor) => HelmValues,
@@ -43,7 +43,7 @@ export class Rerun {
 export interface RenderedChart {
   manifests: readonly Manifest[];
   inputs: readonly ChartInput[];
-  rerun: Rerun;
+  rerun: ChartRerun;
 }
 
 /** Replaces every secret, so that Helm's error message can be shown. */
