@@ -1,13 +1,13 @@
-// A chart's values as a stack of layers, weakest first, and the references in them that take effect.
+// A chart's values as a stack of layers, weakest first: each values.yaml, the value files, the inline values.
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { isMap, mergeMaps, type Path, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
 import { holdsCiphertext, isSopsEncrypted } from '../../syntax/manifests/ciphertext.ts';
 import { asBytes, asValue } from '../../syntax/references/content.ts';
-import { type Field, findFields } from '../../syntax/references/fields.ts';
+import { type FieldWithReferences, findFields } from '../../syntax/references/fields.ts';
 import { soleReference } from '../../syntax/references/fill.ts';
-import { holdsMarker } from '../../syntax/references/markers.ts';
+import { valuesMayHoldReference } from '../../syntax/references/markers.ts';
 import { type Found, invalidReference, type Part } from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
 import { readFields, showReference } from '../read-fields.ts';
@@ -84,15 +84,9 @@ async function readStored(text: string, resolver: Resolver, failures: Failures):
   const resolved = typeof readings === 'object' ? readings.get(found) : undefined;
   if (!resolved) return [];
 
-  const root = failures.attempt(
-    () => {
-      const { content } = resolved;
-      const documents = isMap(content) ? [asValue(content)] : parseYaml(decodeFile(asBytes(content)));
-      return mergeDocuments(documents);
-    },
-    'valueFiles',
-    text,
-  );
+  const { content } = resolved;
+  const documents = (): Value[] => (isMap(content) ? [asValue(content)] : parseYaml(decodeFile(asBytes(content))));
+  const root = failures.attempt(() => mergeDocuments(documents()), 'valueFiles', text);
   return root ? [{ name: text, root, stored: { isSecret: resolved.isSecret } }] : [];
 }
 
@@ -119,13 +113,13 @@ export function rootOf(layer: Layer): ValueMap {
   return layer.root;
 }
 
-export function checkSyntax(layers: readonly Layer[]): void {
+export function checkLayersParse(layers: readonly Layer[]): void {
   const failures = new Failures();
   for (const layer of layers) failures.attempt(() => rootOf(layer), layer.name);
   failures.throwIfAny();
 }
 
-export function fieldsOf(layer: Layer): Field[] {
-  const { text = '' } = layer;
-  return holdsMarker(text) || /\\[xuU]0*(3[cC]|2[bB])/.test(text) ? findFields(rootOf(layer), { avp: {} }) : [];
+/** The strings in a layer that hold references. A layer that cannot hold one is not parsed. */
+export function fieldsOf(layer: Layer): FieldWithReferences[] {
+  return valuesMayHoldReference(layer.text ?? '') ? findFields(rootOf(layer), { avp: {} }) : [];
 }

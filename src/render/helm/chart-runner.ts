@@ -1,0 +1,181 @@
+import { Failures } from '../../lib/errors/error.ts';
+import { once } from '../../lib/memo.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { encodeBase64 } from '../../lib/yaml/text.ts';
+import { formatPath, mapStrings, mapValues, scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { readHelmOutput } from '../../syntax/manifests/read.ts';
+import { isSecret, secretContent } from '../../syntax/manifests/secret.ts';
+import { lookupMayPassForReference } from '../../syntax/references/markers.ts';
+import type { ChartInput } from '../exposure.ts';
+import type { Pass } from '../pass.ts';
+import type { ChartFile } from '../stable/chart.ts';
+import { nameOf, objectId } from '../stable/fields.ts';
+import type { SuppliedValue } from '../stable/guards/supplied.ts';
+import type { Lookups } from '../stable/lookups.ts';
+import { StableRender } from '../stable/render.ts';
+import { Complaint } from '../stable/runner.ts';
+import { RewrittenChart } from '../stable/template/chart.ts';
+import { UNORDERED_FUNCTIONS } from '../stable/template/functions.ts';
+import { purityOf } from '../stable/template/purity.ts';
+import { capabilitiesOf } from './run/capabilities.ts';
+import type { HelmTemplate, HelmValues } from './run/template.ts';
+import type { StandInFor, WithLookups } from './stand-ins.ts';
+
+/** A way to run a chart with its real values: as `helm template` does, or stably. */
+interface ChartRunner extends AsyncDisposable {
+  /** Whether Helm sees a changed chart, so that its messages do not fit the user's files. */
+  isRewritten: boolean;
+  run(): Promise<ChartOutcome>;
+}
+
+type ChartOutcome = ({ manifests: Manifest[] } | { complaint: string }) & {
+  /** The inputs that reached the chart through its lookups and its random functions. */
+  lookedUp?: ChartInput[];
+  /** Gives a `ChartRerun` the same lookups, until the runner is disposed of. */
+  withLookups?: WithLookups;
+};
+
+/** Chooses the simplest runner that gives the same output every time. `stored` are the inputs that `values` hold. */
+export function openChartRunner(
+  helm: HelmTemplate,
+  values: HelmValues,
+  stored: readonly ChartInput[],
+  pass: Pass,
+): ChartRunner {
+  const { application, options } = pass.context;
+  const purity = options.stable === false ? 'pure' : purityOf(helm.chart.files, textsOf(values));
+  if (purity === 'pure') return plainRunner(helm, values);
+  if (purity === 'impure') {
+    if (application.caller !== 'upload') return stableRunner(helm, values, stored, pass);
+    pass.notify('uploaded files get no generated value and no lookup, so random values differ from the deployed ones');
+  }
+  return plainRunner(helm, values, new RewrittenChart(helm.chart.files, { names: UNORDERED_FUNCTIONS }).changes);
+}
+
+function plainRunner(helm: HelmTemplate, values: HelmValues, changes?: ReadonlyMap<string, Buffer>): ChartRunner {
+  return {
+    isRewritten: changes !== undefined,
+    async run() {
+      const outcome = await (await helm.prepare(values, { changes }))();
+      return 'output' in outcome ? { manifests: readHelmOutput(outcome.output) } : outcome;
+    },
+    [Symbol.asyncDispose]: async () => undefined,
+  };
+}
+
+function textsOf({ defaults, files, parameters, fileParameters }: HelmValues): (string | Buffer)[] {
+  return [
+    ...defaults.values(),
+    ...files,
+    ...parameters.map(({ value }) => value),
+    ...fileParameters.map(({ content }) => content),
+  ];
+}
+
+function stableRunner(helm: HelmTemplate, values: HelmValues, stored: readonly ChartInput[], pass: Pass): ChartRunner {
+  const { context, ledger, notify } = pass;
+  const { releaseName, namespace, kubeVersion, apiVersions, skipCrds, skipTests } = helm.source;
+  const secrets = stored.flatMap(({ bytes, isSecret }) =>
+    isSecret ? { name: '', text: bytes.toString(), isSecret } : [],
+  );
+  const names = [values.parameters, values.fileParameters.map(({ name }) => name)];
+  const render = new StableRender({
+    helm: {
+      files: helm.chart.files,
+      namespace: namespace || 'default',
+      prepare: (changes) => helm.prepare(values, { changes }),
+      capabilities: once(() => capabilitiesOf(helm)),
+    },
+    releaseName,
+    inputs: [
+      ...textsOf(values),
+      JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
+    ],
+    supplied: once(() => [...suppliedValues(values, helm.chart.files), ...secrets]),
+    render: context,
+    ledger,
+    notify,
+  });
+
+  const withLookupsOf =
+    (lookups: Lookups): WithLookups =>
+    (runHelm, standInFor) =>
+      render.runDisguised(runHelm, lookups, (object) => withStandIns(object, helm, standInFor));
+  const run = async (): Promise<ChartOutcome> => {
+    try {
+      const { manifests, lookups, given, fromCluster } = await render.run();
+      // A chart's own values are no secret to it, but one that looks like a reference is still not one.
+      const generated = given
+        .filter(lookupMayPassForReference)
+        .map((text) => inputOf(text, 'a generated value', false));
+      const lookedUp = [...inputsIn(lookups, helm), ...generated];
+      // An ExternalSecret would show these as plain text.
+      for (const text of context.options.secretsAs === 'external-secret' ? fromCluster : [])
+        lookedUp.push(inputOf(text, 'a live value', true));
+      return { manifests, lookedUp, withLookups: withLookupsOf(lookups) };
+    } catch (error) {
+      if (!(error instanceof Complaint)) throw error;
+      const { text, lookups } = error;
+      return { complaint: text, lookedUp: inputsIn(lookups, helm), withLookups: withLookupsOf(lookups) };
+    } finally {
+      pass.resolver.noteLookups(render.live.answers);
+    }
+  };
+  return { isRewritten: true, run, [Symbol.asyncDispose]: () => render[Symbol.asyncDispose]() };
+}
+
+function inputOf(content: string | Buffer, source: string, isSecret: boolean): ChartInput {
+  return { bytes: Buffer.from(content), isSecret, source, isLookedUp: true };
+}
+
+function inputsIn(lookups: Lookups, helm: HelmTemplate): ChartInput[] {
+  const inputs: ChartInput[] = [];
+  for (const object of lookups.shown.values()) withStandIns(object, helm, (input) => void inputs.push(input));
+  return inputs;
+}
+
+/** A live object after its secrets, and its strings that look like references, have been offered to `standInFor`. */
+function withStandIns(object: ValueMap, helm: HelmTemplate, standInFor: StandInFor): ValueMap {
+  const source = `the lookup of ${objectId(nameOf(object, ''))}`;
+  const others = mapStrings(object, (text) => {
+    // kubectl keeps a copy of a Secret's data in an annotation.
+    const isCopy = isSecret(object) && /"(data|stringData)":/.test(text);
+    if (!isCopy && !lookupMayPassForReference(text)) return text;
+    return standInFor(inputOf(text, source, isCopy)) ?? text;
+  }) as ValueMap;
+  if (!isSecret(object) || !object.data) return others;
+  const data = mapValues(secretContent(object), (bytes) =>
+    encodeBase64(standInFor(inputOf(bytes, source, !isInChart(bytes, helm))) ?? bytes),
+  );
+  return { ...others, data };
+}
+
+/** A user name or a host in a Secret is often the chart's own default. That is in Git already, and no secret. */
+function isInChart(bytes: Buffer, { chart, source }: HelmTemplate): boolean {
+  const isName = [source.releaseName, source.namespace].includes(bytes.toString());
+  return (
+    isName || chart.files.some(({ name, content }) => /^(values|Chart)\.yaml$/.test(name) && content.includes(bytes))
+  );
+}
+
+/** Of the chart's own values, only those that a reference has put there count as supplied. */
+function suppliedValues(
+  { defaults, files, parameters, fileParameters }: HelmValues,
+  chart: readonly ChartFile[],
+): SuppliedValue[] {
+  const valuesIn = (text: string): SuppliedValue[] =>
+    (new Failures().attempt(() => parseYaml(text)) ?? [])
+      .flatMap((root) => [...scalars(root)])
+      .flatMap(([path, value]) => (value === null ? [] : { name: formatPath(path), text: String(value) }));
+  const resolved = [...defaults].flatMap(([path, text]) => {
+    const original = chart.find((file) => file.path === path)?.content;
+    return valuesIn(text).filter((value) => !original?.includes(value.text));
+  });
+  return [
+    ...resolved,
+    ...files.flatMap(valuesIn),
+    ...parameters.map(({ name, value }) => ({ name, text: value.replace(/\\(.)/gs, '$1') })),
+    ...fileParameters.map(({ name, content }) => ({ name, text: content.toString() })),
+  ];
+}
