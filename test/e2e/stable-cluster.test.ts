@@ -37,6 +37,27 @@ describe.skipIf(lacks('helm', 'helm3', 'kubectl', 'etcd', 'kube-apiserver'))('wi
 
   const lookup = (kind, name, apiVersion = 'v1') => `lookup "${apiVersion}" "${kind}" .Release.Namespace "${name}"`;
 
+  test.each([
+    [
+      'the start of a reference',
+      'ref+',
+      'printf "%svault://kv/other#/password" $found | b64enc',
+      base64('ref+vault://kv/other#/password'),
+    ],
+    ['a placeholder in base64', base64('<password>'), '$found', base64('<password>')],
+  ])('a ConfigMap that holds %s is looked up as data', async (_, text, expression, expected) => {
+    const app = await liveApp({
+      'a.yaml': `{{ $found := (${lookup('ConfigMap', 'provided')}).data.text }}
+apiVersion: v1
+kind: Secret
+metadata: { name: copy, annotations: { avp.kubernetes.io/path: kv/data/other } }
+data:
+  text: {{ ${expression} | quote }}`,
+    });
+    app.apply([{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'provided' }, data: { text } }]);
+    expect(base64((await app.render()).secrets.copy.text)).toBe(expected);
+  });
+
   test.each(['helm', 'helm3'])(
     'lookup reads objects and lists of any kind with %s, and absent is empty',
     async (helm) => {

@@ -6,7 +6,7 @@ import { formatPath, mapStrings, mapValues, scalars, type ValueMap } from '../..
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { readHelmOutput } from '../../syntax/manifests/read.ts';
 import { isSecret, secretContent } from '../../syntax/manifests/secret.ts';
-import { lookupMayPassForReference } from '../../syntax/references/markers.ts';
+import { dataMayPassForReference } from '../../syntax/references/markers.ts';
 import type { ChartInput } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import type { ChartFile } from '../stable/chart.ts';
@@ -106,9 +106,7 @@ function stableRunner(helm: HelmTemplate, values: HelmValues, stored: readonly C
     try {
       const { manifests, lookups, given, fromCluster } = await render.run();
       // A chart's own values are no secret to it, but one that looks like a reference is still not one.
-      const generated = given
-        .filter(lookupMayPassForReference)
-        .map((text) => inputOf(text, 'a generated value', false));
+      const generated = given.filter(dataMayPassForReference).map((text) => inputOf(text, 'a generated value', false));
       const lookedUp = [...inputsIn(lookups, helm), ...generated];
       // An ExternalSecret would show these as plain text.
       for (const text of context.options.secretsAs === 'external-secret' ? fromCluster : [])
@@ -141,7 +139,7 @@ function withStandIns(object: ValueMap, helm: HelmTemplate, standInFor: StandInF
   const others = mapStrings(object, (text) => {
     // kubectl keeps a copy of a Secret's data in an annotation.
     const isCopy = isSecret(object) && /"(data|stringData)":/.test(text);
-    if (!isCopy && !lookupMayPassForReference(text)) return text;
+    if (!isCopy && !dataMayPassForReference(text)) return text;
     return standInFor(inputOf(text, source, isCopy)) ?? text;
   }) as ValueMap;
   if (!isSecret(object) || !object.data) return others;

@@ -8,18 +8,17 @@ const QUESTIONS = {
   manifest: markers.manifestMayHoldReference,
   valueFile: markers.valueFileIsReference,
   data: markers.dataMayPassForReference,
-  lookup: markers.lookupMayPassForReference,
 };
 
 test.each([
   ['values/production.yaml', ''],
-  ['ref+vault://db#/password', 'string values manifest valueFile data lookup'],
-  [encodeBase64('ref+vault://db#/password'), 'string values manifest data lookup'],
+  ['ref+vault://db#/password', 'string values manifest valueFile data'],
+  [encodeBase64('ref+vault://db#/password'), 'string values manifest data'],
   [String.raw`"ref\x2bvault://db"`, 'values manifest'],
   [String.raw`"r\x65f"`, 'manifest'],
   ['avp.kubernetes.io/path: db', 'manifest'],
   ['ref+v:db', 'valueFile data'],
-  ['<password>', 'data lookup'],
+  ['<password>', 'data'],
   [encodeBase64('<password>'), 'data'],
   ['ref+', 'data'],
 ])('%s could be a reference as: %s', (text, expected) => {

@@ -38,11 +38,3 @@ export function valueFileIsReference(entry: string): boolean {
 export function dataMayPassForReference(text: string): boolean {
   return /<|ref ?\+/.test(text) || scan(text, WIDEST_SCAN) !== undefined;
 }
-
-/**
- * For a string of a live object, or one that a chart generated. It selects those that are followed through the chart
- * although they are no secret. Unlike `dataMayPassForReference`, it passes over a bare `ref+`, and `<key>` in base64.
- */
-export function lookupMayPassForReference(text: string): boolean {
-  return text.includes('<') || holdsMarker(text);
-}

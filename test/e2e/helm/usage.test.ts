@@ -41,7 +41,9 @@ describe('the plugin', () => {
     expect(chart).toContainEqual(expect.objectContaining({ name: 'valueFiles', collectionType: 'array' }));
     expect(chart).not.toContainEqual(expect.objectContaining({ name: 'recurse' }));
     expect(files).toContainEqual(expect.objectContaining({ name: 'recurse', collectionType: 'string' }));
-    const manual = readFileSync(join(ROOT, 'docs/plugin.md'), 'utf8');
+    const page = (name: string) => readFileSync(join(ROOT, `docs/${name}.md`), 'utf8');
+    const options = page('settings').match(/`options\.\w+`/g);
+    const manual = page('plugin') + options.join().replaceAll('options.', '');
     expect([...chart, ...files].filter(({ name }) => !manual.includes(`\`${name}\``))).toEqual([]);
   });
 
