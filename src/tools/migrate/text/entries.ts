@@ -2,7 +2,7 @@
 import { isCollection, isMap, isPair, isScalar, type ParsedNode, type YAMLMap, type YAMLSeq } from 'yaml';
 import type { Path } from '../../../lib/yaml/value.ts';
 
-export type Collection = YAMLMap.Parsed | YAMLSeq.Parsed;
+export type MapOrList = YAMLMap.Parsed | YAMLSeq.Parsed;
 
 export interface Entry {
   /** The key, or the index. */
@@ -14,7 +14,7 @@ export interface Entry {
   end: number;
 }
 
-export function entriesOf(collection: Collection, text: string): Entry[] {
+export function entriesOf(collection: MapOrList, text: string): Entry[] {
   const { srcToken } = collection;
   const dashes =
     srcToken?.type === 'block-seq'
@@ -31,7 +31,7 @@ export function entriesOf(collection: Collection, text: string): Entry[] {
   });
 }
 
-/** Undefined where the way leads through an alias or a merge, so that the entry is written elsewhere. */
+/** Undefined if `path` leads through an alias or a merge key, since the entry's text is then elsewhere. */
 export function entryAt(
   root: ParsedNode | null,
   path: Path,
@@ -45,7 +45,7 @@ export function entryAt(
   return entry;
 }
 
-/** The parser counts trailing comments and blank lines to a block. */
+/** The end of the last value in `node`. The parser's range for a block includes trailing comments and blank lines. */
 function endOf(node: ParsedNode, text: string): number {
   if (isCollection(node) && !node.flow) {
     const last = node.items.at(-1);
@@ -59,7 +59,7 @@ export function lineStart(text: string, offset: number): number {
   return text.lastIndexOf('\n', offset - 1) + 1;
 }
 
-/** Before the line break, in either spelling. */
+/** The offset of the line break, be it `\n` or `\r\n`. */
 export function lineEnd(text: string, offset: number): number {
   const at = text.indexOf('\n', offset);
   return at < 0 ? text.length : text[at - 1] === '\r' && at > offset ? at - 1 : at;
