@@ -8,12 +8,18 @@ import { RenderContext } from '../render/context.ts';
 import { settingsFromEnvironment } from '../render/settings.ts';
 import { converge, type Job, preview } from '../tools/consul/acl-init.ts';
 import { discovery } from '../tools/consul/discovery/discover.ts';
-import { type Flags, readFlags } from '../tools/consul/flags.ts';
-import { accessOf, givenTokensOf, goalOf, idleFlagsOf, serverPortOf } from '../tools/consul/from-flags.ts';
+import {
+  accessOf,
+  type Flags,
+  givenTokensOf,
+  goalOf,
+  idleFlagsOf,
+  readFlags,
+  serverPortOf,
+} from '../tools/consul/flags.ts';
 import { readToken } from '../tools/consul/given-token.ts';
-import type { Log } from '../tools/consul/options.ts';
-import { retry } from '../tools/consul/retry.ts';
-import { Secrets } from '../tools/consul/secrets.ts';
+import { SecretClient } from '../tools/consul/kubernetes.ts';
+import { type JobLog, retry } from '../tools/consul/retry.ts';
 import { oneOf, usageError } from './command.ts';
 import { duration } from './flag-values.ts';
 import { settingsFile } from './settings.ts';
@@ -87,7 +93,7 @@ async function jobOf(flags: Flags): Promise<Job> {
     ? kubeconfigConnection([values.kubeconfig], undefined, env)
     : currentConnection(env);
   const namespace = values['k8s-namespace'] ?? connection.namespace ?? podNamespace() ?? 'default';
-  const secrets = new Secrets((until) => new KubernetesClient(connection, until), namespace, signal);
+  const secrets = new SecretClient((until) => new KubernetesClient(connection, until), namespace, signal);
 
   const context = async (): Promise<RenderContext> => {
     const settings = settingsFile(values.config) ?? settingsFromEnvironment(env);
@@ -107,7 +113,7 @@ function podNamespace(): string | undefined {
   return existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined;
 }
 
-function logAt(text: string, timeout: string): Log {
+function logAt(text: string, timeout: string): JobLog {
   const level = oneOf('-log-level', text.toLowerCase(), ['trace', 'debug', 'info', 'warn', 'error']);
   const info = (message: string): void => {
     if (level !== 'warn' && level !== 'error') process.stderr.write(`${message}\n`);

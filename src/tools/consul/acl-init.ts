@@ -1,33 +1,32 @@
-// Observe, plan, act, until the plan is empty.
+// Runs the job: observe, plan and act, again and again until the plan is empty.
+
 import { randomUUID } from 'node:crypto';
 import { PurserError } from '../../lib/errors/error.ts';
-import { act } from './act.ts';
-import type { Means } from './bootstrap.ts';
+import { type ActContext, act } from './act.ts';
+import type { ConsulAccess } from './client.ts';
 import { ConsulClient } from './client.ts';
-import { observe } from './observe.ts';
-import type { Access, Goal } from './options.ts';
-import { type Plan, plan } from './plan/plan.ts';
-import type { Step } from './plan/step.ts';
+import type { Goal } from './goal.ts';
+import { anyWithLeader, observe } from './observe.ts';
+import { type AclPlan, type AclStep, plan } from './plan.ts';
 import { retry } from './retry.ts';
-import { anyWithLeader } from './servers.ts';
 
 const ASSUMES_NEW_SERVERS =
   'the plan assumes that the servers are not bootstrapped yet, which only trying shows. ' +
   'If they are, the run fails: check -k8s-namespace and -resource-prefix, or pass -bootstrap-token-file';
 
-export interface Job extends Means {
+export interface Job extends ActContext {
   goal: Goal;
-  access: Access;
+  access: ConsulAccess;
   /** The servers as HOST:PORT. Asked again after each failure, since servers move. */
   discover: () => Promise<string[]>;
   givenToken?: string;
 }
 
 /** What a run would do now. Writes nothing, so what only a write can show is assumed, in a notice. */
-export function preview(job: Job): Promise<Plan> {
-  const attempt = async (): Promise<Plan> => {
-    const { plan } = await survey(job, await job.discover());
-    const has = (kind: Step['kind']): boolean => plan.steps.some((step) => step.kind === kind);
+export function preview(job: Job): Promise<AclPlan> {
+  const attempt = async (): Promise<AclPlan> => {
+    const { plan } = await observeAndPlan(job, await job.discover());
+    const has = (kind: AclStep['kind']): boolean => plan.steps.some((step) => step.kind === kind);
     const notices = [...plan.notices, ...plan.steps.flatMap(({ notice }) => notice ?? [])];
     if ((has('bootstrap') || has('secret')) && !(await job.secrets.confirmNamespace())) {
       notices.push(
@@ -48,7 +47,7 @@ export async function converge(job: Job): Promise<number> {
     const addresses = await job.discover();
     const done = new Set<string>();
     for (;;) {
-      const { plan, consul } = await survey(job, addresses);
+      const { plan, consul } = await observeAndPlan(job, addresses);
       const [first] = plan.steps;
       if (!first && plan.waits.length > 0) throw new AggregateError(plan.waits);
       if (!first) return plan.notices;
@@ -67,7 +66,7 @@ export async function converge(job: Job): Promise<number> {
   return taken;
 }
 
-async function survey(job: Job, addresses: string[]): Promise<{ plan: Plan; consul: ConsulClient }> {
+async function observeAndPlan(job: Job, addresses: string[]): Promise<{ plan: AclPlan; consul: ConsulClient }> {
   const { goal, access, secrets, givenToken, signal } = job;
   const consul = await anyWithLeader(addresses.map((address) => new ConsulClient(address, access, signal)));
   const observed = await observe(goal, { consul, addresses, secrets, givenToken });

@@ -1,30 +1,50 @@
+// Requests to Consul's HTTP API, and what its failures mean.
+
 import { addAbortListener } from 'node:events';
 import { PurserError } from '../../lib/errors/error.ts';
 import { HttpClient, type HttpRequest, Unreachable, type WholeResponse } from '../../lib/http/client.ts';
+import { mask } from '../../lib/mask.ts';
 import type { Value } from '../../lib/yaml/value.ts';
-import { judge, quote, type Verdict } from './answers.ts';
-import type { Access } from './options.ts';
-import { explainUnreachable } from './unreachable.ts';
 
 /** A server without a leader holds a request for seven seconds before it says so. */
 const REQUEST_TIMEOUT_MS = 15_000;
 
-const MEANINGS: Record<Verdict, [PurserError['code'], string]> = {
+export interface ConsulAccess {
+  isHttps: boolean;
+  ca?: string;
+  serverName?: string;
+}
+
+/** What an answer other than a success means. */
+export type FailureKind =
+  /** The object, or the token that asked, is unknown: 403 before Consul 1.15, and mostly 404 since. */
+  | 'absent'
+  | 'bootstrapped'
+  | 'denied'
+  | 'acls-disabled'
+  /** An election, a restart, another job's write or replication that lags: look again. */
+  | 'transient'
+  | 'refused';
+
+/** The code and the next step for each kind of failure. */
+const MEANINGS: Record<FailureKind, [PurserError['code'], string]> = {
   // Only where absence is no answer: another job has removed the object, or this server lags behind the leader.
   absent: ['unavailable', 'Check that all addresses are servers of one cluster, and that ACL replication works.'],
-  passing: ['unavailable', "See the server's log. In a secondary datacenter, check that ACL replication works."],
+  transient: ['unavailable', "See the server's log. In a secondary datacenter, check that ACL replication works."],
   bootstrapped: ['identity', 'Pass a token that has acl = "write" with -bootstrap-token-file.'],
   denied: ['denied', 'Use a token that has acl = "write". To give servers their tokens, it also needs agent write.'],
   'acls-disabled': ['settings', 'Set acl.enabled = true on the servers.'],
   refused: ['input', 'Correct the flag or the setting of Consul that the answer names.'],
 };
 
-export class Refusal extends PurserError {
+export class ConsulError extends PurserError {
   constructor(
-    readonly verdict: Verdict,
+    readonly kind: FailureKind,
     message: string,
+    /** What Consul said, without tokens. It has no error codes, so details can only be read from this. */
+    readonly answer = '',
   ) {
-    super(MEANINGS[verdict][0], message, MEANINGS[verdict][1]);
+    super(MEANINGS[kind][0], message, MEANINGS[kind][1]);
   }
 }
 
@@ -33,7 +53,7 @@ export class ConsulClient {
   constructor(
     /** HOST:PORT */
     readonly address: string,
-    private readonly access: Access,
+    private readonly access: ConsulAccess,
     private readonly signal: AbortSignal,
     private readonly token?: string,
   ) {}
@@ -55,7 +75,7 @@ export class ConsulClient {
     try {
       return await this.send('GET', path);
     } catch (error) {
-      if (error instanceof Refusal && error.verdict === 'absent') return undefined;
+      if (error instanceof ConsulError && error.kind === 'absent') return undefined;
       throw error;
     }
   }
@@ -67,12 +87,12 @@ export class ConsulClient {
     timeoutMs = REQUEST_TIMEOUT_MS,
   ): Promise<Value | undefined> {
     const { status, json, text } = await this.#exchange(method, path, body, timeoutMs);
-    // A page that passed for an empty answer would have the job create everything anew.
+    // If a proxy's HTML page were taken for an empty answer, the job would create everything anew.
     const isJson = json !== undefined || (method !== 'GET' && text === '');
     if (status === 200 && isJson) return json;
-    const words = status === 200 ? 'not JSON' : quote(text, this.token);
+    const words = status === 200 ? 'not JSON' : withoutTokens(text, this.token);
     const message = `Consul at ${this.address} answered ${method} /v1/${path} with HTTP ${status}: ${words}`;
-    throw new Refusal(judge(status, text), message);
+    throw new ConsulError(classifyFailure(status, text), message, words);
   }
 
   async #exchange(
@@ -98,4 +118,64 @@ export class ConsulClient {
       request.abort();
     }
   }
+}
+
+const OVERTAKEN = /already exists|already in use/i;
+const FINAL = /\binvalid [\w ]+:|not a valid|failed to parse|are disabled|is immutable|cannot (be|specify|toggle)/i;
+
+/** The status alone does not tell: a 500 is often final, and a 403 can mean that the object is absent. */
+export function classifyFailure(status: number, body: string): FailureKind {
+  if (/bootstrap no longer allowed/i.test(body)) return 'bootstrapped';
+  if (/ACL support disabled/i.test(body)) return 'acls-disabled';
+  if (status === 404 || (status === 403 && /ACL not found/i.test(body))) return 'absent';
+  if (status === 401 || status === 403 || /permission denied/i.test(body)) return 'denied';
+  if (status === 408 || status === 429 || status > 500) return 'transient';
+  if (status < 500) return 'refused';
+  // Faults of the network and of Raft come in too many words to list. Faults of the request come in few.
+  return FINAL.test(body) && !OVERTAKEN.test(body) ? 'refused' : 'transient';
+}
+
+const LONGEST_QUOTED = 300;
+
+/**
+ * `text` on one short line, with `...` in place of the `token` that was sent. Consul may also quote a token that the
+ * caller does not know, so every UUID and JWT goes as well.
+ */
+export function withoutTokens(text: string, token?: string): string {
+  return mask(text, token ? [token] : [])
+    .replace(/\(secret\)|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|eyJ[\w.-]+/gi, '...')
+    .replace(/[\s\p{Cc}]+/gu, ' ')
+    .trim()
+    .slice(0, LONGEST_QUOTED);
+}
+
+/** A failed connection in plain words, with the flag to change. `problem` is the code that Node gave. */
+export function explainUnreachable(
+  { message, problem }: Unreachable,
+  address: string,
+  access: ConsulAccess,
+): Unreachable {
+  const because = (cause: string, next: string): Unreachable =>
+    new Unreachable(`Consul at ${address} ${cause} (${problem})`, next, problem);
+  if (/EPROTO|WRONG_VERSION_NUMBER|PACKET_LENGTH/.test(problem)) {
+    return because('does not answer in TLS', 'Set -server-port to the HTTPS port, which is often 8501.');
+  }
+  if (/ALTNAME/.test(problem)) {
+    const next = 'Set -consul-tls-server-name to a name in it, such as server.dc1.consul.';
+    return because('has a certificate for another name', next);
+  }
+  if (/UNABLE_TO_(VERIFY|GET_ISSUER)|SELF_SIGNED|CERT_(UNTRUSTED|SIGNATURE)/.test(problem)) {
+    const next = `${access.ca ? 'Correct' : 'Pass'} -consul-ca-cert: it takes the CA that signed the servers' certificates.`;
+    return because('has a certificate from an unknown CA', next);
+  }
+  if (/CERT_(HAS_EXPIRED|NOT_YET_VALID)/.test(problem)) {
+    return because('has a certificate that is not valid now', 'Renew it, or correct the clock.');
+  }
+  if (/CERTIFICATE_REQUIRED|ALERT_BAD_CERTIFICATE/.test(problem)) {
+    const next = 'The job has none. Use verify_incoming_rpc on the servers, in place of verify_incoming.';
+    return because('asks for a client certificate', next);
+  }
+  const api = access.isHttps ? 'HTTPS API (often 8501)' : 'HTTP API (often 8500)';
+  const next = `Check that the server is up at -server-address, and that -server-port is that of its ${api}, not of RPC or gossip.`;
+  return new Unreachable(message, next, problem);
 }

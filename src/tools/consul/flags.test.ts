@@ -2,8 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { help } from '../../cli/consul.ts';
 import { report } from '../../lib/errors/report.ts';
-import { readFlags } from './flags.ts';
-import { accessOf, givenTokensOf, goalOf, idleFlagsOf, serverPortOf } from './from-flags.ts';
+import { accessOf, givenTokensOf, goalOf, idleFlagsOf, readFlags, serverPortOf } from './flags.ts';
 import { readToken } from './given-token.ts';
 
 function complaint(line: string): string {

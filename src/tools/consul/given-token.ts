@@ -12,8 +12,9 @@ import { asText } from '../../syntax/references/content.ts';
 import { fill, refuseWholeSecret, soleReference } from '../../syntax/references/fill.ts';
 import type { Reference } from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
-import { quote } from './answers.ts';
-import type { TokenSource } from './options.ts';
+import { withoutTokens } from './client.ts';
+
+export type TokenSource = { flag: string; file: string } | { flag: string; reference: string };
 
 export async function readToken(source: TokenSource, context: () => Promise<RenderContext>): Promise<string> {
   if ('file' in source)
@@ -26,8 +27,8 @@ function readFile(path: string, flag: string): string {
     return decodeFile(readSettingFile(path, flag));
   } catch (error) {
     if (!(error instanceof PurserError)) throw error;
-    // What names no file may be the token, with quotes or a line break around it.
-    throw new PurserError(error.code, quote(error.message, undefined), `${flag} takes the path of a file.`);
+    // A path that names no file may be the token itself, with quotes or a line break around it.
+    throw new PurserError(error.code, withoutTokens(error.message), `${flag} takes the path of a file.`);
   }
 }
 

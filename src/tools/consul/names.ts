@@ -1,14 +1,14 @@
-// What the job's objects are called, and how it knows them again. Changing any of this disowns what is deployed.
+// What the job's objects are called, and how it knows them again. After a change here, a run would no longer
+// recognise what earlier runs have made.
+
 import { createHash, createHmac } from 'node:crypto';
 import { textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
-import type { Component, Goal } from './options.ts';
+import type { Component, Goal } from './goal.ts';
 
 /** A Consul object is Purser's if its description holds this. */
 export const MARK = '(managed by Purser)';
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 export const ANONYMOUS_ACCESSOR = '00000000-0000-0000-0000-000000000002';
-export const SERVER_POLICY = 'agent-token';
-export const ANONYMOUS_POLICY = 'anonymous-token-policy';
 
 export function descriptionOf(object: Value | undefined): string {
   return textAt(object, 'Description') ?? '';
@@ -32,14 +32,11 @@ export function secretTitle({ namespace }: { namespace: string }, name: string):
   return `Secret ${namespace}/${name}`;
 }
 
-export function policyName({ isSecondary }: Goal, component: Component, datacenter: string): string {
-  return isSecondary ? `${component}-token-${datacenter}` : `${component}-token`;
-}
-
 export function authMethodName({ prefix }: Goal): string {
   return `${prefix}-k8s-auth-method`;
 }
 
+/** The ServiceAccount with which Consul asks Kubernetes to review a login. */
 export function reviewerName({ prefix }: Goal): string {
   return `${prefix}-connect-injector-authmethod-svc-account`;
 }
@@ -48,13 +45,16 @@ export function tokenDescription(goal: Goal, component: Component, datacenter: s
   return `Token in Secret ${goal.namespace}/${secretName(goal, component)} for ${datacenter} ${MARK}`;
 }
 
-/** A server's token also records where it was last installed, since an agent does not tell which token it has. */
-export function serverTokenDescription(node: string, installed?: { address: string; incarnation: string }): string {
-  const receipt = installed ? `${installedAt(installed.address)}${installed.incarnation}` : '';
+/**
+ * An agent does not tell which token it has, so the description records where the token was last installed:
+ * `Agent token of server a (managed by Purser), installed at 10.0.0.1:8500 as of FINGERPRINT`.
+ */
+export function serverTokenDescription(node: string, installed?: { address: string; fingerprint: string }): string {
+  const receipt = installed ? `${installedAt(installed.address)}${installed.fingerprint}` : '';
   return `Agent token of server ${node} ${MARK}${receipt}`;
 }
 
-/** Whether a job made the token, for any Secret or server. A token that was handed over has other words. */
+/** Whether a job made the token, for any Secret or server. One that a person has marked as Purser's is not. */
 export function isMadeByJob(token: Value): boolean {
   return isOurs(token) && /^(Token in Secret|Agent token of server) /.test(descriptionOf(token));
 }
@@ -73,7 +73,7 @@ export function serverAccessor(datacenter: string, node: string): string {
   return asUuid(createHash('sha256').update(`purser server\n${datacenter}\n${node}`).digest('hex'));
 }
 
-/** Follows from the stored bootstrap token, so it too is known before it is created. */
+/** A server's SecretID is derived from the bootstrap token, so racing jobs arrive at the same one. */
 export function serverSecret(bootstrapToken: string, accessor: string): string {
   return asUuid(createHmac('sha256', bootstrapToken).update(accessor).digest('hex'));
 }

@@ -1,31 +1,88 @@
-// Reads Consul and Kubernetes, and writes nothing.
+// Reads everything that a plan rests on from Consul and Kubernetes, and writes nothing.
 
-import { PurserError } from '../../lib/errors/error.ts';
+import { createHash } from 'node:crypto';
+import { failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { once } from '../../lib/memo.ts';
-import { isMap, listAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
-import type { ConsulClient } from './client.ts';
+import { isMap, listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { type ConsulClient, ConsulError } from './client.ts';
 import { checkToken } from './given-token.ts';
-import { knowsToken, tryGivenToken } from './known-token.ts';
-import { ANONYMOUS_ACCESSOR, authMethodName, byAge, descriptionOf, secretName, tokenDescription } from './names.ts';
-import type { Management, Observed, ObservedComponent } from './observed.ts';
-import type { Component, Goal } from './options.ts';
-import { needsAnonymousPolicy, wantedPolicies } from './policies.ts';
-import { observeReviewer } from './reviewer.ts';
-import type { Secret, Secrets } from './secrets.ts';
-import { observeServers } from './servers.ts';
+import { type Component, type Goal, needsAnonymousPolicy, wantedPolicies } from './goal.ts';
+import { type DecodedSecret, type SecretClient, unlessDenied } from './kubernetes.ts';
+import {
+  ANONYMOUS_ACCESSOR,
+  authMethodName,
+  byAge,
+  descriptionOf,
+  installedAt,
+  isOurs,
+  reviewerName,
+  secretName,
+  serverAccessor,
+  tokenDescription,
+} from './names.ts';
+import { isTransient } from './retry.ts';
 
-export interface Surroundings {
+/** The token that the job works with: one from a flag, the one in the bootstrap Secret, or none that Consul knows. */
+type Management =
+  | { state: 'given'; token: string }
+  | { state: 'stored'; token: string }
+  /** Consul accepted the proposed token, and the job was killed before it noted that. */
+  | { state: 'proposed'; token: string; secret: DecodedSecret }
+  | { state: 'none'; secret?: DecodedSecret };
+
+interface ObservedComponent {
+  /** What the Secret holds. */
+  stored?: string;
+  /** The token with the stored SecretID; without a Secret, the one that an earlier run made for it. */
+  token?: ValueMap;
+}
+
+export interface RunningServer {
+  address: string;
+  node: string;
+  /** Changes whenever the agent may have lost its token. */
+  fingerprint: string;
+  token?: ValueMap;
+}
+
+export interface SilentServer {
+  address: string;
+  failure: PurserError;
+  /** Whether an earlier run installed an agent token at this address. */
+  wasInstalled: boolean;
+}
+
+/** The account with which Consul reviews logins. */
+type Reviewer = { state: 'no-secret' } | { state: 'unfilled' } | { state: 'ready'; jwt: string; caCert: string };
+
+/** Consul's objects are kept as it sent them, so that an update loses no field. */
+export interface Observed {
+  datacenter: string;
+  management: Management;
+  policies: ReadonlyMap<string, ValueMap | undefined>;
+  components: ReadonlyMap<Component, ObservedComponent>;
+  /** Empty with a given token. */
+  servers: readonly (RunningServer | SilentServer)[];
+  /** How many servers the cluster has. */
+  peers: number;
+  anonymous?: ValueMap;
+  reviewer?: Reviewer;
+  authMethod?: ValueMap;
+  bindingRules: readonly ValueMap[];
+}
+
+interface ObserveContext {
   /** A server that has a leader, with no token yet. */
   consul: ConsulClient;
   addresses: readonly string[];
-  secrets: Secrets;
+  secrets: SecretClient;
   givenToken?: string;
 }
 
-export async function observe(goal: Goal, surroundings: Surroundings): Promise<Observed> {
-  const { addresses, secrets } = surroundings;
-  const datacenter = await datacenterOf(surroundings.consul);
-  const management = await observeManagement(goal, surroundings);
+export async function observe(goal: Goal, context: ObserveContext): Promise<Observed> {
+  const { addresses, secrets } = context;
+  const datacenter = await datacenterOf(context.consul);
+  const management = await observeManagement(goal, context);
   const reviewer = goal.authMethod && (await observeReviewer(goal, secrets));
   const stored = await tableOf(goal.components, async (component) => {
     const secret = await secrets.get(secretName(goal, component));
@@ -34,12 +91,12 @@ export async function observe(goal: Goal, surroundings: Surroundings): Promise<O
 
   // Before the bootstrap nothing in Consul can be read, not even the servers' names.
   if (management.state === 'none') {
-    const servers = addresses.map((address) => ({ address, node: address, incarnation: '' }));
+    const servers = addresses.map((address) => ({ address, node: address, fingerprint: '' }));
     const components = await tableOf(goal.components, async (component) => ({ stored: stored.get(component) }));
     return { datacenter, management, reviewer, components, servers, peers: 0, policies: new Map(), bindingRules: [] };
   }
 
-  const consul = surroundings.consul.as(management.token);
+  const consul = context.consul.as(management.token);
   const find = async (path: string, client = consul): Promise<ValueMap | undefined> => asMap(await client.find(path));
   const list = async (path: string): Promise<ValueMap[]> => listAt(await consul.send('GET', path)).filter(isMap);
   const allTokens = once(() => list('acl/tokens'));
@@ -71,7 +128,7 @@ export async function observe(goal: Goal, surroundings: Surroundings): Promise<O
   };
 }
 
-async function observeManagement(goal: Goal, { consul, secrets, givenToken }: Surroundings): Promise<Management> {
+async function observeManagement(goal: Goal, { consul, secrets, givenToken }: ObserveContext): Promise<Management> {
   if (givenToken !== undefined) {
     await tryGivenToken(consul, givenToken, goal.isSecondary);
     return { state: 'given', token: givenToken };
@@ -90,14 +147,14 @@ async function observeManagement(goal: Goal, { consul, secrets, givenToken }: Su
   return { state: 'none', secret };
 }
 
-/** The list is ordered by distance, and unlike `agent/self` it needs no right. */
+/** The server's own datacenter is first in this list, which unlike `agent/self` needs no token. */
 async function datacenterOf(consul: ConsulClient): Promise<string> {
   const nearest = textAt(await consul.send('GET', 'catalog/datacenters'), 0);
   if (nearest) return nearest;
   throw new PurserError('unavailable', `Consul at ${consul.address} names no datacenter`, "See the server's log.");
 }
 
-function tokenIn({ title, values }: Secret): string {
+function tokenIn({ title, values }: DecodedSecret): string {
   return checkToken(values.token, `the key "token" of ${title}`);
 }
 
@@ -107,4 +164,127 @@ function asMap(value: Value | undefined): ValueMap | undefined {
 
 async function tableOf<Key, Entry>(keys: readonly Key[], read: (key: Key) => Promise<Entry>): Promise<Map<Key, Entry>> {
   return new Map(await Promise.all(keys.map(async (key) => [key, await read(key)] as const)));
+}
+
+/** `acl/token/self` would not do, since a secondary datacenter answers it only from what it has replicated. */
+export async function knowsToken(consul: ConsulClient, token: string): Promise<boolean> {
+  return (await consul.as(token).find('acl/policies')) !== undefined;
+}
+
+/**
+ * Fails unless Consul accepts `token`. Until its first replication, a secondary datacenter may deny a good token or
+ * not know it, so there the failure is one to retry.
+ */
+export async function tryGivenToken(consul: ConsulClient, token: string, isSecondary: boolean): Promise<void> {
+  // Asked first, since replication may catch up between a refusal and the next request.
+  const replication = isSecondary ? await consul.find('acl/replication') : undefined;
+  const isBehind = isSecondary && !hasReplicated(replication);
+  const isKnown = await knowsToken(consul, token).catch((error: unknown) => {
+    throw isBehind && error instanceof ConsulError && error.kind === 'denied' ? notReplicated(consul) : error;
+  });
+  if (isKnown) return;
+  if (isBehind && valueAt(replication, 'Enabled') === true) throw notReplicated(consul);
+  const next = 'Pass the SecretID of a token of this cluster. To have new servers bootstrapped, pass no token.';
+  throw new PurserError('denied', 'Consul does not know the token that was given', next);
+}
+
+function hasReplicated(status: Value | undefined): boolean {
+  const has = (index: string): boolean => Number(valueAt(status, index)) > 0;
+  const type = textAt(status, 'ReplicationType');
+  return has('ReplicatedIndex') && (type === 'policies' || (type === 'tokens' && has('ReplicatedTokenIndex')));
+}
+
+function notReplicated({ address }: ConsulClient): PurserError {
+  const message = `Consul at ${address} refuses the given token, and has not replicated the primary's ACLs`;
+  return new PurserError('unavailable', message, 'Check the WAN join, and acl.tokens.replication on the servers.');
+}
+
+/** The first of `servers` to say that it has a leader. */
+export async function anyWithLeader(servers: readonly ConsulClient[]): Promise<ConsulClient> {
+  try {
+    return await Promise.any(servers.map(withLeader));
+  } catch (error) {
+    // One server that may yet come up is reason to wait.
+    const transient = failuresOf(error).filter(isTransient);
+    throw transient.length > 0 ? new AggregateError(transient) : error;
+  }
+}
+
+async function withLeader(server: ConsulClient): Promise<ConsulClient> {
+  const leader = await server.send('GET', 'status/leader').catch((error: unknown) => {
+    if (!(error instanceof ConsulError) || error.kind === 'transient') throw error;
+    throw new PurserError('settings', error.message, 'Check -server-address, -server-port and -use-https.');
+  });
+  if (leader) return server;
+  const next = 'Check that enough servers are up and have joined each other.';
+  throw new PurserError('unavailable', `Consul at ${server.address} has no leader`, next);
+}
+
+/** Each server once, however many of the addresses lead to it. */
+async function observeServers(
+  consul: ConsulClient,
+  addresses: readonly string[],
+  datacenter: string,
+  allTokens: () => Promise<ValueMap[]>,
+): Promise<(RunningServer | SilentServer)[]> {
+  const observeOne = async (address: string): Promise<RunningServer | SilentServer> => {
+    let self: Value | undefined;
+    try {
+      self = await consul.at(address).send('GET', 'agent/self');
+    } catch (error) {
+      if (!(error instanceof PurserError && isTransient(error))) throw error;
+      const isReceipt = (token: ValueMap): boolean =>
+        isOurs(token) && descriptionOf(token).includes(installedAt(address));
+      return { address, failure: error, wasInstalled: (await allTokens()).some(isReceipt) };
+    }
+    const node = textAt(self, 'Config', 'NodeName');
+    if (!node || valueAt(self, 'Config', 'Server') !== true || textAt(self, 'Config', 'Datacenter') !== datacenter) {
+      const next = 'Name only the servers of one datacenter in -server-address.';
+      throw new PurserError('settings', `${address} is not a Consul server of the datacenter ${datacenter}`, next);
+    }
+    const token = asMap(await consul.find(`acl/token/${serverAccessor(datacenter, node)}`));
+    return { address, node, fingerprint: fingerprintOf(self), token };
+  };
+
+  const servers = await Promise.all(addresses.map(observeOne));
+  return servers.filter(
+    (server) =>
+      !('node' in server) || server === servers.find((other) => 'node' in other && other.node === server.node),
+  );
+}
+
+/**
+ * An agent that persists its token keeps it as long as its data directory, and so as long as its node id. Any other
+ * loses it at a restart, of which `agent/self` shows only traces: a new Raft term, or a later time in the gossip pool.
+ */
+export function fingerprintOf(self: Value | undefined): string {
+  const isPersistent =
+    valueAt(self, 'DebugConfig', 'ACLEnableTokenPersistence') === true ||
+    valueAt(self, 'DebugConfig', 'ACLTokens', 'EnablePersistence') === true;
+  const traces = [valueAt(self, 'Stats', 'raft', 'term'), valueAt(self, 'Stats', 'serf_lan', 'member_time')];
+  const facts = [valueAt(self, 'Config', 'NodeID'), ...(isPersistent ? [] : traces)];
+  return createHash('sha256').update(facts.join('\n')).digest('hex').slice(0, 12);
+}
+
+/** Finds a lasting token of the reviewer's account: in the Secret of its name, or in one that the account lists. */
+async function observeReviewer(goal: Goal, secrets: SecretClient): Promise<Reviewer> {
+  const name = reviewerName(goal);
+  const account = await secrets.serviceAccount(name);
+  if (!account) {
+    const next = 'Create it before this job runs; see docs/consul.md.';
+    throw new PurserError('identity', `the auth method needs the ServiceAccount ${secrets.namespace}/${name}`, next);
+  }
+
+  const namesake = await secrets.get(name);
+  if (namesake?.values.token) return ready(namesake);
+  for (const entry of account.secrets ?? []) {
+    // A Role that lists Secrets by name cannot know the ones that Kubernetes names at random.
+    const listed = await secrets.get(entry.name ?? name).catch(unlessDenied);
+    if (listed?.values.token) return ready(listed);
+  }
+  return { state: namesake ? 'unfilled' : 'no-secret' };
+}
+
+function ready({ values }: DecodedSecret): Reviewer {
+  return { state: 'ready', jwt: values.token ?? '', caCert: values['ca.crt'] ?? '' };
 }

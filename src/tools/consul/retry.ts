@@ -1,29 +1,34 @@
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { HOW_TO_WAIT_LONGER } from '../../lib/errors/hints.ts';
 import { Unreachable } from '../../lib/http/client.ts';
+import { backOffMs, withJitter } from '../../lib/retry.ts';
 import { pause } from '../../lib/time.ts';
-import type { Log } from './options.ts';
 
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 2000;
+export interface JobLog {
+  info(message: string): void;
+  waiting(obstacle: string, advice: string): void;
+  warn(message: string): void;
+}
+
+const BACK_OFF = { firstMs: 100, longestMs: 2000 };
 const REMINDER_MS = 60_000;
 
 /** Whether waiting can mend it. */
-export function isPassing(error: unknown): boolean {
+export function isTransient(error: unknown): boolean {
   return failuresOf(error).every(
     (failure) => failure.code === 'unavailable' && !(failure instanceof Unreachable && failure.isTlsFailure),
   );
 }
 
-/** Repeats `attempt` after passing failures, until `signal` fires. */
-export async function retry<Result>(attempt: () => Promise<Result>, signal: AbortSignal, log: Log): Promise<Result> {
+/** Repeats `attempt` after transient failures, until `signal` fires. Each obstacle is logged at most once a minute. */
+export async function retry<Result>(attempt: () => Promise<Result>, signal: AbortSignal, log: JobLog): Promise<Result> {
   let obstacles: PurserError[] = [];
   const toldAt = new Map<string, number>();
-  for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
+  for (let attempts = 1; ; attempts++) {
     try {
       return await attempt();
     } catch (error) {
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
       // A request that the deadline cut short says less than the failure before it.
       if (!signal.aborted || obstacles.length === 0) {
         obstacles = failuresOf(error);
@@ -34,7 +39,7 @@ export async function retry<Result>(attempt: () => Promise<Result>, signal: Abor
         }
       }
     }
-    await pause(pauseMs * (1 + Math.random() / 2), signal);
+    await pause(withJitter(backOffMs(BACK_OFF, attempts)), signal);
     if (signal.aborted) throw new AggregateError(obstacles.map(outOfTime));
   }
 }
@@ -44,7 +49,7 @@ function outOfTime({ message, next, location }: PurserError): PurserError {
   return new PurserError('unavailable', `time is up, and ${message}`, advice, location);
 }
 
-/** The clients that the job shares with renders advise on a setting that it does not have. */
+/** Trims what applies only to renders from the advice of the shared clients. No decision depends on the result. */
 function forThisJob(advice: string): string {
   return advice.replace(HOW_TO_WAIT_LONGER, '').replace(', then render again', '').trim();
 }

@@ -1,7 +1,7 @@
 import { EC2Client, type Instance, paginateDescribeInstances } from '@aws-sdk/client-ec2';
 import { clientOptions, explainAwsFailure, isRegion } from '../../../lib/aws-sdk.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
-import type { Address, DiscoveryContext } from './address.ts';
+import type { Environment } from '../../../lib/process/run.ts';
 import { type AutoJoin, refuseOtherKeys } from './auto-join.ts';
 
 const KEYS = 'region tag_key tag_value addr_type access_key_id secret_access_key session_token service endpoint';
@@ -16,35 +16,35 @@ const ADDRESS_TYPES = new Map<string, (instance: Instance) => (string | undefine
   ],
 ]);
 
-/** The running EC2 instances that have the tag. */
-export async function findInstances(config: AutoJoin, context: DiscoveryContext): Promise<Address[]> {
+/** The IP addresses of the running EC2 instances that have the tag. */
+export async function findInstances(config: AutoJoin, env: Environment, signal: AbortSignal): Promise<string[]> {
   refuseOtherKeys(config, KEYS.split(' '));
   const [key, value] = [config.get('tag_key'), config.get('tag_value')];
   if (!key || value === undefined) throw faulty('needs tag_key and tag_value');
   const hostsOf = ADDRESS_TYPES.get(config.get('addr_type') || 'private_v4');
   if (!hostsOf) throw faulty(`takes as addr_type only ${[...ADDRESS_TYPES.keys()].join(', ')}`);
 
-  const client = await connect(config, context);
+  const client = await connect(config, env);
   const Filters = [
     { Name: `tag:${key}`, Values: [value] },
     { Name: 'instance-state-name', Values: ['running'] },
   ];
   const instances: Instance[] = [];
   try {
-    for await (const page of paginateDescribeInstances({ client }, { Filters }, { abortSignal: context.signal })) {
+    for await (const page of paginateDescribeInstances({ client }, { Filters }, { abortSignal: signal })) {
       instances.push(...(page.Reservations ?? []).flatMap(({ Instances = [] }) => Instances));
     }
   } catch (error) {
-    const { code, message, next } = explainAwsFailure(error, 'EC2', 'DescribeInstances', context.signal);
+    const { code, message, next } = explainAwsFailure(error, 'EC2', 'DescribeInstances', signal);
     const advice = 'Check the region, the endpoint and the credentials, which need ec2:DescribeInstances.';
     throw new PurserError(code === 'reference' ? 'input' : code, message, code === 'identity' ? next : advice);
   } finally {
     client.destroy();
   }
-  return instances.flatMap(hostsOf).flatMap((host) => (host ? { host } : []));
+  return instances.flatMap(hostsOf).flatMap((host) => host || []);
 }
 
-async function connect(config: AutoJoin, { env }: DiscoveryContext): Promise<EC2Client> {
+async function connect(config: AutoJoin, env: Environment): Promise<EC2Client> {
   const region = config.get('region') || env.AWS_REGION || env.AWS_DEFAULT_REGION;
   if (!region || !isRegion(region)) throw faulty('needs a region such as eu-west-1, in the string or in AWS_REGION');
   const [accessKeyId, secretAccessKey] = [config.get('access_key_id'), config.get('secret_access_key')];

@@ -1,6 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { discovery } from './discover.ts';
-import { addressOf } from './k8s.ts';
+import { addressOf, discovery } from './discover.ts';
 
 const context = { env: {}, signal: new AbortController().signal };
 

@@ -1,9 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { PurserError } from '../../../lib/errors/error.ts';
-import { accessorOf, MARK, serverAccessor, serverTokenDescription, tokenDescription } from '../names.ts';
-import type { Observed } from '../observed.ts';
-import type { Goal } from '../options.ts';
-import { wantedPolicies } from '../policies.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { type Goal, wantedPolicies } from './goal.ts';
+import { accessorOf, MARK, serverAccessor, serverTokenDescription, tokenDescription } from './names.ts';
+import type { Observed } from './observe.ts';
 import { plan } from './plan.ts';
 
 const [STORED, DRAWN] = ['1', '2'].map((digit) => '00000000-0000-0000-0000-000000000000'.replaceAll('0', digit));
@@ -22,7 +21,7 @@ const POLICIES = wantedPolicies(GOAL, 'dc1', true).map(({ name, rules, datacente
   Rules: rules,
   Datacenters: datacenters,
 }));
-const SERVER = { address: 'a:8500', node: 'a', incarnation: '1' };
+const SERVER = { address: 'a:8500', node: 'a', fingerprint: '1' };
 const AGENT = {
   SecretID: STORED,
   Description: serverTokenDescription('a', SERVER),
@@ -93,7 +92,7 @@ describe('the findings', () => {
     ['one for all datacenters', policy({ Description: 'client-token Token Policy', Datacenters: [] }), ['notice']],
     ['one for another', policy({ Description: 'client-token Token Policy', Datacenters: ['dc2'] }), ['conflict']],
     ['a new server', { servers: [SERVER] }, ['create the agent', 'install', 'record']],
-    ['a restarted server', { servers: [{ ...SERVER, incarnation: '2', token: AGENT }] }, ['install', 'record']],
+    ['a restarted server', { servers: [{ ...SERVER, fingerprint: '2', token: AGENT }] }, ['install', 'record']],
     ['a new server that is down', silent(false), ['wait']],
     ['a known server that is down', silent(true), ['notice']],
     ['unlisted servers', { peers: 3 }, ['notice']],

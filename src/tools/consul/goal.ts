@@ -1,18 +1,30 @@
-// What each component may do.
-import { ANONYMOUS_POLICY, policyName, SERVER_POLICY } from './names.ts';
-import type { Component, Goal } from './options.ts';
+// What the job is to bring about: which components get a token, and what each token may do.
 
-export interface Policy {
+export interface Goal {
+  prefix: string;
+  namespace: string;
+  components: readonly Component[];
+  allowDns: boolean;
+  /** A secondary datacenter shares policy names and the anonymous token with the primary. */
+  isSecondary: boolean;
+  authMethod?: { host: string; selector: string; caCert?: string };
+}
+
+export interface AclPolicy {
   name: string;
   rules: string;
   /** Empty for all of them. */
   datacenters: string[];
 }
 
+// The names of policies are stored in Consul, like those in names.ts, and must not change.
+export const SERVER_POLICY = 'agent-token';
+export const ANONYMOUS_POLICY = 'anonymous-token-policy';
+
 const AGENT = [every('node', 'write'), every('service', 'read')];
 const READ_CATALOG = [every('node', 'read'), every('service', 'read')];
 
-const RULES: Record<Component, string[]> = {
+const RULES = {
   client: AGENT,
   'catalog-sync': [one('node', 'k8s-sync', 'write'), every('node', 'read'), every('service', 'write')],
   // The injector needs rights only to create Consul Enterprise namespaces.
@@ -32,7 +44,10 @@ const RULES: Record<Component, string[]> = {
     every('node', 'write'),
     'service_prefix "" {\n  policy = "read"\n  intentions = "read"\n}',
   ],
-};
+} satisfies Record<string, string[]>;
+
+export type Component = keyof typeof RULES;
+export const COMPONENTS = Object.keys(RULES) as Component[];
 
 /** Whether the token and its policy hold in this datacenter alone. */
 export function isLocal(component: Component): boolean {
@@ -44,8 +59,12 @@ export function needsAnonymousPolicy({ isSecondary, allowDns, authMethod, compon
   return !isSecondary && (allowDns || (authMethod !== undefined && components.includes('acl-replication')));
 }
 
-export function wantedPolicies(goal: Goal, datacenter: string, hasServers: boolean): Policy[] {
-  const policy = (name: string, rules: string[], datacenters: string[] = []): Policy => ({
+export function policyName({ isSecondary }: Goal, component: Component, datacenter: string): string {
+  return isSecondary ? `${component}-token-${datacenter}` : `${component}-token`;
+}
+
+export function wantedPolicies(goal: Goal, datacenter: string, hasServers: boolean): AclPolicy[] {
+  const policy = (name: string, rules: string[], datacenters: string[] = []): AclPolicy => ({
     name,
     rules: rules.join('\n'),
     datacenters,

@@ -6,10 +6,10 @@ import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { PurserError } from '../../lib/errors/error.ts';
 import { report } from '../../lib/errors/report.ts';
 import { deadline } from '../../lib/time.ts';
-import { bootstrap } from './bootstrap.ts';
+import { bootstrap } from './act.ts';
 import { ConsulClient } from './client.ts';
+import { SecretClient } from './kubernetes.ts';
 import { retry } from './retry.ts';
-import { Secrets } from './secrets.ts';
 
 const MINUTE = 60_000;
 const OUTAGE = new PurserError('unavailable', 'Kubernetes is down', '');
@@ -42,7 +42,7 @@ async function outcome({ answer = ISSUED, answerMs = 0, isResumed = false, befor
 
   let stored: object | undefined;
   const kubernetes = (until: AbortSignal) => ({
-    get: async () => stored,
+    read: async () => stored,
     async send(method: string, path: string, body: { data?: { token?: string } }) {
       if (body.data?.token === btoa('issued')) await beforeStoring(until);
       if (!path.includes('dryRun')) stored = method === 'DELETE' ? undefined : body;
@@ -50,7 +50,7 @@ async function outcome({ answer = ISSUED, answerMs = 0, isResumed = false, befor
     },
   });
   const signal = deadline(600);
-  const secrets = new Secrets(kubernetes, 'consul', signal);
+  const secrets = new SecretClient(kubernetes, 'consul', signal);
   const consul = new ConsulClient(`127.0.0.1:${(server.address() as AddressInfo).port}`, { isHttps: false }, signal);
   const secret = isResumed ? await secrets.create({ name: 'b', values: { proposed: 'mine' } }) : undefined;
   const step = { kind: 'bootstrap', summary: '', name: 'b', proposed: 'mine', secret } as const;
