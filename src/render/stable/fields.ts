@@ -1,5 +1,4 @@
 // Rendered objects as a flat list of fields, each with a name that stays the same from one render to the next.
-
 import { formatJson, parseJson } from '../../lib/yaml/json.ts';
 import { encodeBase64, utf8Text } from '../../lib/yaml/text.ts';
 import {

@@ -6,15 +6,15 @@ import type { Found, Store } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 import type { RenderContext } from '../context.ts';
-import { apply } from './keep/apply.ts';
-import type { Context } from './keep/context.ts';
-import { type Call, NO_HINTS, type Oracle, type Question, type Trial } from './keep/draws.ts';
+import type { KeeperSetup } from './draws.ts';
+import { ALL_FRESH, type Answerer, type GeneratorCall, type PendingCall, type SourceRun } from './draws.ts';
+import { applyValues } from './keep/apply.ts';
 import { Keeper } from './keep/keeper.ts';
-import { planOf, recognise, storePlan } from './keep/plans.ts';
-import { record } from './keep/record.ts';
+import { newPlan, recognise, storePlan } from './keep/plans.ts';
+import { recordOutput } from './keep/record.ts';
 import { trace } from './keep/trace.ts';
-import { verify } from './keep/verify.ts';
-import type { Plan } from './ledger/format.ts';
+import { verifyOutput } from './keep/verify.ts';
+import type { RenderPlan } from './ledger/format.ts';
 import { prune } from './ledger/prune.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
@@ -35,8 +35,8 @@ export class GeneratedStore implements Store {
   readonly hasVersions = false;
   readonly live: LiveCluster;
   /** The calls of the pass under way, by name. */
-  #calls = new Map<string, Promise<Call>>();
-  #oracle: Oracle = { recall: (call) => this.#likely(call) };
+  #calls = new Map<string, Promise<GeneratorCall>>();
+  #answerer: Answerer = { recall: (call) => this.#likely(call) };
   /** The parameters that each name has been given. */
   readonly #forms = new Map<string, { length: string; charset: string }>();
   readonly #slots = once(() => {
@@ -49,9 +49,9 @@ export class GeneratedStore implements Store {
 
   constructor(
     private readonly session: LedgerSession,
-    private readonly render: RenderContext,
+    private readonly context: RenderContext,
   ) {
-    this.live = new LiveCluster(render);
+    this.live = new LiveCluster(context);
   }
 
   async read({ path: name, parameters }: Address): Promise<Found> {
@@ -92,14 +92,14 @@ export class GeneratedStore implements Store {
   async settle(
     first: Manifest[],
     again: (isTrial: boolean) => Promise<Manifest[]>,
-    notify: Context['notify'],
+    notify: KeeperSetup['notify'],
   ): Promise<Manifest[]> {
-    const { session, render, live } = this;
-    const passWith = async (oracle: Oracle, isTrial: boolean): Promise<Trial> => {
-      [this.#calls, this.#oracle] = [new Map(), oracle];
-      return this.#trialOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
+    const { session, context, live } = this;
+    const passWith = async (answerer: Answerer, isTrial: boolean): Promise<SourceRun> => {
+      [this.#calls, this.#answerer] = [new Map(), answerer];
+      return this.#runOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
     };
-    let base = await this.#trialOf(first);
+    let base = await this.#runOf(first);
     const plans = session.ledger.plans.filter(({ chart }) => chart === '');
     let traced = plans.reduce<ReturnType<typeof recognise>>(
       (found, plan) => found ?? recognise(base, plan, session, () => false),
@@ -108,27 +108,27 @@ export class GeneratedStore implements Store {
     if (!traced) {
       // An adopted value may be anything, and so be hard to find in the output.
       if (base.calls.some(({ value, fresh }) => value !== fresh && !/^\w{8,}$/.test(String(value))))
-        base = await passWith(NO_HINTS, false);
-      traced = await trace(base, (oracle) => this.#inTurn(() => passWith(oracle, true)));
+        base = await passWith(ALL_FRESH, false);
+      traced = await trace(base, (answerer) => this.#inTurn(() => passWith(answerer, true)));
     }
 
     const keeper = await Keeper.open(traced, base, {
       session,
       live,
-      render,
+      context,
       notify,
       chart: '',
       release: '',
       supplied: '',
       isLookedUp: () => false,
     });
-    const run = await apply(keeper, base, (oracle) => passWith(oracle, false));
-    await verify(keeper, run.output);
-    await record(keeper, run.output);
-    const plan: Plan = {
+    const run = await applyValues(keeper, base, (answerer) => passWith(answerer, false));
+    await verifyOutput(keeper, run.output);
+    await recordOutput(keeper, run.output);
+    const plan: RenderPlan = {
       chart: '',
       templates: '',
-      ...planOf(keeper, run),
+      ...newPlan(keeper, run),
       ownObjects: [],
       foreignObjects: [],
       renders: [],
@@ -147,7 +147,7 @@ export class GeneratedStore implements Store {
   }
 
   /** A mention with parameters may have come after one without, so the calls are completed only now. */
-  async #trialOf(manifests: Manifest[]): Promise<Trial> {
+  async #runOf(manifests: Manifest[]): Promise<SourceRun> {
     const calls = await Promise.all(
       [...this.#calls].map(async ([name, pending]) => {
         const call = await pending;
@@ -155,18 +155,18 @@ export class GeneratedStore implements Store {
       }),
     );
     calls.sort((a, b) => (a.key < b.key ? -1 : 1));
-    return { output: new Output(manifests, this.render.application.namespace ?? 'default'), calls };
+    return { output: new Output(manifests, this.context.application.namespace ?? 'default'), calls };
   }
 
-  async #call(name: string): Promise<Call> {
+  async #call(name: string): Promise<GeneratorCall> {
     const question = this.#question(name);
-    const known = await this.#oracle.recall(question);
+    const known = await this.#answerer.recall(question);
     const call = { ...question, value: known ?? (question.fresh as string) };
-    if (known === undefined) this.#oracle.remember?.(call);
+    if (known === undefined) this.#answerer.remember?.(call);
     return call;
   }
 
-  #question(name: string): Question {
+  #question(name: string): PendingCall {
     const form = this.#forms.get(name);
     const { length = '32', charset = 'alnum' } = form ?? {};
     const madeBy = `ref+generated://${name}`;
@@ -194,7 +194,7 @@ export class GeneratedStore implements Store {
   }
 
   /** The value that the first pass tries. If it is the one that is then chosen, there is no second. */
-  #likely({ madeBy, parameters }: Question): string | undefined {
+  #likely({ madeBy, parameters }: PendingCall): string | undefined {
     const { ledger } = this.session;
     const wanted = this.session.fingerprint(madeBy, parameters);
     for (const slot of this.#slots().get(madeBy) ?? []) {

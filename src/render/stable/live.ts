@@ -9,7 +9,7 @@ import type { RenderContext } from '../context.ts';
 import { fieldsOfObject, type ObjectName, objectId } from './fields.ts';
 
 /** What a look at one object gave. */
-export type Sight =
+export type Observation =
   /** Without `object`, it is absent. `texts` are its fields that are not empty, by key. */
   | { state: 'seen'; object?: ValueMap; texts: ReadonlyMap<string, string> }
   | { state: 'not-looked' }
@@ -22,20 +22,20 @@ export class LiveCluster {
   /** The objects that `look` has been asked for. */
   readonly looked: ObjectName[] = [];
   readonly #objects = new Map<string, Promise<ValueMap | undefined>>();
-  readonly #sights = new Map<string, Promise<Sight>>();
+  readonly #observations = new Map<string, Promise<Observation>>();
 
-  constructor(private readonly render: RenderContext) {}
+  constructor(private readonly context: RenderContext) {}
 
   /** False for a person who has not passed `--live`. */
   get isInReach(): boolean {
-    const { caller, isLive } = this.render.application;
+    const { caller, isLive } = this.context.application;
     return caller !== 'person' || isLive === true;
   }
 
   /** Undefined if the cluster is not in reach, or it is not known which one it is. */
   async name(): Promise<string | undefined> {
     if (!this.isInReach) return undefined;
-    return this.render
+    return this.context
       .clusterName('destination')
       .catch((error) => (error instanceof PurserError ? undefined : Promise.reject(error)));
   }
@@ -43,7 +43,7 @@ export class LiveCluster {
   /** An object, or with an empty name a list. Undefined means absent, and never a denial or an outage. */
   get(name: ObjectName): Promise<ValueMap | undefined> {
     return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, async () => {
-      const answer = await lookUp(await this.render.client('destination'), this.render.settings, name);
+      const answer = await lookUp(await this.context.client('destination'), this.context.settings, name);
       this.answers.push({ name, answer });
       return answer;
     });
@@ -53,22 +53,22 @@ export class LiveCluster {
   resources(apiVersion: string): Promise<ValueMap | undefined> {
     return memo(this.#objects, apiVersion, async () => {
       if (!/^[a-z0-9][a-z0-9.-]*\/v[a-z0-9]+$/.test(apiVersion)) return undefined;
-      return (await this.render.client('destination')).get(`/apis/${apiVersion}`);
+      return (await this.context.client('destination')).get(`/apis/${apiVersion}`);
     });
   }
 
   /** The revisions that Argo CD has lately synced, and the one that it compares with. Empty if that is not known. */
   readonly syncedRevisions = once(async (): Promise<string[]> => {
-    const { application, settings } = this.render;
+    const { application, settings } = this.context;
     if (application.caller !== 'argocd') return [];
-    const stored = await readApplication(await this.render.session.ownClient(), application, settings);
+    const stored = await readApplication(await this.context.session.ownClient(), application, settings);
     // A commit that changes nothing is never synced, and is deployed all the same.
     return [...(stored?.status?.history ?? []), stored?.status?.sync].flatMap(revisionsOf);
   });
 
   /** Like `get`, for a caller that can sometimes do without an answer. */
-  look(name: ObjectName): Promise<Sight> {
-    return memo(this.#sights, `${name.apiVersion}/${objectId(name)}`, async (): Promise<Sight> => {
+  look(name: ObjectName): Promise<Observation> {
+    return memo(this.#observations, `${name.apiVersion}/${objectId(name)}`, async (): Promise<Observation> => {
       if (!this.isInReach || name.name === '') return { state: 'not-looked' };
       this.looked.push(name);
       try {

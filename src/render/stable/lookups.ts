@@ -1,5 +1,4 @@
 // What a chart's `lookup` sees: the destination cluster, except for the chart's own objects.
-
 import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { listAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
@@ -32,7 +31,7 @@ const CORE_RESOURCES: ApiResource[] = [
 ];
 
 /** Which objects a run takes for the chart's own, and what it shows of them. */
-export interface View {
+export interface OwnObjectsView {
   own: ReadonlySet<string>;
   /** Whether a further live object is to be taken for one. */
   mayBeOwn?: (id: string, live: ValueMap, isListed: boolean) => boolean;
@@ -54,8 +53,8 @@ export class Lookups {
   hasSearched = false;
 
   constructor(
-    private readonly destination: Destination,
-    private readonly view: View,
+    private readonly destination: VisibleCluster,
+    private readonly view: OwnObjectsView,
     private readonly disguise: (object: ValueMap) => ValueMap = (object) => object,
   ) {}
 
@@ -99,10 +98,10 @@ export class Lookups {
 }
 
 /** The destination cluster as lookups see it. Where it is not to be read, it is empty, and the user is told. */
-export class Destination {
+export class VisibleCluster {
   constructor(
     private readonly live: LiveCluster,
-    private readonly render: RenderContext,
+    private readonly context: RenderContext,
     private readonly notify: (text: string) => void,
   ) {}
 
@@ -116,7 +115,7 @@ export class Destination {
   }
 
   get isEmpty(): boolean {
-    return this.render.options.newInstall === true || !this.live.isInReach;
+    return this.context.options.newInstall === true || !this.live.isInReach;
   }
 
   get(name: ObjectName): Promise<ValueMap | undefined> {
@@ -124,10 +123,10 @@ export class Destination {
   }
 
   async #read(what: string, read: () => Promise<ValueMap | undefined>): Promise<ValueMap | undefined> {
-    if (!mayHaveSecrets(this.render.application))
+    if (!mayHaveSecrets(this.context.application))
       return void this.notify("the chart's lookup finds nothing in this kind of render");
     if (this.isEmpty) {
-      const reason = this.render.options.newInstall
+      const reason = this.context.options.newInstall
         ? 'newInstall is set'
         : 'pass --live to let it read the current cluster';
       return void this.notify(`the chart's lookup sees only the application's own generated Secrets (${reason})`);

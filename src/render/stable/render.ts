@@ -2,15 +2,15 @@
 import { PurserError } from '../../lib/errors/error.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
-import { answersOf } from './keep/answers.ts';
+import type { RenderContext } from '../context.ts';
+import { answersOf } from './draws.ts';
+import type { SuppliedValue } from './guards/supplied.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { LiveCluster } from './live.ts';
-import { Destination, Lookups } from './lookups.ts';
+import { Lookups, VisibleCluster } from './lookups.ts';
 import { replay } from './replay.ts';
-import type { StableRequest } from './request.ts';
-import { backendOf, type HelmRun, Runner } from './runner.ts';
-import { routes } from './server/routes.ts';
-import type { LookupServer } from './server/server.ts';
+import { backendOf, type Helm, type HelmRun, Runner } from './runner.ts';
+import { type LookupServer, routes } from './server/routes.ts';
 import { inputsAmong } from './template/purity.ts';
 
 export interface StableResult {
@@ -25,12 +25,12 @@ export interface StableResult {
 /** One chart's stable render. It throws a `Complaint` when Helm fails. */
 export class StableRender implements AsyncDisposable {
   readonly live: LiveCluster;
-  readonly #destination: Destination;
+  readonly #destination: VisibleCluster;
   #server: Promise<LookupServer> | undefined;
 
   constructor(private readonly request: StableRequest) {
     this.live = new LiveCluster(request.render);
-    this.#destination = new Destination(this.live, request.render, request.notify);
+    this.#destination = new VisibleCluster(this.live, request.render, request.notify);
   }
 
   async run(): Promise<StableResult> {
@@ -52,7 +52,7 @@ export class StableRender implements AsyncDisposable {
         const own = plan.replay?.showsOwn
           ? await Promise.all([...run.lookups.ownAsked.values()].map((name) => live.look(name)))
           : [];
-        const shown = own.flatMap((sight) => (sight.state === 'seen' ? [...sight.texts.values()] : []));
+        const shown = own.flatMap((observed) => (observed.state === 'seen' ? [...observed.texts.values()] : []));
         const given = [...answersOf(plan, session).map(String), ...shown];
         return { manifests: run.output.manifests, lookups: run.lookups, given, fromCluster: [] };
       }
@@ -110,7 +110,19 @@ export class StableRender implements AsyncDisposable {
   }
 
   #startServer(): Promise<LookupServer> {
-    this.#server ??= import('./server/server.ts').then(({ LookupServer }) => new LookupServer());
+    this.#server ??= import('./server/routes.ts').then(({ LookupServer }) => new LookupServer());
     return this.#server;
   }
+}
+
+/** One chart to be rendered stably. */
+export interface StableRequest {
+  helm: Helm;
+  releaseName: string;
+  /** The values and flags, in any form that changes when they do. */
+  inputs: readonly (string | Buffer)[];
+  supplied: () => SuppliedValue[];
+  render: RenderContext;
+  ledger: () => Promise<LedgerSession>;
+  notify: (text: string) => void;
 }

@@ -2,14 +2,13 @@
 import { groupBy } from '../../lib/memo.ts';
 import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { mapValues, type ValueMap } from '../../lib/yaml/value.ts';
+import { type Answer, answersOf } from './draws.ts';
 import { type ObjectName, objectId, parseFieldId } from './fields.ts';
-import { answersOf } from './keep/answers.ts';
-import type { Answer } from './keep/draws.ts';
-import type { Plan } from './ledger/format.ts';
+import type { RenderPlan } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { isDue } from './ledger/slots.ts';
 import type { LiveCluster } from './live.ts';
-import { type Run, type Runner, unlessRefused } from './runner.ts';
+import { type ChartRun, type Runner, unlessRefused } from './runner.ts';
 import type { Extent, RewrittenChart } from './template/chart.ts';
 
 /** These change with every write, or by themselves. */
@@ -21,22 +20,22 @@ export async function fingerprintLive(
   live: LiveCluster,
   session: LedgerSession,
 ): Promise<string> {
-  const sights = await Promise.all(names.map((name) => live.look(name)));
-  const facts = sights.map((sight) =>
-    sight.state === 'seen'
-      ? [...sight.texts].filter(([key]) => !BOOKKEEPING.test(key))
-      : sight.state === 'failed' && sight.error.code,
+  const observations = await Promise.all(names.map((name) => live.look(name)));
+  const facts = observations.map((observed) =>
+    observed.state === 'seen'
+      ? [...observed.texts].filter(([key]) => !BOOKKEEPING.test(key))
+      : observed.state === 'failed' && observed.error.code,
   );
   return session.fingerprint(JSON.stringify([names.length > 0 && (await live.name()), facts]));
 }
 
 /** What a repeat of `run` needs. Where every answer is known beforehand, they go into the chart, and no server is started. */
 export function replayOf(
-  run: Run,
+  run: ChartRun,
   chart: RewrittenChart,
   reads: readonly ObjectName[],
   needsServer: boolean,
-): NonNullable<Plan['replay']> {
+): NonNullable<RenderPlan['replay']> {
   const used = [...run.calls.flatMap(({ origin }) => chart.sites.get(origin.site) ?? []), ...run.sorted];
   const needsTpl = used.some(({ file }) => !file);
   const sites = [...used, ...(needsTpl ? [...chart.sites.values()].filter(({ name }) => name === 'tpl') : [])];
@@ -52,12 +51,12 @@ export function replayOf(
 
 /** `stale`: the cluster has changed, or a certificate is due. `differs`: Helm printed something else. */
 export async function replay(
-  plan: Plan,
-  render: Plan['renders'][number],
+  plan: RenderPlan,
+  render: RenderPlan['renders'][number],
   newRunner: (extent: Extent) => Runner,
   live: LiveCluster,
   session: LedgerSession,
-): Promise<Run | 'stale' | 'differs'> {
+): Promise<ChartRun | 'stale' | 'differs'> {
   const values = plan.draws.map(({ value }) => session.ledger.values[value]);
   if (!plan.replay || values.some((value) => !value || isDue(value))) return 'stale';
   const { files, functions, needsServer, showsOwn, reads } = plan.replay;
@@ -68,19 +67,19 @@ export async function replay(
   const waiting = mapValues(bySite, (indexes: number[]) => indexes.map((index) => answers[index] as Answer));
   const recorded = needsServer ? undefined : mapValues(waiting, ([answer]) => answer ?? null);
   const runner = newRunner({ files, names: functions, recorded });
-  const oracle = { recall: ({ origin }: { origin: { site: string } }) => waiting[origin.site]?.shift() };
+  const answerer = { recall: ({ origin }: { origin: { site: string } }) => waiting[origin.site]?.shift() };
   const show = async (name: ObjectName): Promise<ValueMap | undefined> => {
-    const sight = await live.look(name);
-    return (sight.state === 'seen' && sight.object) || secretOf(name, plan, session);
+    const observed = await live.look(name);
+    return (observed.state === 'seen' && observed.object) || secretOf(name, plan, session);
   };
   const run = await unlessRefused(
-    runner.run(oracle, { own: new Set(plan.ownObjects), show: showsOwn ? show : undefined }),
+    runner.run(answerer, { own: new Set(plan.ownObjects), show: showsOwn ? show : undefined }),
   );
   return run && session.fingerprint(run.text) === render.output ? run : 'differs';
 }
 
 /** A guess at a Secret that is not live yet, which is enough for most guards. A wrong one only costs the repeat. */
-function secretOf(name: ObjectName, plan: Plan, { ledger }: LedgerSession): ValueMap | undefined {
+function secretOf(name: ObjectName, plan: RenderPlan, { ledger }: LedgerSession): ValueMap | undefined {
   const data = plan.fields.flatMap(({ id, landings: [landing] }) => {
     const value = ledger.values[plan.draws[landing?.draws[0] ?? -1]?.value ?? ''];
     const field = parseFieldId(id);

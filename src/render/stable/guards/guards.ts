@@ -1,63 +1,66 @@
 // Lets a chart find its own objects, as it would under `helm upgrade`, until its output stops changing.
+
+import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { mapAt, type ValueMap } from '../../../lib/yaml/value.ts';
-import { describeField, fieldId, holdsData, type ObjectName, objectId } from '../fields.ts';
+import type { Manifest } from '../../../syntax/manifests/manifest.ts';
+import { ALL_FRESH, isDistinctive } from '../draws.ts';
+import { bytesOf, describeField, fieldId, holdsData, nameOf, type ObjectName, objectId } from '../fields.ts';
 import { pinInto } from '../keep/apply.ts';
-import { cannotCheck, cannotKeep, commandFor, WITH_SAME_STATE } from '../keep/context.ts';
-import { isTelling, NO_HINTS } from '../keep/draws.ts';
-import { layersOf } from '../keep/spans.ts';
-import type { View } from '../lookups.ts';
-import type { Output } from '../output.ts';
-import { type Run, type Runner, unlessRefused } from '../runner.ts';
-import { withLeftOut } from './left-out.ts';
-import { OwnObjects, type Sources } from './own-objects.ts';
+import { cannotCheck, cannotKeep, commandFor, WITH_SAME_STATE } from '../keep/stops.ts';
+import { isChecksum } from '../keep/trace.ts';
+import type { OwnObjectsView } from '../lookups.ts';
+import { Output } from '../output.ts';
+import { type ChartRun, type Runner, unlessRefused } from '../runner.ts';
+import { layersOf } from '../text/spans.ts';
+import { OwnObjects, type OwnObjectsSetup } from './own-objects.ts';
 
 const MAX_ROUNDS = 4;
 /** Stands for a live value that could not be read. */
 const UNKNOWN = 'UnknownLiveValue';
 
-export interface Guarding extends Omit<Sources, 'installed'> {
+export interface GuardSetup extends Omit<OwnObjectsSetup, 'installed'> {
   runner: Runner;
   /** The run without the chart's own objects, and the view that it had. */
-  hidden: Run;
-  view: View;
+  hidden: ChartRun;
+  view: OwnObjectsView;
   notify: (text: string) => void;
 }
 
-export interface Guarded {
+export interface GuardedOutput {
   output: Output;
   /** The last run. */
-  run: Run;
+  run: ChartRun;
   /** The texts in its own objects that the chart was shown, and of those, the ones that only the cluster had. */
   shown: string[];
   fromCluster: string[];
 }
 
-export function applyGuards(guarding: Guarding): Promise<Guarded> {
-  return new Guards(guarding).apply();
+export function applyGuards(setup: GuardSetup): Promise<GuardedOutput> {
+  return new Guards(setup).apply();
 }
 
 class Guards {
   readonly #own: OwnObjects;
   readonly #installed: Output;
 
-  constructor(private readonly guarding: Guarding) {
-    this.#installed = guarding.hidden.output;
-    this.#own = new OwnObjects({ ...guarding, installed: this.#installed });
+  constructor(private readonly setup: GuardSetup) {
+    this.#installed = setup.hidden.output;
+    this.#own = new OwnObjects({ ...setup, installed: this.#installed });
   }
 
-  async apply(): Promise<Guarded> {
-    const { hidden } = this.guarding;
+  async apply(): Promise<GuardedOutput> {
+    const { hidden } = this.setup;
     const { ownAsked, ownListed } = hidden.lookups;
     const objects = await Promise.all([...ownAsked.values()].map((name) => this.#own.show(name, this.#installed)));
     const seesAny = objects.some(Boolean) || [...ownListed.values()].some((name) => !holdsData(name));
     const run = seesAny ? await this.#settle() : hidden;
     await this.#refuseUnknown(run);
     const output = run === hidden ? hidden.output : await withLeftOut(hidden, run, this.#own);
-    this.#tellOfKept(output);
+    this.#notifyOfKept(output);
     return { output, run, shown: [...this.#own.shownTexts], fromCluster: [...this.#own.fromCluster.values()] };
   }
 
-  async #settle(): Promise<Run> {
+  async #settle(): Promise<ChartRun> {
     await this.#findInherited();
     const first = await this.#run(this.#installed);
     if (!first) return this.#withoutGuards();
@@ -75,19 +78,19 @@ class Guards {
     }
   }
 
-  #runShowing(show: View['show']): Promise<Run | undefined> {
-    const { runner, view, keeper } = this.guarding;
-    return unlessRefused(runner.run(keeper?.choices ?? NO_HINTS, { ...view, show }));
+  #runShowing(show: OwnObjectsView['show']): Promise<ChartRun | undefined> {
+    const { runner, view, keeper } = this.setup;
+    return unlessRefused(runner.run(keeper?.assignment ?? ALL_FRESH, { ...view, show }));
   }
 
-  async #run(written: Output, unknown?: string): Promise<Run | undefined> {
-    const { keeper, supplied } = this.guarding;
+  async #run(written: Output, unknown?: string): Promise<ChartRun | undefined> {
+    const { keeper, supplied } = this.setup;
     const run = await this.#runShowing((name) => this.#own.show(name, written, unknown));
     if (!run) return undefined;
     if (keeper) pinInto(keeper, run.output);
 
     // The guard's other branch may draw anew, or prefer what it finds to what the user supplies.
-    const redrawn = keeper?.choices.textsOfStrangers() ?? [];
+    const redrawn = keeper?.assignment.textsOfLateDraws() ?? [];
     for (const field of [...this.#installed.secretKeys, ...(keeper?.applied.values() ?? [])]) {
       const id = fieldId(field);
       const now = run.output.field(id)?.value;
@@ -110,7 +113,7 @@ class Guards {
    * shown the new key, so it is first tried without the keys that are not live yet.
    */
   async #findInherited(): Promise<void> {
-    const { hidden, keeper } = this.guarding;
+    const { hidden, keeper } = this.setup;
     const asked = [...hidden.lookups.ownAsked.values()].filter(holdsData);
     const liveTexts = (await Promise.all(asked.map((name) => this.#own.liveDataOf(name)))).flatMap((data) => [
       ...data.values(),
@@ -130,14 +133,14 @@ class Guards {
     for (const id of added) {
       const [text = '', drawn = ''] = [run?.output.field(id)?.value, this.#installed.field(id)?.value];
       const isFrom = (old: string): boolean =>
-        !drawn.includes(old) && (text === old || (isTelling(old) && text.includes(old)));
+        !drawn.includes(old) && (text === old || (isDistinctive(old) && text.includes(old)));
       if (liveTexts.some(isFrom)) this.#own.inherited.set(id, text);
     }
   }
 
   /** A chart that fails when it finds its Secret can still be installed, unless that would cost a live value. */
-  #withoutGuards(): Run {
-    const { hidden, session } = this.guarding;
+  #withoutGuards(): ChartRun {
+    const { hidden, session } = this.setup;
     const lost = [...this.#own.fromCluster.keys()].find(
       (id) => id.startsWith('Secret/') && !this.#own.generated.has(id),
     );
@@ -146,8 +149,8 @@ class Guards {
   }
 
   /** The keys that the chart would now be shown otherwise than in `run`, apart from plain copies of other values. */
-  async #changedKeys(run: Run, before: Output): Promise<string[]> {
-    const { keeper } = this.guarding;
+  async #changedKeys(run: ChartRun, before: Output): Promise<string[]> {
+    const { keeper } = this.setup;
     const texts = new Set([...(keeper?.filled.keys() ?? [])].map((landing) => keeper?.textOf(landing)));
     const isCopy = (id: string): boolean => {
       const field = this.#own.generated.get(id);
@@ -162,12 +165,12 @@ class Guards {
   }
 
   /** Without the cluster, the chart can be served only if it makes no difference what its other keys hold there. */
-  async #refuseUnknown(run: Run): Promise<void> {
-    const { live, isNewInstall } = this.guarding;
+  async #refuseUnknown(run: ChartRun): Promise<void> {
+    const { live, isNewInstall } = this.setup;
     for (const name of isNewInstall ? [] : run.lookups.ownAsked.values()) {
-      const sight = await live.look(name);
+      const observed = await live.look(name);
       if (
-        sight.state !== 'failed' ||
+        observed.state !== 'failed' ||
         !Object.values(await this.#own.dataOf(name, this.#installed, UNKNOWN)).includes(UNKNOWN)
       )
         continue;
@@ -175,13 +178,13 @@ class Guards {
         this.#run(this.#installed),
         this.#run(this.#installed, UNKNOWN),
       ]);
-      if (without?.text !== withUnknown?.text) throw cannotCheck(objectId(name), sight.error);
+      if (without?.text !== withUnknown?.text) throw cannotCheck(objectId(name), observed.error);
       return;
     }
   }
 
-  #tellOfKept(output: Output): void {
-    const { session, notify } = this.guarding;
+  #notifyOfKept(output: Output): void {
+    const { session, notify } = this.setup;
     for (const [id, text] of this.#own.fromCluster) {
       const isFilledIn = this.#installed.field(id)?.value === '';
       if (!id.startsWith('Secret/') || isFilledIn || output.field(id)?.value !== text) continue;
@@ -190,5 +193,57 @@ class Guards {
       const way = command ? `; to replace it, supply a value or run, ${WITH_SAME_STATE}: ${command}` : '';
       notify(`the chart keeps the live value of ${describeField(id)} in place of what it would write${way}`);
     }
+  }
+}
+
+// A chart may write an object or a key only while there is none. Helm leaves such a thing in the cluster, but Argo CD
+// would prune it with its data, so it goes back into the output.
+
+/** The output of `shown`, with all that `hidden` has and it lacks. That is `hidden`'s own output if they are the same. */
+export async function withLeftOut(hidden: ChartRun, shown: ChartRun, own: OwnObjects): Promise<Output> {
+  const { namespace } = hidden.output;
+  await addKeys(hidden.output, shown.output, own);
+  const missing = hidden.output.missingIn(shown.output);
+  const isOnlyData = [...shown.lookups.ownAsked.values(), ...shown.lookups.ownListed.values()].every(holdsData);
+  const manifests = [...shown.output.manifests];
+  for (const manifest of missing) manifests.splice(hidden.output.manifests.indexOf(manifest), 0, manifest);
+  const merged = new Output(manifests, namespace);
+  const output = missing.length > 0 && isOnlyData ? asInstalled(hidden, merged) : merged;
+
+  // Under Helm such a Secret would stay as it is.
+  for (const owner of missing.flatMap(({ objects }) => objects.map((object) => nameOf(object, namespace)))) {
+    const isLookedUp = holdsData(owner) && shown.lookups.ownAsked.has(objectId(owner));
+    for (const [key, text] of Object.entries(isLookedUp ? await own.dataOf(owner, hidden.output) : {})) {
+      const field = output.field(fieldId({ owner, key }));
+      if (field) output.write(field, text);
+    }
+  }
+  const isAsHidden = ({ text }: Manifest, index: number): boolean =>
+    text !== undefined && text.trimEnd() === hidden.output.manifests[index]?.text?.trimEnd();
+  const isSame = output.manifests.length === hidden.output.manifests.length && output.manifests.every(isAsHidden);
+  return isSame ? hidden.output : output;
+}
+
+/**
+ * A chart that finds its Secret may swap the objects of an install for those of an upgrade, and its checksums then
+ * lack the Secret. A sync is both, so it gets the install's objects and checksums, with what the guards have changed.
+ */
+function asInstalled(hidden: ChartRun, guarded: Output): Output {
+  const output = Output.ofHelm(hidden.text, guarded.namespace);
+  const unchanged = new Set(guarded.manifests.map(({ text }) => text));
+  for (const field of output.fieldsIn(({ text }) => !unchanged.has(text))) {
+    const text = guarded.field(fieldId(field))?.value;
+    if (text !== undefined && !isChecksum(field)) output.write(field, text);
+  }
+  return output;
+}
+
+async function addKeys(hidden: Output, shown: Output, own: OwnObjects): Promise<void> {
+  for (const { owner, key, value } of hidden.secretKeys) {
+    const secret = shown.object(objectId(owner));
+    if (!secret || shown.field(fieldId({ owner, key }))) continue;
+    const text = (await own.dataOf(owner, hidden))[key] ?? value;
+    secret.data = { ...mapAt(secret, 'data'), [key]: encodeBase64(bytesOf(text)) };
+    shown.manifests.find((manifest) => manifest.mayHold('Secret') && manifest.objects.includes(secret))?.markEdited();
   }
 }

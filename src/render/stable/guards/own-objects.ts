@@ -3,21 +3,21 @@
 // must equal the second.
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { mapAt, mapValues, type ValueMap } from '../../../lib/yaml/value.ts';
+import type { GeneratedField } from '../draws.ts';
 import { bytesOf, fieldId, fieldsOfObject, holdsData, type ObjectName, objectId, writeField } from '../fields.ts';
-import type { GeneratedField } from '../keep/draws.ts';
 import type { Keeper } from '../keep/keeper.ts';
-import { certificatesLeftToGuards } from '../keep/misfits.ts';
-import { isDiscarded } from '../keep/observe.ts';
+import { isDiscarded } from '../keep/live-values.ts';
+import { certificatesLeftToGuards } from '../keep/reissues.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import { isLeftover, type LiveCluster } from '../live.ts';
 import type { Output } from '../output.ts';
-import type { Supplied } from './supplied.ts';
+import type { SuppliedValues } from './supplied.ts';
 
-export interface Sources {
+export interface OwnObjectsSetup {
   /** The output of the run without the chart's own objects. */
   installed: Output;
   live: LiveCluster;
-  supplied: Supplied;
+  supplied: SuppliedValues;
   isNewInstall: boolean;
   /** Both are absent if there is no state, and so the chart draws nothing. */
   keeper?: Keeper;
@@ -38,8 +38,8 @@ export class OwnObjects {
   /** Generated fields whose live text Purser does not keep by itself, and a guard may. */
   readonly #leftToGuards: Set<GeneratedField>;
 
-  constructor(private readonly sources: Sources) {
-    const { keeper, supplied } = sources;
+  constructor(private readonly setup: OwnObjectsSetup) {
+    const { keeper, supplied } = setup;
     this.generated = new Map([...(keeper?.applied ?? [])].map(([field, applied]) => [fieldId(applied), field]));
     const reworded = keeper?.trace.fields.filter((field) => differsOnlyAround(field, keeper, supplied)) ?? [];
     this.#leftToGuards = new Set(
@@ -49,12 +49,12 @@ export class OwnObjects {
 
   /** `written` is what the chart has last made of the object. `unknown` stands for any live text that cannot be read. */
   async show(name: ObjectName, written: Output, unknown?: string): Promise<ValueMap | undefined> {
-    const { live, installed, isNewInstall } = this.sources;
+    const { live, installed, isNewInstall } = this.setup;
     const id = objectId(name);
-    const sight = await live.look(name);
-    if (sight.state === 'failed' && !holdsData(name) && !isNewInstall)
-      throw sight.error.at(`the chart's lookup of ${name.kind}`);
-    const found = sight.state === 'seen' ? structuredClone(sight.object) : undefined;
+    const observed = await live.look(name);
+    if (observed.state === 'failed' && !holdsData(name) && !isNewInstall)
+      throw observed.error.at(`the chart's lookup of ${name.kind}`);
+    const found = observed.state === 'seen' ? structuredClone(observed.object) : undefined;
     for (const field of found ? fieldsOfObject(found, true) : []) {
       const kept = !field.holder && this.generated.has(`${id}/${field.key}`) && written.field(`${id}/${field.key}`);
       if (found && kept) writeField(found, field, kept.value);
@@ -65,7 +65,7 @@ export class OwnObjects {
     // A ConfigMap may be how the chart remembers whether it has been installed.
     const isMemory =
       name.kind === 'ConfigMap' && !fieldsOfObject(own ?? {}).some(({ key }) => this.generated.has(`${id}/${key}`));
-    if (!found && sight.state !== 'failed' && (!own || isMemory)) return undefined;
+    if (!found && observed.state !== 'failed' && (!own || isMemory)) return undefined;
 
     const texts = await this.dataOf(name, written, unknown);
     const merged = (part: string): ValueMap => ({ ...mapAt(own, 'metadata', part), ...mapAt(found, 'metadata', part) });
@@ -87,7 +87,7 @@ export class OwnObjects {
 
   /** The keys of one of the chart's Secrets or ConfigMaps, as it is to see them. */
   async dataOf(owner: ObjectName, written: Output, unknown?: string): Promise<Record<string, string>> {
-    const { live, installed, keeper, session, supplied } = this.sources;
+    const { live, installed, keeper, session, supplied } = this.setup;
     const { state } = await live.look(owner);
     const data = await this.liveDataOf(owner);
 
@@ -115,15 +115,15 @@ export class OwnObjects {
 
   /** The keys that a live Secret or ConfigMap has, apart from empty ones and what a sync without Purser has left. */
   async liveDataOf(owner: ObjectName): Promise<Map<string, string>> {
-    const sight = await this.sources.live.look(owner);
-    if (sight.state !== 'seen') return new Map();
-    const keys = mapAt(sight.object, 'data');
-    return new Map([...sight.texts].filter(([key, text]) => Object.hasOwn(keys, key) && !isLeftover(text)));
+    const observed = await this.setup.live.look(owner);
+    if (observed.state !== 'seen') return new Map();
+    const keys = mapAt(observed.object, 'data');
+    return new Map([...observed.texts].filter(([key, text]) => Object.hasOwn(keys, key) && !isLeftover(text)));
   }
 }
 
 /** Whether the live field has the same values in the same order, and only other text around them. */
-function differsOnlyAround(field: GeneratedField, keeper: Keeper, supplied: Supplied): boolean {
+function differsOnlyAround(field: GeneratedField, keeper: Keeper, supplied: SuppliedValues): boolean {
   const { evidence } = keeper;
   const { liveText, liveValues } = evidence.in(field);
   const text = keeper.applied.get(field)?.value;

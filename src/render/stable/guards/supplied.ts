@@ -2,7 +2,7 @@
 import { once } from '../../../lib/memo.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { type ChartFile, isTemplate } from '../chart.ts';
-import { layersOf, writingsOf } from '../keep/spans.ts';
+import { layersOf, writingsOf } from '../text/spans.ts';
 
 export interface SuppliedValue {
   /** Its path in the values. */
@@ -15,7 +15,7 @@ export interface SuppliedValue {
 const NAMES_A_SECRET = /(pass(word|wd|phrase)?|pwd?|secret|token|key|salt|credentials?)s?\W*\d*\W*$/i;
 const SHORTEST_PART = 4;
 
-export class Supplied {
+export class SuppliedValues {
   readonly #whole = once(() => new Set(this.values().flatMap(({ text }) => writingsOf(text))));
   readonly #secrets = once(() =>
     this.values()

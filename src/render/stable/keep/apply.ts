@@ -1,36 +1,43 @@
 // Runs the source with the chosen values, and puts into its output the texts that no value of a draw gives.
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
-import { isBinary } from '../fields.ts';
-import type { Output } from '../output.ts';
 import {
+  type Answerer,
   type Draw,
   type GeneratedField,
-  isReference,
+  isBare,
+  isFromReference,
   isToken,
   type Landing,
-  type Oracle,
-  type Trial,
-} from './draws.ts';
-import { type Keeper, locate } from './keeper.ts';
-import { judgeMismatches } from './mismatches.ts';
-import { FORMS, layersOf, replaceRanges } from './spans.ts';
-import { tokensIn } from './tokens.ts';
+  type SourceRun,
+} from '../draws.ts';
+import { describeField, isBinary } from '../fields.ts';
+import type { Output } from '../output.ts';
+import { followsArguments } from '../template/functions.ts';
+import { tokenKey, tokensIn } from '../text/crypto.ts';
+import { FORMS, layersOf, replaceRanges } from '../text/spans.ts';
+import type { Candidate } from './candidates.ts';
+import { isLive, judgeMismatch, type Mismatch, STANDINGS } from './decide.ts';
+import { type Claim, type Filled, type Keeper, locateLandings } from './keeper.ts';
 
 /** Runs the source. Undefined means that it refused the values, which is an answer only if `mayRefuse` is set. */
-export type Rerun<Run extends Trial> = (oracle: Oracle, mayRefuse: boolean) => Promise<Run | undefined>;
+export type Rerun<Run extends SourceRun> = (answerer: Answerer, mayRefuse: boolean) => Promise<Run | undefined>;
 
 /** `base` serves if it happens to have had the chosen values. */
-export async function apply<Run extends Trial>(keeper: Keeper, base: Run | undefined, rerun: Rerun<Run>): Promise<Run> {
-  const { choices } = keeper;
-  const untried = (): Draw[] => keeper.trace.draws.filter((draw) => choices.isUntried(draw));
-  const run = await choices.recording(async () => {
-    const first = base && (await choices.agreeWith(base)) ? base : await rerun(choices, untried().length > 0);
+export async function applyValues<Run extends SourceRun>(
+  keeper: Keeper,
+  base: Run | undefined,
+  rerun: Rerun<Run>,
+): Promise<Run> {
+  const { assignment } = keeper;
+  const untried = (): Draw[] => keeper.trace.draws.filter((draw) => assignment.isUntried(draw));
+  const run = await assignment.recording(async () => {
+    const first = base && (await assignment.agreeWith(base)) ? base : await rerun(assignment, untried().length > 0);
     if (first) fill(keeper, first.output);
     // A live value may not be valid YAML where the chart leaves it unquoted, or not survive the chart's `lower`.
-    const failed = untried().filter((draw) => !first || !keeper.isMet(choices.chosen(draw)?.landing as Landing));
+    const failed = untried().filter((draw) => !first || !keeper.isMet(assignment.chosen(draw)?.landing as Landing));
     if (first && failed.length === 0) return first;
-    for (const draw of failed) choices.reject(draw);
-    const second = (await rerun(choices, false)) as Run;
+    for (const draw of failed) assignment.reject(draw);
+    const second = (await rerun(assignment, false)) as Run;
     fill(keeper, second.output);
     return second;
   });
@@ -47,7 +54,7 @@ function fill(keeper: Keeper, output: Output): void {
     if (!applied) continue;
     keeper.applied.set(field, applied);
     const layer = layersOf(applied.value)[field.depth] ?? '';
-    const located = locate(field, layer, (landing) => expectedText(landing, keeper));
+    const located = locateLandings(field, layer, (landing) => expectedText(landing, keeper));
     for (const [index, landing] of field.landings.entries()) {
       const expected = expectedText(landing, keeper);
       const computed = isToken(landing) || !located ? expected : located[index]?.text;
@@ -60,8 +67,8 @@ function fill(keeper: Keeper, output: Output): void {
 }
 
 /** What a landing reads with the chosen values, if that can be said without a run. */
-function expectedText({ kind, draws, forms }: Landing, { choices }: Keeper): string | undefined {
-  const contents = draws.map((draw) => choices.chosen(draw)?.value.content);
+function expectedText({ kind, draws, forms }: Landing, { assignment }: Keeper): string | undefined {
+  const contents = draws.map((draw) => assignment.chosen(draw)?.value.content);
   const [content] = contents;
   if (forms) return forms.map((form, index) => FORMS[form].write(String(contents[index]))).join('');
   if (!isToken({ kind }) || content === undefined || Array.isArray(content)) return undefined;
@@ -94,13 +101,124 @@ export function pinInto(keeper: Keeper, output: Output): void {
 }
 
 /** A key like `sk_RANDOM` is a single token, so a live text of another form is kept whole. */
-function wholePin(field: GeneratedField, { evidence, options }: Keeper): string | undefined {
+function wholePin(field: GeneratedField, { evidence, finder }: Keeper): string | undefined {
   const { liveText, doubt } = evidence.in(field);
   if (!doubt || liveText === undefined || isBinary(liveText)) return undefined;
   const isOnlyHere = (draw: Draw): boolean =>
     !draw.first.origin.isInLoop &&
-    !isReference(draw.first) &&
-    options.landingsOf(draw).every((each) => each.field === field);
+    !isFromReference(draw.first) &&
+    finder.landingsOf(draw).every((each) => each.field === field);
   const isOneToken = /^[\w.+/-]*$/.test(replaceRanges(field.text, field.landings, () => ''));
   return isOneToken && field.landings.every(({ draws }) => draws.every(isOnlyHere)) ? liveText : undefined;
+}
+
+/** Sets the keeper's pins, followers and doubts. */
+function judgeMismatches(keeper: Keeper): void {
+  const { evidence, filled, doubts, followers, setup } = keeper;
+  doubts.clear();
+  followers.clear();
+  for (const [field, { doubt }] of evidence.fields) if (doubt) doubts.set(field, { reason: doubt });
+
+  // One pin serves every landing that has the same text from the same draw, so the weightiest claim goes first.
+  const pins = new Map<string, string>();
+  const pinKey = (landing: Landing): string =>
+    JSON.stringify([landing.draws[0]?.first.key, filled.get(landing)?.computed]);
+  const weightOf = (landing: Landing): number =>
+    STANDINGS.indexOf((keeper.claimOn(landing) as Claim).standing) * 2 + (isBare(landing) ? 0 : 1);
+  const texts = [...evidence.landings.keys()].filter((landing) => !isToken(landing));
+  const unmet = texts.filter((landing) => keeper.claimOn(landing) && !keeper.isMet(landing));
+
+  for (const landing of unmet.sort((a, b) => weightOf(a) - weightOf(b))) {
+    const claim = keeper.claimOn(landing) as Claim;
+    const verdict = judgeMismatch(mismatchOf(landing, claim, pins.get(pinKey(landing)), keeper));
+    const rival = verdict.reason === 'rival' ? keeper.assignment.chosen(landing.draws[0] as Draw)?.landing : undefined;
+    if (verdict.action === 'stop') doubts.set(landing.field, { reason: verdict.reason, other: rival?.field.id });
+    else if (verdict.action === 'follow') followers.add(landing);
+    else {
+      (filled.get(landing) as Filled).pinned = claim.text;
+      pins.set(pinKey(landing), claim.text);
+    }
+    if (verdict.reason === 'no secret' && landing.kind === 'text')
+      setup.notify(`${describeField(landing.field.id)} gets a new value, since the live one cannot be adopted`);
+  }
+  for (const landing of texts.filter((each) => filled.has(each) && (!keeper.claimOn(each) || followers.has(each))))
+    (filled.get(landing) as Filled).pinned = pins.get(pinKey(landing));
+  for (const landing of evidence.landings.keys())
+    if (losesHash(landing, keeper)) doubts.set(landing.field, { reason: 'only-a-hash' });
+}
+
+/** `pinned` is the text that already stands in for this landing's in another field. */
+function mismatchOf(landing: Landing, claim: Claim, pinned: string | undefined, keeper: Keeper): Mismatch {
+  const { field, draws, forms, kind } = landing;
+  const { slot, text, standing } = claim;
+  const computed = keeper.filled.get(landing)?.computed;
+  const isAsBefore = computed !== undefined && slot?.computed === keeper.setup.session.fingerprint(computed);
+  const winners = draws.flatMap((draw) => winnerElsewhere(draw, landing, claim, keeper) ?? []);
+  // A text that the ledger has seen the chart compute, such as a hash, is a copy by its nature.
+  const isCopy =
+    (slot !== undefined && !forms) || winners.every((winner) => supersedes(winner, landing, claim, keeper));
+  const isBeside = winners.length === draws.length || pinned !== undefined;
+  const hadSameDraws = slot?.values.join() === draws.map((draw) => keeper.assignment.chosen(draw)?.id).join();
+  const isRestored = draws.some((draw) => keeper.assignment.chosen(draw)?.standing === 'requested');
+
+  return {
+    isInSecret: field.rendered.holder === 'Secret' && kind === 'text',
+    isAskedFor: standing !== 'requested' && (isRestored || (!forms && draws.some((draw) => keeper.isAskedFor(draw)))),
+    isAlreadyPinned: isAsBefore || pinned === text,
+    beside: isBeside ? (isCopy && (pinned === undefined || slot) ? 'copy' : 'rival') : undefined,
+    cause:
+      slot?.computed !== undefined && !forms && (hadSameDraws || winners.length > 0)
+        ? causeOf(landing, claim, keeper)
+        : undefined,
+    canPin:
+      computed !== undefined &&
+      // A date whose format has changed is better written anew, and a reference must have its true value.
+      (kind === 'time' ? !slot || isAsBefore : field.rendered.holder !== undefined || isBare(landing)) &&
+      !draws.some(({ first }) => isFromReference(first)) &&
+      (!isBinary(text) || (isBare(landing) && field.rendered.path[0] === 'data')),
+  };
+}
+
+/** The value that another field has given the draw, if that is not the one which this landing had. */
+function winnerElsewhere(draw: Draw, landing: Landing, { slot }: Claim, keeper: Keeper): Candidate | undefined {
+  const winner = keeper.assignment.chosen(draw);
+  if (!winner || winner.standing === 'proposed' || winner.landing === landing || slot?.values.includes(winner.id ?? ''))
+    return undefined;
+  const isShown = keeper.finder.landingsOf(draw).some((each) => each !== landing && keeper.isMet(each));
+  return isShown || isFromReference(draw.first) ? winner : undefined;
+}
+
+/**
+ * Whether the landing merely has the winner's earlier value. When someone changes a password by hand, the URL beside it
+ * does. When they change it only in the URL, that says nothing about the key which holds it alone.
+ */
+function supersedes(winner: Candidate, landing: Landing, { standing, slot }: Claim, { evidence }: Keeper): boolean {
+  if (!isLive(standing)) return standing !== 'deployed' || winner.standing !== 'deployed';
+  const displaced = winner.landing ? evidence.storedFor(winner.landing).flatMap(({ values }) => values) : [];
+  const isNewer = STANDINGS.indexOf(winner.standing) < STANDINGS.indexOf(standing);
+  return isNewer && (winner.isBare || !isBare(landing)) && slot?.values.some((id) => displaced.includes(id)) === true;
+}
+
+/** Why the same draws give another text. A guard or a rewritten call shows that the chart means to keep it. */
+function causeOf(landing: Landing, { slot }: Claim, { evidence, setup }: Keeper): Mismatch['cause'] {
+  const { owner } = evidence.of(landing);
+  if (slot?.owner.template === owner.template) return 'values';
+  const isChartsDoing = slot?.supplied === setup.supplied || slot?.owner.source !== owner.source;
+  return isChartsDoing || setup.isLookedUp(landing.field.rendered.owner) ? 'templates' : 'both';
+}
+
+/** A hash that the ledger cannot account for, of a generated password that is neither live nor in the ledger. */
+function losesHash(landing: Landing, keeper: Keeper): boolean {
+  const { kind, field, draws } = landing;
+  const { live } = keeper.evidence.of(landing);
+  const { first, inputs } = draws[0] as Draw;
+  if (!live || live.isReleased || !followsArguments(first.nature) || kind === 'key' || inputs.length === 0)
+    return false;
+  const isKept = tokenKey({ kind, text: keeper.textOf(landing) ?? '' }) === tokenKey({ kind, text: live.text });
+  return (
+    !isKept &&
+    field.rendered.holder === 'Secret' &&
+    !live.slot?.inputs &&
+    !inputs.some((each) => keeper.isAskedFor(each))
+  );
 }

@@ -12,12 +12,12 @@ interface Holding {
 }
 
 /** A value that is live, or that the ledger has as deployed. */
-export interface Held extends Holding {
+export interface HeldValue extends Holding {
   /** Someone has asked for a change, or it only follows another value. */
   mayChange: boolean;
 }
 
-export interface Rendered extends Holding {
+export interface RenderedValue extends Holding {
   /** Equal for all places that the chart fills with one value. */
   draw: string;
 }
@@ -27,7 +27,7 @@ export interface Breach {
   reason: 'changed' | 'moved';
 }
 
-export function breachesOf(held: readonly Held[], rendered: readonly Rendered[]): Breach[] {
+export function breachesOf(held: readonly HeldValue[], rendered: readonly RenderedValue[]): Breach[] {
   const ownerOf = ({ field, owner, entry }: Holding): string => JSON.stringify([field, owner, entry]);
   const [heldBy, renderedFor] = [groupBy(held, ownerOf), groupBy(rendered, ownerOf)];
   const changed = held.filter((before) => {
@@ -38,7 +38,7 @@ export function breachesOf(held: readonly Held[], rendered: readonly Rendered[])
 
   const holders = groupBy(held, ({ text }) => text);
   /** An owner may be renamed, so a value has only moved if its holder is still there, or is another entry. */
-  const isHolder = (after: Rendered, before: Held): boolean =>
+  const isHolder = (after: RenderedValue, before: HeldValue): boolean =>
     after.field === before.field &&
     (ownerOf(after) === ownerOf(before) ||
       (!(before.entry && after.entry && before.entry !== after.entry) &&

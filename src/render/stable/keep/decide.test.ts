@@ -1,43 +1,58 @@
 import { describe, expect, test } from 'vitest';
-import { decide, judge } from './decide.ts';
+import { chooseCandidate, judgeMismatch } from './decide.ts';
 
-const option = (name, standing, more = {}) => ({ name, standing, isInSecret: true, isBare: true, ...more });
+const candidate = (name, standing, more = {}) => ({ name, standing, isInSecret: true, isBare: true, ...more });
 
 describe('the value that a draw gets', () => {
   test.each([
     ['nothing is known', [], 'draw', undefined],
-    ['it was only proposed', [option('a', 'proposed')], 'keep', 'a'],
-    ['a deployed value beats a proposal', [option('a', 'proposed'), option('b', 'deployed')], 'keep', 'b'],
-    ['an owner that comes back gets its earlier value', [option('a', 'proposed'), option('b', 'earlier')], 'keep', 'b'],
-    ['the last deployed value beats an earlier one', [option('a', 'earlier'), option('b', 'deployed')], 'keep', 'b'],
-    ['the live value beats the ledger', [option('a', 'deployed'), option('b', 'live')], 'keep', 'b'],
-    ['it was changed by hand', [option('a', 'deployed'), option('b', 'changed')], 'adopt', 'b'],
-    ['a backup was restored', [option('a', 'deployed'), option('b', 'returned')], 'adopt', 'b'],
-    ['a restore is pending', [option('a', 'changed'), option('b', 'requested')], 'keep', 'b'],
-    ['one of two live keys was changed', [option('a', 'live'), option('b', 'changed')], 'adopt', 'b'],
+    ['it was only proposed', [candidate('a', 'proposed')], 'keep', 'a'],
+    ['a deployed value beats a proposal', [candidate('a', 'proposed'), candidate('b', 'deployed')], 'keep', 'b'],
+    [
+      'an owner that comes back gets its earlier value',
+      [candidate('a', 'proposed'), candidate('b', 'earlier')],
+      'keep',
+      'b',
+    ],
+    [
+      'the last deployed value beats an earlier one',
+      [candidate('a', 'earlier'), candidate('b', 'deployed')],
+      'keep',
+      'b',
+    ],
+    ['the live value beats the ledger', [candidate('a', 'deployed'), candidate('b', 'live')], 'keep', 'b'],
+    ['it was changed by hand', [candidate('a', 'deployed'), candidate('b', 'changed')], 'adopt', 'b'],
+    ['a backup was restored', [candidate('a', 'deployed'), candidate('b', 'returned')], 'adopt', 'b'],
+    ['a restore is pending', [candidate('a', 'changed'), candidate('b', 'requested')], 'keep', 'b'],
+    ['one of two live keys was changed', [candidate('a', 'live'), candidate('b', 'changed')], 'adopt', 'b'],
     [
       'a key alone beats a URL',
-      [option('url', 'changed', { isBare: false }), option('key', 'changed')],
+      [candidate('url', 'changed', { isBare: false }), candidate('key', 'changed')],
       'adopt',
       'key',
     ],
     [
       'a changed ConfigMap does not beat a Secret',
-      [option('map', 'changed', { isInSecret: false }), option('secret', 'live', { isBare: false })],
+      [candidate('map', 'changed', { isInSecret: false }), candidate('secret', 'live', { isBare: false })],
       'keep',
       'secret',
     ],
     [
       'a guess does not beat the ledger',
-      [option('a', 'changed', { isGuess: true }), option('b', 'earlier')],
+      [candidate('a', 'changed', { isGuess: true }), candidate('b', 'earlier')],
       'keep',
       'b',
     ],
-    ['a guess beats a proposal', [option('a', 'proposed'), option('b', 'changed', { isGuess: true })], 'adopt', 'b'],
-    ['the oldest of two proposals stays', [option('a', 'proposed'), option('b', 'proposed')], 'keep', 'a'],
-  ])('%s', (_case, options, action, name) => {
-    const decision = decide(options);
-    expect([decision.action, decision.option?.name]).toEqual([action, name]);
+    [
+      'a guess beats a proposal',
+      [candidate('a', 'proposed'), candidate('b', 'changed', { isGuess: true })],
+      'adopt',
+      'b',
+    ],
+    ['the oldest of two proposals stays', [candidate('a', 'proposed'), candidate('b', 'proposed')], 'keep', 'a'],
+  ])('%s', (_case, candidates, action, name) => {
+    const decision = chooseCandidate(candidates);
+    expect([decision.action, decision.candidate?.name]).toEqual([action, name]);
   });
 });
 
@@ -66,6 +81,6 @@ describe('a field that still differs from what it must hold', () => {
     ['a digest that an upgrade computes otherwise', { cause: 'templates' }, 'pin', 'no draw gives it'],
     ['both at once', { cause: 'both' }, 'stop', 'two-causes'],
   ])('%s', (_case, facts, action, reason) => {
-    expect(judge({ ...PLAIN, ...facts })).toEqual({ action, reason });
+    expect(judgeMismatch({ ...PLAIN, ...facts })).toEqual({ action, reason });
   });
 });

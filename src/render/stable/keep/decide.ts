@@ -20,7 +20,7 @@ export const STANDINGS = [
 ] as const;
 export type Standing = (typeof STANDINGS)[number];
 
-export interface Option {
+export interface CandidateFacts {
   standing: Standing;
   isInSecret: boolean;
   /** It is all of a field, so that nothing had to be read out of a longer text. */
@@ -30,11 +30,11 @@ export interface Option {
 }
 
 export type Decision<Chosen> =
-  | { action: 'adopt'; reason: 'the cluster holds another value than the ledger'; option: Chosen }
+  | { action: 'adopt'; reason: 'the cluster holds another value than the ledger'; candidate: Chosen }
   | {
       action: 'keep';
       reason: 'a restore is pending' | 'it is live' | 'it was deployed' | 'it was proposed';
-      option: Chosen;
+      candidate: Chosen;
     }
   | { action: 'draw'; reason: 'neither the cluster nor the ledger has a value' };
 
@@ -43,31 +43,31 @@ export function isLive(standing: Standing): boolean {
 }
 
 /** The options, the best first. Among equals, the order stays. */
-export function ranked<Each extends Option>(options: readonly Each[]): Each[] {
-  const rank = ({ standing, isInSecret, isBare, isGuess }: Option): number => {
+export function ranked<Each extends CandidateFacts>(candidates: readonly Each[]): Each[] {
+  const rank = ({ standing, isInSecret, isBare, isGuess }: CandidateFacts): number => {
     if (isGuess) return STANDINGS.indexOf('proposed') * 8 - 1;
     // Anyone who may edit a ConfigMap must not thereby change a Secret.
     const weight = STANDINGS.indexOf(isLive(standing) && !isInSecret ? 'live' : standing);
     return weight * 8 + (isInSecret ? 0 : 2) + (isBare ? 0 : 1);
   };
-  return options.toSorted((a, b) => rank(a) - rank(b));
+  return candidates.toSorted((a, b) => rank(a) - rank(b));
 }
 
-export function decide<Each extends Option>(options: readonly Each[]): Decision<Each> {
-  const [option] = ranked(options);
-  if (!option) return { action: 'draw', reason: 'neither the cluster nor the ledger has a value' };
-  switch (option.standing) {
+export function chooseCandidate<Each extends CandidateFacts>(candidates: readonly Each[]): Decision<Each> {
+  const [candidate] = ranked(candidates);
+  if (!candidate) return { action: 'draw', reason: 'neither the cluster nor the ledger has a value' };
+  switch (candidate.standing) {
     case 'changed':
     case 'returned':
-      return { action: 'adopt', reason: 'the cluster holds another value than the ledger', option };
+      return { action: 'adopt', reason: 'the cluster holds another value than the ledger', candidate };
     case 'requested':
-      return { action: 'keep', reason: 'a restore is pending', option };
+      return { action: 'keep', reason: 'a restore is pending', candidate };
     case 'live':
-      return { action: 'keep', reason: 'it is live', option };
+      return { action: 'keep', reason: 'it is live', candidate };
     case 'proposed':
-      return { action: 'keep', reason: 'it was proposed', option };
+      return { action: 'keep', reason: 'it was proposed', candidate };
     default:
-      return { action: 'keep', reason: 'it was deployed', option };
+      return { action: 'keep', reason: 'it was deployed', candidate };
   }
 }
 
@@ -89,7 +89,7 @@ export interface Mismatch {
   canPin: boolean;
 }
 
-export type Verdict =
+export type MismatchVerdict =
   | { action: 'follow'; reason: 'asked for' | 'a copy' | 'made from a supplied value' | 'no secret' }
   | { action: 'pin'; reason: 'no draw gives it' }
   | { action: 'stop'; reason: Stop };
@@ -116,8 +116,15 @@ export interface Doubt {
   other?: string;
 }
 
-export function judge({ isInSecret, isAskedFor, isAlreadyPinned, beside, cause, canPin }: Mismatch): Verdict {
-  const refuse = (reason: Stop): Verdict =>
+export function judgeMismatch({
+  isInSecret,
+  isAskedFor,
+  isAlreadyPinned,
+  beside,
+  cause,
+  canPin,
+}: Mismatch): MismatchVerdict {
+  const refuse = (reason: Stop): MismatchVerdict =>
     isInSecret ? { action: 'stop', reason } : { action: 'follow', reason: 'no secret' };
   if (isAlreadyPinned && canPin) return { action: 'pin', reason: 'no draw gives it' };
   if (isAskedFor) return { action: 'follow', reason: 'asked for' };

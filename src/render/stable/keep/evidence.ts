@@ -1,38 +1,46 @@
 // Gathers, for each landing, the value that its owner has in the cluster and the one that it has in the ledger.
 import { groupBy, memo } from '../../../lib/memo.ts';
 import { textAt } from '../../../lib/yaml/value.ts';
+import type { KeeperSetup } from '../draws.ts';
+import {
+  type Draw,
+  drawParameters,
+  type GeneratedField,
+  isBare,
+  isFromReference,
+  isToken,
+  type Landing,
+} from '../draws.ts';
 import { describeField, fieldId, NAME_KEY, type ObjectName, objectId, parseFieldId } from '../fields.ts';
-import type { Owner, Slot } from '../ledger/format.ts';
-import { byRecency, isOwnTo, isRetired, keyOf, valuesOf } from '../ledger/slots.ts';
-import { isLeftover, type Sight } from '../live.ts';
+import type { LedgerSlot, ValueOwner } from '../ledger/format.ts';
+import { byRecency, isOwnTo, isRetired, ownerKey, valuesOf } from '../ledger/slots.ts';
+import { isLeftover, type Observation } from '../live.ts';
 import type { Output } from '../output.ts';
-import type { Context } from './context.ts';
+import { tokensIn } from '../text/crypto.ts';
+import { mayHideValue } from '../text/extract.ts';
+import { entriesAt, ownerAt, ownerOfCall, pairByProof, pairOwners } from '../text/owners.ts';
+import { placesOf, type TextPlace, wordsIn } from '../text/places.ts';
+import { layersOf } from '../text/spans.ts';
 import type { Standing, Stop } from './decide.ts';
-import { type Draw, type GeneratedField, isBare, isReference, isToken, type Landing, parametersOf } from './draws.ts';
 import {
   isDiscarded,
   kindOfSlot,
   type LiveValue,
   liveValuesIn,
-  noteSighting,
+  noteDeployment,
   slotsOfKind,
   textOfSlot,
-} from './observe.ts';
-import { entriesAt, ownerAt, ownerOfCall, pairByProof, pairOwners } from './owners.ts';
-import { type Place, placesIn, wordsIn } from './places.ts';
-import { confirmPositions, listsOtherEntries, unconfirmedRevision } from './positions.ts';
-import { mayHideValue } from './reading.ts';
-import { layersOf } from './spans.ts';
-import { tokensIn } from './tokens.ts';
+} from './live-values.ts';
+import { confirmPositions, listsOtherEntries, unconfirmedRevision } from './pairing.ts';
 
 export interface StoredClaim {
-  slot: Slot;
+  slot: LedgerSlot;
   standing: Standing;
 }
 
 export interface LandingEvidence {
-  place: Place;
-  owner: Owner;
+  place: TextPlace;
+  owner: ValueOwner;
   live?: LiveValue;
   /** Only its place in a list without names says that `live` is this entry's. */
   isReadByPosition?: boolean;
@@ -42,7 +50,7 @@ export interface LandingEvidence {
 
 export interface FieldEvidence {
   /** `follows`: its values are all in Secrets too, which have the say, or are a Job's name. */
-  sight: Sight | { state: 'follows' };
+  observed: Observation | { state: 'follows' };
   liveText?: string;
   /** `liveText` is not in the cluster: it is a whole field from the ledger, which is read in its place. */
   isFromLedger?: boolean;
@@ -58,12 +66,12 @@ export class Evidence {
   readonly ofFormat1 = new Map<Draw, (StoredClaim & { landing: Landing })[]>();
   readonly #templates = new Map<Buffer, string>();
   readonly #bypassed = new Map<string, boolean>();
-  #toReadAnew = new Set<Slot>();
+  #toReadAnew = new Set<LedgerSlot>();
   /** What the slots that this render reads by position are to be marked with. */
   readBy?: string;
 
   private constructor(
-    private readonly context: Context,
+    private readonly setup: KeeperSetup,
     readonly cluster: string | undefined,
     private readonly output: Output,
   ) {}
@@ -72,9 +80,9 @@ export class Evidence {
     fields: readonly GeneratedField[],
     naming: ReadonlyMap<Draw, unknown>,
     output: Output,
-    context: Context,
+    setup: KeeperSetup,
   ): Promise<Evidence> {
-    const evidence = new Evidence(context, await context.live.name(), output);
+    const evidence = new Evidence(setup, await setup.live.name(), output);
     for (const { id } of fields) evidence.#inheritFromFormerName(id);
     const inSecrets = new Set(
       fields.flatMap(({ rendered, landings }) =>
@@ -84,8 +92,8 @@ export class Evidence {
     const names = new Map(
       fields.filter(({ rendered }) => rendered.key === NAME_KEY).map((field) => [field.rendered.object, field]),
     );
-    const sights = await Promise.all(
-      fields.map(async (field): Promise<FieldEvidence['sight']> => {
+    const observations = await Promise.all(
+      fields.map(async (field): Promise<FieldEvidence['observed']> => {
         const { rendered, landings } = field;
         const follows = (draw: Draw): boolean =>
           naming.has(draw) || (rendered.holder !== 'Secret' && inSecrets.has(draw));
@@ -94,13 +102,14 @@ export class Evidence {
         const isRenamed = nameField?.landings.some(({ draws }) => draws.some((draw) => naming.has(draw)));
         const isMerelyTime = landings.every(({ kind }) => kind === 'time') && !rendered.holder;
         if (isMerelyTime || isRenamed || rendered.key === NAME_KEY) return { state: 'not-looked' };
-        return context.live.look(evidence.#liveName(rendered.owner, nameField));
+        return setup.live.look(evidence.#liveName(rendered.owner, nameField));
       }),
     );
-    evidence.#toReadAnew = await confirmPositions(fields, context);
-    for (const [index, field] of fields.entries()) evidence.#consider(field, sights[index] as FieldEvidence['sight']);
+    evidence.#toReadAnew = await confirmPositions(fields, setup);
+    for (const [index, field] of fields.entries())
+      evidence.#consider(field, observations[index] as FieldEvidence['observed']);
     if ([...evidence.landings.values()].some(({ isReadByPosition }) => isReadByPosition))
-      evidence.readBy = await unconfirmedRevision(context);
+      evidence.readBy = await unconfirmedRevision(setup);
     return evidence;
   }
 
@@ -113,7 +122,7 @@ export class Evidence {
   }
 
   /** All that the ledger has for the landing's owner. */
-  storedFor(landing: Landing): Slot[] {
+  storedFor(landing: Landing): LedgerSlot[] {
     const ofFormat1 = landing.draws
       .flatMap((draw) => this.ofFormat1.get(draw) ?? [])
       .filter((each) => each.landing === landing);
@@ -122,17 +131,17 @@ export class Evidence {
 
   /** Whether the field's live values are really in the cluster. */
   isSeen(field: GeneratedField): boolean {
-    return this.in(field).sight.state === 'seen' && !this.in(field).isFromLedger;
+    return this.in(field).observed.state === 'seen' && !this.in(field).isFromLedger;
   }
 
   /** Whether a render can find out if this landing is live. If not, whatever it prints is presumed to be. */
   canSee(landing: Landing): boolean {
-    const { state } = this.in(landing.field).sight;
+    const { state } = this.in(landing.field).observed;
     return state === 'follows' || (state === 'seen' && (landing.kind !== 'time' || isBare(landing)));
   }
 
   /** A slot's standing where nothing live speaks for it. A cluster that cannot be read gets only its own values. */
-  standingOf(slot: Slot, canSee: boolean, hasFailed = false): Standing {
+  standingOf(slot: LedgerSlot, canSee: boolean, hasFailed = false): Standing {
     if (slot.isRequested) return 'requested';
     const isPresumed = slot.presumed === 'format-1' || (slot.presumed === 'unseen' && !canSee);
     if (isOwnTo(this.cluster, slot)) return 'deployed';
@@ -142,7 +151,7 @@ export class Evidence {
 
   /** An object with a random name is live under the name that the ledger has for it. */
   #liveName(owner: ObjectName, nameField: GeneratedField | undefined): ObjectName {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const [landing] = nameField?.landings ?? [];
     const slots = ledger.fields[nameField?.id ?? '']?.slots.filter((slot) => !isRetired(slot, ledger));
     const stored = slots?.toSorted(byRecency(this.cluster))[0];
@@ -154,7 +163,7 @@ export class Evidence {
 
   /** After `purser state move`, objects that are named after the application take their values along. */
   #inheritFromFormerName(id: string): void {
-    const { session } = this.context;
+    const { session } = this.setup;
     const { fields, application, formerNames = [] } = session.ledger;
     const { kind, namespace, name, key } = parseFieldId(id);
     const shortName = (text: string): string => text.replace(/^.*[_/]/, '');
@@ -172,19 +181,19 @@ export class Evidence {
     }
   }
 
-  #consider(field: GeneratedField, sight: FieldEvidence['sight']): void {
-    const { session } = this.context;
+  #consider(field: GeneratedField, observed: FieldEvidence['observed']): void {
+    const { session } = this.setup;
     const all = session.ledger.fields[field.id]?.slots ?? [];
-    const evidence: FieldEvidence = { sight, liveValues: [] };
+    const evidence: FieldEvidence = { observed, liveValues: [] };
     this.fields.set(field, evidence);
-    const seen = sight.state === 'seen' ? this.#liveText(field, sight, all) : undefined;
-    const isGivenUp = sight.state === 'seen' && isDiscarded(field.id, seen, session);
+    const seen = observed.state === 'seen' ? this.#liveText(field, observed, all) : undefined;
+    const isGivenUp = observed.state === 'seen' && isDiscarded(field.id, seen, session);
 
     const wholes = all.filter((slot) => slot.isWholeField);
-    if (sight.state === 'seen') {
+    if (observed.state === 'seen') {
       const slot = wholes.find(({ text }) => text === seen);
       const values = slot ? [{ slot, standing: 'live' } as LiveValue] : [];
-      noteSighting(wholes, seen === undefined ? undefined : values, this.cluster ?? '', session);
+      noteDeployment(wholes, seen === undefined ? undefined : values, this.cluster ?? '', session);
     }
     // A field that could only be kept as a whole is treated as if that were still live.
     const whole = wholes.find(
@@ -194,11 +203,15 @@ export class Evidence {
     evidence.isFromLedger = whole !== undefined;
 
     for (const [kind, landings] of groupBy(field.landings, (each) => each.kind)) {
-      const places = placesIn(field.text, landings);
+      const places = placesOf(field.text, landings);
       const owners = this.#ownersOf(landings, places);
       for (const [index, landing] of landings.entries())
-        this.landings.set(landing, { place: places[index] as Place, owner: owners[index] as Owner, stored: [] });
-      if (sight.state === 'follows') continue;
+        this.landings.set(landing, {
+          place: places[index] as TextPlace,
+          owner: owners[index] as ValueOwner,
+          stored: [],
+        });
+      if (observed.state === 'follows') continue;
 
       const slots = slotsOfKind(all, kind, session.ledger);
       const canSee = this.canSee(landings[0] as Landing);
@@ -208,7 +221,7 @@ export class Evidence {
       for (const value of values) value.isReleased ||= isGivenUp && !whole && !value.slot;
       evidence.liveValues.push(...values.map((value) => Object.assign(value, { kind })));
       const noted = slots.filter((slot) => !this.#isOthersToFind(slot, landings, values, layer));
-      if (canSee && !whole) noteSighting(noted, seen === undefined ? undefined : values, this.cluster ?? '', session);
+      if (canSee && !whole) noteDeployment(noted, seen === undefined ? undefined : values, this.cluster ?? '', session);
 
       if (text !== undefined && kind !== 'certificate') {
         const doubt = this.#pairWithLive(landings, values, layer ?? text);
@@ -221,58 +234,59 @@ export class Evidence {
   }
 
   /** A certificate's slot is found by the certificate, and a short value only by the source that writes it. */
-  #isOthersToFind(slot: Slot, landings: readonly Landing[], values: readonly LiveValue[], live = ''): boolean {
-    const { ledger } = this.context.session;
+  #isOthersToFind(slot: LedgerSlot, landings: readonly Landing[], values: readonly LiveValue[], live = ''): boolean {
+    const { ledger } = this.setup.session;
     const [{ kind, field, draws }] = landings as [Landing];
     if (kindOfSlot(slot, ledger) !== kind) return field.landings.some((each) => each.kind === 'certificate');
-    const isOthers = valuesOf(slot, ledger).some(isReference) !== draws.some(({ first }) => isReference(first));
+    const isOthers = valuesOf(slot, ledger).some(isFromReference) !== draws.some(({ first }) => isFromReference(first));
     return isOthers && live.includes(textOfSlot(slot, ledger) ?? '\0') && !values.some((each) => each.slot === slot);
   }
 
   /** Text that only a sync without Purser leaves in a Secret shows that its new passwords come from that sync too. */
   #liveText(
     { id, rendered }: GeneratedField,
-    sight: Sight & { state: 'seen' },
-    slots: readonly Slot[],
+    observed: Observation & { state: 'seen' },
+    slots: readonly LedgerSlot[],
   ): string | undefined {
-    const text = sight.texts.get(rendered.key);
+    const text = observed.texts.get(rendered.key);
     const isDeployedHere = slots.some((slot) => slot.deployedAt !== undefined && !slot.isDormant);
     const isLeftBehind = ([key, live]: [string, string]): boolean => {
       const own = key.startsWith('.') ? undefined : this.output.field(fieldId({ owner: rendered.owner, key }));
       return own !== undefined && own.value !== live && isLeftover(live) && !isLeftover(own.value);
     };
     if (text === undefined || text === rendered.value || !isDeployedHere || rendered.holder !== 'Secret') return text;
-    const mayHoldReferences = textAt(sight.object, 'metadata', 'annotations', 'purser/ignore-keys') !== undefined;
-    if (mayHoldReferences || !memo(this.#bypassed, objectId(rendered.owner), () => [...sight.texts].some(isLeftBehind)))
+    const mayHoldReferences = textAt(observed.object, 'metadata', 'annotations', 'purser/ignore-keys') !== undefined;
+    if (
+      mayHoldReferences ||
+      !memo(this.#bypassed, objectId(rendered.owner), () => [...observed.texts].some(isLeftBehind))
+    )
       return text;
-    this.context.notify(
-      `${describeField(id)} gets its deployed value back: the live Secret did not come through Purser`,
-    );
+    this.setup.notify(`${describeField(id)} gets its deployed value back: the live Secret did not come through Purser`);
     return undefined;
   }
 
-  #ownersOf(landings: readonly Landing[], places: readonly Place[]): Owner[] {
-    const { session } = this.context;
+  #ownersOf(landings: readonly Landing[], places: readonly TextPlace[]): ValueOwner[] {
+    const { session } = this.setup;
     const uses = new Map<Draw | undefined, number>();
     const positions = new Map<string, number>();
     return landings.map((landing, index) => {
-      const inText = ownerAt(places[index] as Place, session.digest);
+      const inText = ownerAt(places[index] as TextPlace, session.digest);
       const owner = { ...this.#ownerOfDraw(landing.draws.at(-1) as Draw), ...inText };
       // One call may land twice in a field, as a password and in a token that is made of it.
       const use = uses.get(landing.draws.at(-1)) ?? 0;
       uses.set(landing.draws.at(-1), use + 1);
       if (use > 0) owner.call = session.digest(`${owner.call} ${use}`);
       // In a list of references without labels, their names are all there is to go by.
-      if (isReference((landing.draws[0] as Draw).first) && inText.place === '' && !isBare(landing))
+      if (isFromReference((landing.draws[0] as Draw).first) && inText.place === '' && !isBare(landing))
         owner.entry = owner.call;
-      const position = positions.get(keyOf(owner)) ?? 0;
-      positions.set(keyOf(owner), position + 1);
+      const position = positions.get(ownerKey(owner)) ?? 0;
+      positions.set(ownerKey(owner), position + 1);
       return { ...owner, position: position || undefined };
     });
   }
 
-  #ownerOfDraw({ first: { origin } }: Draw): Owner {
-    const { session } = this.context;
+  #ownerOfDraw({ first: { origin } }: Draw): ValueOwner {
+    const { session } = this.setup;
     const prints = origin.templates.map((template) =>
       memo(this.#templates, template, () => session.fingerprint(template)),
     );
@@ -314,9 +328,9 @@ export class Evidence {
       evidence.isReadByPosition = isNameless && evidence.owner.entry !== undefined && values.length > 1;
     }
     const names = wanted.flatMap(({ name }) => name ?? []);
-    const { sight } = this.in(field);
+    const { observed } = this.in(field);
     const isReadByPosition = landings.some((landing) => this.of(landing).isReadByPosition);
-    if (isReadByPosition && sight.state === 'seen' && listsOtherEntries(field, names, sight.texts, this.output))
+    if (isReadByPosition && observed.state === 'seen' && listsOtherEntries(field, names, observed.texts, this.output))
       return 'reordered';
     const isUnconfirmed = values.some(({ slot }) => slot?.readBy && !this.#toReadAnew.has(slot));
     if (isUnconfirmed && (pairs.size === 0 || [...pairs].some(([index, held]) => index !== held))) return 'reordered';
@@ -339,13 +353,13 @@ export class Evidence {
   }
 
   /** Returns whether it is unclear which of the deployed values belongs to which landing. */
-  #pairWithLedger(landings: readonly Landing[], slots: readonly Slot[], canSee: boolean): boolean {
-    const { session } = this.context;
+  #pairWithLedger(landings: readonly Landing[], slots: readonly LedgerSlot[], canSee: boolean): boolean {
+    const { session } = this.setup;
     const [first] = landings as [Landing];
-    const hasFailed = this.in(first.field).sight.state === 'failed';
+    const hasFailed = this.in(first.field).observed.state === 'failed';
     const claims = slots.map((slot) => ({ slot, standing: this.standingOf(slot, canSee, hasFailed) }));
     const owners = landings.map((landing) => this.of(landing).owner);
-    const isOfReference = first.draws.some((draw) => isReference(draw.first));
+    const isOfReference = first.draws.some((draw) => isFromReference(draw.first));
     const [placed, unplaced] = [true, false].map((has) =>
       claims.filter(({ slot }) => (slot.owner.place !== undefined) === has),
     ) as [StoredClaim[], StoredClaim[]];
@@ -362,10 +376,10 @@ export class Evidence {
     }
     const proposals = groupBy(
       placed.filter(({ standing }) => standing === 'proposed'),
-      ({ slot }) => keyOf(slot.owner, true),
+      ({ slot }) => ownerKey(slot.owner, true),
     );
     for (const landing of landings)
-      this.of(landing).stored.push(...(proposals.get(keyOf(this.of(landing).owner, true)) ?? []));
+      this.of(landing).stored.push(...(proposals.get(ownerKey(this.of(landing).owner, true)) ?? []));
 
     if (isOfReference) {
       const byMaker = groupBy(unplaced, ({ slot }) => valuesOf(slot, session.ledger).map(({ madeBy }) => madeBy));
@@ -404,17 +418,17 @@ export class Evidence {
 
   /** Whether a proposal was made for what the draw asks for now. */
   suits(id: string, draw: Draw): boolean {
-    const { session } = this.context;
-    return session.ledger.values[id]?.parameters === session.fingerprint(...parametersOf(draw));
+    const { session } = this.setup;
+    return session.ledger.values[id]?.parameters === session.fingerprint(...drawParameters(draw));
   }
 }
 
 function oneForEachOwner(claims: readonly StoredClaim[]): StoredClaim[] {
-  return [...groupBy(claims, ({ slot }) => keyOf(slot.owner, true)).values()].map(([claim]) => claim as StoredClaim);
+  return [...groupBy(claims, ({ slot }) => ownerKey(slot.owner, true)).values()].map(([claim]) => claim as StoredClaim);
 }
 
 /** Whether a template still has the headings and the label of a place, each as a heading, a key or a quoted name. */
-function isWrittenIn(template: string, { headings, label }: Place): boolean {
+function isWrittenIn(template: string, { headings, label }: TextPlace): boolean {
   return wordsIn([...headings, label].join(' ')).every((word) => {
     const text = word.replaceAll('.', '\\.');
     return new RegExp(`[["<]${text}[\\]">]|(?<![\\w.-])${text} *[:={]`, 'u').test(template);

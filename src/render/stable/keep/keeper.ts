@@ -1,23 +1,24 @@
 // What is known while one source's values are being kept. The steps that work on it are, in their order, apply.ts,
 // verify.ts and record.ts; a chart's guards have their say after the first. docs/architecture.md has the whole route.
+
+import type { KeeperSetup } from '../draws.ts';
+import { type Draw, type GeneratedField, isFromReference, type Landing, type SourceRun } from '../draws.ts';
 import { fieldId } from '../fields.ts';
-import type { Slot } from '../ledger/format.ts';
+import type { LedgerSlot } from '../ledger/format.ts';
 import type { Output, PlacedField } from '../output.ts';
-import { Choices } from './choices.ts';
-import type { Context } from './context.ts';
+import { layersOf, type Range, relocate } from '../text/spans.ts';
+import { Assignment } from './assignment.ts';
+import { CandidateFinder } from './candidates.ts';
 import type { Doubt, Standing } from './decide.ts';
-import { type Draw, type GeneratedField, isReference, type Landing, type Trial } from './draws.ts';
 import { Evidence } from './evidence.ts';
-import { textOfSlot } from './observe.ts';
-import { Options } from './options.ts';
-import { layersOf, type Range, relocate } from './spans.ts';
+import { textOfSlot } from './live-values.ts';
 import type { Trace } from './trace.ts';
 
 /** The text that a landing must have. */
 export interface Claim {
   text: string;
   standing: Standing;
-  slot?: Slot;
+  slot?: LedgerSlot;
 }
 
 /** A landing as a run has filled it in. */
@@ -31,8 +32,8 @@ export interface Filled extends Range {
 export type Located = Range & { text: string };
 
 export class Keeper {
-  readonly options: Options;
-  readonly choices: Choices;
+  readonly finder: CandidateFinder;
+  readonly assignment: Assignment;
   /** The fields and the landings in the run that had the chosen values. */
   readonly applied = new Map<GeneratedField, PlacedField>();
   readonly filled = new Map<Landing, Filled>();
@@ -46,21 +47,21 @@ export class Keeper {
     readonly evidence: Evidence,
     /** The draws that names.ts chooses values for, with the names that they land in. */
     readonly naming: ReadonlyMap<Draw, Landing[]>,
-    base: Trial,
-    readonly context: Context,
+    base: SourceRun,
+    readonly setup: KeeperSetup,
   ) {
-    this.options = new Options(evidence, base.output, context);
-    this.choices = new Choices(trace.draws, this.options, context);
+    this.finder = new CandidateFinder(evidence, base.output, setup);
+    this.assignment = new Assignment(trace.draws, this.finder, setup);
   }
 
   /** Looks at the cluster and the ledger, and chooses a value for each draw. */
   static async open(
     trace: Trace,
-    base: Trial,
-    context: Context,
+    base: SourceRun,
+    setup: KeeperSetup,
     naming: ReadonlyMap<Draw, Landing[]> = new Map(),
   ): Promise<Keeper> {
-    return new Keeper(trace, await Evidence.gather(trace.fields, naming, base.output, context), naming, base, context);
+    return new Keeper(trace, await Evidence.gather(trace.fields, naming, base.output, setup), naming, base, setup);
   }
 
   /** The live text of the landing's owner, or else the one that the ledger has as deployed. */
@@ -69,9 +70,9 @@ export class Keeper {
     const { live, stored } = this.evidence.of(landing);
     const [first] = stored;
     if (live && !live.isReleased && first?.standing !== 'requested') return live;
-    const text = first && textOfSlot(first.slot, this.context.session.ledger);
+    const text = first && textOfSlot(first.slot, this.setup.session.ledger);
     // What a reference has deployed goes by its name, and not by the field.
-    const isBinding = first?.standing !== 'proposed' && !landing.draws.some((draw) => isReference(draw.first));
+    const isBinding = first?.standing !== 'proposed' && !landing.draws.some((draw) => isFromReference(draw.first));
     return first && text !== undefined && isBinding ? { ...first, text } : undefined;
   }
 
@@ -84,8 +85,8 @@ export class Keeper {
   /** Whether someone has asked for the draw's live value to be replaced. */
   isAskedFor(draw: Draw): boolean {
     return (
-      this.choices.chosen(draw)?.standing === 'requested' ||
-      this.options.landingsOf(draw).some((landing) => this.evidence.of(landing).live?.isReleased)
+      this.assignment.chosen(draw)?.standing === 'requested' ||
+      this.finder.landingsOf(draw).some((landing) => this.evidence.of(landing).live?.isReleased)
     );
   }
 
@@ -103,12 +104,12 @@ export class Keeper {
   /** What each landing of a field holds in another output. Undefined if the text around them is not the same. */
   textsIn(field: GeneratedField, output: Output): Located[] | undefined {
     const layer = layersOf(this.fieldIn(field, output)?.value ?? '')[field.depth];
-    return layer ? locate(field, layer, (landing) => this.textOf(landing)) : undefined;
+    return layer ? locateLandings(field, layer, (landing) => this.textOf(landing)) : undefined;
   }
 }
 
 /** The landings of a field in `text`, which another run wrote. Certificates in one bundle may share their range. */
-export function locate(
+export function locateLandings(
   { text: before, landings }: GeneratedField,
   text: string,
   expected: (landing: Landing) => string | undefined,

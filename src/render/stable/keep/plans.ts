@@ -1,36 +1,40 @@
 // A plan remembers which calls a render made and where they landed. A later render with the same calls starts with
 // its values, and finds them in the output without the runs that a trace takes. Nothing is decided by a plan.
 import { groupBy, memo } from '../../../lib/memo.ts';
-import { fieldId } from '../fields.ts';
-import type { Content, Plan } from '../ledger/format.ts';
-import type { LedgerSession } from '../ledger/session.ts';
-import type { Output } from '../output.ts';
-import { followsArguments, isCheap } from '../template/functions.ts';
-import { answersOf, withSomeKey } from './answers.ts';
-import { sourceOf } from './context.ts';
 import {
   type Answer,
-  type Call,
+  type Answerer,
+  answersOf,
   type Draw,
   type GeneratedField,
-  isTelling,
+  type GeneratorCall,
+  isDistinctive,
   isToken,
   type Landing,
   newDraw,
-  type Oracle,
-  type Question,
-  type Trial,
+  type PendingCall,
+  type SourceRun,
   textKindOf,
-} from './draws.ts';
-import { hashAnswer } from './fit.ts';
+  withSomeKey,
+} from '../draws.ts';
+import { fieldId } from '../fields.ts';
+import type { RenderPlan, StoredContent } from '../ledger/format.ts';
+import type { LedgerSession } from '../ledger/session.ts';
+import type { Output } from '../output.ts';
+import { followsArguments, isCheap } from '../template/functions.ts';
+import { hashAnswer } from '../text/crypto.ts';
+import { FORMS, type Form, layersOf } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
-import { FORMS, type Form, layersOf } from './spans.ts';
+import { sourceFingerprint } from './stops.ts';
 import { addTokens, type Trace } from './trace.ts';
 
 /** The part of a plan that follows from a render's values. `run` is the one that the keeper has applied them to. */
-export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'source' | 'calls' | 'draws' | 'fields' | 'otherKeys'> {
-  const { trace, choices, context } = keeper;
-  const { digest } = context.session;
+export function newPlan(
+  keeper: Keeper,
+  run: SourceRun,
+): Pick<RenderPlan, 'source' | 'calls' | 'draws' | 'fields' | 'otherKeys'> {
+  const { trace, assignment, setup } = keeper;
+  const { digest } = setup.session;
   const indexes = new Map(trace.draws.map((draw, index) => [draw, index]));
   const indexesOf = (draws: readonly Draw[]): number[] => draws.flatMap((draw) => indexes.get(draw) ?? []);
   const drawOfCall = new Map(
@@ -38,7 +42,7 @@ export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'source' | 'calls
   );
   const generated = new Set([...keeper.applied.values()].map(fieldId));
   return {
-    source: sourceOf(context),
+    source: sourceFingerprint(setup),
     calls: run.calls.map((call) => [
       digest(call.lastingName),
       digest(call.parameters),
@@ -46,7 +50,7 @@ export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'source' | 'calls
       drawOfCall.get(call.key) ?? -1,
     ]),
     draws: trace.draws.map((draw) => ({
-      value: choices.chosen(draw)?.id ?? '',
+      value: assignment.chosen(draw)?.id ?? '',
       length: draw.calls.length > 1 ? draw.calls.length : undefined,
       inputs: draw.inputs.length > 0 ? indexesOf(draw.inputs) : undefined,
     })),
@@ -71,8 +75,8 @@ export function planOf(keeper: Keeper, run: Trial): Pick<Plan, 'source' | 'calls
 }
 
 /** Adds a plan, or only its renders if the ledger has one that is otherwise the same. Returns the ledger's. */
-export function storePlan(plan: Plan, { ledger }: LedgerSession): Plan {
-  const identity = (each: Plan): string => JSON.stringify({ ...each, renders: [] });
+export function storePlan(plan: RenderPlan, { ledger }: LedgerSession): RenderPlan {
+  const identity = (each: RenderPlan): string => JSON.stringify({ ...each, renders: [] });
   const own = identity(plan);
   const same = ledger.plans.find((each) => each.chart === plan.chart && identity(each) === own);
   const inputs = new Set(plan.renders.map((render) => render.inputs));
@@ -83,10 +87,10 @@ export function storePlan(plan: Plan, { ledger }: LedgerSession): Plan {
 }
 
 /** Answers a first run with what the plans had, the earlier in the list the rather. So no stored key is made again. */
-export function hintsFrom(plans: readonly Plan[], session: LedgerSession): Oracle {
+export function hintsFrom(plans: readonly RenderPlan[], session: LedgerSession): Answerer {
   const { digest, ledger } = session;
-  const hintsOf = new Map<Plan, Map<string, { parameters: string; answer: Answer | undefined }>>();
-  const hintIn = (plan: Plan, call: Question): Answer | undefined => {
+  const hintsOf = new Map<RenderPlan, Map<string, { parameters: string; answer: Answer | undefined }>>();
+  const hintIn = (plan: RenderPlan, call: PendingCall): Answer | undefined => {
     const hints = memo(hintsOf, plan, () => {
       const answers = answersOf(plan, session);
       return new Map(plan.calls.map(([name, parameters], index) => [name, { parameters, answer: answers[index] }]));
@@ -99,7 +103,7 @@ export function hintsFrom(plans: readonly Plan[], session: LedgerSession): Oracl
   const used = new Set<string>();
   const firstAnswers = new Map<string, Answer | undefined>();
 
-  const hintFor = (call: Question): Answer | undefined => {
+  const hintFor = (call: PendingCall): Answer | undefined => {
     // Cheap values come from one plan only, since two plans may have one value for two calls.
     const isSlow = !isCheap(call.nature) && call.nature !== 'time';
     const own = plans[0] && hintIn(plans[0], call);
@@ -108,7 +112,7 @@ export function hintsFrom(plans: readonly Plan[], session: LedgerSession): Oracl
       spare.get(session.fingerprint(call.madeBy, call.parameters)) ?? (call.nature === 'key' ? spare.get('') : []);
     const others = [
       ...plans.map((plan) => hintIn(plan, call)),
-      ...(stored ?? []).flatMap(({ madeBy, content }): Content[] => (madeBy === call.madeBy ? [content] : [])),
+      ...(stored ?? []).flatMap(({ madeBy, content }): StoredContent[] => (madeBy === call.madeBy ? [content] : [])),
     ];
     const answers = others.flatMap((each) => (each === undefined ? [] : withSomeKey(each as Answer)));
     return answers.find((each) => !used.has(JSON.stringify(each)));
@@ -124,8 +128,8 @@ export function hintsFrom(plans: readonly Plan[], session: LedgerSession): Oracl
 
 /** The trace of `run`, if it made the plan's calls and their values stand where they stood, and nowhere new. */
 export function recognise(
-  run: Trial,
-  plan: Plan,
+  run: SourceRun,
+  plan: RenderPlan,
   session: LedgerSession,
   isSupplied: (text: string) => boolean,
 ): Trace | undefined {
@@ -136,13 +140,13 @@ export function recognise(
   if (groups.has(-1) || groups.size !== plan.draws.length) return undefined;
 
   const draws = plan.draws.map(({ length = 1 }, index) => {
-    const calls = groups.get(index) as Call[];
+    const calls = groups.get(index) as GeneratorCall[];
     const [own = [], ...echoes] = Array.from({ length: calls.length / length }, (_, at) =>
       calls.slice(at * length, (at + 1) * length),
     );
     return { ...newDraw(own), echoes };
   });
-  const isEcho = (calls: Call[], { calls: own }: Draw): boolean =>
+  const isEcho = (calls: GeneratorCall[], { calls: own }: Draw): boolean =>
     calls.every((call, at) => JSON.stringify(call.value) === JSON.stringify(own[at]?.value));
   if (!draws.every((draw) => draw.first && draw.echoes.every((calls) => isEcho(calls, draw)))) return undefined;
   const drawsAt = (indexes: readonly number[] = []): Draw[] => indexes.map((index) => draws[index] as Draw);
@@ -199,7 +203,7 @@ function findAll(wanted: readonly Omit<Landing, 'start' | 'end'>[], text: string
 function holdsNothingNew(
   output: Output,
   { draws, fields }: Trace,
-  { otherKeys }: Plan,
+  { otherKeys }: RenderPlan,
   digest: (text: string) => string,
   isSupplied: (text: string) => boolean,
 ): boolean {
@@ -210,13 +214,15 @@ function holdsNothingNew(
   const shows = (text: string, values: readonly string[]): boolean =>
     layersOf(text).some((layer) => values.some((value) => layer.includes(value)));
   const writings = (among: readonly Draw[]): string[] =>
-    among.flatMap(({ first }) => Object.values(FORMS).map(({ write }) => write(String(first.value)))).filter(isTelling);
+    among
+      .flatMap(({ first }) => Object.values(FORMS).map(({ write }) => write(String(first.value))))
+      .filter(isDistinctive);
   if (unplaced.length > 0 && fields.some(({ text }) => shows(text, writings(unplaced)))) return false;
 
   const changed = output.secretKeys.filter(
     (field) => !generated.has(field.position) && otherKeys[fieldId(field)] !== digest(field.value),
   );
-  const all = changed.length > 0 ? [...writings(draws), ...landings.map(({ text }) => text).filter(isTelling)] : [];
+  const all = changed.length > 0 ? [...writings(draws), ...landings.map(({ text }) => text).filter(isDistinctive)] : [];
   return changed.every(
     (field) =>
       !shows(field.value, all) &&

@@ -1,21 +1,28 @@
 // Writes the outcome of a render into the ledger, and tells the user where the cluster has overruled it. A value that
 // is not live is stored as a proposal, beside what is deployed and never in its place.
 import { groupBy, memo } from '../../../lib/memo.ts';
-import { describeField } from '../fields.ts';
-import type { Slot } from '../ledger/format.ts';
+import {
+  type Draw,
+  type GeneratedField,
+  isDistinctive,
+  isFromReference,
+  isToken,
+  type Landing,
+  newDraw,
+} from '../draws.ts';
+import { describeField, parseFieldId } from '../fields.ts';
+import type { LedgerSlot } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
-import { keyOf, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
+import { isRetired, mayHaveBeenDeployed, ownerKey, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
-import { commandFor, WITH_SAME_STATE } from './context.ts';
-import { type Draw, type GeneratedField, isReference, isToken, type Landing, newDraw } from './draws.ts';
+import { tokenKey } from '../text/crypto.ts';
+import { layersOf } from '../text/spans.ts';
+import type { Candidate } from './candidates.ts';
 import type { Filled, Keeper } from './keeper.ts';
-import { edgesOf, type LiveValue, markDeployed, slotsOfKind } from './observe.ts';
-import type { Candidate } from './options.ts';
-import { offerRenamed } from './renames.ts';
-import { layersOf } from './spans.ts';
-import { tokenKey } from './tokens.ts';
+import { edgesOf, type LiveValue, markDeployed, slotsOfKind, textOfSlot } from './live-values.ts';
+import { commandFor, sourceFingerprint, WITH_SAME_STATE } from './stops.ts';
 
-export async function record(keeper: Keeper, final: Output): Promise<void> {
+export async function recordOutput(keeper: Keeper, final: Output): Promise<void> {
   await offerRenamed(keeper, final);
   const recorder = new Recorder(keeper);
   for (const field of keeper.applied.keys()) recorder.recordField(field, final);
@@ -25,10 +32,10 @@ export async function record(keeper: Keeper, final: Output): Promise<void> {
 class Recorder {
   readonly #session: LedgerSession;
   readonly #landingsByText: Map<string | undefined, Landing[]>;
-  readonly #slotsByValues = new Map<GeneratedField, Map<string, Slot[]>>();
+  readonly #slotsByValues = new Map<GeneratedField, Map<string, LedgerSlot[]>>();
 
   constructor(private readonly keeper: Keeper) {
-    this.#session = keeper.context.session;
+    this.#session = keeper.setup.session;
     this.#landingsByText = groupBy(keeper.filled.keys(), (landing) => keeper.textOf(landing));
   }
 
@@ -42,10 +49,10 @@ class Recorder {
     if (liveText !== undefined && (isKeptWhole || isGivenUpUnread)) this.#recordWhole(field, liveText, !isKeptWhole);
     if (isKeptWhole) return;
 
-    this.#tellOfNewValues(field);
+    this.#notifyOfNewValues(field);
     const layer = layersOf(keeper.applied.get(field)?.value ?? '')[field.depth] ?? '';
     const finalTexts = keeper.textsIn(field, final);
-    const used = new Set<Slot>();
+    const used = new Set<LedgerSlot>();
     for (const [index, landing] of field.landings.entries()) {
       if (!keeper.filled.has(landing)) continue;
       const slot = this.#recordLanding(landing, layer);
@@ -59,8 +66,8 @@ class Recorder {
     entry.slots = entry.slots.filter((slot) => !slot.isWholeField || slot.text !== liveText || slot.isReleased);
 
     // Without a look at the cluster, what was printed last is all that is known.
-    const isOwn = (slot: Slot): boolean =>
-      valuesOf(slot, this.#session.ledger).some(isReference) === (keeper.context.chart === '');
+    const isOwn = (slot: LedgerSlot): boolean =>
+      valuesOf(slot, this.#session.ledger).some(isFromReference) === (keeper.setup.chart === '');
     const unseen = new Set(
       field.landings.filter((landing) => !keeper.evidence.canSee(landing)).map(({ kind }) => kind),
     );
@@ -69,7 +76,7 @@ class Recorder {
   }
 
   /** Returns the slot that stands for what the landing holds now. */
-  #recordLanding(landing: Landing, layer: string): Slot {
+  #recordLanding(landing: Landing, layer: string): LedgerSlot {
     const { evidence } = this.keeper;
     const { field, kind } = landing;
     const { owner, live: paired, isReadByPosition } = evidence.of(landing);
@@ -84,10 +91,11 @@ class Recorder {
     const { slots } = this.#session.field(field.id);
     const known = memo(this.#slotsByValues, field, () => groupBy(slots, ({ values }) => values.join()));
     const alike = memo(known, content.values.join(), () => []).filter(({ text }) => text === content.text);
-    const fits = (slot: Slot): boolean =>
+    const fits = (slot: LedgerSlot): boolean =>
       isToken(landing) ||
       !canSee ||
-      (slot.edges === content.edges && (mayHaveBeenDeployed(slot) || keyOf(slot.owner, true) === keyOf(owner, true)));
+      (slot.edges === content.edges &&
+        (mayHaveBeenDeployed(slot) || ownerKey(slot.owner, true) === ownerKey(owner, true)));
     const found = alike.find((each) => each === live?.slot) ?? alike.find(fits);
     const slot = found ?? { ...content, owner };
     if (!found) for (const list of [slots, known.get(content.values.join())]) list?.push(slot);
@@ -109,8 +117,8 @@ class Recorder {
     return slot;
   }
 
-  #contentOf(landing: Landing, layer: string, live: LiveValue | undefined): Omit<Slot, 'owner'> {
-    const { choices, filled, context } = this.keeper;
+  #contentOf(landing: Landing, layer: string, live: LiveValue | undefined): Omit<LedgerSlot, 'owner'> {
+    const { assignment, filled, setup } = this.keeper;
     const { draws, kind, forms } = landing;
     const { computed, pinned, start } = filled.get(landing) as Filled;
     const values = this.#idsOf(draws);
@@ -120,7 +128,7 @@ class Recorder {
       kind === 'hash' &&
       live &&
       !live.slot?.inputs &&
-      inputs.some((input) => choices.chosen(input)?.standing === 'proposed');
+      inputs.some((input) => assignment.chosen(input)?.standing === 'proposed');
     const made = { values, inputs: inputs.length > 0 && !isOrphan ? this.#idsOf(inputs) : undefined };
     if (isToken(landing)) return made;
 
@@ -131,31 +139,31 @@ class Recorder {
       ...made,
       text: isPlain ? undefined : text,
       computed: isComputed ? this.#session.fingerprint(computed) : undefined,
-      supplied: isComputed ? context.supplied : undefined,
+      supplied: isComputed ? setup.supplied : undefined,
       edges: live?.edges ?? edgesOf(layer, { start, end: start + text.length }),
     };
   }
 
-  #tellOfNewValues({ id, rendered, landings }: GeneratedField): void {
-    const { choices, evidence, context } = this.keeper;
-    const { sight, liveValues } = evidence.in((landings[0] as Landing).field);
+  #notifyOfNewValues({ id, rendered, landings }: GeneratedField): void {
+    const { assignment, evidence, setup } = this.keeper;
+    const { observed, liveValues } = evidence.in((landings[0] as Landing).field);
     const isNew = (draw: Draw): boolean =>
-      choices.chosen(draw)?.standing === 'proposed' && choices.chosen(draw)?.id === undefined;
+      assignment.chosen(draw)?.standing === 'proposed' && assignment.chosen(draw)?.id === undefined;
     if (rendered.holder !== 'Secret' || !landings.some(({ draws }) => draws.some(isNew))) return;
-    if (!context.live.isInReach)
-      context.notify(
+    if (!setup.live.isInReach)
+      setup.notify(
         'new values were generated without a look at the cluster; with --live, values that are live are kept',
       );
-    if (sight.state === 'failed')
-      context.notify(`cannot check whether ${describeField(id)} is live: ${sight.error.message}`);
+    if (observed.state === 'failed')
+      setup.notify(`cannot check whether ${describeField(id)} is live: ${observed.error.message}`);
     const paired = new Set(landings.map((landing) => evidence.of(landing).live));
     if (liveValues.some((value) => value.kind === 'text' && !value.slot && !value.isReleased && !paired.has(value)))
-      context.notify(`${describeField(id)} gets a value for a new owner, and loses one that the chart no longer has`);
+      setup.notify(`${describeField(id)} gets a value for a new owner, and loses one that the chart no longer has`);
   }
 
-  #noteAdoption(landing: Landing, slot: Slot): void {
+  #noteAdoption(landing: Landing, slot: LedgerSlot): void {
     const { keeper } = this;
-    const { notify } = keeper.context;
+    const { notify } = keeper.setup;
     const text = keeper.textOf(landing);
     // What a guard has copied from another key is no news.
     const isKnown = (other: Landing): boolean =>
@@ -163,9 +171,9 @@ class Recorder {
     if (landing.kind === 'time' || this.#landingsByText.get(text)?.some(isKnown)) return;
 
     const { id } = landing.field;
-    const reference = landing.draws.find(({ first }) => isReference(first));
+    const reference = landing.draws.find(({ first }) => isFromReference(first));
     // Format 1 says which text its values gave only where one of them is written as it is.
-    const isComparable = ({ owner }: Slot): boolean =>
+    const isComparable = ({ owner }: LedgerSlot): boolean =>
       owner.place !== undefined || isToken(landing) || landing.forms?.length === 1;
     const displaced = keeper.evidence
       .storedFor(landing)
@@ -175,7 +183,7 @@ class Recorder {
     notify(
       `adopted the live value of ${describeField(id)}${reference ? ` for ${reference.first.madeBy}` : ''}${displaced ? wayBack : ''}`,
     );
-    const other = reference && keeper.options.otherFieldsOf(reference).find((each) => each.text !== text);
+    const other = reference && keeper.finder.otherFieldsOf(reference).find((each) => each.text !== text);
     if (other)
       notify(
         `${describeField(other.field)} was rendered with another value for it; if that is another source's, do a hard refresh before you sync`,
@@ -184,7 +192,7 @@ class Recorder {
 
   /** A live value that the ledger has never had is about to be overwritten. */
   #keepDisplaced(landing: Landing, live: LiveValue): void {
-    const { evidence, followers, context } = this.keeper;
+    const { evidence, followers, setup } = this.keeper;
     const { field, draws } = landing;
     const { now } = this.#session;
     const { madeBy } = (draws[0] as Draw).first;
@@ -195,25 +203,29 @@ class Recorder {
       createdAt: now,
       isRetired: live.isReleased || undefined,
     });
-    const slot: Slot = { values: [id], owner: { ...evidence.of(landing).owner, ...live.owner }, edges: live.edges };
+    const slot: LedgerSlot = {
+      values: [id],
+      owner: { ...evidence.of(landing).owner, ...live.owner },
+      edges: live.edges,
+    };
     this.#addGivenUp(field, slot);
     if (!live.isReleased && followers.has(landing) && field.rendered.holder === 'Secret')
-      context.notify(`${describeField(field.id)} changes, since it is made from another value`);
+      setup.notify(`${describeField(field.id)} changes, since it is made from another value`);
   }
 
   #recordWhole(field: GeneratedField, text: string, isGivenUp: boolean): void {
     const { slots } = this.#session.field(field.id);
     if (slots.some((slot) => slot.isWholeField && slot.text === text)) return;
-    const slot: Slot = { values: [], text, isWholeField: true, owner: {} };
+    const slot: LedgerSlot = { values: [], text, isWholeField: true, owner: {} };
     if (isGivenUp) this.#addGivenUp(field, slot);
     else {
       slots.push(slot);
       markDeployed(slot, this.keeper.evidence.cluster, this.#session);
-      this.keeper.context.notify(`adopted the live value of ${describeField(field.id)} as a whole`);
+      this.keeper.setup.notify(`adopted the live value of ${describeField(field.id)} as a whole`);
     }
   }
 
-  #addGivenUp({ id }: GeneratedField, slot: Slot): void {
+  #addGivenUp({ id }: GeneratedField, slot: LedgerSlot): void {
     this.#session.field(id).slots.push(slot);
     markDeployed(slot, this.keeper.evidence.cluster, this.#session);
     Object.assign(slot, { isReleased: true, displacedAt: this.#session.now });
@@ -221,26 +233,82 @@ class Recorder {
 
   /** Values that land nowhere are known by their call. */
   recordCalls(): void {
-    const { choices, options, context } = this.keeper;
+    const { assignment, finder, setup } = this.keeper;
     const keep = (draw: Draw, candidate: Candidate): void => {
-      const id = choices.store(candidate);
-      const { slots } = this.#session.field(options.callField(draw));
-      const presumed = context.live.isInReach || !isReference(draw.first) ? undefined : 'unseen';
+      const id = assignment.store(candidate);
+      const { slots } = this.#session.field(finder.callField(draw));
+      const presumed = setup.live.isInReach || !isFromReference(draw.first) ? undefined : 'unseen';
       if (!slots.some(({ values }) => values[0] === id)) slots.push({ values: [id], owner: {}, presumed });
     };
-    const shuffled = new Set(choices.draws.flatMap(({ first, inputs }) => (first.nature === 'shuffle' ? inputs : [])));
-    for (const draw of [...choices.draws, ...choices.strangers]) {
-      const chosen = choices.chosen(draw);
-      if (chosen) choices.store(chosen);
-      if (chosen && options.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
+    const shuffled = new Set(
+      assignment.draws.flatMap(({ first, inputs }) => (first.nature === 'shuffle' ? inputs : [])),
+    );
+    for (const draw of [...assignment.draws, ...assignment.lateDraws]) {
+      const chosen = assignment.chosen(draw);
+      if (chosen) assignment.store(chosen);
+      if (chosen && finder.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
     }
-    const chosen = new Set(choices.draws.map((draw) => choices.chosen(draw)));
-    for (const { call, candidate } of choices.besides.values())
+    const chosen = new Set(assignment.draws.map((draw) => assignment.chosen(draw)));
+    for (const { call, candidate } of assignment.variants.values())
       if (!chosen.has(candidate)) keep(newDraw([{ ...call, value: '' }]), candidate);
   }
 
   #idsOf(draws: readonly Draw[]): string[] {
-    const { choices } = this.keeper;
-    return draws.flatMap((draw) => choices.chosen(draw) ?? []).map((candidate) => choices.store(candidate));
+    const { assignment } = this.keeper;
+    return draws.flatMap((draw) => assignment.chosen(draw) ?? []).map((candidate) => assignment.store(candidate));
   }
+}
+
+// A Secret or a key with a new name is a new field. If one like it has just left the output, the user is told how to
+// carry its value over. Purser does not do so by itself, since a user of a list may as well have been replaced.
+
+/** Each costs a look at the cluster. */
+const MAX_OFFERS = 50;
+
+export async function offerRenamed(keeper: Keeper, final: Output): Promise<void> {
+  const { trace, evidence, assignment, setup } = keeper;
+  const { ledger } = setup.session;
+  const isNew = (field: GeneratedField): boolean =>
+    field.rendered.holder === 'Secret' &&
+    evidence.in(field).liveText === undefined &&
+    field.landings.every(({ draws }) => draws.every((draw) => assignment.chosen(draw)?.standing === 'proposed'));
+  const come = new Set(trace.fields.filter(isNew));
+  if (come.size === 0) return;
+
+  const present = new Set(trace.fields.map(({ id }) => id));
+  const plans = ledger.plans.filter(
+    ({ chart, source }) => chart === setup.chart && source === sourceFingerprint(setup),
+  );
+  const earlier = new Set(plans.flatMap(({ fields }) => fields.map(({ id }) => id)));
+  const gone = [...earlier].filter((id) => id.startsWith('Secret/') && !present.has(id) && !final.field(id));
+  for (const id of gone.slice(0, MAX_OFFERS)) {
+    const { key, name, namespace } = parseFieldId(id);
+    const slots = (ledger.fields[id]?.slots ?? []).filter((slot) => !isRetired(slot, ledger) && !slot.isDormant);
+    const calls = new Set(slots.map(({ owner }) => owner.source));
+    const likeness = ({ rendered, landings }: GeneratedField): number =>
+      Number(rendered.key === key) * 2 +
+      Number(rendered.owner.name === name) +
+      Number(landings.some((landing) => calls.has(evidence.of(landing).owner.source)));
+    const [field] = [...come].filter((each) => likeness(each) > 0).sort((a, b) => likeness(b) - likeness(a));
+    if (!field || slots.length === 0 || !(await isInUse(id, slots, keeper))) continue;
+
+    come.delete(field);
+    const from = `${namespace === field.rendered.owner.namespace ? '' : `${namespace}/`}${name}/${key}`;
+    setup.notify(
+      `${describeField(field.id)} is new and gets a new value; if it is ${name}/${key} under a new name, ` +
+        `carry that value over, ${WITH_SAME_STATE}: ${commandFor('restore', field.id, ledger)} --from ${from}`,
+    );
+  }
+}
+
+/** A proposal may have been synced since the last render that had this field, so the cluster is asked. */
+async function isInUse(id: string, slots: readonly LedgerSlot[], { setup, evidence }: Keeper): Promise<boolean> {
+  const { key, ...name } = parseFieldId(id);
+  const observed = await setup.live.look({ ...name, apiVersion: 'v1' });
+  const live = (observed.state === 'seen' && observed.texts.get(key)) || '';
+  for (const slot of slots.filter(({ deployedAt }) => deployedAt === undefined)) {
+    const text = textOfSlot(slot, setup.session.ledger) ?? '';
+    if (isDistinctive(text) && live.includes(text)) markDeployed(slot, evidence.cluster, setup.session);
+  }
+  return live !== '' || slots.some(mayHaveBeenDeployed);
 }

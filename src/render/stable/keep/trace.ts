@@ -2,24 +2,24 @@
 // the chart is run again with the draws changed, and what stays the same depends on none of them.
 import { randomInt } from 'node:crypto';
 import { memo } from '../../../lib/memo.ts';
+import {
+  type Answerer,
+  type Draw,
+  type GeneratedField,
+  type GeneratorCall,
+  isDistinctive,
+  isFromReference,
+  type Landing,
+  newDraw,
+  type SourceRun,
+  textKindOf,
+} from '../draws.ts';
 import { fieldId, type OutputField } from '../fields.ts';
 import type { Output, PlacedField } from '../output.ts';
 import { isCheap } from '../template/functions.ts';
-import {
-  type Call,
-  type Draw,
-  type GeneratedField,
-  isReference,
-  isTelling,
-  type Landing,
-  newDraw,
-  type Oracle,
-  type Trial,
-  textKindOf,
-} from './draws.ts';
+import { mayHoldToken, tokenKey, tokenKeysOf, tokensIn } from '../text/crypto.ts';
+import { layersOf, relocate, type Span, SpanFinder } from '../text/spans.ts';
 import { narrow, type Suspect } from './narrow.ts';
-import { layersOf, relocate, type Span, SpanFinder } from './spans.ts';
-import { mayHoldToken, tokenKey, tokenKeysOf, tokensIn } from './tokens.ts';
 
 /** What a run's calls came to. A draw that lands in no field is still among `draws`. */
 export interface Trace {
@@ -33,7 +33,7 @@ const TIME_SHIFT_MS = (((399 * 24 + 1) * 60 + 1) * 60 + 1) * 1001;
 const LONGEST_GAP = 8;
 
 /** `probe` runs the chart again. Nothing that it does may last. */
-export async function trace(base: Trial, probe: (oracle: Oracle) => Promise<Trial>): Promise<Trace> {
+export async function trace(base: SourceRun, probe: (answerer: Answerer) => Promise<SourceRun>): Promise<Trace> {
   const draws = drawsOf(base);
   const variable = draws.filter(({ first }) => isCheap(first.nature) || first.nature === 'time');
   const fields = variable.length > 0 ? await traceTexts(base, variable, draws, probe) : [];
@@ -42,18 +42,18 @@ export async function trace(base: Trial, probe: (oracle: Oracle) => Promise<Tria
 }
 
 /** Values that stand in the output as they are, such as a PIN for each replica, are no series. */
-function drawsOf({ calls, output }: Trial): Draw[] {
-  const continues = (start: Call, call: Call): boolean =>
-    (call.nature === 'number' || (call.nature === 'text' && !isTelling(String(call.fresh)))) &&
+function drawsOf({ calls, output }: SourceRun): Draw[] {
+  const continues = (start: GeneratorCall, call: GeneratorCall): boolean =>
+    (call.nature === 'number' || (call.nature === 'text' && !isDistinctive(String(call.fresh)))) &&
     (['site', 'epoch', 'entry'] as const).every((part) => call.origin[part] === start.origin[part]);
-  const series: Call[][] = [];
+  const series: GeneratorCall[][] = [];
   for (const call of calls) {
     const last = series.at(-1);
-    if (last && continues(last[0] as Call, call)) last.push(call);
+    if (last && continues(last[0] as GeneratorCall, call)) last.push(call);
     else series.push([call]);
   }
   let written: string | undefined;
-  const isWritten = ({ value }: Call): boolean => {
+  const isWritten = ({ value }: GeneratorCall): boolean => {
     written ??= [...output.manifests.map(({ text }) => text), ...output.secretKeys.map(({ value }) => value)].join();
     return String(value).length >= 4 && written.includes(String(value));
   };
@@ -66,21 +66,21 @@ function drawsOf({ calls, output }: Trial): Draw[] {
 
 /** A text that draws can change: a field, or the arguments of a hash or a shuffle. */
 interface Subject {
-  textIn: (trial: Trial) => string | undefined;
+  textIn: (run: SourceRun) => string | undefined;
   depth: number;
   layer: string;
   spans: Span<Draw>[];
 }
 
 async function traceTexts(
-  base: Trial,
+  base: SourceRun,
   variable: Draw[],
   all: Draw[],
-  probe: (oracle: Oracle) => Promise<Trial>,
+  probe: (answerer: Answerer) => Promise<SourceRun>,
 ): Promise<GeneratedField[]> {
   const varied = new Map(variable.flatMap(({ calls }) => calls.map((call) => [call.key, vary(call)] as const)));
   const baseCalls = new Map(base.calls.map((call) => [call.key, call]));
-  const probeWith = (pool: readonly Draw[]): Promise<Trial> => {
+  const probeWith = (pool: readonly Draw[]): Promise<SourceRun> => {
     const chosen = new Set(pool.flatMap(({ calls }) => calls.map(({ key }) => key)));
     return probe({ recall: ({ key }) => (chosen.has(key) ? varied.get(key) : baseCalls.get(key)?.value) });
   };
@@ -95,7 +95,7 @@ async function traceTexts(
     return text === undefined || other === undefined || text === other ? [] : [{ textIn, ...finder.find(text, other) }];
   };
 
-  const isOfReferences = variable.some(({ first }) => isReference(first));
+  const isOfReferences = variable.some(({ first }) => isFromReference(first));
   const inFields = base.output.changedIn(allVaried.output).flatMap((field) =>
     subjectOf(({ output }) => output.at(field.position)?.value).map((subject) => {
       // Outside a Secret, what merely follows a value is a checksum, and is meant to change.
@@ -104,12 +104,12 @@ async function traceTexts(
       return { field, subject: { ...subject, spans: isOfReferences ? wholeHashes(spans, subject.layer) : spans } };
     }),
   );
-  const callIndexes = new Map<Trial, Map<string, Call>>();
+  const callIndexes = new Map<SourceRun, Map<string, GeneratorCall>>();
   const inArguments = all
     .filter(({ first }) => first.nature === 'hash' || first.nature === 'shuffle')
     .flatMap((draw) =>
-      subjectOf((trial) => {
-        const calls = memo(callIndexes, trial, () => new Map(trial.calls.map((call) => [call.key, call])));
+      subjectOf((run) => {
+        const calls = memo(callIndexes, run, () => new Map(run.calls.map((call) => [call.key, call])));
         return calls.get(draw.first.key)?.args.join('\n');
       }).map((subject) => ({ draw, subject })),
     );
@@ -144,20 +144,20 @@ async function traceTexts(
 }
 
 /** The spans of a text that looking could not explain. */
-function suspectsIn({ textIn, depth, layer, spans }: Subject): (Suspect<Draw, Trial> & { span: Span<Draw> })[] {
-  const located = new Map<Trial, string[]>();
-  const textsIn = (trial: Trial): string[] =>
-    memo(located, trial, () => {
-      const text = layersOf(textIn(trial) ?? '')[depth] ?? '';
+function suspectsIn({ textIn, depth, layer, spans }: Subject): (Suspect<Draw, SourceRun> & { span: Span<Draw> })[] {
+  const located = new Map<SourceRun, string[]>();
+  const textsIn = (run: SourceRun): string[] =>
+    memo(located, run, () => {
+      const text = layersOf(textIn(run) ?? '')[depth] ?? '';
       return relocate(layer, spans, text)?.map(({ start, end }) => text.slice(start, end)) ?? spans.map(() => text);
     });
   return spans.flatMap((span, index) =>
-    span.sources ? [] : [{ span, causes: [], textIn: (trial) => textsIn(trial)[index] }],
+    span.sources ? [] : [{ span, causes: [], textIn: (run) => textsIn(run)[index] }],
   );
 }
 
 /** A value of the same shape that differs in every letter and digit. */
-function vary({ nature, value, args }: Call): string {
+function vary({ nature, value, args }: GeneratorCall): string {
   const text = String(value);
   if (nature === 'time') return new Date(Date.parse(text) + TIME_SHIFT_MS).toISOString();
   if (nature === 'number') {

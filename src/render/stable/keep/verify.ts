@@ -1,15 +1,15 @@
 // Everything that can still stop a render once its output is final.
 import { Failures } from '../../../lib/errors/error.ts';
+import { type Draw, type GeneratedField, isFromReference, type Landing } from '../draws.ts';
 import { parseFieldId } from '../fields.ts';
-import type { Owner } from '../ledger/format.ts';
+import type { ValueOwner } from '../ledger/format.ts';
 import type { Output } from '../output.ts';
-import { breachesOf, type Held, type Rendered } from './check.ts';
-import { cannotCheck, cannotKeep } from './context.ts';
+import { layersOf } from '../text/spans.ts';
+import { breachesOf, type HeldValue, type RenderedValue } from './check.ts';
 import { type Doubt, isLive } from './decide.ts';
-import { type Draw, type GeneratedField, isReference, type Landing } from './draws.ts';
 import type { Keeper } from './keeper.ts';
-import { textOfSlot } from './observe.ts';
-import { layersOf } from './spans.ts';
+import { textOfSlot } from './live-values.ts';
+import { cannotCheck, cannotKeep } from './stops.ts';
 
 /** Shorter values may be equal by chance. */
 const SHORTEST_CHECKED = 6;
@@ -17,12 +17,12 @@ const SHORTEST_CHECKED = 6;
 type Stopped = [field: string, Doubt];
 
 /** Throws unless `final` keeps all that must be kept. */
-export async function verify(keeper: Keeper, final: Output): Promise<void> {
-  const { evidence, doubts, context } = keeper;
+export async function verifyOutput(keeper: Keeper, final: Output): Promise<void> {
+  const { evidence, doubts, setup } = keeper;
   const failures = new Failures();
-  for (const [field, { sight }] of evidence.fields)
-    if (sight.state === 'failed' && !mayServe(field, sight.error.code, keeper))
-      failures.add(cannotCheck(field.id, sight.error));
+  for (const [field, { observed }] of evidence.fields)
+    if (observed.state === 'failed' && !mayServe(field, observed.error.code, keeper))
+      failures.add(cannotCheck(field.id, observed.error));
 
   const changing = keeper.trace.fields.filter((field) => {
     const { liveText } = evidence.in(field);
@@ -40,16 +40,17 @@ export async function verify(keeper: Keeper, final: Output): Promise<void> {
     ...pinsWithDependents(changing, keeper, final),
     ...(await rivalsOfOtherSources(keeper)),
   ]);
-  for (const [id, doubt] of stops) failures.add(cannotKeep(id, doubt, context.session.ledger));
+  for (const [id, doubt] of stops) failures.add(cannotKeep(id, doubt, setup.session.ledger));
   failures.throwIfAny();
 }
 
 /** A field that cannot be read may only get what is known, or presumed, to be in it already. */
 function mayServe(field: GeneratedField, code: string, keeper: Keeper): boolean {
-  const { session, render } = keeper.context;
+  const { session, context } = keeper.setup;
   const { isRotating, slots = [] } = session.ledger.fields[field.id] ?? {};
   // A project need not be able to read every kind that it deploys. Its Secrets, and an outage, are another matter.
-  if (render.options.newInstall || isRotating || (field.rendered.holder !== 'Secret' && code === 'denied')) return true;
+  if (context.options.newInstall || isRotating || (field.rendered.holder !== 'Secret' && code === 'denied'))
+    return true;
   const known = slots.filter(
     ({ presumed, deployedIn }) => presumed ?? deployedIn?.includes(keeper.evidence.cluster ?? ''),
   );
@@ -57,7 +58,7 @@ function mayServe(field: GeneratedField, code: string, keeper: Keeper): boolean 
   const texts = new Set(known.flatMap((slot) => textOfSlot(slot, session.ledger) ?? []));
   const isKnown = (landing: Landing): boolean =>
     texts.has(keeper.textOf(landing) ?? '') ||
-    landing.draws.every((draw) => ids.has(keeper.choices.chosen(draw)?.id ?? ''));
+    landing.draws.every((draw) => ids.has(keeper.assignment.chosen(draw)?.id ?? ''));
   return field.landings.every(isKnown);
 }
 
@@ -66,10 +67,10 @@ function holdingsIn(
   fields: readonly GeneratedField[],
   keeper: Keeper,
   final: Output,
-): { held: Held[]; rendered: Rendered[] } {
-  const [held, rendered]: [Held[], Rendered[]] = [[], []];
+): { held: HeldValue[]; rendered: RenderedValue[] } {
+  const [held, rendered]: [HeldValue[], RenderedValue[]] = [[], []];
   for (const field of fields) {
-    const holding = ({ place, name, entry }: Owner, text: string): Omit<Held, 'mayChange'> => {
+    const holding = ({ place, name, entry }: ValueOwner, text: string): Omit<HeldValue, 'mayChange'> => {
       return { field: field.id, owner: `${place} ${name}`, entry: name === undefined ? entry : undefined, text };
     };
     const paired = new Set(field.landings.map((landing) => keeper.evidence.of(landing).live));
@@ -101,7 +102,7 @@ function holdingsIn(
 /** A pin replaces what its draws gave, so nothing else may still be made from those.  */
 function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, final: Output): Stopped[] {
   const isShown = (draw: Draw): boolean =>
-    keeper.options.landingsOf(draw).some((each) => each.forms && keeper.isMet(each));
+    keeper.finder.landingsOf(draw).some((each) => each.forms && keeper.isMet(each));
   const pinned = new Map<Draw, string>();
   for (const [{ kind, draws, field }, filled] of keeper.filled)
     if (kind === 'text' && filled.pinned !== undefined)
@@ -123,17 +124,17 @@ function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, f
 }
 
 /** A reference cannot have one live value here and another in a field of another source. */
-async function rivalsOfOtherSources({ trace, choices, options, context }: Keeper): Promise<Stopped[]> {
+async function rivalsOfOtherSources({ trace, assignment, finder, setup }: Keeper): Promise<Stopped[]> {
   const rivals: Stopped[] = [];
-  for (const draw of trace.draws.filter(({ first }) => isReference(first))) {
-    const { landing, value, standing } = choices.chosen(draw) ?? {};
+  for (const draw of trace.draws.filter(({ first }) => isFromReference(first))) {
+    const { landing, value, standing } = assignment.chosen(draw) ?? {};
     const others =
-      standing && isLive(standing) ? options.otherFieldsOf(draw).filter(({ text }) => text !== value?.content) : [];
+      standing && isLive(standing) ? finder.otherFieldsOf(draw).filter(({ text }) => text !== value?.content) : [];
     for (const { field, text } of others) {
       const { key, ...name } = parseFieldId(field);
-      const sight = await context.live.look({ ...name, apiVersion: 'v1' });
+      const observed = await setup.live.look({ ...name, apiVersion: 'v1' });
       const isLiveThere =
-        sight.state === 'seen' && layersOf(sight.texts.get(key) ?? '').some((layer) => layer.includes(text));
+        observed.state === 'seen' && layersOf(observed.texts.get(key) ?? '').some((layer) => layer.includes(text));
       if (landing && isLiveThere) rivals.push([landing.field.id, { reason: 'rival', other: field }]);
     }
   }

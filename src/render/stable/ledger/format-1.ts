@@ -1,7 +1,7 @@
 // Reads the ledger's first format. It did not know what was deployed, so all that it holds is presumed to be.
 import * as z from 'zod/mini';
 import { followsArguments, natureOf } from '../template/functions.ts';
-import type { Field, Ledger, Slot } from './format.ts';
+import type { Ledger, LedgerField, LedgerSlot } from './format.ts';
 import { callFieldId, referenceFieldId } from './slots.ts';
 
 const text = z.string();
@@ -57,7 +57,7 @@ export function fromFormat1(json: unknown): Ledger | undefined {
   if (!old) return undefined;
   const { project, application, salt } = old;
   const next: Ledger = { format: 2, project, application, salt, values: {}, fields: {}, plans: [] };
-  const fieldAt = (id: string): Field => {
+  const fieldAt = (id: string): LedgerField => {
     // A list without names has become one field.
     const joined = id.replace(/\[\d+\].*/, '');
     next.fields[joined] ??= { slots: [] };
@@ -110,7 +110,7 @@ function slotsOf(
   valuesOf: (draw: string) => string[],
   isReadElsewhere: (draw: string) => boolean,
   { values }: Ledger,
-): Slot[] {
+): LedgerSlot[] {
   const isCover = ({ draw, around }: (typeof old.slots)[number]): boolean => {
     const nature = natureOf(values[valuesOf(draw)[0] ?? '']?.madeBy ?? '');
     return around.length > 0 && (followsArguments(nature) || nature === 'shuffle');
@@ -120,7 +120,7 @@ function slotsOf(
   const inputs = hidden.flatMap(({ draw }) => valuesOf(draw).slice(0, 1));
   const own = old.slots.filter((slot) => !hidden.includes(slot) || !isReadElsewhere(slot.draw));
   const slots = own.flatMap((slot) =>
-    valuesOf(slot.draw).map((id, age): Slot => {
+    valuesOf(slot.draw).map((id, age): LedgerSlot => {
       const { site, entry, entryContent, around, isDormant } = slot;
       const owner = {
         source: site,

@@ -1,7 +1,7 @@
 // The ledger as it is stored. A change here that an older release could misread needs a new FORMAT and a migration.
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod/mini';
-import type { Owner as Application } from '../../../access/state/store.ts';
+import type { Owner } from '../../../access/state/store.ts';
 
 export const FORMAT = 2;
 
@@ -159,14 +159,14 @@ export const ledger = z.object({
 
 export type Ledger = z.infer<typeof ledger>;
 export type StoredValue = z.infer<typeof value>;
-export type Content = StoredValue['content'];
+export type StoredContent = StoredValue['content'];
 export type Certificate = z.infer<typeof certificate>;
-export type Owner = z.infer<typeof owner>;
-export type Slot = z.infer<typeof slot>;
-export type Field = z.infer<typeof field>;
-export type Plan = z.infer<typeof plan>;
+export type ValueOwner = z.infer<typeof owner>;
+export type LedgerSlot = z.infer<typeof slot>;
+export type LedgerField = z.infer<typeof field>;
+export type RenderPlan = z.infer<typeof plan>;
 
-export function newLedger({ project, application }: Application): Ledger {
+export function newLedger({ project, application }: Owner): Ledger {
   const salt = randomBytes(32).toString('base64');
   return { format: FORMAT, project, application, salt, values: {}, fields: {}, plans: [] };
 }

@@ -2,7 +2,7 @@
 import { groupBy } from '../../../lib/memo.ts';
 import { parseFieldId } from '../fields.ts';
 import { followsArguments, natureOf } from '../template/functions.ts';
-import type { Certificate, Ledger, Slot } from './format.ts';
+import type { Certificate, Ledger, LedgerSlot } from './format.ts';
 import { currentSlots, isCallField, isRetired, mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 /** A generated value at one of the places where it lands. It never holds the value. */
@@ -33,7 +33,7 @@ export function listItems(ledger: Ledger): Item[] {
     const released = slots.filter((slot) => slot.isReleased && !slot.isDormant && mayHaveBeenDeployed(slot));
     const usable = currentSlots(slots, ledger);
     // A field that only repeats a Secret's value is not looked at, and is as deployed as that.
-    const clustersOf = (slot: Slot): string[] =>
+    const clustersOf = (slot: LedgerSlot): string[] =>
       id.startsWith('Secret/') || mayHaveBeenDeployed(slot)
         ? (slot.deployedIn ?? [])
         : slot.values.flatMap((value) => byValue.get(value)?.flatMap(({ deployedIn }) => deployedIn ?? []) ?? []);
@@ -86,7 +86,7 @@ export function rotate(ledger: Ledger, isChosen: (id: string) => boolean): strin
   // A certificate is replaced without its CA, if that can sign, and a hash without a password that is in use elsewhere.
   const cannotSign = (id: string): boolean =>
     (ledger.values[id]?.content as Partial<Certificate> | undefined)?.Key === '';
-  const ownValues = (slot: Slot): string[] => {
+  const ownValues = (slot: LedgerSlot): string[] => {
     const natures = valuesOf(slot, ledger).map(({ madeBy }) => natureOf(madeBy));
     const goesToo = (id: string): boolean =>
       natures.includes('certificate')
@@ -142,9 +142,9 @@ export function carryOver(ledger: Ledger, from: string, id: string): string[] {
   return request(ledger, new Set(ledger.fields[id].slots.slice(-slots.length)));
 }
 
-function request(ledger: Ledger, wanted: ReadonlySet<Slot>): string[] {
+function request(ledger: Ledger, wanted: ReadonlySet<LedgerSlot>): string[] {
   const values = new Set([...wanted].flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]));
-  const isWanted = (slot: Slot): boolean =>
+  const isWanted = (slot: LedgerSlot): boolean =>
     wanted.has(slot) ||
     (slot.values.some((id) => values.has(id)) && (isRetired(slot, ledger) || slot.displacedAt !== undefined));
   const fields = Object.entries(ledger.fields).map(([id, field]) => ({
@@ -166,7 +166,8 @@ function request(ledger: Ledger, wanted: ReadonlySet<Slot>): string[] {
       return before.flatMap((slot) => (after.has(slot) ? [] : slot.values.filter((id) => !values.has(id))));
     }),
   );
-  const follows = (slot: Slot): boolean => [...slot.values, ...(slot.inputs ?? [])].some((id) => replaced.has(id));
+  const follows = (slot: LedgerSlot): boolean =>
+    [...slot.values, ...(slot.inputs ?? [])].some((id) => replaced.has(id));
   return fields.flatMap(({ id, own, before }) =>
     !isCallField(id) && (own.length > 0 || before.some(follows)) ? id : [],
   );

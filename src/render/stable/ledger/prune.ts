@@ -1,7 +1,7 @@
 // Keeps a ledger small over years of previews and upgrades. What is deployed is never dropped, and neither is a
 // password that has been.
 import { followsArguments, natureOf } from '../template/functions.ts';
-import type { Ledger, Plan, Slot } from './format.ts';
+import type { Ledger, LedgerSlot, RenderPlan } from './format.ts';
 import { mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 const MAX_PLANS = 64;
@@ -13,16 +13,16 @@ const PROPOSAL_BYTES = 600 * 1024;
 const FORMER_KEPT = 3;
 
 /** All that `current`, the plan of the render under way, uses stays. */
-export function prune(ledger: Ledger, current: Plan): void {
+export function prune(ledger: Ledger, current: RenderPlan): void {
   const inUse = new Set(current.draws.map(({ value }) => value));
-  const isInUse = (slot: Slot): boolean => slot.values.some((id) => inUse.has(id)) || slot.isRequested === true;
-  const isReissued = (slot: Slot): boolean =>
+  const isInUse = (slot: LedgerSlot): boolean => slot.values.some((id) => inUse.has(id)) || slot.isRequested === true;
+  const isReissued = (slot: LedgerSlot): boolean =>
     valuesOf(slot, ledger).some(({ madeBy }) => followsArguments(natureOf(madeBy)));
-  const ageOf = (slot: Slot): string => slot.deployedAt ?? valuesOf(slot, ledger)[0]?.createdAt ?? '';
-  const newestFirst = (a: Slot, b: Slot): number => ageOf(b).localeCompare(ageOf(a));
+  const ageOf = (slot: LedgerSlot): string => slot.deployedAt ?? valuesOf(slot, ledger)[0]?.createdAt ?? '';
+  const newestFirst = (a: LedgerSlot, b: LedgerSlot): number => ageOf(b).localeCompare(ageOf(a));
   const fields = Object.values(ledger.fields);
 
-  const dropped = new Set<Slot>();
+  const dropped = new Set<LedgerSlot>();
   for (const { slots } of fields) {
     const former = slots.filter((slot) => slot.isDormant && !slot.deployedIn && !isInUse(slot) && isReissued(slot));
     const kept = FORMER_KEPT * Math.max(1, slots.filter(({ isDormant }) => !isDormant).length);

@@ -4,7 +4,7 @@ import { type Owner, type StateStore, type StoredRecord, stateError } from '../.
 import { PurserError } from '../../../lib/errors/error.ts';
 import { memo } from '../../../lib/memo.ts';
 import type { RenderContext } from '../../context.ts';
-import { type Field, type Ledger, newLedger, type StoredValue } from './format.ts';
+import { type Ledger, type LedgerField, newLedger, type StoredValue } from './format.ts';
 import { parseLedger } from './parse.ts';
 
 /** An application's ledger, read once, changed in memory, and written only if nobody else has written since. */
@@ -30,9 +30,9 @@ export class LedgerSession {
     this.#unchanged = JSON.stringify(this.ledger);
   }
 
-  static async open(render: RenderContext): Promise<LedgerSession> {
-    const { application } = render;
-    const { project } = render.session;
+  static async open(context: RenderContext): Promise<LedgerSession> {
+    const { application } = context;
+    const { project } = context.session;
     if (!mayHaveSecrets(application)) throw noSecretsFor(application);
     if (!application.name)
       throw new PurserError(
@@ -40,8 +40,8 @@ export class LedgerSession {
         'generated values belong to an application, and none is named',
         'Pass --app NAME.',
       );
-    if (render.session.isPerProject) await render.client();
-    return LedgerSession.load(await render.session.state(), {
+    if (context.session.isPerProject) await context.client();
+    return LedgerSession.load(await context.session.state(), {
       project,
       application: application.name,
     });
@@ -66,7 +66,7 @@ export class LedgerSession {
   readonly digest = (text: string): string => memo(this.#digests, text, () => this.fingerprint(text).slice(0, 8));
 
   /** The entry for a field, which is added if there is none. */
-  field(id: string): Field {
+  field(id: string): LedgerField {
     this.ledger.fields[id] ??= { slots: [] };
     return this.ledger.fields[id];
   }

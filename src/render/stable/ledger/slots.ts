@@ -1,5 +1,5 @@
 // What the entries of a ledger mean.
-import type { Ledger, Owner, Slot, StoredValue } from './format.ts';
+import type { Ledger, LedgerSlot, StoredValue, ValueOwner } from './format.ts';
 
 /** Where the ledger keeps a chart's value that lands in no field, such as one that only feeds a checksum. */
 export function callFieldId(release: string, call: string): string {
@@ -15,25 +15,25 @@ export function isCallField(id: string): boolean {
   return id.startsWith('call/');
 }
 
-export function valuesOf(slot: Slot, { values }: Ledger): StoredValue[] {
+export function valuesOf(slot: LedgerSlot, { values }: Ledger): StoredValue[] {
   return slot.values.map((id) => values[id] as StoredValue);
 }
 
-export function isRetired(slot: Slot, ledger: Ledger): boolean {
+export function isRetired(slot: LedgerSlot, ledger: Ledger): boolean {
   return slot.isReleased === true || valuesOf(slot, ledger).some((value) => value.isRetired);
 }
 
 /** Whether the slot has been live, or may have been. Any other is a mere proposal. */
-export function mayHaveBeenDeployed({ deployedAt, presumed }: Slot): boolean {
+export function mayHaveBeenDeployed({ deployedAt, presumed }: LedgerSlot): boolean {
   return deployedAt !== undefined || presumed !== undefined;
 }
 
 /** The slots that stand for a field's present state: a pending restore, else what is deployed, else what is proposed. */
-export function currentSlots(slots: readonly Slot[], ledger: Ledger): Slot[] {
+export function currentSlots(slots: readonly LedgerSlot[], ledger: Ledger): LedgerSlot[] {
   const usable = slots.filter((slot) => !isRetired(slot, ledger) && (slot.isRequested || !slot.isDormant));
-  const requested = new Set(usable.filter((slot) => slot.isRequested).map(({ owner }) => keyOf(owner, true)));
+  const requested = new Set(usable.filter((slot) => slot.isRequested).map(({ owner }) => ownerKey(owner, true)));
   const standing = usable.filter(
-    (slot) => slot.isRequested || (mayHaveBeenDeployed(slot) && !requested.has(keyOf(slot.owner, true))),
+    (slot) => slot.isRequested || (mayHaveBeenDeployed(slot) && !requested.has(ownerKey(slot.owner, true))),
   );
   return standing.length > 0 ? standing : usable;
 }
@@ -45,18 +45,18 @@ export function isDue({ createdAt, expiresAt }: Pick<StoredValue, 'createdAt' | 
 }
 
 /** Whether it is the last value that the cluster had. */
-export function isOwnTo(cluster: string | undefined, { deployedIn, absentIn }: Slot): boolean {
+export function isOwnTo(cluster: string | undefined, { deployedIn, absentIn }: LedgerSlot): boolean {
   return [deployedIn, absentIn].some((clusters) => clusters?.includes(cluster ?? ''));
 }
 
 /** Sorts the cluster's own values first, then what was deployed last, and at the end the proposals, oldest first. */
-export function byRecency(cluster?: string): (a: Slot, b: Slot) => number {
-  const rank = (slot: Slot): number =>
+export function byRecency(cluster?: string): (a: LedgerSlot, b: LedgerSlot) => number {
+  const rank = (slot: LedgerSlot): number =>
     isOwnTo(cluster, slot) ? 0 : !mayHaveBeenDeployed(slot) ? 3 : slot.isDormant ? 2 : 1;
   return (a, b) => rank(a) - rank(b) || (b.deployedAt ?? '').localeCompare(a.deployedAt ?? '');
 }
 
 /** Equal for the slots that one owner has had in a field. */
-export function keyOf({ place, name, entry, position }: Owner, withPosition = false): string {
+export function ownerKey({ place, name, entry, position }: ValueOwner, withPosition = false): string {
   return [place, name, entry, withPosition ? position : undefined].join();
 }

@@ -6,7 +6,7 @@ import { type ChartFile, isTemplate } from '../chart.ts';
 import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES } from './functions.ts';
 import { HELPERS_PATH, helperTemplates } from './helpers.ts';
 import { type Action, lexActions } from './lex.ts';
-import { definitionOf, forEachAction, type RewriteOptions, rewriteTemplate, type Site } from './rewrite.ts';
+import { enclosingDefine, forEachAction, type RewriteOptions, rewriteTemplate, type Site } from './rewrite.ts';
 
 export interface PlacedSite extends Site {
   /** Undefined for a string that reached `tpl`. */
@@ -92,7 +92,7 @@ function templatesThatDraw(templates: readonly Action[][]): Set<string> {
   const includers = new Map<string, Set<string>>();
   for (const actions of templates) {
     forEachAction(actions, ({ tokens }, blocks) => {
-      const definition = definitionOf(blocks);
+      const definition = enclosingDefine(blocks);
       if (definition === undefined) return;
       for (const [index, { type, text }] of tokens.entries()) {
         if (type === 'word' && (DRAWING_FUNCTIONS.has(text) || DATE_FUNCTIONS.has(text))) drawing.add(definition);

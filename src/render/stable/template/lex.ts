@@ -21,7 +21,7 @@ const TOKEN =
 const LONGEST_LEAD = 100;
 
 /** The action and the text before it on its line, which identify it wherever it is moved. */
-export function sourceOf({ tokens, lead }: Action): string {
+export function actionText({ tokens, lead }: Action): string {
   return (
     lead
       .slice(lead.lastIndexOf('\n') + 1)

@@ -1,7 +1,7 @@
 // Sends the impure calls of one template through Purser's helpers. Everything else stays, byte for byte and line for line.
 import { PurserError } from '../../../lib/errors/error.ts';
 import { MAX_DEPTH } from '../../../lib/yaml/limits.ts';
-import { type Action, sourceOf, type Token } from './lex.ts';
+import { type Action, actionText, type Token } from './lex.ts';
 
 /** A place in a template that has been rewritten. */
 export interface Site {
@@ -59,8 +59,8 @@ export function rewriteTemplate(
     /** Registers a site, and returns the arguments for `dict` that describe it to a helper. */
     const describe = (name: string, token: Token): string => {
       const id = `${prefix}.${token.start}`;
-      source ??= sourceOf(action);
-      sites.push({ id, name, source: `${source} ${name}`, definition: definitionOf(blocks) });
+      source ??= actionText(action);
+      sites.push({ id, name, source: `${source} ${name}`, definition: enclosingDefine(blocks) });
       if (!leadsToDraw) return `"site" "${id}"`;
       const inScope = blocks.slice(
         Math.max(
@@ -133,7 +133,7 @@ export function forEachAction(
   }
 }
 
-export function definitionOf(blocks: readonly Block[]): string | undefined {
+export function enclosingDefine(blocks: readonly Block[]): string | undefined {
   return blocks.findLast(({ definition }) => definition !== undefined)?.definition;
 }
 

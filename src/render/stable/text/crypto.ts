@@ -1,18 +1,74 @@
-// Whether a certificate or a salted hash that exists would still do for a call.
+// Certificates, keys and salted hashes have a syntax of their own, so they are found in any text without a comparison.
+
 import { createDecipheriv, createPrivateKey, X509Certificate } from 'node:crypto';
+import { decodeBase64Text } from '../../../lib/yaml/text.ts';
 import { listAt, textAt, type Value } from '../../../lib/yaml/value.ts';
+import type { Answer, LandingKind, PendingCall } from '../draws.ts';
 import type { Certificate, StoredValue } from '../ledger/format.ts';
 import { isDue } from '../ledger/slots.ts';
-import type { Question } from './draws.ts';
+import type { Range } from './spans.ts';
+
+export interface CryptoToken extends Range {
+  kind: LandingKind;
+  /** For a PEM block, without the indentation, escapes or base64 that it was written with. */
+  text: string;
+}
+
+const PEM = /-----BEGIN ((?:[A-Z]+ )?PRIVATE KEY|CERTIFICATE)-----([\w+/=\s\\]*)-----END \1-----(?:\n$)?/g;
+/** `-----BEGIN` in base64. */
+const ENCODED_PEM = /LS0tLS1CRUdJT[A-Za-z0-9+/]+={0,2}/g;
+const BCRYPT = /\$2[abxy]\$\d\d\$[./A-Za-z0-9]{53}/g;
+const CIPHERTEXT = /[A-Za-z0-9+/]{43,}={0,2}/g;
+const BCRYPT_SALT_AND_HASH = 53;
+
+/** False only if a document that is no Secret holds no token. */
+export function mayHoldToken(text: string): boolean {
+  return /-----BEGIN|LS0tLS1CRUdJT|TFMwdExTMUNSVWRKV|\$2[abxy]\$/.test(text);
+}
+
+/** In the order of the text. Any long base64 may be a result of `encryptAES`, so that is looked for only on request. */
+export function tokensIn(text: string, withCiphertext = false): CryptoToken[] {
+  const matches = (pattern: RegExp): (Range & { match: RegExpMatchArray })[] =>
+    [...text.matchAll(pattern)].map((match) => ({ match, start: match.index, end: match.index + match[0].length }));
+  const plain = (pattern: RegExp, kind: CryptoToken['kind']): CryptoToken[] =>
+    matches(pattern).map(({ match, ...range }) => ({ ...range, kind, text: match[0] }));
+
+  return [
+    ...matches(PEM).map(({ match: [, label = '', body = ''], ...range }): CryptoToken => {
+      const lines = body.replace(/\\+[nr]|\s/g, '').match(/.{1,64}/g) ?? [];
+      const pem = [`-----BEGIN ${label}-----`, ...lines, `-----END ${label}-----\n`].join('\n');
+      return { ...range, kind: label === 'CERTIFICATE' ? 'certificate' : 'key', text: pem };
+    }),
+    ...matches(ENCODED_PEM).flatMap(({ match, ...range }) =>
+      tokensIn(decodeBase64Text(match[0]) ?? '').map((token) => ({ ...token, ...range })),
+    ),
+    ...plain(BCRYPT, 'hash'),
+    ...(withCiphertext ? plain(CIPHERTEXT, 'cipher') : []),
+  ].sort((a, b) => a.start - b.start);
+}
+
+/** Equal for a token and the value that it came from. Charts often turn the `$2a$` of a hash into `$2y$`. */
+export function tokenKey({ kind, text }: Pick<CryptoToken, 'kind' | 'text'>): string {
+  return kind === 'hash' ? text.slice(-BCRYPT_SALT_AND_HASH) : text;
+}
+
+/** The keys of the tokens by which a value is found. Of a chain, that is the first certificate. */
+export function tokenKeysOf(value: Answer, madeBy: string): string[] {
+  if (madeBy === 'encryptAES') return [String(value)];
+  const texts = typeof value === 'string' ? [value] : [value.Cert, value.Key];
+  return texts.flatMap((text) => tokensIn(text).slice(0, 1).map(tokenKey));
+}
+
+// Whether a certificate or a salted hash that exists would still do for a call.
 
 /** Why a certificate cannot stay. */
-export type Misfit = 'unreadable' | 'due' | 'names' | 'signer' | 'key';
+export type ReissueReason = 'unreadable' | 'due' | 'names' | 'signer' | 'key';
 
 /** Checking a hash of a higher cost would take longer than a render may. */
 const MAX_BCRYPT_COST = 14;
 
 /** What a call of `genCA`, `genSignedCert` or `genSelfSignedCert` asks for, with or without `WithKey`. */
-export interface Request {
+export interface CertificateRequest {
   isAuthority: boolean;
   commonName: string;
   addresses: string[];
@@ -21,7 +77,7 @@ export interface Request {
   key?: string;
 }
 
-export function requestOf({ madeBy, args }: Pick<Question, 'madeBy' | 'args'>): Request {
+export function requestOf({ madeBy, args }: Pick<PendingCall, 'madeBy' | 'args'>): CertificateRequest {
   const isAuthority = madeBy.startsWith('genCA');
   const names = (list: Value | undefined): string[] => (isAuthority ? [] : listAt(list).map(String));
   return {
@@ -35,10 +91,10 @@ export function requestOf({ madeBy, args }: Pick<Question, 'madeBy' | 'args'>): 
 }
 
 /** A CA covers no names, and a changed lifetime applies from the next renewal. */
-export function misfitOf(
+export function reasonToReissue(
   value: Pick<StoredValue, 'content' | 'createdAt' | 'expiresAt'>,
-  request: Request,
-): Misfit | undefined {
+  request: CertificateRequest,
+): ReissueReason | undefined {
   const { Cert } = value.content as Certificate;
   const certificate = parse(Cert);
   if (!certificate || (request.isAuthority && !certificate.ca)) return 'unreadable';
@@ -56,7 +112,7 @@ export function misfitOf(
 }
 
 /** Whether somebody other than the chart issued it, as cert-manager does for a Secret that the chart started. */
-export function isIssuedElsewhere(pem: string, { signer }: Request): boolean {
+export function isIssuedElsewhere(pem: string, { signer }: CertificateRequest): boolean {
   const certificate = parse(pem);
   const issuer = signer === undefined ? certificate : parse(signer);
   return !certificate || commonNameIn(certificate.issuer) !== commonNameIn(issuer?.subject);
@@ -81,17 +137,17 @@ export function validityOf(pem: string): { createdAt: string; expiresAt: string 
 }
 
 /** The text that `htpasswd`, `bcrypt` or `encryptAES` hides. */
-export function hiddenText({ args }: Pick<Question, 'args'>): string {
+export function hiddenText({ args }: Pick<PendingCall, 'args'>): string {
   return String(args.at(-1));
 }
 
 /** `token` as the call would have given it. */
-export function hashAnswer({ madeBy, args }: Pick<Question, 'madeBy' | 'args'>, token: string): string {
+export function hashAnswer({ madeBy, args }: Pick<PendingCall, 'madeBy' | 'args'>, token: string): string {
   return madeBy === 'htpasswd' ? `${args[0]}:${token.slice(token.lastIndexOf(':') + 1)}` : token;
 }
 
 /** Whether `token` is a result that the call could have had. */
-export async function matchesHash(call: Pick<Question, 'madeBy' | 'args'>, token: string): Promise<boolean> {
+export async function matchesHash(call: Pick<PendingCall, 'madeBy' | 'args'>, token: string): Promise<boolean> {
   if (call.madeBy === 'encryptAES') return decrypt(String(call.args[0]), token) === hiddenText(call);
   const hash = token.slice(token.lastIndexOf(':') + 1);
   const cost = Number(/^\$2[aby]\$(\d\d)\$.{53}$/.exec(hash)?.[1]);

@@ -1,27 +1,27 @@
 // Finds the values in a live field, and notes in the ledger what it has seen. Only facts about the cluster are written
 // here, and they are the same whichever revision is being rendered.
 import { groupBy } from '../../../lib/memo.ts';
-import type { Ledger, Owner, Slot } from '../ledger/format.ts';
+import { isBare, isToken, type Landing, type LandingKind, textKindOf } from '../draws.ts';
+import type { Ledger, LedgerSlot, ValueOwner } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
 import { isLeftover } from '../live.ts';
 import { natureOf } from '../template/functions.ts';
+import { tokenKey, tokenKeysOf, tokensIn } from '../text/crypto.ts';
+import { extractValues, type ValueRange } from '../text/extract.ts';
+import { ownerAt } from '../text/owners.ts';
+import { placesOf, type TextPlace } from '../text/places.ts';
+import type { Range } from '../text/spans.ts';
 import type { Standing } from './decide.ts';
-import { isBare, isToken, type Kind, type Landing, textKindOf } from './draws.ts';
-import { ownerAt } from './owners.ts';
-import { type Place, placesIn } from './places.ts';
-import { type Reading, readValues } from './reading.ts';
-import type { Range } from './spans.ts';
-import { tokenKey, tokenKeysOf, tokensIn } from './tokens.ts';
 
 /** A value in a live field. */
-export interface LiveValue extends Reading {
+export interface LiveValue extends ValueRange {
   text: string;
   edges: string;
-  place: Place;
-  owner: Owner;
+  place: TextPlace;
+  owner: ValueOwner;
   /** Absent if the ledger does not have it. */
-  slot?: Slot;
+  slot?: LedgerSlot;
   standing: Standing;
   /** A rotation has given it up. */
   isReleased: boolean;
@@ -31,16 +31,16 @@ export interface LiveValue extends Reading {
 const SHORTEST_SEARCHED = 6;
 const LIST_EDGES = /^[,;|\s"'[\]]*$/;
 
-export function kindOfSlot(slot: Slot, ledger: Ledger): Kind {
+export function kindOfSlot(slot: LedgerSlot, ledger: Ledger): LandingKind {
   const makers = valuesOf(slot, ledger).map(({ madeBy }) => madeBy);
   const [madeBy = '', nature] = [makers[0], natureOf(makers[0] ?? '')];
   if (slot.text !== undefined || !['hash', 'key', 'certificate'].includes(nature))
     return textKindOf(makers.map(natureOf));
-  return madeBy === 'encryptAES' ? 'cipher' : (nature as Kind);
+  return madeBy === 'encryptAES' ? 'cipher' : (nature as LandingKind);
 }
 
 /** A certificate's slot also stands for its key. */
-export function slotsOfKind(slots: readonly Slot[], kind: Kind, ledger: Ledger): Slot[] {
+export function slotsOfKind(slots: readonly LedgerSlot[], kind: LandingKind, ledger: Ledger): LedgerSlot[] {
   return slots.filter((slot) => {
     const own = kindOfSlot(slot, ledger);
     return !slot.isWholeField && (own === kind || (own === 'certificate' && kind === 'key'));
@@ -48,12 +48,12 @@ export function slotsOfKind(slots: readonly Slot[], kind: Kind, ledger: Ledger):
 }
 
 /** The text that a slot puts into its field. Format 1 did not say how a value is written. */
-export function textOfSlot(slot: Slot, ledger: Ledger): string | undefined {
+export function textOfSlot(slot: LedgerSlot, ledger: Ledger): string | undefined {
   const content = valuesOf(slot, ledger)[0]?.content;
   return slot.text ?? (typeof content === 'string' && slot.owner.place !== undefined ? content : undefined);
 }
 
-function textsToFind(slot: Slot, ledger: Ledger): string[] {
+function textsToFind(slot: LedgerSlot, ledger: Ledger): string[] {
   const [value] = valuesOf(slot, ledger);
   if (slot.text !== undefined || !value || Array.isArray(value.content)) return slot.text ? [slot.text] : [];
   const { content, madeBy } = value;
@@ -71,7 +71,7 @@ export function edgesOf(text: string, { start, end }: Range): string {
 export function liveValuesIn(
   live: string,
   landings: readonly Landing[],
-  slots: readonly Slot[],
+  slots: readonly LedgerSlot[],
   cluster: string,
   session: LedgerSession,
 ): LiveValue[] {
@@ -80,9 +80,9 @@ export function liveValuesIn(
   const slotsByText = groupBy(slots.toSorted(byRecency(cluster)), (slot) => textsToFind(slot, ledger));
   const found = isToken(first) ? tokensOf(live, first) : textsOf(live, landings, slotsByText, ledger);
 
-  const places = placesIn(live, found);
+  const places = placesOf(live, found);
   const values = found.map((range, index): LiveValue => {
-    const place = places[index] as Place;
+    const place = places[index] as TextPlace;
     const inText = ownerAt(place, digest);
     const known = slotsByText.get(tokenKey({ kind: first.kind, text: range.text })) ?? [];
     const slot = known.find(({ owner }) => owner.place === inText.place && owner.name === inText.name) ?? known[0];
@@ -109,7 +109,7 @@ export function liveValuesIn(
   );
 }
 
-type Found = Reading & { text: string };
+type Found = ValueRange & { text: string };
 
 function tokensOf(live: string, landing: Landing): Found[] {
   const tokens = tokensIn(live, landing.kind === 'cipher').filter(({ kind }) => kind === landing.kind);
@@ -121,7 +121,7 @@ function tokensOf(live: string, landing: Landing): Found[] {
 function textsOf(
   live: string,
   landings: readonly Landing[],
-  slotsByText: Map<string, Slot[]>,
+  slotsByText: Map<string, LedgerSlot[]>,
   ledger: Ledger,
 ): Found[] {
   const [first] = landings as [Landing];
@@ -132,7 +132,7 @@ function textsOf(
   const separator = separators.find((each) => each.length <= 3);
 
   /** Someone may have added to a value, so it is known only between the same characters as before. */
-  const isIntact = (slot: Slot, range: Range): boolean => {
+  const isIntact = (slot: LedgerSlot, range: Range): boolean => {
     const edges = edgesOf(live, range);
     if (range.end - range.start === live.trim().length) return true;
     const isListed =
@@ -146,7 +146,7 @@ function textsOf(
     // What was adopted as one value may turn out to be a list, once a revision has more than one entry.
     .filter(
       ([text, [slot]]) =>
-        !(separator && text.includes(separator) && valuesOf(slot as Slot, ledger)[0]?.parameters === ''),
+        !(separator && text.includes(separator) && valuesOf(slot as LedgerSlot, ledger)[0]?.parameters === ''),
     )
     .flatMap(([text, slots]) => {
       const ranges: Range[] = [];
@@ -171,21 +171,21 @@ function textsOf(
   const isAdopted = ({ start, end }: Range): boolean =>
     slotsByText.get(live.slice(start, end))?.every((slot) => valuesOf(slot, ledger)[0]?.parameters === '') === true;
   const isRead = new Uint8Array(live.length + 1);
-  const reading =
+  const extracted =
     known.some(isAdopted) && !isAlone
-      ? readValues(
+      ? extractValues(
           rendered,
           holes,
           live,
           known.filter((range) => !isAdopted(range)),
         )
       : [];
-  const startsOf = new Map(reading.filter(({ isUnsure }) => !isUnsure).map((range) => [range.start, range]));
+  const startsOf = new Map(extracted.filter(({ isUnsure }) => !isUnsure).map((range) => [range.start, range]));
   for (const start of startsOf.keys()) isRead[start] = 1;
   const holdsMore = ({ start, end }: Range): boolean =>
     isRead.subarray(start + 1, end).includes(1) ||
     (end - start === live.length && (startsOf.get(start)?.end ?? end) < end);
-  return readValues(
+  return extractValues(
     rendered,
     holes,
     live,
@@ -204,13 +204,13 @@ function fixedWords(landings: readonly Landing[]): Set<string> {
   const { text } = (landings[0] as Landing).field;
   const holes = landings.map((each) => ({ ...each, isInLoop: false }));
   const starts = new Set(landings.map(({ start }) => start));
-  const others = readValues(text, holes, text, landings).filter(({ start }) => !starts.has(start));
+  const others = extractValues(text, holes, text, landings).filter(({ start }) => !starts.has(start));
   return new Set(others.map(({ start, end }) => text.slice(Math.max(0, start - 3), end)));
 }
 
 /** Notes which of `slots` are live in `cluster`. `values` is undefined if the field is absent or empty there. */
-export function noteSighting(
-  slots: readonly Slot[],
+export function noteDeployment(
+  slots: readonly LedgerSlot[],
   values: readonly LiveValue[] | undefined,
   cluster: string,
   session: LedgerSession,
@@ -246,7 +246,7 @@ export function noteSighting(
   if (JSON.stringify(slots) !== before) session.forgetRenders();
 }
 
-export function markDeployed(slot: Slot, cluster: string | undefined, session: LedgerSession): void {
+export function markDeployed(slot: LedgerSlot, cluster: string | undefined, session: LedgerSession): void {
   slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
   slot.deployedAt = session.now;
   slot.presumed = slot.isDormant = slot.isOffered = slot.displacedAt = undefined;

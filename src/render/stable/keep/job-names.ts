@@ -2,11 +2,11 @@
 // part of its name is a value that has been made for the rest of the object.
 import { groupBy } from '../../../lib/memo.ts';
 import { mapAt, mapStrings, type Path, scalars, type Value, valueAt } from '../../../lib/yaml/value.ts';
+import { type Draw, type GeneratedField, isBare, type Landing } from '../draws.ts';
 import { fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
-import { type Draw, type GeneratedField, isBare, type Landing } from './draws.ts';
+import { FORMS, layersOf, replaceRanges } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
-import { FORMS, layersOf, replaceRanges } from './spans.ts';
 
 /** A new name costs these nothing, so they may share a Job's. */
 const DISPOSABLE = /^(ConfigMap|ServiceAccount|(Cluster)?Role(Binding)?|NetworkPolicy)$/;
@@ -39,12 +39,12 @@ export function namingDraws(fields: readonly GeneratedField[]): Map<Draw, Landin
 }
 
 /** Until it is known what an object holds, the name that it got in the first run will do. That saves a run if it stays. */
-export function keepTrialNames({ naming, choices, context }: Keeper): void {
-  const { values, fields } = context.session.ledger;
+export function keepTrialNames({ naming, assignment, setup }: Keeper): void {
+  const { values, fields } = setup.session.ledger;
   for (const [draw, [landing]] of naming) {
     const ids = fields[landing?.field.id ?? '']?.slots.flatMap((slot) => slot.values);
     const content = String(draw.calls.map(({ value }) => value));
-    choices.assign(
+    assignment.assign(
       draw,
       ids?.find((id) => String(values[id]?.content) === content && !values[id]?.isRetired),
     );
@@ -53,8 +53,8 @@ export function keepTrialNames({ naming, choices, context }: Keeper): void {
 
 /** Gives each naming draw the value that goes with its objects in `final`. False if that is not the one it had there. */
 export async function settleNames(keeper: Keeper, final: Output, isLastTry: boolean): Promise<boolean> {
-  const { choices, context, options, naming } = keeper;
-  const { session } = context;
+  const { assignment, setup, finder, naming } = keeper;
+  const { session } = setup;
   const { values, fields } = session.ledger;
   let isSettled = true;
   const taken = new Set<string>();
@@ -71,10 +71,10 @@ export async function settleNames(keeper: Keeper, final: Output, isLastTry: bool
       draw.first.origin.revision ?? '',
       ...contents,
     );
-    const had = choices.chosen(draw);
+    const had = assignment.chosen(draw);
     if (!isLastTry) {
       const own = landings[0]?.field.id ?? '';
-      const slots = [...(alike.get(own.replace(/~\d+(?=\/)/, '')) ?? []), options.callField(draw)].flatMap(
+      const slots = [...(alike.get(own.replace(/~\d+(?=\/)/, '')) ?? []), finder.callField(draw)].flatMap(
         (id) => fields[id]?.slots ?? [],
       );
       const stored = slots
@@ -88,10 +88,10 @@ export async function settleNames(keeper: Keeper, final: Output, isLastTry: bool
         stored.find((each) => values[each]?.parameters === parameters) ??
         legacy.find((each) => each === had?.id) ??
         legacy[0];
-      if (id !== had?.id) choices.assign(draw, id);
+      if (id !== had?.id) assignment.assign(draw, id);
       if (id) taken.add(id);
     }
-    const chosen = choices.chosen(draw);
+    const chosen = assignment.chosen(draw);
     if (chosen && (chosen.id === undefined || chosen.value.parameters === '')) chosen.value.parameters = parameters;
     isSettled &&= chosen === had;
   }
@@ -105,22 +105,22 @@ async function differsFromLive(
   keeper: Keeper,
   final: Output,
 ): Promise<boolean> {
-  const { live, session } = keeper.context;
+  const { live, session } = keeper.setup;
   for (const landing of landings) {
     const owner = keeper.applied.get(landing.field)?.owner;
     const [own = '', form = 'plain'] = [keeper.textOf(landing), landing.forms?.[0]];
     const other = FORMS[form].write(String(session.ledger.values[id]?.content));
-    const sight = owner && (await live.look({ ...owner, name: owner.name.replace(own, () => other) }));
+    const observed = owner && (await live.look({ ...owner, name: owner.name.replace(own, () => other) }));
     const spec = mapStrings(mapAt(owner && final.object(objectId(owner)), 'spec'), (text) =>
       text.replaceAll(own, () => other),
     );
     // The API server adds defaults, and spells quantities its own way.
     const differs = ([path, value]: [Path, Value]): boolean =>
-      sight?.state === 'seen' &&
-      sight.object !== undefined &&
+      observed?.state === 'seen' &&
+      observed.object !== undefined &&
       Boolean(value) &&
       !path.includes('resources') &&
-      String(valueAt(sight.object, 'spec', ...path)) !== String(value);
+      String(valueAt(observed.object, 'spec', ...path)) !== String(value);
     if ([...scalars(spec)].some(differs)) return true;
   }
   return false;

@@ -1,28 +1,11 @@
 import type { Owner } from '../../../access/state/store.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
-import type { RenderContext } from '../../context.ts';
-import { describeField, type ObjectName, parseFieldId } from '../fields.ts';
-import type { LedgerSession } from '../ledger/session.ts';
-import type { LiveCluster } from '../live.ts';
+import type { KeeperSetup } from '../draws.ts';
+import { describeField, parseFieldId } from '../fields.ts';
 import { type Doubt, STOPS } from './decide.ts';
 
-/** What the keeping of one source's values works with. */
-export interface Context {
-  session: LedgerSession;
-  live: LiveCluster;
-  render: RenderContext;
-  notify: (text: string) => void;
-  /** The chart's name and its release's. Both are empty for `ref+generated://`. */
-  chart: string;
-  release: string;
-  /** A fingerprint of the values that the user supplies. */
-  supplied: string;
-  /** Whether the chart looks up this object of its own. */
-  isLookedUp: (name: ObjectName) => boolean;
-}
-
 /** Tells an Application's sources apart, as far as Argo CD does. */
-export function sourceOf({ session, render: { env } }: Context): string {
+export function sourceFingerprint({ session, context: { env } }: KeeperSetup): string {
   return session.digest(`${env.ARGOCD_APP_SOURCE_REPO_URL} ${env.ARGOCD_APP_SOURCE_PATH}`);
 }
 

@@ -1,47 +1,47 @@
 // Runs a chart as at its first install: none of its own objects exists, so every guard gives way to its draw or to the
 // supplied value, and nothing is left out because it is there already. Which objects are its own shows only in the output.
-import { listAt, textAt, type ValueMap } from '../../lib/yaml/value.ts';
-import { holdsData, nameOf, parseFieldId } from './fields.ts';
-import type { Oracle } from './keep/draws.ts';
-import type { Destination, View } from './lookups.ts';
-import { Complaint, type Run, type Runner } from './runner.ts';
+import { listAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
+import type { Answerer } from '../draws.ts';
+import { holdsData, nameOf, parseFieldId } from '../fields.ts';
+import type { OwnObjectsView, VisibleCluster } from '../lookups.ts';
+import { type ChartRun, Complaint, type Runner } from '../runner.ts';
 
 const MAX_ROUNDS = 6;
 
-export interface Survey {
-  run: Run;
+export interface InstallRun {
+  run: ChartRun;
   /** Hides the objects that the chart writes itself. */
-  view: View;
+  view: OwnObjectsView;
   /** The live objects that it only looks up. */
   foreign: Set<string>;
 }
 
-export interface Guess {
+export interface OwnershipHints {
   own: Iterable<string>;
   foreign: Iterable<string>;
   application: string;
   release: string;
 }
 
-export async function survey(
+export async function runAsInstall(
   runner: Runner,
-  oracle: () => Oracle,
-  guess: Guess,
-  destination: Destination,
-): Promise<Survey> {
-  const own = new Set(guess.own);
-  const likelyForeign = new Set(guess.foreign);
+  answerer: () => Answerer,
+  hints: OwnershipHints,
+  destination: VisibleCluster,
+): Promise<InstallRun> {
+  const own = new Set(hints.own);
+  const likelyForeign = new Set(hints.foreign);
   /** The chart has been tried without these, and did not write them. */
   const foreign = new Set<string>();
   // A chart may write an object only while there is none, so one that is live is hidden on trial.
-  const mayBeOwn: View['mayBeOwn'] = (id, live, isListed) => {
-    const keeper = keeperOf(live, guess);
+  const mayBeOwn: OwnObjectsView['mayBeOwn'] = (id, live, isListed) => {
+    const keeper = managerOf(live, hints);
     const isWorthTrying = keeper === 'nobody' && !isListed && holdsData(nameOf(live, '')) && !likelyForeign.has(id);
     return !foreign.has(id) && (keeper === 'this' || isWorthTrying);
   };
 
   for (let round = 1; ; round++) {
-    const run = await runner.run(oracle(), { own, mayBeOwn }).catch((error) => {
+    const run = await runner.run(answerer(), { own, mayBeOwn }).catch((error) => {
       // The chart may insist on a Secret that the user provides.
       if (
         error instanceof Complaint &&
@@ -91,7 +91,7 @@ export async function survey(
 }
 
 /** Whose a live object is, by the marks that Argo CD, Helm and controllers leave. */
-function keeperOf(object: ValueMap, { application, release }: Guess): 'this' | 'another' | 'nobody' {
+function managerOf(object: ValueMap, { application, release }: OwnershipHints): 'this' | 'another' | 'nobody' {
   const annotation = (name: string): string | undefined => textAt(object, 'metadata', 'annotations', name);
   const tracked = annotation('argocd.argoproj.io/tracking-id')?.split(':')[0];
   const installed = annotation('meta.helm.sh/release-name');

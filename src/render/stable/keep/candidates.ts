@@ -1,37 +1,37 @@
 // Turns the evidence into the values that each draw could get.
 import { groupBy, memo, once } from '../../../lib/memo.ts';
+import type { KeeperSetup } from '../draws.ts';
+import { type Draw, isBare, isFromReference, isToken, type Landing } from '../draws.ts';
 import { parseFieldId } from '../fields.ts';
-import type { Certificate, Content, Slot, StoredValue } from '../ledger/format.ts';
+import type { Certificate, LedgerSlot, StoredContent, StoredValue } from '../ledger/format.ts';
 import { byRecency, callFieldId, isRetired, referenceFieldId, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
-import type { Context } from './context.ts';
-import type { Option, Standing } from './decide.ts';
-import { type Draw, isBare, isReference, isToken, type Landing } from './draws.ts';
+import { isKeyOf, requestOf, validityOf } from '../text/crypto.ts';
+import { FORMS } from '../text/spans.ts';
+import type { CandidateFacts, Standing } from './decide.ts';
 import type { Evidence } from './evidence.ts';
-import { isKeyOf, requestOf, validityOf } from './fit.ts';
-import { type LiveValue, textOfSlot } from './observe.ts';
-import { FORMS } from './spans.ts';
+import { type LiveValue, textOfSlot } from './live-values.ts';
 
 /** A value for a draw. */
-export interface Candidate extends Option {
+export interface Candidate extends CandidateFacts {
   value: StoredValue;
   /** Absent until the ledger has it. */
   id?: string;
   /** Where it was found. */
   landing?: Landing;
-  slot?: Slot;
+  slot?: LedgerSlot;
 }
 
-export class Options {
+export class CandidateFinder {
   readonly #landings: Map<Draw, Landing[]>;
   /** The slots of the whole ledger by the reference whose value they hold. */
   readonly #named = once(() => {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const slots = Object.entries(ledger.fields).flatMap(([field, { slots }]) => slots.map((slot) => ({ field, slot })));
     return groupBy(slots, ({ slot }) =>
       valuesOf(slot, ledger)
-        .filter(isReference)
+        .filter(isFromReference)
         .map(({ madeBy }) => madeBy),
     );
   });
@@ -41,7 +41,7 @@ export class Options {
   constructor(
     private readonly evidence: Evidence,
     private readonly output: Output,
-    private readonly context: Context,
+    private readonly setup: KeeperSetup,
   ) {
     this.#landings = groupBy(evidence.landings.keys(), ({ draws }) => draws);
     this.#generated = new Set([...evidence.fields.keys()].map(({ id }) => id));
@@ -52,9 +52,9 @@ export class Options {
   }
 
   /** Where the ledger keeps a draw that lands in no field. */
-  callField({ first }: Draw, release = this.context.release): string {
-    if (isReference(first)) return referenceFieldId(first.madeBy);
-    return callFieldId(release, this.context.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
+  callField({ first }: Draw, release = this.setup.release): string {
+    if (isFromReference(first)) return referenceFieldId(first.madeBy);
+    return callFieldId(release, this.setup.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
   }
 
   of(draw: Draw): Candidate[] {
@@ -67,9 +67,9 @@ export class Options {
       this.#fromSlot(draw, slot, 0, standing, landing),
     );
     const isInSecret = landings.some(({ field }) => field.rendered.holder === 'Secret');
-    const byName = isReference(draw.first) ? this.#byName(draw) : [];
+    const byName = isFromReference(draw.first) ? this.#byName(draw) : [];
     const byCall =
-      isReference(draw.first) || (isInSecret && !followsArguments(draw.first.nature)) ? [] : this.#byCall(draw);
+      isFromReference(draw.first) || (isInSecret && !followsArguments(draw.first.nature)) ? [] : this.#byCall(draw);
     return [...inFields, ...ofFormat1, ...byName, ...byCall].filter(
       ({ standing, id }) =>
         standing !== 'proposed' || followsArguments(draw.first.nature) || this.#isProposedFor(id as string, draw),
@@ -79,7 +79,7 @@ export class Options {
   /** The values that `slot`, a hash, a shuffle or a certificate, was made from. */
   asInput(draw: Draw, maker: Draw, { slot, standing, isInSecret }: Candidate): Candidate[] {
     const id = slot?.inputs?.length === maker.inputs.length ? slot.inputs[maker.inputs.indexOf(draw)] : undefined;
-    const value = this.context.session.ledger.values[id ?? ''];
+    const value = this.setup.session.ledger.values[id ?? ''];
     if (!value || value.isRetired || !canServe(value.content, draw)) return [];
     // A hash that has come back says nothing against the password beside it.
     return [{ id, value, standing: standing === 'returned' ? 'live' : standing, isInSecret, isBare: false }];
@@ -87,7 +87,7 @@ export class Options {
 
   /** The ledger's other fields that may hold a value of the reference. They may be another source's. */
   otherFieldsOf({ first }: Draw): { field: string; text: string }[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     return (this.#named().get(first.madeBy) ?? []).flatMap(({ field, slot }) => {
       const mayBeLive =
         (slot.deployedIn?.includes(this.evidence.cluster ?? '') ?? !slot.isDormant) && !isRetired(slot, ledger);
@@ -108,10 +108,10 @@ export class Options {
   }
 
   #stored(draw: Draw, landing: Landing): Candidate[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const claims = this.evidence
       .of(landing)
-      .stored.filter(({ standing }) => !isReference(draw.first) || standing === 'requested');
+      .stored.filter(({ standing }) => !isFromReference(draw.first) || standing === 'requested');
     const isHash = draw.first.nature === 'hash';
     const others = isHash ? this.#othersOfKind(draw, landing) : [];
     return claims
@@ -127,7 +127,7 @@ export class Options {
 
   /** A hash or a certificate that the field has had for the very same arguments. */
   #othersOfKind(draw: Draw, landing: Landing): Candidate[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const slots = memo(this.#slotsByMaker, landing.field.id, () =>
       groupBy(
         (ledger.fields[landing.field.id]?.slots ?? []).toSorted(byRecency(this.evidence.cluster)),
@@ -136,17 +136,17 @@ export class Options {
     );
     const isOnlyOne = landing.field.landings.filter(({ kind }) => kind === landing.kind).length === 1;
     if (draw.first.nature === 'hash' && !isOnlyOne) return [];
-    const hasFailed = this.evidence.in(landing.field).sight.state === 'failed';
+    const hasFailed = this.evidence.in(landing.field).observed.state === 'failed';
     return (slots.get(draw.first.madeBy) ?? []).flatMap((slot) => {
       const standing = this.evidence.standingOf(slot, this.evidence.canSee(landing), hasFailed);
       const isForAnother = !isOnlyOne && slot.owner.call !== this.evidence.of(landing).owner.call;
       const isLoose =
-        draw.first.nature === 'hash' || isForAnother || this.evidence.in(landing.field).sight.state === 'follows';
+        draw.first.nature === 'hash' || isForAnother || this.evidence.in(landing.field).observed.state === 'follows';
       return isRetired(slot, ledger) ? [] : this.#fromSlot(draw, slot, 0, isLoose ? 'proposed' : standing, landing);
     });
   }
 
-  readonly #slotsByMaker = new Map<string, Map<string | undefined, Slot[]>>();
+  readonly #slotsByMaker = new Map<string, Map<string | undefined, LedgerSlot[]>>();
 
   /** The slot's own value if that gives `text`, or is known not to; else what can be read out of `text`. */
   #orRead(
@@ -155,9 +155,9 @@ export class Options {
     landing: Landing,
     text: string,
     standing: Standing,
-    slot?: Slot,
+    slot?: LedgerSlot,
   ): Candidate[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const written = landing.forms?.map((form, index) =>
       FORMS[form].write(String(ledger.values[slot?.values[index] ?? '']?.content)),
     );
@@ -169,9 +169,9 @@ export class Options {
     return [{ ...placeOf(landing), standing, value, slot, isGuess: !landing.forms && !isToken(landing) }, ...known];
   }
 
-  #fromSlot(draw: Draw, slot: Slot, index: number, standing: Standing, landing?: Landing): Candidate[] {
+  #fromSlot(draw: Draw, slot: LedgerSlot, index: number, standing: Standing, landing?: Landing): Candidate[] {
     const id = slot.values[index];
-    const value = this.context.session.ledger.values[id ?? ''];
+    const value = this.setup.session.ledger.values[id ?? ''];
     if (!value || (slot.values.length !== (landing?.draws.length ?? 1) && slot.owner.place !== undefined)) return [];
     // Where a value cannot be read in the field, only the same call can make the same text of it.
     const isOpaque = landing && !landing.forms && !isToken(landing);
@@ -190,10 +190,10 @@ export class Options {
   }
 
   /** A reference keeps its values under its own name, also one that it takes over from a chart. */
-  #isOthers(slot: Slot, draw: Draw): boolean {
-    const makers = valuesOf(slot, this.context.session.ledger);
+  #isOthers(slot: LedgerSlot, draw: Draw): boolean {
+    const makers = valuesOf(slot, this.setup.session.ledger);
     return (
-      (isReference(draw.first) || makers.some(isReference)) &&
+      (isFromReference(draw.first) || makers.some(isFromReference)) &&
       !makers.some(({ madeBy }) => madeBy === draw.first.madeBy)
     );
   }
@@ -237,11 +237,11 @@ export class Options {
 
   /** A reference's value goes by its name, wherever it lands. */
   #byName(draw: Draw): Candidate[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const landings = this.landingsOf(draw);
     const canSee =
-      landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.context.live.isInReach;
-    const hasFailed = landings.some(({ field }) => this.evidence.in(field).sight.state === 'failed');
+      landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.setup.live.isInReach;
+    const hasFailed = landings.some(({ field }) => this.evidence.in(field).observed.state === 'failed');
     const slots = (this.#named().get(draw.first.madeBy) ?? []).toSorted((a, b) =>
       byRecency(this.evidence.cluster)(a.slot, b.slot),
     );
@@ -263,16 +263,16 @@ export class Options {
   /** A mention without parameters takes what another source of the same revision has proposed. */
   #isProposedFor(id: string, draw: Draw): boolean {
     if (this.evidence.suits(id, draw)) return true;
-    const { session, render } = this.context;
-    const isSameRevision = session.ledger.values[id]?.revision === session.digest(render.application.revision ?? '');
-    const isBareMention = isReference(draw.first) && draw.first.args.length === 0;
+    const { session, context } = this.setup;
+    const isSameRevision = session.ledger.values[id]?.revision === session.digest(context.application.revision ?? '');
+    const isBareMention = isFromReference(draw.first) && draw.first.args.length === 0;
     return isBareMention && isSameRevision && this.#proposedElsewhere.get(draw)?.has(id) === true;
   }
 
   #byCall(draw: Draw): Candidate[] {
-    const { ledger } = this.context.session;
-    const former = (ledger.formerNames ?? []).map((name) => this.context.release.replace(ledger.application, name));
-    const slots = [this.context.release, ...former].flatMap(
+    const { ledger } = this.setup.session;
+    const former = (ledger.formerNames ?? []).map((name) => this.setup.release.replace(ledger.application, name));
+    const slots = [this.setup.release, ...former].flatMap(
       (release) => ledger.fields[this.callField(draw, release)]?.slots ?? [],
     );
     return slots.flatMap((slot) => {
@@ -317,7 +317,7 @@ function readDraw(draw: Draw, landing: Landing, text: string): string | undefine
 }
 
 /** Whether the draw's calls could have given it. */
-function canServe(content: Content, { calls, first: { nature } }: Draw): boolean {
+function canServe(content: StoredContent, { calls, first: { nature } }: Draw): boolean {
   if (nature === 'certificate') return typeof content === 'object' && !Array.isArray(content);
   const pieces = Array.isArray(content) ? content : [content];
   const isValid = (piece: unknown): boolean =>

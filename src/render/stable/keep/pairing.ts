@@ -1,31 +1,34 @@
 // A live list without names that no ledger describes can only be read by position. That is right if the revision being
 // rendered is the deployed one, and may be wrong for a preview. So such a reading holds only once Argo CD has had the
 // revision that made it.
+
+import type { GeneratedField, KeeperSetup } from '../draws.ts';
 import { fieldId } from '../fields.ts';
-import type { Slot } from '../ledger/format.ts';
+import type { LedgerSlot } from '../ledger/format.ts';
 import type { Output } from '../output.ts';
-import type { Context } from './context.ts';
-import type { GeneratedField } from './draws.ts';
-import { wordsIn } from './places.ts';
+import { wordsIn } from '../text/places.ts';
 
 /** This revision's fingerprint, if what it reads by position has to be confirmed later. */
-export async function unconfirmedRevision({ live, session, render }: Context): Promise<string | undefined> {
-  const { revision = '' } = render.application;
+export async function unconfirmedRevision({ live, session, context }: KeeperSetup): Promise<string | undefined> {
+  const { revision = '' } = context.application;
   const synced = await live.syncedRevisions();
   return synced.length === 0 || synced.includes(revision) ? undefined : session.digest(revision);
 }
 
 /** Confirms the readings that can be. Returns the slots that this render, being the deployed one, is to read anew. */
-export async function confirmPositions(fields: readonly GeneratedField[], context: Context): Promise<Set<Slot>> {
-  const { session, live } = context;
-  const slots = unconfirmedSlots(fields, context);
+export async function confirmPositions(
+  fields: readonly GeneratedField[],
+  setup: KeeperSetup,
+): Promise<Set<LedgerSlot>> {
+  const { session, live } = setup;
+  const slots = unconfirmedSlots(fields, setup);
   if (slots.length === 0) return new Set();
   const synced = (await live.syncedRevisions()).map(session.digest);
   for (const slot of slots) if (synced.includes(slot.readBy as string)) slot.readBy = undefined;
-  return new Set((await unconfirmedRevision(context)) ? [] : unconfirmedSlots(fields, context));
+  return new Set((await unconfirmedRevision(setup)) ? [] : unconfirmedSlots(fields, setup));
 }
 
-export function unconfirmedSlots(fields: readonly GeneratedField[], { session }: Context): Slot[] {
+export function unconfirmedSlots(fields: readonly GeneratedField[], { session }: KeeperSetup): LedgerSlot[] {
   return fields.flatMap(({ id }) => session.ledger.fields[id]?.slots.filter(({ readBy }) => readBy) ?? []);
 }
 

@@ -1,18 +1,25 @@
 // What becomes of live certificates that a render does not keep by itself.
 import { groupBy } from '../../../lib/memo.ts';
+import type { Draw, GeneratedField, Landing } from '../draws.ts';
 import { describeField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
-import type { Draw, GeneratedField, Landing } from './draws.ts';
-import { isIssuedElsewhere, isSignedBy, type Misfit, misfitOf, requestOf, validityOf } from './fit.ts';
+import {
+  isIssuedElsewhere,
+  isSignedBy,
+  type ReissueReason,
+  reasonToReissue,
+  requestOf,
+  tokensIn,
+  validityOf,
+} from '../text/crypto.ts';
+import { layersOf } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
-import { layersOf } from './spans.ts';
-import { tokensIn } from './tokens.ts';
 
 interface Dropped {
   landing: Landing;
   pem: string;
   /** `signer` also stands for a CA that would have to sign, and whose key is not to be had. */
-  reason: Misfit | 'rotated' | 'issued-elsewhere';
+  reason: ReissueReason | 'rotated' | 'issued-elsewhere';
 }
 
 const REASONS: Record<Dropped['reason'], string> = {
@@ -35,18 +42,18 @@ function droppedIn(keeper: Keeper): Dropped[] {
       if (!value || kept.has(value.text) || !landing.draws[0]) return [];
       const request = requestOf(landing.draws[0].first);
       const [id = ''] = value.slot?.values ?? [];
-      const dates = keeper.context.session.ledger.values[id] ?? { createdAt: '', ...validityOf(value.text) };
-      const misfit = misfitOf(
+      const dates = keeper.setup.session.ledger.values[id] ?? { createdAt: '', ...validityOf(value.text) };
+      const cause = reasonToReissue(
         { ...dates, content: { Cert: value.text, Key: '' } },
         { ...request, signer: undefined, key: undefined },
       );
       const isOwn = dates.createdAt !== '' && !isIssuedElsewhere(value.text, request);
-      const isRestored = keeper.choices.chosen(landing.draws[0])?.standing === 'requested';
+      const isRestored = keeper.assignment.chosen(landing.draws[0])?.standing === 'requested';
       const reason =
         value.isReleased || isRestored
           ? 'rotated'
-          : isOwn || keeper.context.session.ledger.values[id]?.parameters
-            ? (misfit ?? 'signer')
+          : isOwn || keeper.setup.session.ledger.values[id]?.parameters
+            ? (cause ?? 'signer')
             : 'issued-elsewhere';
       return [{ landing, pem: value.text, reason }];
     });
@@ -78,12 +85,12 @@ export function certificatesLeftToGuards(keeper: Keeper): GeneratedField[] {
   return [...objects].map((id) => fields.get(id) ?? []).flatMap((own) => (own.some(isRotated) ? [] : own));
 }
 
-export function tellOfReissues(keeper: Keeper, final: Output): void {
+export function notifyOfReissues(keeper: Keeper, final: Output): void {
   for (const { landing, pem, reason } of droppedIn(keeper)) {
     const layers = layersOf(keeper.fieldIn(landing.field, final)?.value ?? '');
     const isKept = layers.some((layer) => tokensIn(layer).some(({ text }) => text === pem));
-    const isNew = keeper.choices.chosen(landing.draws[0] as Draw)?.standing === 'proposed';
+    const isNew = keeper.assignment.chosen(landing.draws[0] as Draw)?.standing === 'proposed';
     if (isNew && !isKept && reason !== 'rotated')
-      keeper.context.notify(`${describeField(landing.field.id)} is issued anew: ${REASONS[reason]}`);
+      keeper.setup.notify(`${describeField(landing.field.id)} is issued anew: ${REASONS[reason]}`);
   }
 }

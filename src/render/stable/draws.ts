@@ -1,16 +1,20 @@
 // What the parts of this folder talk about. A chart's random functions and `ref+generated://` both make calls, so
 // everything here serves the two alike.
-import type { Value } from '../../../lib/yaml/value.ts';
-import type { OutputField } from '../fields.ts';
-import type { Certificate, Content } from '../ledger/format.ts';
-import type { Output, Position } from '../output.ts';
-import type { Nature } from '../template/functions.ts';
-import type { Form, Range } from './spans.ts';
+
+import { textAt, type Value } from '../../lib/yaml/value.ts';
+import type { RenderContext } from '../context.ts';
+import type { ObjectName, OutputField } from './fields.ts';
+import type { Certificate, RenderPlan, StoredContent } from './ledger/format.ts';
+import type { LedgerSession } from './ledger/session.ts';
+import type { LiveCluster } from './live.ts';
+import type { Output, Position } from './output.ts';
+import type { Nature } from './template/functions.ts';
+import type { Form, Range } from './text/spans.ts';
 
 export type Answer = string | Certificate;
 
 /** One request for a generated value. */
-export interface Question {
+export interface PendingCall {
   /** The same in every run of one render, also when a guard has skipped other calls. */
   key: string;
   /** Like `key`, but it also outlasts changes to other parts of the chart. */
@@ -24,15 +28,15 @@ export interface Question {
   args: Value[];
   /** A value that nothing has used yet. One that takes long to make is there only if no other was given. */
   fresh?: Answer;
-  origin: Origin;
+  origin: CallOrigin;
 }
 
-export interface Call extends Question {
+export interface GeneratorCall extends PendingCall {
   value: Answer;
 }
 
 /** Where a call was made. */
-export interface Origin {
+export interface CallOrigin {
   /** The place in a template, or the name of a reference. */
   site: string;
   /** The places that led there, outermost first. */
@@ -56,28 +60,28 @@ export interface Origin {
   revision?: string;
 }
 
-export interface Oracle {
+export interface Answerer {
   /** The value for a call. With undefined, the call gets a fresh one. */
-  recall(call: Question): Answer | undefined | Promise<Answer | undefined>;
+  recall(call: PendingCall): Answer | undefined | Promise<Answer | undefined>;
   /** Takes the fresh value that a call got. */
-  remember?(call: Call): void;
+  remember?(call: GeneratorCall): void;
 }
 
 /** Every call gets a fresh value. */
-export const NO_HINTS: Oracle = { recall: () => undefined };
+export const ALL_FRESH: Answerer = { recall: () => undefined };
 
 /** One run of whatever makes the calls. */
-export interface Trial {
+export interface SourceRun {
   output: Output;
-  calls: Call[];
+  calls: GeneratorCall[];
 }
 
 /** One generated value: a single call, or a loop that builds a key a character at a time. */
 export interface Draw {
-  calls: Call[];
-  first: Call;
+  calls: GeneratorCall[];
+  first: GeneratorCall;
   /** Further runs of the same calls, as for a checksum, which must give the same value. */
-  echoes: Call[][];
+  echoes: GeneratorCall[][];
   /** The draws that a hash, a shuffle or a certificate is made from. */
   inputs: Draw[];
 }
@@ -96,23 +100,23 @@ export interface GeneratedField {
 }
 
 /** `text` and `time` need their surroundings to be found. The others have a syntax of their own. */
-export type Kind = 'text' | 'time' | 'hash' | 'cipher' | 'key' | 'certificate';
+export type LandingKind = 'text' | 'time' | 'hash' | 'cipher' | 'key' | 'certificate';
 
 /** A stretch of a field's text that comes from draws. Draws that touch make one landing. */
 export interface Landing extends Range {
   field: GeneratedField;
-  kind: Kind;
+  kind: LandingKind;
   text: string;
   draws: Draw[];
   /** How each draw is written in it. Absent if they cannot be read back, as from a hash. */
   forms?: Form[];
 }
 
-export function newDraw(calls: Call[]): Draw {
-  return { calls, first: calls[0] as Call, echoes: [], inputs: [] };
+export function newDraw(calls: GeneratorCall[]): Draw {
+  return { calls, first: calls[0] as GeneratorCall, echoes: [], inputs: [] };
 }
 
-export function contentOf(values: readonly Answer[]): Content {
+export function contentOf(values: readonly Answer[]): StoredContent {
   return values.length > 1 ? (values as string[]) : (values[0] as Answer);
 }
 
@@ -121,27 +125,75 @@ export function isBare({ field, start, end }: Landing): boolean {
   return field.landings.length === 1 && start === 0 && end === field.text.length;
 }
 
-export function isToken({ kind }: { kind: Kind }): boolean {
+export function isToken({ kind }: { kind: LandingKind }): boolean {
   return kind !== 'text' && kind !== 'time';
 }
 
-export function textKindOf(natures: readonly Nature[]): Kind {
+export function textKindOf(natures: readonly Nature[]): LandingKind {
   return natures.length > 0 && natures.every((nature) => nature === 'time') ? 'time' : 'text';
 }
 
 /** What a value must have been made for, if it is to serve the draw before it has been deployed. */
-export function parametersOf({ first, calls, inputs }: Draw): string[] {
-  if (first.nature === 'shuffle' && inputs.length > 0) return [first.madeBy, ...inputs.flatMap(parametersOf)];
+export function drawParameters({ first, calls, inputs }: Draw): string[] {
+  if (first.nature === 'shuffle' && inputs.length > 0) return [first.madeBy, ...inputs.flatMap(drawParameters)];
   return [first.madeBy, first.parameters, ...(calls.length > 1 ? [String(calls.length)] : [])];
 }
 
-export function isReference({ madeBy }: { madeBy: string }): boolean {
+export function isFromReference({ madeBy }: { madeBy: string }): boolean {
   return madeBy.startsWith('ref+');
 }
 
-const SHORTEST_TELLING_VALUE = 8;
+const SHORTEST_DISTINCTIVE = 8;
 
 /** Whether `text` is too long to turn up by chance. */
-export function isTelling(text: string): boolean {
-  return text.length >= SHORTEST_TELLING_VALUE;
+export function isDistinctive(text: string): boolean {
+  return text.length >= SHORTEST_DISTINCTIVE;
+}
+
+// Stored values as a chart's calls are given them.
+
+/** An Ed25519 key of zeros. Helm wants some key with every certificate, also with a CA that is not to sign. */
+const NO_KEY = `-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEI${'A'.repeat(43)}\n-----END PRIVATE KEY-----\n`;
+
+/** A stored value as Helm takes it. */
+export function withSomeKey(answer: Answer): Answer {
+  return typeof answer === 'object' && answer.Key === '' ? { ...answer, Key: NO_KEY } : answer;
+}
+
+export function lacksKey(certificate: Value | undefined): boolean {
+  return textAt(certificate, 'Key') === NO_KEY;
+}
+
+/** What the call at `index` of a draw gets. */
+export function answerAt(content: StoredContent | undefined, index: number): Answer | undefined {
+  return Array.isArray(content) ? content[index] : content && withSomeKey(content);
+}
+
+/** The value that a plan has for each of its calls, in their order. */
+export function answersOf(
+  { calls, draws }: Pick<RenderPlan, 'calls' | 'draws'>,
+  { ledger }: LedgerSession,
+): (Answer | undefined)[] {
+  const counts = new Map<number, number>();
+  return calls.map(([, , , index]) => {
+    const { value = '', length = 1 } = draws[index] ?? {};
+    const count = counts.get(index) ?? 0;
+    counts.set(index, count + 1);
+    return answerAt(ledger.values[value]?.content, count % length);
+  });
+}
+
+/** What the keeping of one source's values works with. */
+export interface KeeperSetup {
+  session: LedgerSession;
+  live: LiveCluster;
+  context: RenderContext;
+  notify: (text: string) => void;
+  /** The chart's name and its release's. Both are empty for `ref+generated://`. */
+  chart: string;
+  release: string;
+  /** A fingerprint of the values that the user supplies. */
+  supplied: string;
+  /** Whether the chart looks up this object of its own. */
+  isLookedUp: (name: ObjectName) => boolean;
 }

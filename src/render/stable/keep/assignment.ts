@@ -1,34 +1,44 @@
 // The value that each draw has been given, and the answers to the calls of further runs.
-
 import { PurserError } from '../../../lib/errors/error.ts';
 import { groupBy, memo } from '../../../lib/memo.ts';
-import type { Certificate, StoredValue } from '../ledger/format.ts';
-import { followsArguments } from '../template/functions.ts';
-import { answerAt, lacksKey, withSomeKey } from './answers.ts';
-import type { Context } from './context.ts';
-import { decide, isLive, ranked } from './decide.ts';
+import type { KeeperSetup } from '../draws.ts';
 import {
   type Answer,
-  type Call,
+  type Answerer,
+  answerAt,
   contentOf,
   type Draw,
-  isReference,
+  drawParameters,
+  type GeneratorCall,
+  isFromReference,
+  lacksKey,
   newDraw,
-  type Oracle,
-  parametersOf,
-  type Question,
-  type Trial,
-} from './draws.ts';
-import { hashAnswer, hiddenText, isKeyOf, matchesHash, misfitOf, requestOf, validityOf } from './fit.ts';
-import type { Candidate, Options } from './options.ts';
-import { writingsOf } from './spans.ts';
-import { tokenKeysOf, tokensIn } from './tokens.ts';
+  type PendingCall,
+  type SourceRun,
+  withSomeKey,
+} from '../draws.ts';
+import type { Certificate, StoredValue } from '../ledger/format.ts';
+import { followsArguments } from '../template/functions.ts';
+import {
+  hashAnswer,
+  hiddenText,
+  isKeyOf,
+  matchesHash,
+  reasonToReissue,
+  requestOf,
+  tokenKeysOf,
+  tokensIn,
+  validityOf,
+} from '../text/crypto.ts';
+import { writingsOf } from '../text/spans.ts';
+import type { Candidate, CandidateFinder } from './candidates.ts';
+import { chooseCandidate, isLive, ranked } from './decide.ts';
 
-export class Choices implements Oracle {
+export class Assignment implements Answerer {
   /** Draws that only a run with the chart's own objects in view makes. */
-  readonly strangers: Draw[] = [];
+  readonly lateDraws: Draw[] = [];
   /** What calls got in place of their draw's value, because their arguments were others. */
-  readonly besides = new Map<string, { call: Question; candidate: Candidate }>();
+  readonly variants = new Map<string, { call: PendingCall; candidate: Candidate }>();
   readonly #calls = new Map<string, { draw: Draw; piece: number; isOriginal: boolean }>();
   readonly #candidates = new Map<Draw, Candidate[]>();
   readonly #chosen = new Map<Draw, Candidate>();
@@ -38,8 +48,8 @@ export class Choices implements Oracle {
 
   constructor(
     readonly draws: readonly Draw[],
-    private readonly options: Options,
-    private readonly context: Context,
+    private readonly finder: CandidateFinder,
+    private readonly setup: KeeperSetup,
   ) {
     this.#makers = groupBy(draws, ({ inputs }) => inputs);
     for (const draw of draws) this.#register(draw);
@@ -81,15 +91,15 @@ export class Choices implements Oracle {
 
   /** Gives a draw a stored value, or with undefined a new one. */
   assign(draw: Draw, id: string | undefined): void {
-    const value = this.context.session.ledger.values[id ?? ''];
+    const value = this.setup.session.ledger.values[id ?? ''];
     this.#candidates.set(draw, value ? [{ id, value, standing: 'proposed', isInSecret: false, isBare: false }] : []);
     this.#choose(draw);
   }
 
-  /** The texts by which the values of `strangers` are found, unless they are those of other draws. */
-  textsOfStrangers(): string[] {
+  /** The texts by which the values of `lateDraws` are found, unless they are those of other draws. */
+  textsOfLateDraws(): string[] {
     const known = new Set(this.draws.map((draw) => this.chosen(draw)));
-    return this.strangers.flatMap((draw) => {
+    return this.lateDraws.flatMap((draw) => {
       const candidate = this.chosen(draw);
       const content = candidate && !known.has(candidate) ? candidate.value.content : '';
       if (content === '' || Array.isArray(content)) return [];
@@ -99,7 +109,7 @@ export class Choices implements Oracle {
 
   /** The id under which the ledger has the candidate, which is stored now if it has none. */
   store(candidate: Candidate): string {
-    candidate.id ??= this.context.session.add(candidate.value);
+    candidate.id ??= this.setup.session.add(candidate.value);
     return candidate.id;
   }
 
@@ -112,7 +122,7 @@ export class Choices implements Oracle {
   }
 
   /** Whether a run already had all the chosen values. */
-  async agreeWith({ calls }: Trial): Promise<boolean> {
+  async agreeWith({ calls }: SourceRun): Promise<boolean> {
     for (const call of calls) {
       const answer = await this.recall(call);
       if (answer === undefined && call.fresh !== undefined && followsArguments(call.nature)) this.remember(call);
@@ -121,8 +131,8 @@ export class Choices implements Oracle {
     return true;
   }
 
-  async recall(call: Question): Promise<Answer | undefined> {
-    const { draw, piece } = this.#calls.get(call.key) ?? this.#meet(call);
+  async recall(call: PendingCall): Promise<Answer | undefined> {
+    const { draw, piece } = this.#calls.get(call.key) ?? this.#addLateDraw(call);
     if (!followsArguments(call.nature)) return answerAt(this.chosen(draw)?.value.content, piece);
     for (const candidate of this.candidates(draw)) {
       const fits = memo(this.#fits, candidate, () => new Map<string, Promise<boolean>>());
@@ -138,10 +148,10 @@ export class Choices implements Oracle {
     return value === '' ? undefined : this.#use(this.#addNew(draw, call, value), call);
   }
 
-  remember(call: Call): void {
-    const { draw } = this.#calls.get(call.key) ?? this.#meet(call);
+  remember(call: GeneratorCall): void {
+    const { draw } = this.#calls.get(call.key) ?? this.#addLateDraw(call);
     if (followsArguments(call.nature)) this.#use(this.#addNew(draw, call, call.value), call);
-    else this.#chosen.set(draw, this.#newCandidate(call, parametersOf(draw), call.value));
+    else this.#chosen.set(draw, this.#newCandidate(call, drawParameters(draw), call.value));
   }
 
   #register(draw: Draw): void {
@@ -151,13 +161,13 @@ export class Choices implements Oracle {
   }
 
   /** A guard's other branch may sign the very certificate that has been chosen already. */
-  #meet(call: Question): { draw: Draw; piece: number } {
+  #addLateDraw(call: PendingCall): { draw: Draw; piece: number } {
     const draw = newDraw([{ ...call, value: call.fresh ?? '' }]);
-    this.strangers.push(draw);
+    this.lateDraws.push(draw);
     this.#register(draw);
     const alike = this.draws.filter(({ first }) => followsArguments(first.nature) && first.madeBy === call.madeBy);
     const chosen = alike.flatMap((each) => this.chosen(each) ?? []);
-    this.#candidates.set(draw, [...chosen, ...this.options.of(draw)]);
+    this.#candidates.set(draw, [...chosen, ...this.finder.of(draw)]);
     if (!followsArguments(call.nature)) this.#choose(draw);
     return { draw, piece: 0 };
   }
@@ -167,12 +177,12 @@ export class Choices implements Oracle {
     const asInput = makers.flatMap((maker) => {
       const isShuffle = maker.first.nature === 'shuffle';
       const kept = this.candidates(maker).filter(({ standing }) => isShuffle || standing !== 'proposed');
-      return kept.slice(0, 1).flatMap((candidate) => this.options.asInput(draw, maker, candidate));
+      return kept.slice(0, 1).flatMap((candidate) => this.finder.asInput(draw, maker, candidate));
     });
     // A new shuffle of the old characters would be no new password.
     const isOnlyShuffled = this.#isHidden(draw) && makers.some(({ first }) => first.nature === 'shuffle');
-    const own = isOnlyShuffled ? [] : this.options.of(draw);
-    const isSeen = this.options.landingsOf(draw).some(({ field }) => field.rendered.holder !== undefined);
+    const own = isOnlyShuffled ? [] : this.finder.of(draw);
+    const isSeen = this.finder.landingsOf(draw).some(({ field }) => field.rendered.holder !== undefined);
     const usable = own.filter(
       ({ slot, landing }) => !isSeen || slot?.presumed !== 'unseen' || !landing || landing.field.rendered.holder,
     );
@@ -180,24 +190,24 @@ export class Choices implements Oracle {
   }
 
   #choose(draw: Draw): Candidate | undefined {
-    const decision = decide(this.candidates(draw));
+    const decision = chooseCandidate(this.candidates(draw));
     const fresh = draw.calls.flatMap((call) => call.fresh ?? []);
     const isStale = draw.inputs.some(({ calls }) => calls.some((call) => call.value !== call.fresh));
-    if (decision.action !== 'draw') this.#chosen.set(draw, decision.option);
+    if (decision.action !== 'draw') this.#chosen.set(draw, decision.candidate);
     else if (fresh.length < draw.calls.length || isStale) this.#chosen.delete(draw);
-    else this.#chosen.set(draw, this.#newCandidate(draw.first, parametersOf(draw), contentOf(fresh)));
+    else this.#chosen.set(draw, this.#newCandidate(draw.first, drawParameters(draw), contentOf(fresh)));
     return this.chosen(draw);
   }
 
-  #addNew(draw: Draw, call: Question, value: Answer): Candidate {
+  #addNew(draw: Draw, call: PendingCall, value: Answer): Candidate {
     const candidate = this.#newCandidate(call, [call.madeBy, call.parameters], value);
     this.#candidates.set(draw, [...this.candidates(draw), candidate]);
     this.#fits.set(candidate, new Map([[call.parameters, Promise.resolve(true)]]));
     return candidate;
   }
 
-  #newCandidate(call: Question, parameters: string[], content: StoredValue['content']): Candidate {
-    const { session, render } = this.context;
+  #newCandidate(call: PendingCall, parameters: string[], content: StoredValue['content']): Candidate {
+    const { session, context } = this.setup;
     const now = Date.now();
     const value: StoredValue = {
       madeBy: call.madeBy,
@@ -205,7 +215,7 @@ export class Choices implements Oracle {
       content,
       createdAt: new Date(now).toISOString(),
     };
-    if (isReference(call)) value.revision = session.digest(render.application.revision ?? '');
+    if (isFromReference(call)) value.revision = session.digest(context.application.revision ?? '');
     if (call.nature === 'certificate') {
       const validity = validityOf((content as Certificate).Cert);
       const next = 'Check the arguments of its certificate functions.';
@@ -215,10 +225,10 @@ export class Choices implements Oracle {
     return { value, standing: 'proposed', isInSecret: false, isBare: false };
   }
 
-  #use(candidate: Candidate, call: Question): Answer {
+  #use(candidate: Candidate, call: PendingCall): Answer {
     const { draw, isOriginal } = this.#calls.get(call.key) as { draw: Draw; isOriginal: boolean };
     if (isOriginal && (this.#isRecording || !this.chosen(draw))) this.#chosen.set(draw, candidate);
-    else this.besides.set(call.key, { call, candidate });
+    else this.variants.set(call.key, { call, candidate });
     const content = candidate.value.content as Answer;
     if (call.nature !== 'hash') return withSomeKey(content);
     const answer = hashAnswer(call, content as string);
@@ -226,9 +236,9 @@ export class Choices implements Oracle {
     return answer;
   }
 
-  async #fit(candidate: Candidate, call: Question, draw: Draw): Promise<boolean> {
+  async #fit(candidate: Candidate, call: PendingCall, draw: Draw): Promise<boolean> {
     const { value, standing } = candidate;
-    const isForCall = value.parameters === this.context.session.fingerprint(call.madeBy, call.parameters);
+    const isForCall = value.parameters === this.setup.session.fingerprint(call.madeBy, call.parameters);
     if (standing === 'proposed' && !isForCall) return false;
     if (call.nature === 'certificate') return this.#certificateFits(candidate, call, draw);
     if (isForCall || call.nature !== 'hash') return isForCall;
@@ -239,8 +249,8 @@ export class Choices implements Oracle {
     return isOfHidden || matchesHash(call, value.content as string);
   }
 
-  #certificateFits({ value, slot }: Candidate, call: Question, draw: Draw): boolean {
-    const kinds = this.options.landingsOf(draw).map(({ kind }) => kind);
+  #certificateFits({ value, slot }: Candidate, call: PendingCall, draw: Draw): boolean {
+    const kinds = this.finder.landingsOf(draw).map(({ kind }) => kind);
     const { Cert, Key } = value.content as Certificate;
     if (kinds.length > 0 && !kinds.includes('certificate')) return true;
     const request = requestOf(call);
@@ -248,7 +258,7 @@ export class Choices implements Oracle {
     for (const input of draw.inputs.filter((each) => this.#isHidden(each)))
       request[input.first.nature === 'key' ? 'key' : 'signer'] = undefined;
     // A CA that has been renewed with the same key is another signer all the same.
-    const { values } = this.context.session.ledger;
+    const { values } = this.setup.session.ledger;
     const isOtherSigner = (id: string): boolean => {
       const signer = (values[id]?.content as Partial<Certificate> | undefined)?.Cert;
       return (
@@ -257,7 +267,7 @@ export class Choices implements Oracle {
         tokensIn(signer)[0]?.text !== tokensIn(request.signer)[0]?.text
       );
     };
-    if (misfitOf(value, request) || (value.parameters !== '' && slot?.inputs?.some(isOtherSigner))) return false;
+    if (reasonToReissue(value, request) || (value.parameters !== '' && slot?.inputs?.some(isOtherSigner))) return false;
     if (Key !== '') return true;
     return !kinds.includes('key') && !this.#keyLands(draw) && this.#signsNothingNew(Cert, draw);
   }
@@ -267,14 +277,14 @@ export class Choices implements Oracle {
     const leaves = (this.#makers.get(draw) ?? []).filter((leaf) => !this.#isHidden(leaf));
     return leaves.every((leaf) => {
       const request = { ...requestOf(leaf.first), signer, key: undefined };
-      const needsKey = this.#keyLands(leaf) || this.options.landingsOf(leaf).some(({ kind }) => kind === 'key');
+      const needsKey = this.#keyLands(leaf) || this.finder.landingsOf(leaf).some(({ kind }) => kind === 'key');
       const keys = leaf.inputs
         .filter(({ first }) => first.nature === 'key')
         .map((key) => this.chosen(key)?.value.content);
       return this.candidates(leaf).some(({ standing, value }) => {
         const { Cert, Key } = value.content as Certificate;
         const hasKey = this.#keyLands(leaf) ? keys.every((key) => isKeyOf(Cert, String(key))) : !needsKey || Key !== '';
-        return standing !== 'proposed' && hasKey && !misfitOf(value, request);
+        return standing !== 'proposed' && hasKey && !reasonToReissue(value, request);
       });
     });
   }
@@ -284,7 +294,7 @@ export class Choices implements Oracle {
   }
 
   #isHidden(draw: Draw): boolean {
-    return this.options.landingsOf(draw).length === 0;
+    return this.finder.landingsOf(draw).length === 0;
   }
 
   /** Whether the draw's value was read out of a live text, and has yet to prove itself. */

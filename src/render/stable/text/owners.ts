@@ -1,9 +1,9 @@
 // One field may hold the passwords of many owners: the sections of a config file, or the users in a list. This tells
 // which of the values that a render needs is which of those that are held, and says so where it cannot tell.
 import { groupBy, memo } from '../../../lib/memo.ts';
-import type { Owner } from '../ledger/format.ts';
-import type { Origin } from './draws.ts';
-import { type Place, wordsIn } from './places.ts';
+import type { CallOrigin } from '../draws.ts';
+import type { ValueOwner } from '../ledger/format.ts';
+import { type TextPlace, wordsIn } from './places.ts';
 
 /** Shortens a text to a fingerprint, since the text around a value may hold a supplied secret. */
 export type Digest = (text: string) => string;
@@ -13,7 +13,7 @@ const GENERIC = /^(pass(word|wd|phrase)?|pwd?|secret|token|key|auth|credential|v
 const STEM_LENGTH = 4;
 
 /** What the text says of a value's owner. */
-export function ownerAt({ headings, label, name, isNameOwn, context, line }: Place, digest: Digest): Owner {
+export function ownerAt({ headings, label, name, isNameOwn, context, line }: TextPlace, digest: Digest): ValueOwner {
   const stemsOf = (texts: string[]): string[] => [
     ...new Set(
       wordsIn(texts.join(' ').replace(/(?<=[a-z])(?=[A-Z])|[_.@-]/g, ' '))
@@ -40,7 +40,7 @@ export function ownerAt({ headings, label, name, isNameOwn, context, line }: Pla
 }
 
 /** What the call says of it. `template` is a fingerprint of the templates that the call is in. */
-export function ownerOfCall(origin: Origin, template: string, digest: Digest): Owner {
+export function ownerOfCall(origin: CallOrigin, template: string, digest: Digest): ValueOwner {
   const { site, chain, scope, source, entry, entryContent, isInLoop } = origin;
   return {
     template,
@@ -58,20 +58,20 @@ export function ownerOfCall(origin: Origin, template: string, digest: Digest): O
  * one that no landing has is `GONE`.
  */
 export function entriesAt(
-  wanted: readonly { place: Place; name?: string; entry?: string }[],
-  live: readonly Place[],
+  wanted: readonly { place: TextPlace; name?: string; entry?: string }[],
+  live: readonly TextPlace[],
 ): (string | undefined)[] {
   const partsOf = (texts: readonly string[]): string[] => texts.join(' ').split(/[^\p{L}\p{N}]+/u);
   const has = (texts: readonly string[], name: string): boolean =>
     ` ${partsOf(texts).join(' ')} `.includes(` ${partsOf([name]).join(' ')} `);
   const named = wanted.flatMap(({ place, name, entry }) => (name && entry ? { place, name, entry } : []));
   const textsAt = [
-    ({ line }: Place) => line,
-    ({ line, headings, context }: Place) => [...line, ...headings, ...context],
+    ({ line }: TextPlace) => line,
+    ({ line, headings, context }: TextPlace) => [...line, ...headings, ...context],
   ].find((each) => named.every(({ place, name }) => has(each(place), name)));
   if (!textsAt || named.length === 0) return [];
   const byPart = groupBy(named, ({ name }) => partsOf([name]).findLast(Boolean));
-  const entriesIn = (place: Place): string[] => {
+  const entriesIn = (place: TextPlace): string[] => {
     const texts = textsAt(place);
     const found = partsOf(texts).flatMap((part) => byPart.get(part)?.filter(({ name }) => has(texts, name)) ?? []);
     return [...new Set(found.map(({ entry }) => entry))];
@@ -97,7 +97,7 @@ export interface Pairing {
 }
 
 /** A name that an owner has on both sides, if it has the clues for it. */
-type Naming = (owner: Owner) => string | undefined;
+type Naming = (owner: ValueOwner) => string | undefined;
 
 const join = (...clues: (string | undefined)[]): string | undefined =>
   clues.includes(undefined) ? undefined : clues.join(' ');
@@ -120,7 +120,7 @@ const SIGNS: Naming[] = [
 ];
 
 /** Pairs only by proof. This is for values that are no longer deployed, where a miss loses nothing. */
-export function pairByProof(wanted: readonly Owner[], held: readonly Owner[]): Map<number, number> {
+export function pairByProof(wanted: readonly ValueOwner[], held: readonly ValueOwner[]): Map<number, number> {
   const pairer = new Pairer(wanted, held, () => false);
   for (const naming of PROOFS) pairer.byUniqueName(naming);
   pairer.byOrder((one, other) => one.position === other.position);
@@ -129,8 +129,8 @@ export function pairByProof(wanted: readonly Owner[], held: readonly Owner[]): M
 
 /** `isSwitchedOff` says of a held value that the chart still has its place, and did not write it this time. */
 export function pairOwners(
-  wanted: readonly Owner[],
-  held: readonly Owner[],
+  wanted: readonly ValueOwner[],
+  held: readonly ValueOwner[],
   isSwitchedOff: (index: number) => boolean = () => false,
 ): Pairing {
   const pairer = new Pairer(wanted, held, isSwitchedOff);
@@ -143,7 +143,7 @@ export function pairOwners(
 
 interface Entry {
   index: number;
-  owner: Owner;
+  owner: ValueOwner;
   isPaired: boolean;
   /** What its context has that another's on the same side lacks. */
   marks: string[];
@@ -156,8 +156,8 @@ class Pairer {
   readonly #byText: Map<string, Entry[]>;
 
   constructor(
-    wanted: readonly Owner[],
-    held: readonly Owner[],
+    wanted: readonly ValueOwner[],
+    held: readonly ValueOwner[],
     private readonly isSwitchedOff: (index: number) => boolean,
   ) {
     this.#wanted = entriesOf(wanted);
@@ -166,7 +166,7 @@ class Pairer {
   }
 
   byUniqueName(naming: Naming): void {
-    const names = (owner: Owner): string | string[] => naming(owner) ?? [];
+    const names = (owner: ValueOwner): string | string[] => naming(owner) ?? [];
     for (const [one, other] of this.#sharingUnique(names)) this.#pair(one, other);
   }
 
@@ -185,7 +185,7 @@ class Pairer {
   }
 
   /** Values that nothing tells apart go by their order, if their number has not changed or they are only positions. */
-  byOrder(agree: (one: Owner, other: Owner) => boolean = () => true): void {
+  byOrder(agree: (one: ValueOwner, other: ValueOwner) => boolean = () => true): void {
     // The first format of the ledger knows no places.
     const hasPlaces = this.#held.every(({ owner }) => owner.place !== undefined);
     const kind: Naming = hasPlaces ? byText : ({ source, entry = '' }) => join(source, entry);
@@ -230,7 +230,7 @@ class Pairer {
   }
 
   /** The free pairs that share a name which nothing else on either side has. */
-  #sharingUnique(namesOf: (owner: Owner) => string | string[]): [Entry, Entry][] {
+  #sharingUnique(namesOf: (owner: ValueOwner) => string | string[]): [Entry, Entry][] {
     const held = groupBy(this.#held, ({ owner }) => namesOf(owner));
     return [...groupBy(this.#wanted, ({ owner }) => namesOf(owner))].flatMap(([name, ones]) => {
       const both = [...ones, ...(held.get(name) ?? [])] as [Entry, Entry];
@@ -288,8 +288,8 @@ class Pairer {
   }
 }
 
-function entriesOf(owners: readonly Owner[]): Entry[] {
-  const contextOf = ({ context }: Owner): string[] => context?.split(' ') ?? [];
+function entriesOf(owners: readonly ValueOwner[]): Entry[] {
+  const contextOf = ({ context }: ValueOwner): string[] => context?.split(' ') ?? [];
   const sharers = groupBy(owners, contextOf);
   return owners.map((owner, index) => {
     const marks = contextOf(owner).filter((clue) => (sharers.get(clue)?.length ?? 0) < owners.length);

@@ -7,7 +7,7 @@
 import { groupBy, memo } from '../../../lib/memo.ts';
 import { type Range, replaceRanges } from './spans.ts';
 
-export interface Place {
+export interface TextPlace {
   /** The sections and keys that the value is under, outermost first. An item of a list goes by its name. */
   headings: string[];
   label: string;
@@ -62,7 +62,7 @@ export function wordsIn(text: string): string[] {
 }
 
 /** One place for each range. The ranges are in order, and do not overlap. */
-export function placesIn(text: string, ranges: readonly Range[]): Place[] {
+export function placesOf(text: string, ranges: readonly Range[]): TextPlace[] {
   const lines = replaceRanges(text.replaceAll(HOLE, ' '), ranges, () => HOLE).split('\n');
   const holes = holesIn(lines);
   const byLine = groupBy(holes, ({ line }) => line);

@@ -1,6 +1,5 @@
 // Reads the values out of a live text that no ledger describes. The rendered text shows what stands before and after
 // a value; whatever stands between the same signs in the live one is a value too, whoever's it is.
-
 import { groupBy } from '../../../lib/memo.ts';
 import { wordsIn } from './places.ts';
 import { type Range, relocate } from './spans.ts';
@@ -20,16 +19,21 @@ const MAX_TAILS = 16;
 const LIST_SEPARATOR = /[,;|\s]/;
 const LONGEST_LEAD = 120;
 
-export interface Reading extends Range {
+export interface ValueRange extends Range {
   /** It has been cut at a sign that may be a part of it. */
   isUnsure?: boolean;
 }
 
 /** The ranges of `live` that hold values, in order. They include all of `known`, which need no reading. */
-export function readValues(rendered: string, holes: readonly Hole[], live: string, known: readonly Range[]): Reading[] {
+export function extractValues(
+  rendered: string,
+  holes: readonly Hole[],
+  live: string,
+  known: readonly Range[],
+): ValueRange[] {
   const isTaken = new Uint8Array(live.length);
-  const ranges: Reading[] = [];
-  const add = (range: Reading): void => {
+  const ranges: ValueRange[] = [];
+  const add = (range: ValueRange): void => {
     if (range.end <= range.start || isTaken.subarray(range.start, range.end).includes(1)) return;
     isTaken.fill(1, range.start, range.end);
     ranges.push(range);
@@ -126,10 +130,10 @@ function* startsOfLines(lead: string, live: string): Generator<number> {
 }
 
 /** The value that starts at `start`. All the `shapes` have the label that stands before it. */
-function valueAt(shapes: readonly Shape[], live: string, start: number): Reading {
+function valueAt(shapes: readonly Shape[], live: string, start: number): ValueRange {
   const newline = live.indexOf('\n', start);
   const rest = live.slice(start, newline < 0 ? undefined : newline).trimEnd();
-  const upTo = (length: number, isUnsure?: boolean): Reading => ({ start, end: start + length, isUnsure });
+  const upTo = (length: number, isUnsure?: boolean): ValueRange => ({ start, end: start + length, isUnsure });
   const [{ label, signs, ending, tail, length, separator, isInLoop }] = shapes as [Shape];
 
   // Quotes, whether the chart's or the value's own, say where it ends.

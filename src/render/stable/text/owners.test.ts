@@ -1,8 +1,8 @@
 // Reading, places and pairing together: which live value each landing gets, with no ledger to help.
 import { describe, expect, test } from 'vitest';
+import { extractValues, mayHideValue } from './extract.ts';
 import { ownerAt, pairOwners } from './owners.ts';
-import { placesIn } from './places.ts';
-import { mayHideValue, readValues } from './reading.ts';
+import { placesOf } from './places.ts';
 
 const DRAWN = 'r4nd0mV4lu3xyz';
 const digest = (text: string) => Buffer.from(text).toString('base64url');
@@ -13,8 +13,8 @@ function adopt(form: string, live: string, call = {}) {
   const holes = [...rendered.matchAll(new RegExp(DRAWN, 'g'))].map(({ index }) => {
     return { start: index, end: index + DRAWN.length, isInLoop: call.isInLoop === true };
   });
-  const found = readValues(rendered, holes, live, []);
-  const ownersIn = (text, ranges) => placesIn(text, ranges).map((place) => ownerAt(place, digest));
+  const found = extractValues(rendered, holes, live, []);
+  const ownersIn = (text, ranges) => placesOf(text, ranges).map((place) => ownerAt(place, digest));
   const wanted = ownersIn(rendered, holes).map((owner) => ({ ...owner, template: 't', source: 's', ...call }));
   const { pairs, isUnclear } = pairOwners(wanted, ownersIn(live, found));
   if (isUnclear || (pairs.size < holes.length && mayHideValue(rendered, live, found))) return 'unclear';
