@@ -51,10 +51,8 @@ export async function findOwner(state: StateStore, application: string, project:
   if (others.length > 0)
     throw usageError(`several projects have an application ${application}; choose one with --project`);
   if (owner) return { project: owner.project, application };
-  const next = `${suggestNearest(
-    application,
-    all.map((key) => key.application),
-  )}Check --project, --config and --state-dir.`;
+  const names = all.map((key) => key.application);
+  const next = `${suggestNearest(application, names)}Check --project, --config and --state-dir.`;
   throw new PurserError('absent', `nothing has been generated for the application ${application}`, next);
 }
 

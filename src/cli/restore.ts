@@ -31,10 +31,8 @@ Example:
 const FLAGS = { ...STATE_FLAGS, namespace: { type: 'string', short: 'n' }, from: { type: 'string' } } as const;
 
 export async function run(args: string[]): Promise<string> {
-  const {
-    values: flags,
-    positionals: [application, target],
-  } = readArguments(args, FLAGS, 2);
+  const { values: flags, positionals } = readArguments(args, FLAGS, 2);
+  const [application, target] = positionals;
   if (!application) throw usageError('an application is required');
   const { from, namespace } = flags;
   if (from !== undefined && from.includes('/') !== target?.includes('/'))
@@ -60,6 +58,7 @@ function restoreIn(ledger: Ledger, target: string | undefined, namespace: string
   );
 }
 
+/** `from` is `[NAMESPACE/]SECRET/KEY` or `SECRET`. Without a namespace, that of the target is tried before the others. */
 function carryInto(ledger: Ledger, from: string, target: string, namespace: string | undefined): string[] {
   const [, own, source = from] = /^(?:([^/]+)\/)?([^/]+\/[^/]+)$/.exec(from) ?? [];
   const nearby = fieldsNamed(ledger, source, own ?? namespace);

@@ -31,10 +31,8 @@ const FLAGS = {
 } as const;
 
 export async function run(args: string[]): Promise<string> {
-  const {
-    values: flags,
-    positionals: [application, target],
-  } = readArguments(args, FLAGS, 2);
+  const { values: flags, positionals } = readArguments(args, FLAGS, 2);
+  const [application, target] = positionals;
   if (!application) throw usageError('an application is required');
   if (target !== undefined && !/^[^/]+(\/.+)?$/.test(target))
     throw usageError('the second argument is SECRET or SECRET/KEY');
@@ -48,12 +46,13 @@ export async function run(args: string[]): Promise<string> {
     : await findOwner(state, application, flags.project);
   return changeLedger(state, owner, (session) => {
     const chosen = new Set(fieldsNamed(session.ledger, target, flags.namespace));
-    const changed = rotate(session.ledger, (id) => (target === undefined && !flags.namespace ? true : chosen.has(id)));
+    const changed = rotate(session.ledger, (id) => (target === undefined && !flags.namespace) || chosen.has(id));
     if (flags['discard-live']) {
       if (!session.exists)
         printNotices([`nothing has been stored for ${owner.project}/${application} yet, so check the names`]);
-      changed.push(`Secret/${flags.namespace}/${target}`);
-      session.field(`Secret/${flags.namespace}/${target}`).isRotating = true;
+      const id = `Secret/${flags.namespace}/${target}`;
+      session.field(id).isRotating = true;
+      return [...changed, id];
     }
     if (changed.length > 0) return changed;
     throw noSuchField(session.ledger, target);

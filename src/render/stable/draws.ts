@@ -1,16 +1,24 @@
-// What the parts of this folder talk about. A chart's random functions and `ref+generated://` both make calls, so
-// everything here serves the two alike.
+// The terms of stable rendering. In this template:
+//
+//     stringData:
+//       url: pg://shop:{{ randAlphaNum 16 }}@db
+//
+// each run makes a *call* of `randAlphaNum`. The value that it stands for, from one run to the next, is a *draw*. The
+// key `url` is a *generated field*, and the 16 characters in it are the draw's *landing*. A `ref+generated://` makes
+// calls too, so all of this serves the two alike.
 
 import { textAt, type Value } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../context.ts';
-import type { ObjectName, OutputField } from './fields.ts';
+import type { ObjectName } from './fields.ts';
 import type { Certificate, RenderPlan, StoredContent } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import type { LiveCluster } from './live.ts';
-import type { Output, Position } from './output.ts';
+import type { Output, PlacedField } from './output.ts';
 import type { Nature } from './template/functions.ts';
 import type { Form, Range } from './text/spans.ts';
+import { layersOf } from './text/spans.ts';
 
+/** What a call returns to the chart. */
 export type Answer = string | Certificate;
 
 /** One request for a generated value. */
@@ -60,6 +68,7 @@ export interface CallOrigin {
   revision?: string;
 }
 
+/** Gives the calls of one run their values. */
 export interface Answerer {
   /** The value for a call. With undefined, the call gets a fresh one. */
   recall(call: PendingCall): Answer | undefined | Promise<Answer | undefined>;
@@ -90,8 +99,7 @@ export interface Draw {
 export interface GeneratedField {
   /** Its name in the ledger, which has a star for each random part. */
   id: string;
-  position: Position;
-  rendered: OutputField;
+  rendered: PlacedField;
   /** How many layers of base64 lie around `text`. */
   depth: number;
   text: string;
@@ -125,6 +133,28 @@ export function isBare({ field, start, end }: Landing): boolean {
   return field.landings.length === 1 && start === 0 && end === field.text.length;
 }
 
+export function isSecretKey({ rendered }: GeneratedField): boolean {
+  return rendered.holder === 'Secret';
+}
+
+export function drawsIn(fields: readonly GeneratedField[]): Draw[] {
+  return fields.flatMap(({ landings }) => landings.flatMap(({ draws }) => draws));
+}
+
+/** The text that holds the field's landings, in a `value` of it that another run wrote. Empty if there is none. */
+export function layerOf({ depth }: GeneratedField, value = ''): string {
+  return layersOf(value)[depth] ?? '';
+}
+
+export function holdsReference({ draws }: Landing): boolean {
+  return draws.some(({ first }) => isFromReference(first));
+}
+
+export function isSameAnswer(one: Answer | undefined, other: Answer | undefined): boolean {
+  return JSON.stringify(one) === JSON.stringify(other);
+}
+
+/** Whether it is a certificate, a key, a salted hash or a ciphertext. */
 export function isToken({ kind }: { kind: LandingKind }): boolean {
   return kind !== 'text' && kind !== 'time';
 }
@@ -142,15 +172,6 @@ export function drawParameters({ first, calls, inputs }: Draw): string[] {
 export function isFromReference({ madeBy }: { madeBy: string }): boolean {
   return madeBy.startsWith('ref+');
 }
-
-const SHORTEST_DISTINCTIVE = 8;
-
-/** Whether `text` is too long to turn up by chance. */
-export function isDistinctive(text: string): boolean {
-  return text.length >= SHORTEST_DISTINCTIVE;
-}
-
-// Stored values as a chart's calls are given them.
 
 /** An Ed25519 key of zeros. Helm wants some key with every certificate, also with a CA that is not to sign. */
 const NO_KEY = `-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEI${'A'.repeat(43)}\n-----END PRIVATE KEY-----\n`;
@@ -183,7 +204,7 @@ export function answersOf(
   });
 }
 
-/** What the keeping of one source's values works with. */
+/** What keep/ works with for one source: a chart, or all the `ref+generated://` in a render. */
 export interface KeeperSetup {
   session: LedgerSession;
   live: LiveCluster;
@@ -196,4 +217,9 @@ export interface KeeperSetup {
   supplied: string;
   /** Whether the chart looks up this object of its own. */
   isLookedUp: (name: ObjectName) => boolean;
+}
+
+/** Tells an Application's sources apart, as far as Argo CD does. */
+export function sourceFingerprint({ session, context: { env } }: KeeperSetup): string {
+  return session.digest(`${env.ARGOCD_APP_SOURCE_REPO_URL} ${env.ARGOCD_APP_SOURCE_PATH}`);
 }

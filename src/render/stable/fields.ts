@@ -1,4 +1,5 @@
 // Rendered objects as a flat list of fields, each with a name that stays the same from one render to the next.
+import type { Lookup } from '../../access/projects/lookup.ts';
 import { formatJson, parseJson } from '../../lib/yaml/json.ts';
 import { encodeBase64, utf8Text } from '../../lib/yaml/text.ts';
 import {
@@ -15,14 +16,10 @@ import { isCoreKind, type Manifest } from '../../syntax/manifests/manifest.ts';
 import { isSecret, secretContent } from '../../syntax/manifests/secret.ts';
 import { setField } from '../../syntax/references/fields.ts';
 
+/** Starts the `value` of a key that is not valid UTF-8. */
 const BINARY = '\0base64:';
 
-export interface ObjectName {
-  apiVersion: string;
-  kind: string;
-  namespace: string;
-  name: string;
-}
+export type ObjectName = Lookup;
 
 export interface OutputField {
   manifest: Manifest;
@@ -70,8 +67,9 @@ export function fieldsOfManifest(manifest: Manifest, defaultNamespace: string): 
 export type BareField = Pick<OutputField, 'key' | 'path' | 'holder' | 'value'>;
 
 /**
- * With `joinsLists`, a list whose items have no names is one field, as JSON. A position in it would be no name, since
- * it shifts when an item is put before it.
+ * The scalars of an object. The key of one is like `password` in a Secret, and like `.spec.replicas` elsewhere. With
+ * `joinsLists`, a list whose items have no names is one field, as JSON, because a position in it shifts when an item is
+ * put before it.
  */
 export function fieldsOfObject(object: ValueMap, joinsLists = false): BareField[] {
   const fields: BareField[] = [];
@@ -98,7 +96,7 @@ export function fieldsOfObject(object: ValueMap, joinsLists = false): BareField[
 
 /** The bytes behind a field's `value`. */
 export function bytesOf(value: string): Buffer {
-  return value.startsWith(BINARY) ? Buffer.from(value.slice(BINARY.length), 'base64') : Buffer.from(value);
+  return isBinary(value) ? Buffer.from(value.slice(BINARY.length), 'base64') : Buffer.from(value);
 }
 
 export function isBinary(value: string): boolean {
@@ -112,7 +110,7 @@ export function holdsData({ apiVersion, kind }: ObjectName): boolean {
   return apiVersion === 'v1' && (kind === 'Secret' || kind === 'ConfigMap');
 }
 
-/** For messages. */
+/** For messages: `the key password of Secret shop/db`. */
 export function describeField(id: string): string {
   const { kind, namespace, name, key } = parseFieldId(id);
   return `the ${key.startsWith('.') ? 'field' : 'key'} ${key} of ${kind} ${namespace}/${name}`;

@@ -1,4 +1,6 @@
-// `ref+generated://NAME`: a value that is made once for an application. Each name is a call, and keep/ does the rest.
+// `ref+generated://NAME`: a value that is made once for an application. Each name counts as a call, as `randAlphaNum`
+// does in a chart, so keep/ decides its value in the same way.
+
 import { randomBytes } from 'node:crypto';
 import { PurserError } from '../../lib/errors/error.ts';
 import { groupBy, memo, once } from '../../lib/memo.ts';
@@ -6,16 +8,21 @@ import type { Found, Store } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 import type { RenderContext } from '../context.ts';
-import type { KeeperSetup } from './draws.ts';
-import { ALL_FRESH, type Answerer, type GeneratorCall, type PendingCall, type SourceRun } from './draws.ts';
+import {
+  ALL_FRESH,
+  type Answerer,
+  type GeneratorCall,
+  type KeeperSetup,
+  type PendingCall,
+  type SourceRun,
+} from './draws.ts';
 import { applyValues } from './keep/apply.ts';
 import { Keeper } from './keep/keeper.ts';
 import { newPlan, recognise, storePlan } from './keep/plans.ts';
 import { recordOutput } from './keep/record.ts';
+import type { Trace } from './keep/trace.ts';
 import { trace } from './keep/trace.ts';
 import { verifyOutput } from './keep/verify.ts';
-import type { RenderPlan } from './ledger/format.ts';
-import { prune } from './ledger/prune.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
 import { LiveCluster } from './live.ts';
@@ -37,6 +44,7 @@ export class GeneratedStore implements Store {
   /** The calls of the pass under way, by name. */
   #calls = new Map<string, Promise<GeneratorCall>>();
   #answerer: Answerer = { recall: (call) => this.#likely(call) };
+  #turn: Promise<unknown> = Promise.resolve();
   /** The parameters that each name has been given. */
   readonly #forms = new Map<string, { length: string; charset: string }>();
   readonly #slots = once(() => {
@@ -100,11 +108,9 @@ export class GeneratedStore implements Store {
       return this.#runOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
     };
     let base = await this.#runOf(first);
-    const plans = session.ledger.plans.filter(({ chart }) => chart === '');
-    let traced = plans.reduce<ReturnType<typeof recognise>>(
-      (found, plan) => found ?? recognise(base, plan, session, () => false),
-      undefined,
-    );
+    let traced: Trace | undefined;
+    for (const plan of session.ledger.plans)
+      if (plan.chart === '') traced ??= recognise(base, plan, session, () => false);
     if (!traced) {
       // An adopted value may be anything, and so be hard to find in the output.
       if (base.calls.some(({ value, fresh }) => value !== fresh && !/^\w{8,}$/.test(String(value))))
@@ -112,32 +118,14 @@ export class GeneratedStore implements Store {
       traced = await trace(base, (answerer) => this.#inTurn(() => passWith(answerer, true)));
     }
 
-    const keeper = await Keeper.open(traced, base, {
-      session,
-      live,
-      context,
-      notify,
-      chart: '',
-      release: '',
-      supplied: '',
-      isLookedUp: () => false,
-    });
+    const noChart = { chart: '', release: '', supplied: '', isLookedUp: () => false };
+    const keeper = await Keeper.open(traced, base, { session, live, context, notify, ...noChart });
     const run = await applyValues(keeper, base, (answerer) => passWith(answerer, false));
     await verifyOutput(keeper, run.output);
     await recordOutput(keeper, run.output);
-    const plan: RenderPlan = {
-      chart: '',
-      templates: '',
-      ...newPlan(keeper, run),
-      ownObjects: [],
-      foreignObjects: [],
-      renders: [],
-    };
-    prune(session.ledger, storePlan(plan, session));
+    storePlan(newPlan(keeper, run), session);
     return run.output.manifests;
   }
-
-  #turn: Promise<unknown> = Promise.resolve();
 
   /** Passes share this store and the ledger, so they cannot overlap. */
   #inTurn<Result>(action: () => Promise<Result>): Promise<Result> {
@@ -151,7 +139,9 @@ export class GeneratedStore implements Store {
     const calls = await Promise.all(
       [...this.#calls].map(async ([name, pending]) => {
         const call = await pending;
-        return call.args.length === 0 && this.#forms.has(name) ? { ...this.#question(name), value: call.value } : call;
+        return call.args.length === 0 && this.#forms.has(name)
+          ? { ...this.#pendingCall(name), value: call.value }
+          : call;
       }),
     );
     calls.sort((a, b) => (a.key < b.key ? -1 : 1));
@@ -159,14 +149,14 @@ export class GeneratedStore implements Store {
   }
 
   async #call(name: string): Promise<GeneratorCall> {
-    const question = this.#question(name);
-    const known = await this.#answerer.recall(question);
-    const call = { ...question, value: known ?? (question.fresh as string) };
+    const pending = this.#pendingCall(name);
+    const known = await this.#answerer.recall(pending);
+    const call = { ...pending, value: known ?? (pending.fresh as string) };
     if (known === undefined) this.#answerer.remember?.(call);
     return call;
   }
 
-  #question(name: string): PendingCall {
+  #pendingCall(name: string): PendingCall {
     const form = this.#forms.get(name);
     const { length = '32', charset = 'alnum' } = form ?? {};
     const madeBy = `ref+generated://${name}`;

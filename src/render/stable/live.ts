@@ -1,19 +1,29 @@
+// The application's destination cluster, as stable rendering reads it.
+import type { KubernetesObject } from '../../access/kubernetes/objects.ts';
 import { lookUp } from '../../access/projects/lookup.ts';
 import { revisionsOf } from '../../argocd/application.ts';
 import { readApplication } from '../../argocd/destination.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo, once } from '../../lib/memo.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
+import { SEALED } from '../../syntax/manifests/secret.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import type { RenderContext } from '../context.ts';
-import { fieldsOfObject, type ObjectName, objectId } from './fields.ts';
+import { fieldsOfObject, type ObjectName, objectId, parseFieldId } from './fields.ts';
 
-/** What a look at one object gave. */
-export type Observation =
-  /** Without `object`, it is absent. `texts` are its fields that are not empty, by key. */
-  | { state: 'seen'; object?: ValueMap; texts: ReadonlyMap<string, string> }
-  | { state: 'not-looked' }
-  | { state: 'failed'; error: PurserError };
+/** What a look at one object gave. An object that is `seen` without `object` is absent. */
+export type Observation = ({ state: 'seen' | 'not-looked' } | { state: 'failed'; error: PurserError }) & {
+  object?: LiveObject;
+  /** Its fields that are not empty, by key. There are none unless it was seen. */
+  texts: ReadonlyMap<string, string>;
+};
+
+/** An object of any kind, as the API server gave it. */
+export type LiveObject = ValueMap & KubernetesObject;
+
+export type ApiResource = { name: string; kind: string; namespaced: boolean };
+
+export const NOT_LOOKED: Observation = { state: 'not-looked', texts: new Map() };
 
 /** The application's destination cluster, read as its project. Each object is read once. */
 export class LiveCluster {
@@ -21,7 +31,8 @@ export class LiveCluster {
   readonly answers: { name: ObjectName; answer: ValueMap | undefined }[] = [];
   /** The objects that `look` has been asked for. */
   readonly looked: ObjectName[] = [];
-  readonly #objects = new Map<string, Promise<ValueMap | undefined>>();
+  readonly #objects = new Map<string, Promise<LiveObject | undefined>>();
+  readonly #resources = new Map<string, Promise<ApiResource[]>>();
   readonly #observations = new Map<string, Promise<Observation>>();
 
   constructor(private readonly context: RenderContext) {}
@@ -41,19 +52,21 @@ export class LiveCluster {
   }
 
   /** An object, or with an empty name a list. Undefined means absent, and never a denial or an outage. */
-  get(name: ObjectName): Promise<ValueMap | undefined> {
+  get(name: ObjectName): Promise<LiveObject | undefined> {
     return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, async () => {
       const answer = await lookUp(await this.context.client('destination'), this.context.settings, name);
       this.answers.push({ name, answer });
-      return answer;
+      return answer as LiveObject | undefined;
     });
   }
 
-  /** The discovery document of an API group's version. */
-  resources(apiVersion: string): Promise<ValueMap | undefined> {
-    return memo(this.#objects, apiVersion, async () => {
-      if (!/^[a-z0-9][a-z0-9.-]*\/v[a-z0-9]+$/.test(apiVersion)) return undefined;
-      return (await this.context.client('destination')).get(`/apis/${apiVersion}`);
+  /** The kinds that the cluster serves in one version of an API group. */
+  resources(apiVersion: string): Promise<ApiResource[]> {
+    return memo(this.#resources, apiVersion, async () => {
+      if (!/^[a-z0-9][a-z0-9.-]*\/v[a-z0-9]+$/.test(apiVersion)) return [];
+      const served = await (await this.context.client('destination')).get(`/apis/${apiVersion}`);
+      const resources = (served as { resources?: ApiResource[] } | undefined)?.resources ?? [];
+      return resources.map(({ name, kind, namespaced }) => ({ name, kind, namespaced }));
     });
   }
 
@@ -69,21 +82,29 @@ export class LiveCluster {
   /** Like `get`, for a caller that can sometimes do without an answer. */
   look(name: ObjectName): Promise<Observation> {
     return memo(this.#observations, `${name.apiVersion}/${objectId(name)}`, async (): Promise<Observation> => {
-      if (!this.isInReach || name.name === '') return { state: 'not-looked' };
+      if (!this.isInReach || name.name === '') return NOT_LOOKED;
       this.looked.push(name);
       try {
         const object = await this.get(name);
         const fields = object ? fieldsOfObject(object, true).filter(({ value }) => value !== '') : [];
         return { state: 'seen', object, texts: new Map(fields.map(({ key, value }) => [key, value])) };
       } catch (error) {
-        if (error instanceof PurserError) return { state: 'failed', error };
+        if (error instanceof PurserError) return { state: 'failed', error, texts: new Map() };
         throw error;
       }
     });
   }
+
+  /** The live text of a Secret's key, by the id of its field. Empty if there is none, or it cannot be read. */
+  async textOf(id: string): Promise<string> {
+    const { key, ...name } = parseFieldId(id);
+    return (await this.look({ ...name, apiVersion: 'v1' })).texts.get(key) ?? '';
+  }
 }
+
+const SEALED_DATA = new RegExp(`${SEALED}\\d`);
 
 /** Whether a live text is a reference, a stand-in or sealed data: what a sync leaves behind when it bypasses Purser. */
 export function isLeftover(text: string): boolean {
-  return holdsMarker(text) || /purser-sealed:\d|^<(?:[a-z_./-]+|[A-Z_]+)(?: *\|[^<>]+)?>$/.test(text);
+  return holdsMarker(text) || SEALED_DATA.test(text) || /^<(?:[a-z_./-]+|[A-Z_]+)(?: *\|[^<>]+)?>$/.test(text);
 }

@@ -1,40 +1,30 @@
 // What a chart's `lookup` sees: the destination cluster, except for the chart's own objects.
+
+import type { List } from '../../access/kubernetes/objects.ts';
 import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import { PurserError } from '../../lib/errors/error.ts';
-import { listAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../context.ts';
 import { holdsData, nameOf, type ObjectName, objectId } from './fields.ts';
-import type { LiveCluster } from './live.ts';
-import type { ApiResource } from './server/routes.ts';
+import type { ApiResource, LiveCluster, LiveObject } from './live.ts';
 
 /** The core group does not change, and knowing it lets a chart find its own Secrets without any cluster. */
 const CORE_RESOURCES: ApiResource[] = [
-  ...[
-    'ConfigMap',
-    'Event',
-    'LimitRange',
-    'PersistentVolumeClaim',
-    'Pod',
-    'PodTemplate',
-    'ReplicationController',
-    'ResourceQuota',
-    'Secret',
-    'Service',
-    'ServiceAccount',
-  ].map((kind) => ({ kind, name: `${kind.toLowerCase()}s`, namespaced: true })),
-  ...['Namespace', 'Node', 'PersistentVolume'].map((kind) => ({
-    kind,
-    name: `${kind.toLowerCase()}s`,
-    namespaced: false,
-  })),
+  ...coreResources(['ConfigMap', 'Event', 'LimitRange', 'PersistentVolumeClaim', 'Pod', 'PodTemplate'], true),
+  ...coreResources(['ReplicationController', 'ResourceQuota', 'Secret', 'Service', 'ServiceAccount'], true),
+  ...coreResources(['Namespace', 'Node', 'PersistentVolume'], false),
   { kind: 'Endpoints', name: 'endpoints', namespaced: true },
 ];
+
+function coreResources(kinds: string[], namespaced: boolean): ApiResource[] {
+  return kinds.map((kind) => ({ kind, name: `${kind.toLowerCase()}s`, namespaced }));
+}
 
 /** Which objects a run takes for the chart's own, and what it shows of them. */
 export interface OwnObjectsView {
   own: ReadonlySet<string>;
   /** Whether a further live object is to be taken for one. */
-  mayBeOwn?: (id: string, live: ValueMap, isListed: boolean) => boolean;
+  mayBeOwn?: (id: string, live: LiveObject, isListed: boolean) => boolean;
   /** Without this they are all absent, as at the first install. */
   show?: (name: ObjectName) => Promise<ValueMap | undefined>;
 }
@@ -80,8 +70,8 @@ export class Lookups {
   async #list(name: ObjectName): Promise<ValueMap | undefined> {
     this.hasSearched = true;
     const list = await this.destination.get(name);
-    const items = listAt(list, 'items').flatMap((item) => {
-      const object = { ...(item as ValueMap), apiVersion: name.apiVersion, kind: name.kind };
+    const items = ((list as List<LiveObject> | undefined)?.items ?? []).flatMap((item) => {
+      const object = { ...item, apiVersion: name.apiVersion, kind: name.kind };
       const id = objectId(nameOf(object, ''));
       if (!this.view.own.has(id) && !this.view.mayBeOwn?.(id, object, true)) return [this.#show(object, id)];
       this.ownListed.set(id, nameOf(object, ''));
@@ -106,29 +96,19 @@ export class VisibleCluster {
   ) {}
 
   async resources(apiVersion: string): Promise<ApiResource[]> {
-    const served = await this.#read(apiVersion, () => this.live.resources(apiVersion));
-    return listAt(served, 'resources').map((resource: Value) => ({
-      name: textAt(resource, 'name') ?? '',
-      kind: textAt(resource, 'kind') ?? '',
-      namespaced: (resource as ValueMap).namespaced === true,
-    }));
+    return (await this.#read(apiVersion, () => this.live.resources(apiVersion))) ?? [];
   }
 
-  get isEmpty(): boolean {
-    return this.context.options.newInstall === true || !this.live.isInReach;
-  }
-
-  get(name: ObjectName): Promise<ValueMap | undefined> {
+  get(name: ObjectName): Promise<LiveObject | undefined> {
     return this.#read(name.kind, () => this.live.get(name));
   }
 
-  async #read(what: string, read: () => Promise<ValueMap | undefined>): Promise<ValueMap | undefined> {
-    if (!mayHaveSecrets(this.context.application))
+  async #read<Found>(what: string, read: () => Promise<Found>): Promise<Found | undefined> {
+    const { application, options } = this.context;
+    if (!mayHaveSecrets(application))
       return void this.notify("the chart's lookup finds nothing in this kind of render");
-    if (this.isEmpty) {
-      const reason = this.context.options.newInstall
-        ? 'newInstall is set'
-        : 'pass --live to let it read the current cluster';
+    if (options.newInstall || !this.live.isInReach) {
+      const reason = options.newInstall ? 'newInstall is set' : 'pass --live to let it read the current cluster';
       return void this.notify(`the chart's lookup sees only the application's own generated Secrets (${reason})`);
     }
     try {

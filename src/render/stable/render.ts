@@ -1,128 +1,92 @@
-// Stable rendering. docs/architecture.md explains the route.
+// Stable rendering: a chart that draws random values or calls `lookup` gives the same manifests at every render, and
+// keeps the values that are live. docs/stable-charts.md has the rules, and draws.ts the terms.
+//
+// Real Helm does the templating. template/ rewrites a copy of the chart so that each random call asks Purser for its
+// value, and runner.ts runs that copy against the loopback API server in server/. If nothing has changed since an
+// earlier render, replay.ts repeats that one in a single run. Otherwise reconcile.ts takes these steps:
+//
+//  1. Install  guards/install.ts   Run the chart with its own objects hidden, so that it makes all its draws.
+//  2. Trace    keep/trace.ts       Run it with the draws changed, to see in which fields they land.
+//  3. Gather   keep/evidence.ts    Find the value that each of those places has in the cluster and in the ledger.
+//  4. Decide   keep/assignment.ts  Give each draw a live value, a stored one or a new one.
+//  5. Apply    keep/apply.ts       Run the chart with those values.
+//  6. Guards   guards/guards.ts    Show it its own objects, as `helm upgrade` would.
+//  7. Verify   keep/verify.ts      Stop if a live value would change, or move to another owner.
+//  8. Record   keep/record.ts      Note in the ledger what is deployed and what is only proposed.
+//
+// generated.ts takes `ref+generated://` through the same steps, without 1 and 6. ledger/ holds the stored values, and
+// text/ the pure functions that find a value in a text and tell whose it is.
+
 import { PurserError } from '../../lib/errors/error.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
-import type { Manifest } from '../../syntax/manifests/manifest.ts';
-import type { RenderContext } from '../context.ts';
-import { answersOf } from './draws.ts';
-import type { SuppliedValue } from './guards/supplied.ts';
+import type { GuardedOutput } from './guards/guards.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { LiveCluster } from './live.ts';
 import { Lookups, VisibleCluster } from './lookups.ts';
+import { reconcile, reconcileWithoutLedger } from './reconcile.ts';
 import { replay } from './replay.ts';
-import { backendOf, type Helm, type HelmRun, Runner } from './runner.ts';
-import { type LookupServer, routes } from './server/routes.ts';
+import type { ChartRender, HelmRun, StableRequest, StableResult } from './runner.ts';
+import { LookupServer } from './server/routes.ts';
 import { inputsAmong } from './template/purity.ts';
-
-export interface StableResult {
-  manifests: Manifest[];
-  lookups: Lookups;
-  /** What the chart's calls were given, and what it was shown of its own objects. */
-  given: string[];
-  /** Those of them that only the cluster had. */
-  fromCluster: string[];
-}
 
 /** One chart's stable render. It throws a `Complaint` when Helm fails. */
 export class StableRender implements AsyncDisposable {
   readonly live: LiveCluster;
-  readonly #destination: VisibleCluster;
-  #server: Promise<LookupServer> | undefined;
+  readonly #chart: ChartRender;
 
-  constructor(private readonly request: StableRequest) {
-    this.live = new LiveCluster(request.render);
-    this.#destination = new VisibleCluster(this.live, request.render, request.notify);
+  constructor({ render: context, ...request }: StableRequest) {
+    this.live = new LiveCluster(context);
+    const destination = new VisibleCluster(this.live, context, request.notify);
+    this.#chart = { ...request, context, live: this.live, destination, server: new LookupServer() };
   }
 
   async run(): Promise<StableResult> {
-    const { helm } = this.request;
-    const { live } = this;
-    const [destination, server] = [this.#destination, (): Promise<LookupServer> => this.#startServer()];
     // Many charts that could draw do not, and those need neither an identity nor a state. So this failure waits.
-    const session = await this.request
+    const session = await this.#chart
       .ledger()
       .catch((error) => (error instanceof PurserError ? error : Promise.reject(error)));
-    const fingerprint = session instanceof PurserError ? '' : this.#fingerprintInputs(session);
+    if (session instanceof PurserError) return resultOf(await reconcileWithoutLedger(this.#chart, session));
 
-    let needsServer = false;
-    for (const plan of session instanceof PurserError ? [] : session.ledger.plans) {
-      const render = plan.renders.find(({ inputs }) => inputs === fingerprint);
-      if (!render || session instanceof PurserError) continue;
-      const run = await replay(plan, render, (extent) => new Runner(helm, extent, destination, server), live, session);
-      if (typeof run === 'object') {
-        const own = plan.replay?.showsOwn
-          ? await Promise.all([...run.lookups.ownAsked.values()].map((name) => live.look(name)))
-          : [];
-        const shown = own.flatMap((observed) => (observed.state === 'seen' ? [...observed.texts.values()] : []));
-        const given = [...answersOf(plan, session).map(String), ...shown];
-        return { manifests: run.output.manifests, lookups: run.lookups, given, fromCluster: [] };
-      }
-      needsServer = run === 'differs';
-    }
-
-    const { reconcile } = await import('./reconcile.ts');
-    const { output, run, shown, fromCluster } = await reconcile({
-      ...this.request,
-      newRunner: (revisionOf) => new Runner(helm, 'traced', destination, server, revisionOf),
-      live,
-      destination,
-      session,
-      fingerprint,
-      needsServer,
-    });
-    const given = [...shown, ...run.calls.map(({ value }) => String(value))];
-    return { manifests: output.manifests, lookups: run.lookups, given, fromCluster };
+    const fingerprint = this.#fingerprintInputs(session);
+    const replayed = await replay(this.#chart, session, fingerprint);
+    if (typeof replayed === 'object') return replayed;
+    return resultOf(await reconcile(this.#chart, session, { fingerprint, hasDiffered: replayed === 'differs' }));
   }
 
   /** Runs an unchanged chart with the lookups of an earlier run, each object passed through `disguise`. */
-  async runDisguised(
+  runDisguised(
     runHelm: HelmRun,
     earlier: Lookups | undefined,
     disguise: (object: ValueMap) => ValueMap,
   ): ReturnType<HelmRun> {
+    const { helm, destination, server } = this.#chart;
     const own = new Set([...(earlier?.ownAsked.keys() ?? []), ...(earlier?.ownListed.keys() ?? [])]);
-    const lookups = new Lookups(this.#destination, { own }, disguise);
-    return (await this.#startServer()).serve(
-      routes({ ...backendOf(this.request.helm, lookups), answer: async () => ({}) }),
-      runHelm,
-    );
+    const lookups = new Lookups(destination, { own }, disguise);
+    return server.serve({ capabilities: helm.capabilities, lookups, answer: async () => ({}) }, runHelm);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    (await this.#server)?.[Symbol.dispose]();
+    this.#chart.server.close();
   }
 
+  /** Equal for two renders of the same chart with the same values and options. */
   #fingerprintInputs(session: LedgerSession): string {
-    const { helm, inputs, render, releaseName } = this.request;
-    const { fresh = [], newInstall } = render.options;
-    const chart = inputsAmong(helm.files).flatMap(({ path, content }) => [path, content]);
+    const { helm, inputs, context, releaseName } = this.#chart;
+    const { fresh = [], newInstall } = context.options;
     // A plan made without a look at the cluster must not spare a later render that look.
-    return session.fingerprint(
-      JSON.stringify([
-        this.live.isInReach,
-        newInstall,
-        releaseName,
-        fresh,
-        fresh.length > 0 && render.application.revision,
-      ]),
-      ...chart,
-      ...inputs,
-    );
-  }
-
-  #startServer(): Promise<LookupServer> {
-    this.#server ??= import('./server/routes.ts').then(({ LookupServer }) => new LookupServer());
-    return this.#server;
+    const facts = [
+      this.live.isInReach,
+      newInstall,
+      releaseName,
+      fresh,
+      fresh.length > 0 && context.application.revision,
+    ];
+    const files = inputsAmong(helm.files).flatMap(({ path, content }) => [path, content]);
+    return session.fingerprint(JSON.stringify(facts), ...files, ...inputs);
   }
 }
 
-/** One chart to be rendered stably. */
-export interface StableRequest {
-  helm: Helm;
-  releaseName: string;
-  /** The values and flags, in any form that changes when they do. */
-  inputs: readonly (string | Buffer)[];
-  supplied: () => SuppliedValue[];
-  render: RenderContext;
-  ledger: () => Promise<LedgerSession>;
-  notify: (text: string) => void;
+function resultOf({ output, run, shown, fromCluster }: GuardedOutput): StableResult {
+  const given = [...shown, ...run.calls.map(({ value }) => String(value))];
+  return { manifests: output.manifests, lookups: run.lookups, given, fromCluster };
 }

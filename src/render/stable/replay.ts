@@ -1,21 +1,126 @@
-// Repeats a render in one run of Helm, rewriting only the templates that draw.
+// Repeats a render in one run of Helm, rewriting only the templates that draw. A replay decides nothing: its output
+// counts only if it is, byte for byte, what a full render gave for the same chart, values and live objects.
+
 import { groupBy } from '../../lib/memo.ts';
 import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { mapValues, type ValueMap } from '../../lib/yaml/value.ts';
-import { type Answer, answersOf } from './draws.ts';
+import { type Answer, answersOf, isSameAnswer } from './draws.ts';
 import { type ObjectName, objectId, parseFieldId } from './fields.ts';
+import type { GuardedOutput } from './guards/guards.ts';
+import type { Keeper } from './keep/keeper.ts';
+import { unconfirmedSlots } from './keep/pairing.ts';
 import type { RenderPlan } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { isDue } from './ledger/slots.ts';
 import type { LiveCluster } from './live.ts';
-import { type ChartRun, type Runner, unlessRefused } from './runner.ts';
-import type { Extent, RewrittenChart } from './template/chart.ts';
+import type { ChartRender, StableResult } from './runner.ts';
+import { type ChartRun, Runner, unlessRefused } from './runner.ts';
+import type { PlacedSite } from './template/chart.ts';
 
 /** These change with every write, or by themselves. */
 const BOOKKEEPING = /^\.(status|metadata\.(managedFields|resourceVersion|generation))\b/;
 
+/** A render that could not be replayed. */
+export interface MissedReplay {
+  /** A fingerprint of the chart with its values. */
+  fingerprint: string;
+  /** A replay was tried, and gave another output. */
+  hasDiffered: boolean;
+}
+
+/** How a full render went. */
+interface FullRender {
+  keeper: Keeper;
+  /** The run without the chart's own objects. */
+  hidden: ChartRun;
+  guarded: GuardedOutput;
+  sites: ReadonlyMap<string, PlacedSite>;
+  /** The likeliest plan that the ledger had for it. */
+  previous: RenderPlan | undefined;
+}
+
+/** `stale`: there is no such render, the cluster has changed, or a certificate is due. `differs`: Helm printed something else. */
+export async function replay(
+  request: ChartRender,
+  session: LedgerSession,
+  fingerprint: string,
+): Promise<StableResult | 'stale' | 'differs'> {
+  const { live } = request;
+  // `storePlan` leaves a fingerprint in only one plan.
+  const isThis = ({ inputs }: { inputs: string }): boolean => inputs === fingerprint;
+  const plan = session.ledger.plans.find(({ renders }) => renders.some(isThis));
+  const earlier = plan?.renders.find(isThis);
+  if (!plan?.replay || !earlier) return 'stale';
+  if (plan.draws.map(({ value }) => session.ledger.values[value]).some((each) => !each || isDue(each))) return 'stale';
+  const { files, functions, needsServer, showsOwn, reads } = plan.replay;
+  if ((await fingerprintLive(reads, live, session)) !== earlier.live) return 'stale';
+
+  const answers = answersOf(plan, session);
+  const bySite = Object.fromEntries(groupBy(plan.calls.keys(), (index) => plan.calls[index]?.[2]));
+  const waiting = mapValues(bySite, (indexes: number[]) => indexes.map((index) => answers[index] as Answer));
+  const recorded = needsServer ? undefined : mapValues(waiting, ([answer]) => answer ?? null);
+  const runner = new Runner(request, { files, names: functions, recorded });
+  const show = async (name: ObjectName): Promise<ValueMap | undefined> =>
+    (await live.look(name)).object ?? secretOf(name, plan, session);
+  const view = { own: new Set(plan.ownObjects), show: showsOwn ? show : undefined };
+  const run = await unlessRefused(runner.run({ recall: ({ origin }) => waiting[origin.site]?.shift() }, view));
+  if (!run || session.fingerprint(run.text) !== earlier.output) return 'differs';
+
+  const own = showsOwn ? await Promise.all([...run.lookups.ownAsked.values()].map((name) => live.look(name))) : [];
+  const given = [...answers.map(String), ...own.flatMap(({ texts }) => [...texts.values()])];
+  return { manifests: run.output.manifests, lookups: run.lookups, given, fromCluster: [] };
+}
+
+/**
+ * Notes a full render in its plan, and how to replay it if that can be done. It can if one run of Helm printed the
+ * output as it is, the plan has every value of that run, and no list that was read by position waits to be confirmed.
+ * A replay that has differed gets another chance with a server, unless the chart must be shown its own objects.
+ */
+export async function addReplay(plan: RenderPlan, full: FullRender, missed: MissedReplay): Promise<void> {
+  const { keeper, hidden, guarded, sites, previous } = full;
+  const { fingerprint, hasDiffered } = missed;
+  const { live, session } = keeper.setup;
+  const printed = runThatPrinted(guarded, hidden);
+  const showsOwn = printed !== hidden;
+  const answers = answersOf(plan, session);
+  const hasAllValues = hidden.calls.every(({ value }, index) => isSameAnswer(value, answers[index]));
+  const isConfirmed = unconfirmedSlots(keeper.trace.fields, session).length === 0;
+  const wasGivenUp = !previous?.replay && previous?.renders.some(({ inputs }) => inputs === fingerprint);
+
+  if (printed && hasAllValues && isConfirmed && !(showsOwn && (hasDiffered || wasGivenUp))) {
+    const used = [...printed.calls.flatMap(({ origin }) => sites.get(origin.site) ?? []), ...printed.sorted];
+    const needsTpl = used.some(({ file }) => !file);
+    if (needsTpl) used.push(...[...sites.values()].filter(({ name }) => name === 'tpl'));
+    plan.replay = {
+      files: [...new Set(used.flatMap(({ file }) => file?.path ?? []))],
+      functions: [...new Set(used.map(({ name }) => name))],
+      needsServer: hasDiffered || showsOwn || needsTpl || !hasFixedAnswers(printed),
+      reads: [...live.looked],
+      showsOwn: showsOwn || undefined,
+    };
+  }
+  const liveState = plan.replay ? await fingerprintLive(plan.replay.reads, live, session) : '';
+  plan.renders = [{ inputs: fingerprint, live: liveState, output: session.fingerprint(printed?.text ?? '') }];
+}
+
+/** Whether each site always got one value, and nothing else was asked. The values can then be written into the chart. */
+function hasFixedAnswers({ calls, lookups }: ChartRun): boolean {
+  const bySite = [...groupBy(calls, ({ origin }) => origin.site).values()];
+  const isConstant = bySite.every((own) => own.every(({ value }) => isSameAnswer(value, own[0]?.value)));
+  return isConstant && !lookups.hasSearched && lookups.othersAsked.size === 0;
+}
+
+/** The run that printed the output just as it is, if there is one and a replay would miss no notice. */
+function runThatPrinted({ output, run, fromCluster }: GuardedOutput, hidden: ChartRun): ChartRun | undefined {
+  if (output === hidden.output) return output.isAsWritten ? hidden : undefined;
+  const isPrinted = output.manifests.every(
+    (manifest, index) => manifest === run.output.manifests[index] && manifest.text !== undefined,
+  );
+  return isPrinted && run.output.isAsWritten && fromCluster.length === 0 ? run : undefined;
+}
+
 /** A fingerprint of the live objects that a render rests on. */
-export async function fingerprintLive(
+async function fingerprintLive(
   names: readonly ObjectName[],
   live: LiveCluster,
   session: LedgerSession,
@@ -27,55 +132,6 @@ export async function fingerprintLive(
       : observed.state === 'failed' && observed.error.code,
   );
   return session.fingerprint(JSON.stringify([names.length > 0 && (await live.name()), facts]));
-}
-
-/** What a repeat of `run` needs. Where every answer is known beforehand, they go into the chart, and no server is started. */
-export function replayOf(
-  run: ChartRun,
-  chart: RewrittenChart,
-  reads: readonly ObjectName[],
-  needsServer: boolean,
-): NonNullable<RenderPlan['replay']> {
-  const used = [...run.calls.flatMap(({ origin }) => chart.sites.get(origin.site) ?? []), ...run.sorted];
-  const needsTpl = used.some(({ file }) => !file);
-  const sites = [...used, ...(needsTpl ? [...chart.sites.values()].filter(({ name }) => name === 'tpl') : [])];
-  const bySite = [...groupBy(run.calls, ({ origin }) => origin.site).values()];
-  const isConstant = bySite.every((calls) => new Set(calls.map(({ value }) => JSON.stringify(value))).size === 1);
-  return {
-    files: [...new Set(sites.flatMap(({ file }) => file?.path ?? []))],
-    functions: [...new Set(sites.map(({ name }) => name))],
-    needsServer: needsServer || !isConstant || needsTpl || run.lookups.hasSearched || run.lookups.othersAsked.size > 0,
-    reads: [...reads],
-  };
-}
-
-/** `stale`: the cluster has changed, or a certificate is due. `differs`: Helm printed something else. */
-export async function replay(
-  plan: RenderPlan,
-  render: RenderPlan['renders'][number],
-  newRunner: (extent: Extent) => Runner,
-  live: LiveCluster,
-  session: LedgerSession,
-): Promise<ChartRun | 'stale' | 'differs'> {
-  const values = plan.draws.map(({ value }) => session.ledger.values[value]);
-  if (!plan.replay || values.some((value) => !value || isDue(value))) return 'stale';
-  const { files, functions, needsServer, showsOwn, reads } = plan.replay;
-  if ((await fingerprintLive(reads, live, session)) !== render.live) return 'stale';
-
-  const answers = answersOf(plan, session);
-  const bySite = Object.fromEntries(groupBy(plan.calls.keys(), (index) => plan.calls[index]?.[2]));
-  const waiting = mapValues(bySite, (indexes: number[]) => indexes.map((index) => answers[index] as Answer));
-  const recorded = needsServer ? undefined : mapValues(waiting, ([answer]) => answer ?? null);
-  const runner = newRunner({ files, names: functions, recorded });
-  const answerer = { recall: ({ origin }: { origin: { site: string } }) => waiting[origin.site]?.shift() };
-  const show = async (name: ObjectName): Promise<ValueMap | undefined> => {
-    const observed = await live.look(name);
-    return (observed.state === 'seen' && observed.object) || secretOf(name, plan, session);
-  };
-  const run = await unlessRefused(
-    runner.run(answerer, { own: new Set(plan.ownObjects), show: showsOwn ? show : undefined }),
-  );
-  return run && session.fingerprint(run.text) === render.output ? run : 'differs';
 }
 
 /** A guess at a Secret that is not live yet, which is enough for most guards. A wrong one only costs the repeat. */

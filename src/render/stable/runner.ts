@@ -1,14 +1,25 @@
+// Runs Helm on a rewritten chart, and answers the calls that the chart makes on the way.
+
 import { PurserError } from '../../lib/errors/error.ts';
 import { once } from '../../lib/memo.ts';
 import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import type { RenderContext } from '../context.ts';
 import type { ChartFile } from './chart.ts';
 import type { Answer, Answerer, GeneratorCall, PendingCall, SourceRun } from './draws.ts';
+import type { SuppliedValue } from './guards/supplied.ts';
+import type { LedgerSession } from './ledger/session.ts';
+import type { LiveCluster } from './live.ts';
 import { Lookups, type OwnObjectsView, type VisibleCluster } from './lookups.ts';
 import { Output } from './output.ts';
-import { type Backend, type Capabilities, type LookupServer, routes } from './server/routes.ts';
+import type { Backend, Capabilities, LookupServer } from './server/routes.ts';
 import { type Extent, type PlacedSite, RewrittenChart } from './template/chart.ts';
 import { natureOf } from './template/functions.ts';
+
+/** Each call is a request from Helm, and a first render makes it several times. */
+const MAX_CALLS = 5000;
+const MAX_VALUE_LENGTH = 256 * 1024;
 
 export type HelmRun = (server?: string) => Promise<{ output: string } | { complaint: string }>;
 
@@ -17,7 +28,36 @@ export interface Helm {
   files: readonly ChartFile[];
   namespace: string;
   prepare(changes: ReadonlyMap<string, Buffer>): Promise<HelmRun>;
-  capabilities(): Promise<Capabilities>;
+  capabilities: () => Promise<Capabilities>;
+}
+
+/** One chart to be rendered stably. */
+export interface StableRequest {
+  helm: Helm;
+  releaseName: string;
+  /** The values and flags, in any form that changes when they do. */
+  inputs: readonly (string | Buffer)[];
+  supplied: () => SuppliedValue[];
+  render: RenderContext;
+  ledger: () => Promise<LedgerSession>;
+  notify: (text: string) => void;
+}
+
+/** A request, with what all its runs of Helm share. */
+export interface ChartRender extends Omit<StableRequest, 'render'> {
+  context: RenderContext;
+  live: LiveCluster;
+  destination: VisibleCluster;
+  server: LookupServer;
+}
+
+export interface StableResult {
+  manifests: Manifest[];
+  lookups: Lookups;
+  /** What the chart's calls were given, and what it was shown of its own objects. */
+  given: string[];
+  /** Those of them that only the cluster had. */
+  fromCluster: string[];
 }
 
 export interface ChartRun extends SourceRun {
@@ -46,30 +86,29 @@ export function unlessRefused(run: Promise<ChartRun>): Promise<ChartRun | undefi
 /** Runs one rewriting of a chart, as often as is needed. */
 export class Runner {
   readonly chart: RewrittenChart;
-  readonly #prepared = once(() => this.helm.prepare(this.chart.changes));
+  readonly #prepared = once(() => this.shared.helm.prepare(this.chart.changes));
   readonly #now = new Date().toISOString();
 
   constructor(
-    readonly helm: Helm,
+    private readonly shared: ChartRender,
     private readonly extent: Extent,
-    private readonly destination: VisibleCluster,
-    private readonly server: () => Promise<LookupServer>,
     private readonly revisionOf: (file: ChartFile | undefined) => string | undefined = () => undefined,
   ) {
-    this.chart = new RewrittenChart(helm.files, extent);
+    this.chart = new RewrittenChart(shared.helm.files, extent);
   }
 
   async run(answerer: Answerer, view: OwnObjectsView): Promise<ChartRun> {
+    const { helm, destination, server } = this.shared;
     const tracker = new CallTracker(this.chart, answerer, this.#now, this.revisionOf);
-    const lookups = new Lookups(this.destination, view);
+    const lookups = new Lookups(destination, view);
     const runHelm = await this.#prepared();
-    const respond = routes({ ...backendOf(this.helm, lookups), answer: (message) => tracker.answer(message) });
+    const backend: Backend = { capabilities: helm.capabilities, lookups, answer: (sent) => tracker.answer(sent) };
     const asksNothing = this.extent !== 'traced' && this.extent.recorded;
-    const outcome = await (asksNothing ? runHelm() : (await this.server()).serve(respond, runHelm));
+    const outcome = await (asksNothing ? runHelm() : server.serve(backend, runHelm));
     if ('complaint' in outcome) throw new Complaint(outcome.complaint, lookups);
     return {
       text: outcome.output,
-      output: Output.ofHelm(outcome.output, this.helm.namespace),
+      output: Output.ofHelm(outcome.output, helm.namespace),
       calls: tracker.calls,
       sorted: [...tracker.sorted],
       lookups,
@@ -77,21 +116,8 @@ export class Runner {
   }
 }
 
-export function backendOf(helm: Helm, lookups: Lookups): Omit<Backend, 'answer'> {
-  return {
-    capabilities: () => helm.capabilities(),
-    resources: (apiVersion) => lookups.resources(apiVersion),
-    lookup: (name) => lookups.lookup(name),
-  };
-}
-
-// Follows one run of a rewritten chart, and answers its questions.
-
-/** Each call is a request from Helm, and a first render makes it several times. */
-const MAX_CALLS = 5000;
-const MAX_VALUE_LENGTH = 256 * 1024;
-
-export class CallTracker {
+/** Follows one run: it keeps the stack of templates that leads to each call, and asks `answerer` for the value. */
+class CallTracker {
   readonly calls: GeneratorCall[] = [];
   readonly sorted = new Set<PlacedSite>();
   #frames: { site: PlacedSite; scope: string; entries: string[] }[] = [];
@@ -108,7 +134,11 @@ export class CallTracker {
     private readonly revisionOf: (file: ChartFile | undefined) => string | undefined,
   ) {}
 
-  /** The chart itself can send these too, so nothing is taken on trust. */
+  /**
+   * Answers a message from a helper in template/helpers.ts. `draw` asks for a value; after an empty answer, Helm makes
+   * one and sends it in a `report`. `mark` enters a named template, `rewrite` a string for `tpl`, and `sort` says that
+   * a map's order mattered. The chart itself can send these too, so nothing is taken on trust.
+   */
   async answer(message: Value | undefined): Promise<ValueMap> {
     const site = this.chart.sites.get(textAt(message, 'site') ?? '');
     const miss = this.#openMiss;
@@ -212,7 +242,7 @@ export class CallTracker {
   }
 }
 
-/** A value that Helm says it has made. */
+/** Returns a value that Helm says it has made, after checking its form and its size. */
 function checked({ nature, madeBy }: PendingCall, value: Value | undefined): Answer {
   const [Cert, Key] = [textAt(value, 'Cert'), textAt(value, 'Key')];
   const made = nature === 'certificate' ? Cert && Key && { Cert, Key } : value;

@@ -1,9 +1,9 @@
-// Lets a chart find its own objects, as it would under `helm upgrade`, until its output stops changing.
-
+// A guard is a `lookup` with which a chart keeps a password that is already live. This lets the chart find its own
+// objects, as it would under `helm upgrade`, until its output stops changing.
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { mapAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import type { Manifest } from '../../../syntax/manifests/manifest.ts';
-import { ALL_FRESH, isDistinctive } from '../draws.ts';
+import { ALL_FRESH } from '../draws.ts';
 import { bytesOf, describeField, fieldId, holdsData, nameOf, type ObjectName, objectId } from '../fields.ts';
 import { pinInto } from '../keep/apply.ts';
 import { cannotCheck, cannotKeep, commandFor, WITH_SAME_STATE } from '../keep/stops.ts';
@@ -11,7 +11,7 @@ import { isChecksum } from '../keep/trace.ts';
 import type { OwnObjectsView } from '../lookups.ts';
 import { Output } from '../output.ts';
 import { type ChartRun, type Runner, unlessRefused } from '../runner.ts';
-import { layersOf } from '../text/spans.ts';
+import { isDistinctive, layersOf } from '../text/spans.ts';
 import { OwnObjects, type OwnObjectsSetup } from './own-objects.ts';
 
 const MAX_ROUNDS = 4;
@@ -60,6 +60,7 @@ class Guards {
     return { output, run, shown: [...this.#own.shownTexts], fromCluster: [...this.#own.fromCluster.values()] };
   }
 
+  /** Shows the chart what it wrote last time, until that no longer changes what it writes. */
   async #settle(): Promise<ChartRun> {
     await this.#findInherited();
     const first = await this.#run(this.#installed);
@@ -115,9 +116,8 @@ class Guards {
   async #findInherited(): Promise<void> {
     const { hidden, keeper } = this.setup;
     const asked = [...hidden.lookups.ownAsked.values()].filter(holdsData);
-    const liveTexts = (await Promise.all(asked.map((name) => this.#own.liveDataOf(name)))).flatMap((data) => [
-      ...data.values(),
-    ]);
+    const liveData = await Promise.all(asked.map((name) => this.#own.liveDataOf(name)));
+    const liveTexts = liveData.flatMap((data) => [...data.values()]);
     const added = new Set<string>();
     for (const [id, field] of this.#own.generated)
       if (keeper?.evidence.in(field).liveText === undefined && !field.landings.some((each) => keeper?.claimOn(each)))
@@ -169,15 +169,11 @@ class Guards {
     const { live, isNewInstall } = this.setup;
     for (const name of isNewInstall ? [] : run.lookups.ownAsked.values()) {
       const observed = await live.look(name);
-      if (
-        observed.state !== 'failed' ||
-        !Object.values(await this.#own.dataOf(name, this.#installed, UNKNOWN)).includes(UNKNOWN)
-      )
-        continue;
-      const [without, withUnknown] = await Promise.all([
-        this.#run(this.#installed),
-        this.#run(this.#installed, UNKNOWN),
-      ]);
+      if (observed.state !== 'failed') continue;
+      if (!Object.values(await this.#own.dataOf(name, this.#installed, UNKNOWN)).includes(UNKNOWN)) continue;
+      const [without, withUnknown] = await Promise.all(
+        [undefined, UNKNOWN].map((text) => this.#run(this.#installed, text)),
+      );
       if (without?.text !== withUnknown?.text) throw cannotCheck(objectId(name), observed.error);
       return;
     }
@@ -196,11 +192,12 @@ class Guards {
   }
 }
 
-// A chart may write an object or a key only while there is none. Helm leaves such a thing in the cluster, but Argo CD
-// would prune it with its data, so it goes back into the output.
-
-/** The output of `shown`, with all that `hidden` has and it lacks. That is `hidden`'s own output if they are the same. */
-export async function withLeftOut(hidden: ChartRun, shown: ChartRun, own: OwnObjects): Promise<Output> {
+/**
+ * A chart may write an object or a key only while there is none. Helm leaves such a thing in the cluster, but Argo CD
+ * would prune it with its data. So this returns the output of `shown`, with all that `hidden` has and it lacks. That is
+ * `hidden`'s own output if the two are the same.
+ */
+async function withLeftOut(hidden: ChartRun, shown: ChartRun, own: OwnObjects): Promise<Output> {
   const { namespace } = hidden.output;
   await addKeys(hidden.output, shown.output, own);
   const missing = hidden.output.missingIn(shown.output);

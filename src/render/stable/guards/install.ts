@@ -1,9 +1,8 @@
-// Runs a chart as at its first install: none of its own objects exists, so every guard gives way to its draw or to the
-// supplied value, and nothing is left out because it is there already. Which objects are its own shows only in the output.
-import { listAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
+import type { KubernetesObject } from '../../../access/kubernetes/objects.ts';
 import type { Answerer } from '../draws.ts';
 import { holdsData, nameOf, parseFieldId } from '../fields.ts';
-import type { OwnObjectsView, VisibleCluster } from '../lookups.ts';
+import type { OwnObjectsView } from '../lookups.ts';
+import type { ChartRender } from '../runner.ts';
 import { type ChartRun, Complaint, type Runner } from '../runner.ts';
 
 const MAX_ROUNDS = 6;
@@ -16,18 +15,16 @@ export interface InstallRun {
   foreign: Set<string>;
 }
 
-export interface OwnershipHints {
-  own: Iterable<string>;
-  foreign: Iterable<string>;
-  application: string;
-  release: string;
-}
-
+/**
+ * Which objects are the chart's own shows only in its output, so this starts from `hints` and corrects them run by run.
+ * A chart that looks up the Secrets `db` and `licence` is first shown neither. If it then writes only `db`, that is its
+ * own, and it runs again with `licence` in view.
+ */
 export async function runAsInstall(
+  request: ChartRender,
   runner: Runner,
   answerer: () => Answerer,
-  hints: OwnershipHints,
-  destination: VisibleCluster,
+  hints: { own: Iterable<string>; foreign: Iterable<string> },
 ): Promise<InstallRun> {
   const own = new Set(hints.own);
   const likelyForeign = new Set(hints.foreign);
@@ -35,20 +32,16 @@ export async function runAsInstall(
   const foreign = new Set<string>();
   // A chart may write an object only while there is none, so one that is live is hidden on trial.
   const mayBeOwn: OwnObjectsView['mayBeOwn'] = (id, live, isListed) => {
-    const keeper = managerOf(live, hints);
-    const isWorthTrying = keeper === 'nobody' && !isListed && holdsData(nameOf(live, '')) && !likelyForeign.has(id);
-    return !foreign.has(id) && (keeper === 'this' || isWorthTrying);
+    const manager = managerOf(live, request);
+    const isWorthTrying = manager === 'nobody' && !isListed && holdsData(nameOf(live, '')) && !likelyForeign.has(id);
+    return !foreign.has(id) && (manager === 'this' || isWorthTrying);
   };
 
   for (let round = 1; ; round++) {
     const run = await runner.run(answerer(), { own, mayBeOwn }).catch((error) => {
       // The chart may insist on a Secret that the user provides.
-      if (
-        error instanceof Complaint &&
-        error.lookups.ownAsked.size + error.lookups.ownListed.size > 0 &&
-        round < MAX_ROUNDS
-      )
-        return error;
+      const hasHidden = error instanceof Complaint && error.lookups.ownAsked.size + error.lookups.ownListed.size > 0;
+      if (hasHidden && round < MAX_ROUNDS) return error as Complaint;
       throw error;
     });
     const { ownAsked, ownListed, othersAsked, shown, isUsed } = run.lookups;
@@ -64,7 +57,7 @@ export async function runAsInstall(
         own.delete(id);
         foreign.add(id);
         othersAsked.set(id, name);
-        if (await destination.get(name)) isSettled = false;
+        if (await request.destination.get(name)) isSettled = false;
       }
     }
     for (const id of [...othersAsked.keys(), ...shown.keys()].filter(isWritten)) {
@@ -91,12 +84,15 @@ export async function runAsInstall(
 }
 
 /** Whose a live object is, by the marks that Argo CD, Helm and controllers leave. */
-function managerOf(object: ValueMap, { application, release }: OwnershipHints): 'this' | 'another' | 'nobody' {
-  const annotation = (name: string): string | undefined => textAt(object, 'metadata', 'annotations', name);
-  const tracked = annotation('argocd.argoproj.io/tracking-id')?.split(':')[0];
-  const installed = annotation('meta.helm.sh/release-name');
+function managerOf(
+  { metadata }: KubernetesObject,
+  { context, releaseName }: ChartRender,
+): 'this' | 'another' | 'nobody' {
+  const application = context.application.name ?? '';
+  const tracked = metadata?.annotations?.['argocd.argoproj.io/tracking-id']?.split(':')[0];
+  const installed = metadata?.annotations?.['meta.helm.sh/release-name'];
   if (tracked !== undefined) return tracked === application ? 'this' : 'another';
-  if (installed !== undefined) return installed === release ? 'this' : 'another';
-  if (listAt(object, 'metadata', 'ownerReferences').length > 0) return 'another';
-  return textAt(object, 'metadata', 'labels', 'app.kubernetes.io/instance') === application ? 'this' : 'nobody';
+  if (installed !== undefined) return installed === releaseName ? 'this' : 'another';
+  if (metadata?.ownerReferences?.length) return 'another';
+  return metadata?.labels?.['app.kubernetes.io/instance'] === application ? 'this' : 'nobody';
 }

@@ -1,14 +1,15 @@
 // What a chart sees when it looks up one of its own objects: what is live, with the values that Purser keeps and those
 // that the user supplies in their places. It sees its Secrets even before they are deployed, since the first render
 // must equal the second.
+import type { Secret } from '../../../access/kubernetes/objects.ts';
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { mapAt, mapValues, type ValueMap } from '../../../lib/yaml/value.ts';
 import type { GeneratedField } from '../draws.ts';
 import { bytesOf, fieldId, fieldsOfObject, holdsData, type ObjectName, objectId, writeField } from '../fields.ts';
 import type { Keeper } from '../keep/keeper.ts';
-import { isDiscarded } from '../keep/live-values.ts';
 import { certificatesLeftToGuards } from '../keep/reissues.ts';
 import type { LedgerSession } from '../ledger/session.ts';
+import { isDiscarded } from '../ledger/slots.ts';
 import { isLeftover, type LiveCluster } from '../live.ts';
 import type { Output } from '../output.ts';
 import type { SuppliedValues } from './supplied.ts';
@@ -54,7 +55,7 @@ export class OwnObjects {
     const observed = await live.look(name);
     if (observed.state === 'failed' && !holdsData(name) && !isNewInstall)
       throw observed.error.at(`the chart's lookup of ${name.kind}`);
-    const found = observed.state === 'seen' ? structuredClone(observed.object) : undefined;
+    const found = structuredClone(observed.object);
     for (const field of found ? fieldsOfObject(found, true) : []) {
       const kept = !field.holder && this.generated.has(`${id}/${field.key}`) && written.field(`${id}/${field.key}`);
       if (found && kept) writeField(found, field, kept.value);
@@ -68,14 +69,17 @@ export class OwnObjects {
     if (!found && observed.state !== 'failed' && (!own || isMemory)) return undefined;
 
     const texts = await this.dataOf(name, written, unknown);
-    const merged = (part: string): ValueMap => ({ ...mapAt(own, 'metadata', part), ...mapAt(found, 'metadata', part) });
+    const merged = (part: 'labels' | 'annotations'): ValueMap => ({
+      ...mapAt(own, 'metadata', part),
+      ...found?.metadata?.[part],
+    });
     const { [LAST_APPLIED]: _copy, ...annotations } = merged('annotations');
     const { stringData: _folded, ...rest } = own ?? {};
     return {
       ...found,
       ...rest,
       metadata: {
-        ...mapAt(found, 'metadata'),
+        ...found?.metadata,
         name: name.name,
         namespace: name.namespace,
         labels: merged('labels'),
@@ -85,7 +89,11 @@ export class OwnObjects {
     };
   }
 
-  /** The keys of one of the chart's Secrets or ConfigMaps, as it is to see them. */
+  /**
+   * The keys of one of the chart's Secrets or ConfigMaps, as it is to see them. A generated key shows the value that
+   * Purser keeps, so that a rotation gets past the guard. Any other shows what is live, unless the user supplies its
+   * value or has discarded the live one.
+   */
   async dataOf(owner: ObjectName, written: Output, unknown?: string): Promise<Record<string, string>> {
     const { live, installed, keeper, session, supplied } = this.setup;
     const { state } = await live.look(owner);
@@ -95,11 +103,8 @@ export class OwnObjects {
       if (!holder) continue;
       const id = fieldId({ owner, key });
       const generated = this.generated.get(id);
-      const liveText = generated
-        ? keeper?.evidence.in(generated).liveText
-        : state === 'failed'
-          ? unknown
-          : data.get(key);
+      const inCluster = state === 'failed' ? unknown : data.get(key);
+      const liveText = generated ? keeper?.evidence.in(generated).liveText : inCluster;
       const isGivenUp = !generated && session !== undefined && state === 'seen' && isDiscarded(id, liveText, session);
       const showsLive =
         liveText !== undefined &&
@@ -115,10 +120,9 @@ export class OwnObjects {
 
   /** The keys that a live Secret or ConfigMap has, apart from empty ones and what a sync without Purser has left. */
   async liveDataOf(owner: ObjectName): Promise<Map<string, string>> {
-    const observed = await this.setup.live.look(owner);
-    if (observed.state !== 'seen') return new Map();
-    const keys = mapAt(observed.object, 'data');
-    return new Map([...observed.texts].filter(([key, text]) => Object.hasOwn(keys, key) && !isLeftover(text)));
+    const { object, texts } = await this.setup.live.look(owner);
+    const keys = (object as Secret | undefined)?.data ?? {};
+    return new Map([...texts].filter(([key, text]) => Object.hasOwn(keys, key) && !isLeftover(text)));
   }
 }
 

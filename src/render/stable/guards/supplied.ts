@@ -42,7 +42,10 @@ export class SuppliedValues {
   readonly isWhole = (text: string): boolean =>
     text !== '' && (holdsMarker(text) || layersOf(text).some((layer) => this.#whole().has(layer)));
 
-  /** Whether `text` is a supplied value, or holds a supplied password that `live` does not. */
+  /**
+   * Whether the rendered `text` is to replace `live`: it is a supplied value, or holds a supplied password that `live`
+   * does not. With the value `password: new1`, `pg://app:new1@db` beats `pg://app:old1@db`.
+   */
   beats(text: string, live: string): boolean {
     const holds = (each: string, part: string): boolean => layersOf(each).some((layer) => layer.includes(part));
     if (!holdsMarker(text) && this.#isDefault(text)) return false;

@@ -1,20 +1,26 @@
-// Runs the source with the chosen values, and puts into its output the texts that no value of a draw gives.
+// Runs the source with the chosen values, and checks that each landing then has the text that it must keep. Where no
+// value of its draws gives that text, it is *pinned*: written into the output in place of the chart's. A live password
+// that the chart makes with `randAlphaNum 32 | sha256sum` is kept in this way.
+
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import {
   type Answerer,
   type Draw,
   type GeneratedField,
+  holdsReference,
   isBare,
   isFromReference,
+  isSecretKey,
   isToken,
   type Landing,
+  layerOf,
   type SourceRun,
 } from '../draws.ts';
 import { describeField, isBinary } from '../fields.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
 import { tokenKey, tokensIn } from '../text/crypto.ts';
-import { FORMS, layersOf, replaceRanges } from '../text/spans.ts';
+import { FORMS, replaceRanges } from '../text/spans.ts';
 import type { Candidate } from './candidates.ts';
 import { isLive, judgeMismatch, type Mismatch, STANDINGS } from './decide.ts';
 import { type Claim, type Filled, type Keeper, locateLandings } from './keeper.ts';
@@ -22,7 +28,10 @@ import { type Claim, type Filled, type Keeper, locateLandings } from './keeper.t
 /** Runs the source. Undefined means that it refused the values, which is an answer only if `mayRefuse` is set. */
 export type Rerun<Run extends SourceRun> = (answerer: Answerer, mayRefuse: boolean) => Promise<Run | undefined>;
 
-/** `base` serves if it happens to have had the chosen values. */
+/**
+ * Returns the run that had the chosen values, with the pins in its output. `base` serves if it happens to have had
+ * them. A value that was read out of a live text is given up if the chart does not give that text back with it.
+ */
 export async function applyValues<Run extends SourceRun>(
   keeper: Keeper,
   base: Run | undefined,
@@ -46,14 +55,15 @@ export async function applyValues<Run extends SourceRun>(
   return run;
 }
 
+/** Notes in the keeper where each field and each landing is in `output`. */
 function fill(keeper: Keeper, output: Output): void {
   keeper.filled.clear();
   keeper.applied.clear();
   for (const field of keeper.trace.fields) {
-    const applied = output.at(field.position);
+    const applied = output.at(field.rendered.position);
     if (!applied) continue;
     keeper.applied.set(field, applied);
-    const layer = layersOf(applied.value)[field.depth] ?? '';
+    const layer = layerOf(field, applied.value);
     const located = locateLandings(field, layer, (landing) => expectedText(landing, keeper));
     for (const [index, landing] of field.landings.entries()) {
       const expected = expectedText(landing, keeper);
@@ -87,7 +97,7 @@ export function pinInto(keeper: Keeper, output: Output): void {
       const { computed, pinned } = keeper.filled.get(field.landings[index] as Landing) ?? {};
       return pinned !== undefined && range.text === computed ? [{ ...range, pinned }] : [];
     });
-    let text = replaceRanges(layersOf(target.value)[field.depth] ?? '', edits, ({ pinned }) => pinned);
+    let text = replaceRanges(layerOf(field, target.value), edits, ({ pinned }) => pinned);
     for (let depth = 0; depth < field.depth; depth++) text = encodeBase64(text);
     if (whole !== undefined || edits.length > 0) output.write(target, whole ?? text);
   }
@@ -101,18 +111,20 @@ export function pinInto(keeper: Keeper, output: Output): void {
 }
 
 /** A key like `sk_RANDOM` is a single token, so a live text of another form is kept whole. */
-function wholePin(field: GeneratedField, { evidence, finder }: Keeper): string | undefined {
+function wholePin(field: GeneratedField, { evidence }: Keeper): string | undefined {
   const { liveText, doubt } = evidence.in(field);
   if (!doubt || liveText === undefined || isBinary(liveText)) return undefined;
   const isOnlyHere = (draw: Draw): boolean =>
     !draw.first.origin.isInLoop &&
     !isFromReference(draw.first) &&
-    finder.landingsOf(draw).every((each) => each.field === field);
+    evidence.landingsOf(draw).every((each) => each.field === field);
   const isOneToken = /^[\w.+/-]*$/.test(replaceRanges(field.text, field.landings, () => ''));
   return isOneToken && field.landings.every(({ draws }) => draws.every(isOnlyHere)) ? liveText : undefined;
 }
 
-/** Sets the keeper's pins, followers and doubts. */
+/**
+ * Has `judgeMismatch` decide on each landing that lacks its claim, and sets the keeper's pins, followers and doubts.
+ */
 function judgeMismatches(keeper: Keeper): void {
   const { evidence, filled, doubts, followers, setup } = keeper;
   doubts.clear();
@@ -125,7 +137,7 @@ function judgeMismatches(keeper: Keeper): void {
     JSON.stringify([landing.draws[0]?.first.key, filled.get(landing)?.computed]);
   const weightOf = (landing: Landing): number =>
     STANDINGS.indexOf((keeper.claimOn(landing) as Claim).standing) * 2 + (isBare(landing) ? 0 : 1);
-  const texts = [...evidence.landings.keys()].filter((landing) => !isToken(landing));
+  const texts = [...evidence.pairing.landings.keys()].filter((landing) => !isToken(landing));
   const unmet = texts.filter((landing) => keeper.claimOn(landing) && !keeper.isMet(landing));
 
   for (const landing of unmet.sort((a, b) => weightOf(a) - weightOf(b))) {
@@ -143,7 +155,7 @@ function judgeMismatches(keeper: Keeper): void {
   }
   for (const landing of texts.filter((each) => filled.has(each) && (!keeper.claimOn(each) || followers.has(each))))
     (filled.get(landing) as Filled).pinned = pins.get(pinKey(landing));
-  for (const landing of evidence.landings.keys())
+  for (const landing of evidence.pairing.landings.keys())
     if (losesHash(landing, keeper)) doubts.set(landing.field, { reason: 'only-a-hash' });
 }
 
@@ -162,7 +174,7 @@ function mismatchOf(landing: Landing, claim: Claim, pinned: string | undefined, 
   const isRestored = draws.some((draw) => keeper.assignment.chosen(draw)?.standing === 'requested');
 
   return {
-    isInSecret: field.rendered.holder === 'Secret' && kind === 'text',
+    isInSecret: isSecretKey(field) && kind === 'text',
     isAskedFor: standing !== 'requested' && (isRestored || (!forms && draws.some((draw) => keeper.isAskedFor(draw)))),
     isAlreadyPinned: isAsBefore || pinned === text,
     beside: isBeside ? (isCopy && (pinned === undefined || slot) ? 'copy' : 'rival') : undefined,
@@ -174,7 +186,7 @@ function mismatchOf(landing: Landing, claim: Claim, pinned: string | undefined, 
       computed !== undefined &&
       // A date whose format has changed is better written anew, and a reference must have its true value.
       (kind === 'time' ? !slot || isAsBefore : field.rendered.holder !== undefined || isBare(landing)) &&
-      !draws.some(({ first }) => isFromReference(first)) &&
+      !holdsReference(landing) &&
       (!isBinary(text) || (isBare(landing) && field.rendered.path[0] === 'data')),
   };
 }
@@ -184,7 +196,7 @@ function winnerElsewhere(draw: Draw, landing: Landing, { slot }: Claim, keeper: 
   const winner = keeper.assignment.chosen(draw);
   if (!winner || winner.standing === 'proposed' || winner.landing === landing || slot?.values.includes(winner.id ?? ''))
     return undefined;
-  const isShown = keeper.finder.landingsOf(draw).some((each) => each !== landing && keeper.isMet(each));
+  const isShown = keeper.evidence.landingsOf(draw).some((each) => each !== landing && keeper.isMet(each));
   return isShown || isFromReference(draw.first) ? winner : undefined;
 }
 
@@ -194,7 +206,7 @@ function winnerElsewhere(draw: Draw, landing: Landing, { slot }: Claim, keeper: 
  */
 function supersedes(winner: Candidate, landing: Landing, { standing, slot }: Claim, { evidence }: Keeper): boolean {
   if (!isLive(standing)) return standing !== 'deployed' || winner.standing !== 'deployed';
-  const displaced = winner.landing ? evidence.storedFor(winner.landing).flatMap(({ values }) => values) : [];
+  const displaced = winner.landing ? evidence.pairing.storedFor(winner.landing).flatMap(({ values }) => values) : [];
   const isNewer = STANDINGS.indexOf(winner.standing) < STANDINGS.indexOf(standing);
   return isNewer && (winner.isBare || !isBare(landing)) && slot?.values.some((id) => displaced.includes(id)) === true;
 }
@@ -215,10 +227,5 @@ function losesHash(landing: Landing, keeper: Keeper): boolean {
   if (!live || live.isReleased || !followsArguments(first.nature) || kind === 'key' || inputs.length === 0)
     return false;
   const isKept = tokenKey({ kind, text: keeper.textOf(landing) ?? '' }) === tokenKey({ kind, text: live.text });
-  return (
-    !isKept &&
-    field.rendered.holder === 'Secret' &&
-    !live.slot?.inputs &&
-    !inputs.some((each) => keeper.isAskedFor(each))
-  );
+  return !isKept && isSecretKey(field) && !live.slot?.inputs && !inputs.some((each) => keeper.isAskedFor(each));
 }

@@ -1,7 +1,8 @@
-// The value that each draw has been given, and the answers to the calls of further runs.
+// Gives each draw its value, and answers the calls of all further runs with those. A plain value is chosen at once. A
+// hash or a certificate is chosen when its call comes, since only the arguments tell which candidate still fits.
+
 import { PurserError } from '../../../lib/errors/error.ts';
 import { groupBy, memo } from '../../../lib/memo.ts';
-import type { KeeperSetup } from '../draws.ts';
 import {
   type Answer,
   type Answerer,
@@ -11,6 +12,8 @@ import {
   drawParameters,
   type GeneratorCall,
   isFromReference,
+  isSameAnswer,
+  type KeeperSetup,
   lacksKey,
   newDraw,
   type PendingCall,
@@ -33,6 +36,7 @@ import {
 import { writingsOf } from '../text/spans.ts';
 import type { Candidate, CandidateFinder } from './candidates.ts';
 import { chooseCandidate, isLive, ranked } from './decide.ts';
+import type { Evidence } from './evidence.ts';
 
 export class Assignment implements Answerer {
   /** Draws that only a run with the chart's own objects in view makes. */
@@ -49,6 +53,7 @@ export class Assignment implements Answerer {
   constructor(
     readonly draws: readonly Draw[],
     private readonly finder: CandidateFinder,
+    private readonly evidence: Evidence,
     private readonly setup: KeeperSetup,
   ) {
     this.#makers = groupBy(draws, ({ inputs }) => inputs);
@@ -80,12 +85,17 @@ export class Assignment implements Answerer {
     return this.#chosen.get(draw);
   }
 
+  /** Whether the draw's value was read out of a live text, and has yet to prove itself. */
+  isUntried(draw: Draw): boolean {
+    const chosen = this.chosen(draw);
+    const isRead = chosen?.id === undefined && chosen?.value.parameters === '';
+    return isRead && !followsArguments(draw.first.nature) && (isLive(chosen.standing) || chosen.slot !== undefined);
+  }
+
   /** Gives up a value that was read out of a live text, since the chart does not give that text with it. */
   reject(draw: Draw): void {
-    this.#candidates.set(
-      draw,
-      this.candidates(draw).filter(({ id }) => id !== undefined),
-    );
+    const stored = this.candidates(draw).filter(({ id }) => id !== undefined);
+    this.#candidates.set(draw, stored);
     this.#choose(draw);
   }
 
@@ -126,7 +136,7 @@ export class Assignment implements Answerer {
     for (const call of calls) {
       const answer = await this.recall(call);
       if (answer === undefined && call.fresh !== undefined && followsArguments(call.nature)) this.remember(call);
-      else if (JSON.stringify(answer) !== JSON.stringify(call.value)) return false;
+      else if (!isSameAnswer(answer, call.value)) return false;
     }
     return true;
   }
@@ -160,7 +170,10 @@ export class Assignment implements Answerer {
         this.#calls.set(key, { draw, piece, isOriginal: calls === draw.calls });
   }
 
-  /** A guard's other branch may sign the very certificate that has been chosen already. */
+  /**
+   * Adds a draw for a call that the trace did not have. A guard's other branch may sign the very certificate that has
+   * been chosen already, so those are its first candidates.
+   */
   #addLateDraw(call: PendingCall): { draw: Draw; piece: number } {
     const draw = newDraw([{ ...call, value: call.fresh ?? '' }]);
     this.lateDraws.push(draw);
@@ -172,6 +185,7 @@ export class Assignment implements Answerer {
     return { draw, piece: 0 };
   }
 
+  /** The draw's own candidates, and what a kept hash, shuffle or certificate was made from, the best first. */
   #candidatesOf(draw: Draw): Candidate[] {
     const makers = this.#makers.get(draw) ?? [];
     const asInput = makers.flatMap((maker) => {
@@ -182,7 +196,7 @@ export class Assignment implements Answerer {
     // A new shuffle of the old characters would be no new password.
     const isOnlyShuffled = this.#isHidden(draw) && makers.some(({ first }) => first.nature === 'shuffle');
     const own = isOnlyShuffled ? [] : this.finder.of(draw);
-    const isSeen = this.finder.landingsOf(draw).some(({ field }) => field.rendered.holder !== undefined);
+    const isSeen = this.evidence.landingsOf(draw).some(({ field }) => field.rendered.holder !== undefined);
     const usable = own.filter(
       ({ slot, landing }) => !isSeen || slot?.presumed !== 'unseen' || !landing || landing.field.rendered.holder,
     );
@@ -236,6 +250,7 @@ export class Assignment implements Answerer {
     return answer;
   }
 
+  /** Whether a stored or live hash, certificate or duration would do for the arguments of this call. */
   async #fit(candidate: Candidate, call: PendingCall, draw: Draw): Promise<boolean> {
     const { value, standing } = candidate;
     const isForCall = value.parameters === this.setup.session.fingerprint(call.madeBy, call.parameters);
@@ -250,7 +265,7 @@ export class Assignment implements Answerer {
   }
 
   #certificateFits({ value, slot }: Candidate, call: PendingCall, draw: Draw): boolean {
-    const kinds = this.finder.landingsOf(draw).map(({ kind }) => kind);
+    const kinds = this.evidence.landingsOf(draw).map(({ kind }) => kind);
     const { Cert, Key } = value.content as Certificate;
     if (kinds.length > 0 && !kinds.includes('certificate')) return true;
     const request = requestOf(call);
@@ -261,11 +276,8 @@ export class Assignment implements Answerer {
     const { values } = this.setup.session.ledger;
     const isOtherSigner = (id: string): boolean => {
       const signer = (values[id]?.content as Partial<Certificate> | undefined)?.Cert;
-      return (
-        signer !== undefined &&
-        request.signer !== undefined &&
-        tokensIn(signer)[0]?.text !== tokensIn(request.signer)[0]?.text
-      );
+      if (signer === undefined || request.signer === undefined) return false;
+      return tokensIn(signer)[0]?.text !== tokensIn(request.signer)[0]?.text;
     };
     if (reasonToReissue(value, request) || (value.parameters !== '' && slot?.inputs?.some(isOtherSigner))) return false;
     if (Key !== '') return true;
@@ -277,7 +289,7 @@ export class Assignment implements Answerer {
     const leaves = (this.#makers.get(draw) ?? []).filter((leaf) => !this.#isHidden(leaf));
     return leaves.every((leaf) => {
       const request = { ...requestOf(leaf.first), signer, key: undefined };
-      const needsKey = this.#keyLands(leaf) || this.finder.landingsOf(leaf).some(({ kind }) => kind === 'key');
+      const needsKey = this.#keyLands(leaf) || this.evidence.landingsOf(leaf).some(({ kind }) => kind === 'key');
       const keys = leaf.inputs
         .filter(({ first }) => first.nature === 'key')
         .map((key) => this.chosen(key)?.value.content);
@@ -293,14 +305,8 @@ export class Assignment implements Answerer {
     return inputs.some((input) => input.first.nature === 'key' && !this.#isHidden(input));
   }
 
+  /** Whether the draw lands in no field. */
   #isHidden(draw: Draw): boolean {
-    return this.finder.landingsOf(draw).length === 0;
-  }
-
-  /** Whether the draw's value was read out of a live text, and has yet to prove itself. */
-  isUntried(draw: Draw): boolean {
-    const chosen = this.chosen(draw);
-    const isRead = chosen?.id === undefined && chosen?.value.parameters === '';
-    return isRead && !followsArguments(draw.first.nature) && (isLive(chosen.standing) || chosen.slot !== undefined);
+    return this.evidence.landingsOf(draw).length === 0;
   }
 }

@@ -1,17 +1,27 @@
-// Turns the evidence into the values that each draw could get.
+// Lists the values that each draw could get: what is live where it lands, what the ledger has for those places, and
+// what the ledger has under the draw's own name. decide.ts ranks them.
+
 import { groupBy, memo, once } from '../../../lib/memo.ts';
-import type { KeeperSetup } from '../draws.ts';
-import { type Draw, isBare, isFromReference, isToken, type Landing } from '../draws.ts';
+import {
+  type Draw,
+  drawParameters,
+  isBare,
+  isFromReference,
+  isSecretKey,
+  isToken,
+  type KeeperSetup,
+  type Landing,
+} from '../draws.ts';
 import { parseFieldId } from '../fields.ts';
 import type { Certificate, LedgerSlot, StoredContent, StoredValue } from '../ledger/format.ts';
-import { byRecency, callFieldId, isRetired, referenceFieldId, valuesOf } from '../ledger/slots.ts';
+import { byRecency, callFieldId, isRetired, referenceFieldId, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
 import { isKeyOf, requestOf, validityOf } from '../text/crypto.ts';
 import { FORMS } from '../text/spans.ts';
 import type { CandidateFacts, Standing } from './decide.ts';
 import type { Evidence } from './evidence.ts';
-import { type LiveValue, textOfSlot } from './live-values.ts';
+import type { LiveValue } from './live-values.ts';
 
 /** A value for a draw. */
 export interface Candidate extends CandidateFacts {
@@ -24,31 +34,24 @@ export interface Candidate extends CandidateFacts {
 }
 
 export class CandidateFinder {
-  readonly #landings: Map<Draw, Landing[]>;
   /** The slots of the whole ledger by the reference whose value they hold. */
   readonly #named = once(() => {
     const { ledger } = this.setup.session;
     const slots = Object.entries(ledger.fields).flatMap(([field, { slots }]) => slots.map((slot) => ({ field, slot })));
-    return groupBy(slots, ({ slot }) =>
-      valuesOf(slot, ledger)
-        .filter(isFromReference)
-        .map(({ madeBy }) => madeBy),
-    );
+    const referencesIn = (slot: LedgerSlot): StoredValue[] => valuesOf(slot, ledger).filter(isFromReference);
+    return groupBy(slots, ({ slot }) => referencesIn(slot).map(({ madeBy }) => madeBy));
   });
   readonly #generated: Set<string>;
   readonly #keys = new Map<Draw, string[]>();
+  readonly #slotsByMaker = new Map<string, Map<string | undefined, LedgerSlot[]>>();
+  readonly #proposedElsewhere = new Map<Draw, Set<string>>();
 
   constructor(
     private readonly evidence: Evidence,
     private readonly output: Output,
     private readonly setup: KeeperSetup,
   ) {
-    this.#landings = groupBy(evidence.landings.keys(), ({ draws }) => draws);
     this.#generated = new Set([...evidence.fields.keys()].map(({ id }) => id));
-  }
-
-  landingsOf(draw: Draw): Landing[] {
-    return this.#landings.get(draw) ?? [];
   }
 
   /** Where the ledger keeps a draw that lands in no field. */
@@ -57,16 +60,17 @@ export class CandidateFinder {
     return callFieldId(release, this.setup.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
   }
 
+  /** A proposal counts only if it was made for the same parameters; a hash or a certificate is checked later instead. */
   of(draw: Draw): Candidate[] {
-    const landings = this.landingsOf(draw);
+    const landings = this.evidence.landingsOf(draw);
     const inFields =
       draw.first.nature === 'certificate'
         ? landings.flatMap((landing) => this.#certificates(draw, landing))
         : landings.flatMap((landing) => [...this.#live(draw, landing), ...this.#stored(draw, landing)]);
-    const ofFormat1 = (this.evidence.ofFormat1.get(draw) ?? []).flatMap(({ slot, standing, landing }) =>
+    const ofFormat1 = (this.evidence.pairing.ofFormat1.get(draw) ?? []).flatMap(({ slot, standing, landing }) =>
       this.#fromSlot(draw, slot, 0, standing, landing),
     );
-    const isInSecret = landings.some(({ field }) => field.rendered.holder === 'Secret');
+    const isInSecret = landings.some(({ field }) => isSecretKey(field));
     const byName = isFromReference(draw.first) ? this.#byName(draw) : [];
     const byCall =
       isFromReference(draw.first) || (isInSecret && !followsArguments(draw.first.nature)) ? [] : this.#byCall(draw);
@@ -146,9 +150,10 @@ export class CandidateFinder {
     });
   }
 
-  readonly #slotsByMaker = new Map<string, Map<string | undefined, LedgerSlot[]>>();
-
-  /** The slot's own value if that gives `text`, or is known not to; else what can be read out of `text`. */
+  /**
+   * `known`, the slot's own value, if that gives `text` or is known not to. Otherwise the value that can be read out of
+   * `text` comes first: where the chart writes `VALUE | b64enc`, the text `c2VjcmV0` gives `secret`.
+   */
   #orRead(
     known: Candidate[],
     draw: Draw,
@@ -166,9 +171,10 @@ export class CandidateFinder {
     const content = readDraw(draw, landing, text);
     if (content === undefined || !canServe(content, draw)) return known;
     const value = { madeBy: draw.first.madeBy, parameters: '', content, createdAt: new Date().toISOString() };
-    return [{ ...placeOf(landing), standing, value, slot, isGuess: !landing.forms && !isToken(landing) }, ...known];
+    return [{ ...foundAt(landing), standing, value, slot, isGuess: !landing.forms && !isToken(landing) }, ...known];
   }
 
+  /** The value at `index` of a slot, if the draw could have made it. A draw of a key may take that of a certificate. */
   #fromSlot(draw: Draw, slot: LedgerSlot, index: number, standing: Standing, landing?: Landing): Candidate[] {
     const id = slot.values[index];
     const value = this.setup.session.ledger.values[id ?? ''];
@@ -177,16 +183,11 @@ export class CandidateFinder {
     const isOpaque = landing && !landing.forms && !isToken(landing);
     if (isOpaque && value.madeBy !== draw.first.madeBy) return [];
     const key = draw.first.nature === 'key' && typeof value.content === 'object' && (value.content as Certificate).Key;
-    if (key)
-      return [
-        {
-          ...placeOf(landing),
-          standing,
-          slot,
-          value: { ...value, madeBy: draw.first.madeBy, content: key, expiresAt: undefined },
-        },
-      ];
-    return canServe(value.content, draw) ? [{ ...placeOf(landing), standing, value, id, slot }] : [];
+    if (key) {
+      const asKey = { ...value, madeBy: draw.first.madeBy, content: key, expiresAt: undefined };
+      return [{ ...foundAt(landing), standing, slot, value: asKey }];
+    }
+    return canServe(value.content, draw) ? [{ ...foundAt(landing), standing, value, id, slot }] : [];
   }
 
   /** A reference keeps its values under its own name, also one that it takes over from a chart. */
@@ -200,7 +201,7 @@ export class CandidateFinder {
 
   /** Any certificate in the field may be the one, since its names and its signer tell. That at the same place is tried first. */
   #certificates(draw: Draw, landing: Landing): Candidate[] {
-    const hasCertificate = this.landingsOf(draw).some(({ kind }) => kind === 'certificate');
+    const hasCertificate = this.evidence.landingsOf(draw).some(({ kind }) => kind === 'certificate');
     if (landing.kind === 'key' && hasCertificate) return [];
     const { liveValues, liveText } = this.evidence.in(landing.field);
     const all = liveValues.filter(({ kind, isReleased }) => kind === landing.kind && !isReleased);
@@ -222,7 +223,7 @@ export class CandidateFinder {
   #liveKeys(draw: Draw): string[] {
     return memo(this.#keys, draw, () => {
       const landings = [draw, ...draw.inputs]
-        .flatMap((each) => this.landingsOf(each))
+        .flatMap((each) => this.evidence.landingsOf(each))
         .filter(({ kind }) => kind === 'key');
       const live = landings.flatMap(({ field, kind }) => {
         const { liveValues, liveText } = this.evidence.in(field);
@@ -238,7 +239,7 @@ export class CandidateFinder {
   /** A reference's value goes by its name, wherever it lands. */
   #byName(draw: Draw): Candidate[] {
     const { ledger } = this.setup.session;
-    const landings = this.landingsOf(draw);
+    const landings = this.evidence.landingsOf(draw);
     const canSee =
       landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.setup.live.isInReach;
     const hasFailed = landings.some(({ field }) => this.evidence.in(field).observed.state === 'failed');
@@ -258,17 +259,19 @@ export class CandidateFinder {
     });
   }
 
-  readonly #proposedElsewhere = new Map<Draw, Set<string>>();
-
-  /** A mention without parameters takes what another source of the same revision has proposed. */
+  /**
+   * Whether a proposal was made for what the draw asks for now. A reference without parameters also takes what another
+   * source of the same revision has proposed.
+   */
   #isProposedFor(id: string, draw: Draw): boolean {
-    if (this.evidence.suits(id, draw)) return true;
     const { session, context } = this.setup;
+    if (session.ledger.values[id]?.parameters === session.fingerprint(...drawParameters(draw))) return true;
     const isSameRevision = session.ledger.values[id]?.revision === session.digest(context.application.revision ?? '');
     const isBareMention = isFromReference(draw.first) && draw.first.args.length === 0;
     return isBareMention && isSameRevision && this.#proposedElsewhere.get(draw)?.has(id) === true;
   }
 
+  /** What the ledger has under the call itself, because the value landed in no field when it was made. */
   #byCall(draw: Draw): Candidate[] {
     const { ledger } = this.setup.session;
     const former = (ledger.formerNames ?? []).map((name) => this.setup.release.replace(ledger.application, name));
@@ -276,30 +279,24 @@ export class CandidateFinder {
       (release) => ledger.fields[this.callField(draw, release)]?.slots ?? [],
     );
     return slots.flatMap((slot) => {
-      const isKept = slot.presumed === 'format-1' && !followsArguments(draw.first.nature);
-      if (
-        isRetired(slot, ledger) ||
-        (!isKept && !followsArguments(draw.first.nature) && this.landingsOf(draw).length > 0)
-      )
-        return [];
+      const isTied = followsArguments(draw.first.nature);
+      const isKept = slot.presumed === 'format-1' && !isTied;
+      if (isRetired(slot, ledger) || (!isKept && !isTied && this.evidence.landingsOf(draw).length > 0)) return [];
       return this.#fromSlot(draw, slot, 0, isKept ? 'earlier' : 'proposed');
     });
   }
 }
 
-function placeOf(landing: Landing | undefined): Pick<Candidate, 'landing' | 'isInSecret' | 'isBare'> {
-  return {
-    landing,
-    isInSecret: landing?.field.rendered.holder === 'Secret',
-    isBare: landing !== undefined && isBare(landing),
-  };
+function foundAt(landing: Landing | undefined): Pick<Candidate, 'landing' | 'isInSecret' | 'isBare'> {
+  if (!landing) return { landing, isInSecret: false, isBare: false };
+  return { landing, isInSecret: isSecretKey(landing.field), isBare: isBare(landing) };
 }
 
 function adopted({ first }: Draw, landing: Landing, { standing, slot }: LiveValue, content: Certificate): Candidate {
   const validity = (landing.kind === 'certificate' && validityOf(content.Cert)) || {
     createdAt: new Date().toISOString(),
   };
-  return { ...placeOf(landing), standing, slot, value: { madeBy: first.madeBy, parameters: '', content, ...validity } };
+  return { ...foundAt(landing), standing, slot, value: { madeBy: first.madeBy, parameters: '', content, ...validity } };
 }
 
 /** The value that a draw must have for its landing to read `text`. Of draws that touch, the last takes what is left. */

@@ -27,6 +27,10 @@ export interface Breach {
   reason: 'changed' | 'moved';
 }
 
+/**
+ * With `ann=A bob=B` held, rendering `ann=A bob=N` has `changed` bob's value, and `ann=A eve=A` has `moved` ann's.
+ * Owners may come, go and be renamed. check.test.ts has a table of examples.
+ */
 export function breachesOf(held: readonly HeldValue[], rendered: readonly RenderedValue[]): Breach[] {
   const ownerOf = ({ field, owner, entry }: Holding): string => JSON.stringify([field, owner, entry]);
   const [heldBy, renderedFor] = [groupBy(held, ownerOf), groupBy(rendered, ownerOf)];

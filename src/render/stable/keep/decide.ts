@@ -1,6 +1,8 @@
 // The two decisions that can lose a password: which value a draw gets, and what to do about a field that then still
 // differs from what it must hold. No I/O.
 
+import type { Stop } from './stops.ts';
+
 /** What is known of a value that a draw could get, the weightiest first. */
 export const STANDINGS = [
   /** `purser restore` has asked for it. */
@@ -29,20 +31,14 @@ export interface CandidateFacts {
   isGuess?: boolean;
 }
 
-export type Decision<Chosen> =
-  | { action: 'adopt'; reason: 'the cluster holds another value than the ledger'; candidate: Chosen }
-  | {
-      action: 'keep';
-      reason: 'a restore is pending' | 'it is live' | 'it was deployed' | 'it was proposed';
-      candidate: Chosen;
-    }
-  | { action: 'draw'; reason: 'neither the cluster nor the ledger has a value' };
+type Decision<Chosen> =
+  { action: 'adopt' | 'keep'; reason: string; candidate: Chosen } | { action: 'draw'; reason: string };
 
 export function isLive(standing: Standing): boolean {
   return standing === 'changed' || standing === 'returned' || standing === 'live';
 }
 
-/** The options, the best first. Among equals, the order stays. */
+/** The candidates, the best first. Among equals, the order stays. */
 export function ranked<Each extends CandidateFacts>(candidates: readonly Each[]): Each[] {
   const rank = ({ standing, isInSecret, isBare, isGuess }: CandidateFacts): number => {
     if (isGuess) return STANDINGS.indexOf('proposed') * 8 - 1;
@@ -53,22 +49,21 @@ export function ranked<Each extends CandidateFacts>(candidates: readonly Each[])
   return candidates.toSorted((a, b) => rank(a) - rank(b));
 }
 
+const DECISIONS = {
+  requested: { action: 'keep', reason: 'a restore is pending' },
+  changed: { action: 'adopt', reason: 'the cluster holds another value than the ledger' },
+  returned: { action: 'adopt', reason: 'the cluster holds another value than the ledger' },
+  live: { action: 'keep', reason: 'it is live' },
+  deployed: { action: 'keep', reason: 'it was deployed' },
+  earlier: { action: 'keep', reason: 'it was deployed' },
+  proposed: { action: 'keep', reason: 'it was proposed' },
+} as const;
+
+/** Which value a draw gets. decide.test.ts has a table of examples. */
 export function chooseCandidate<Each extends CandidateFacts>(candidates: readonly Each[]): Decision<Each> {
   const [candidate] = ranked(candidates);
   if (!candidate) return { action: 'draw', reason: 'neither the cluster nor the ledger has a value' };
-  switch (candidate.standing) {
-    case 'changed':
-    case 'returned':
-      return { action: 'adopt', reason: 'the cluster holds another value than the ledger', candidate };
-    case 'requested':
-      return { action: 'keep', reason: 'a restore is pending', candidate };
-    case 'live':
-      return { action: 'keep', reason: 'it is live', candidate };
-    case 'proposed':
-      return { action: 'keep', reason: 'it was proposed', candidate };
-    default:
-      return { action: 'keep', reason: 'it was deployed', candidate };
-  }
+  return { ...DECISIONS[candidate.standing], candidate };
 }
 
 /** A landing whose text is not the one that is live, or was deployed, although its draws have been given their values. */
@@ -94,28 +89,7 @@ export type MismatchVerdict =
   | { action: 'pin'; reason: 'no draw gives it' }
   | { action: 'stop'; reason: Stop };
 
-export const STOPS = {
-  rival: 'another key holds a different one for the same value',
-  unreadable: 'the generated value cannot be read out of it',
-  'two-causes':
-    'it cannot be told whether the new chart or the new values are the cause, so make the two changes one after the other',
-  unclear: 'it cannot be told which of its values belongs where',
-  reordered: 'its list has no names, and may be live in another order',
-  'only-a-hash': 'it is the hash of a password that is not to be had',
-  dependent: 'the value behind it cannot be read back, and another field needs that',
-  'guard-fails': 'the chart writes its default there, and fails when it is shown what is live',
-  changed: 'the render would change it',
-  moved: "the render would give it to another owner, or give it another's",
-};
-
-export type Stop = keyof typeof STOPS;
-
-export interface Doubt {
-  reason: Stop;
-  /** The id of the other field that the reason speaks of. */
-  other?: string;
-}
-
+/** `follow` takes the chart's new text, `pin` writes the kept text over it, and `stop` fails the render. */
 export function judgeMismatch({
   isInSecret,
   isAskedFor,

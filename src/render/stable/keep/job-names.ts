@@ -1,37 +1,31 @@
 // An object that cannot be updated, such as a Job, needs a new name whenever anything else in it changes. So the random
 // part of its name is a value that has been made for the rest of the object.
+
 import { groupBy } from '../../../lib/memo.ts';
 import { mapAt, mapStrings, type Path, scalars, type Value, valueAt } from '../../../lib/yaml/value.ts';
-import { type Draw, type GeneratedField, isBare, type Landing } from '../draws.ts';
+import { type Draw, type GeneratedField, isBare, isSecretKey, type Landing, layerOf } from '../draws.ts';
 import { fieldsOfObject, NAME_KEY, type OutputField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
-import { FORMS, layersOf, replaceRanges } from '../text/spans.ts';
+import { FORMS, replaceRanges } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
 
 /** A new name costs these nothing, so they may share a Job's. */
 const DISPOSABLE = /^(ConfigMap|ServiceAccount|(Cluster)?Role(Binding)?|NetworkPolicy)$/;
 
 function isImmutable({ owner, object }: OutputField): boolean {
-  return (
-    owner.kind === 'Job' ||
-    owner.kind === 'Pod' ||
-    (object.immutable === true && /^(Secret|ConfigMap)$/.test(owner.kind))
-  );
+  return /^(Job|Pod)$/.test(owner.kind) || (object.immutable === true && /^(Secret|ConfigMap)$/.test(owner.kind));
 }
 
 /** The draws that name such objects, and nothing that would be lost with its name. */
 export function namingDraws(fields: readonly GeneratedField[]): Map<Draw, Landing[]> {
-  const landings = groupBy(
-    fields.flatMap((field) => field.landings),
-    ({ draws }) => draws,
-  );
+  const everywhere = fields.flatMap((field) => field.landings);
   const isName = ({ field }: Landing): boolean => field.rendered.key === NAME_KEY;
   const mayChange = (landing: Landing): boolean =>
     isName(landing)
       ? isImmutable(landing.field.rendered) || DISPOSABLE.test(landing.field.rendered.owner.kind)
-      : !(landing.field.rendered.holder === 'Secret' && isBare(landing));
+      : !(isSecretKey(landing.field) && isBare(landing));
   return new Map(
-    [...landings].flatMap(([draw, all]) => {
+    [...groupBy(everywhere, ({ draws }) => draws)].flatMap(([draw, all]) => {
       const names = all.filter((landing) => isName(landing) && isImmutable(landing.field.rendered));
       return names.length > 0 && all.every(mayChange) ? [[draw, names]] : [];
     }),
@@ -44,10 +38,8 @@ export function keepTrialNames({ naming, assignment, setup }: Keeper): void {
   for (const [draw, [landing]] of naming) {
     const ids = fields[landing?.field.id ?? '']?.slots.flatMap((slot) => slot.values);
     const content = String(draw.calls.map(({ value }) => value));
-    assignment.assign(
-      draw,
-      ids?.find((id) => String(values[id]?.content) === content && !values[id]?.isRetired),
-    );
+    const id = ids?.find((each) => String(values[each]?.content) === content && !values[each]?.isRetired);
+    assignment.assign(draw, id);
   }
 }
 
@@ -63,14 +55,10 @@ export async function settleNames(keeper: Keeper, final: Output, isLastTry: bool
   for (const [draw, landings] of naming) {
     const contents = landings.flatMap(({ field, draws }) => [
       String(draws.indexOf(draw)),
-      contentOf(field, keeper, final),
+      contentWithoutNames(field, keeper, final),
     ]);
-    const parameters = session.fingerprint(
-      draw.first.madeBy,
-      draw.first.parameters,
-      draw.first.origin.revision ?? '',
-      ...contents,
-    );
+    const { first } = draw;
+    const parameters = session.fingerprint(first.madeBy, first.parameters, first.origin.revision ?? '', ...contents);
     const had = assignment.chosen(draw);
     if (!isLastTry) {
       const own = landings[0]?.field.id ?? '';
@@ -110,24 +98,20 @@ async function differsFromLive(
     const owner = keeper.applied.get(landing.field)?.owner;
     const [own = '', form = 'plain'] = [keeper.textOf(landing), landing.forms?.[0]];
     const other = FORMS[form].write(String(session.ledger.values[id]?.content));
-    const observed = owner && (await live.look({ ...owner, name: owner.name.replace(own, () => other) }));
+    const object = owner && (await live.look({ ...owner, name: owner.name.replace(own, () => other) })).object;
     const spec = mapStrings(mapAt(owner && final.object(objectId(owner)), 'spec'), (text) =>
       text.replaceAll(own, () => other),
     );
     // The API server adds defaults, and spells quantities its own way.
     const differs = ([path, value]: [Path, Value]): boolean =>
-      observed?.state === 'seen' &&
-      observed.object !== undefined &&
-      Boolean(value) &&
-      !path.includes('resources') &&
-      String(valueAt(observed.object, 'spec', ...path)) !== String(value);
-    if ([...scalars(spec)].some(differs)) return true;
+      Boolean(value) && !path.includes('resources') && String(valueAt(object, 'spec', ...path)) !== String(value);
+    if (object && [...scalars(spec)].some(differs)) return true;
   }
   return false;
 }
 
 /** All of the object but the names that are being chosen. */
-function contentOf(nameField: GeneratedField, keeper: Keeper, final: Output): string {
+function contentWithoutNames(nameField: GeneratedField, keeper: Keeper, final: Output): string {
   const owner = keeper.applied.get(nameField)?.owner;
   const object = owner && final.object(objectId(owner));
   const masked = new Map<string, string>();
@@ -136,11 +120,9 @@ function contentOf(nameField: GeneratedField, keeper: Keeper, final: Output): st
     const ranges = keeper
       .textsIn(field, final)
       ?.filter((_, index) => field.landings[index]?.draws.some((draw) => keeper.naming.has(draw)));
-    const layer = layersOf(keeper.fieldIn(field, final)?.value ?? '')[field.depth] ?? '';
-    masked.set(
-      applied.path.join(),
-      replaceRanges(layer, ranges ?? [], () => '*'),
-    );
+    const layer = layerOf(field, keeper.fieldIn(field, final)?.value);
+    const starred = replaceRanges(layer, ranges ?? [], () => '*');
+    masked.set(applied.path.join(), starred);
   }
   return JSON.stringify(
     fieldsOfObject(object ?? {}, true).map(({ path, value }) => [path, masked.get(path.join()) ?? value]),

@@ -1,17 +1,18 @@
-// What is known while one source's values are being kept. The steps that work on it are, in their order, apply.ts,
-// verify.ts and record.ts; a chart's guards have their say after the first. docs/architecture.md has the whole route.
+// The state that the steps of one source's render share: the trace, the evidence, the value of each draw, and what the
+// chart has made of those. apply.ts, guards/, verify.ts and record.ts work on it, in that order.
 
-import type { KeeperSetup } from '../draws.ts';
-import { type Draw, type GeneratedField, isFromReference, type Landing, type SourceRun } from '../draws.ts';
+import type { Draw, GeneratedField, KeeperSetup, Landing, SourceRun } from '../draws.ts';
+import { holdsReference, layerOf } from '../draws.ts';
 import { fieldId } from '../fields.ts';
 import type { LedgerSlot } from '../ledger/format.ts';
+import { textOfSlot } from '../ledger/slots.ts';
 import type { Output, PlacedField } from '../output.ts';
-import { layersOf, type Range, relocate } from '../text/spans.ts';
+import { type Range, relocate } from '../text/spans.ts';
 import { Assignment } from './assignment.ts';
 import { CandidateFinder } from './candidates.ts';
-import type { Doubt, Standing } from './decide.ts';
+import type { Standing } from './decide.ts';
 import { Evidence } from './evidence.ts';
-import { textOfSlot } from './live-values.ts';
+import type { Doubt } from './stops.ts';
 import type { Trace } from './trace.ts';
 
 /** The text that a landing must have. */
@@ -45,13 +46,13 @@ export class Keeper {
   private constructor(
     readonly trace: Trace,
     readonly evidence: Evidence,
-    /** The draws that names.ts chooses values for, with the names that they land in. */
+    /** The draws that job-names.ts chooses values for, with the names that they land in. */
     readonly naming: ReadonlyMap<Draw, Landing[]>,
     base: SourceRun,
     readonly setup: KeeperSetup,
   ) {
     this.finder = new CandidateFinder(evidence, base.output, setup);
-    this.assignment = new Assignment(trace.draws, this.finder, setup);
+    this.assignment = new Assignment(trace.draws, this.finder, evidence, setup);
   }
 
   /** Looks at the cluster and the ledger, and chooses a value for each draw. */
@@ -72,7 +73,7 @@ export class Keeper {
     if (live && !live.isReleased && first?.standing !== 'requested') return live;
     const text = first && textOfSlot(first.slot, this.setup.session.ledger);
     // What a reference has deployed goes by its name, and not by the field.
-    const isBinding = first?.standing !== 'proposed' && !landing.draws.some((draw) => isFromReference(draw.first));
+    const isBinding = first?.standing !== 'proposed' && !holdsReference(landing);
     return first && text !== undefined && isBinding ? { ...first, text } : undefined;
   }
 
@@ -86,7 +87,7 @@ export class Keeper {
   isAskedFor(draw: Draw): boolean {
     return (
       this.assignment.chosen(draw)?.standing === 'requested' ||
-      this.finder.landingsOf(draw).some((landing) => this.evidence.of(landing).live?.isReleased)
+      this.evidence.landingsOf(draw).some((landing) => this.evidence.of(landing).live?.isReleased)
     );
   }
 
@@ -103,7 +104,7 @@ export class Keeper {
 
   /** What each landing of a field holds in another output. Undefined if the text around them is not the same. */
   textsIn(field: GeneratedField, output: Output): Located[] | undefined {
-    const layer = layersOf(this.fieldIn(field, output)?.value ?? '')[field.depth];
+    const layer = layerOf(field, this.fieldIn(field, output)?.value);
     return layer ? locateLandings(field, layer, (landing) => this.textOf(landing)) : undefined;
   }
 }

@@ -1,12 +1,12 @@
-// Finds the values in a live field, and notes in the ledger what it has seen. Only facts about the cluster are written
-// here, and they are the same whichever revision is being rendered.
+// Finds the generated values in the text of a live field, and says which of them the ledger has.
+
 import { groupBy } from '../../../lib/memo.ts';
 import { isBare, isToken, type Landing, type LandingKind, textKindOf } from '../draws.ts';
 import type { Ledger, LedgerSlot, ValueOwner } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
-import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from '../ledger/slots.ts';
+import { byRecency, valuesOf } from '../ledger/slots.ts';
 import { isLeftover } from '../live.ts';
-import { natureOf } from '../template/functions.ts';
+import { makesToken, natureOf } from '../template/functions.ts';
 import { tokenKey, tokenKeysOf, tokensIn } from '../text/crypto.ts';
 import { extractValues, type ValueRange } from '../text/extract.ts';
 import { ownerAt } from '../text/owners.ts';
@@ -27,15 +27,14 @@ export interface LiveValue extends ValueRange {
   isReleased: boolean;
 }
 
-/** A shorter value is known only where reading finds it. */
+/** A shorter value is known only where `extractValues` finds it. */
 const SHORTEST_SEARCHED = 6;
 const LIST_EDGES = /^[,;|\s"'[\]]*$/;
 
 export function kindOfSlot(slot: LedgerSlot, ledger: Ledger): LandingKind {
   const makers = valuesOf(slot, ledger).map(({ madeBy }) => madeBy);
   const [madeBy = '', nature] = [makers[0], natureOf(makers[0] ?? '')];
-  if (slot.text !== undefined || !['hash', 'key', 'certificate'].includes(nature))
-    return textKindOf(makers.map(natureOf));
+  if (slot.text !== undefined || !makesToken(nature)) return textKindOf(makers.map(natureOf));
   return madeBy === 'encryptAES' ? 'cipher' : (nature as LandingKind);
 }
 
@@ -45,12 +44,6 @@ export function slotsOfKind(slots: readonly LedgerSlot[], kind: LandingKind, led
     const own = kindOfSlot(slot, ledger);
     return !slot.isWholeField && (own === kind || (own === 'certificate' && kind === 'key'));
   });
-}
-
-/** The text that a slot puts into its field. Format 1 did not say how a value is written. */
-export function textOfSlot(slot: LedgerSlot, ledger: Ledger): string | undefined {
-  const content = valuesOf(slot, ledger)[0]?.content;
-  return slot.text ?? (typeof content === 'string' && slot.owner.place !== undefined ? content : undefined);
 }
 
 function textsToFind(slot: LedgerSlot, ledger: Ledger): string[] {
@@ -67,7 +60,11 @@ export function edgesOf(text: string, { start, end }: Range): string {
   return `${text[start - 1] ?? '\n'}${text[end] ?? '\n'}`.replace(/[\p{L}\p{N}]/gu, 'a').replace('\r', '\n');
 }
 
-/** The values of one kind in `live`. `landings` are those of the same kind in the rendered field. */
+/**
+ * The values of one kind in `live`. `landings` are those of the same kind in the rendered field, and `slots` the
+ * ledger's. In `ann=A,bob=B`, where only A has a slot, A stands as `live` and B as `changed`. The text of a reference
+ * or a stand-in is no value.
+ */
 export function liveValuesIn(
   live: string,
   landings: readonly Landing[],
@@ -90,15 +87,8 @@ export function liveValuesIn(
       (slot?.isDormant || slot?.displacedAt) && !slot.isRequested && !slot.deployedIn?.includes(cluster);
     const standing = !slot ? 'changed' : wasDisplaced ? 'returned' : 'live';
     const owner = { ...slot?.owner, ...inText };
-    return {
-      ...range,
-      edges: edgesOf(live, range),
-      place,
-      owner,
-      slot,
-      standing,
-      isReleased: known.some((each) => each.isReleased),
-    };
+    const isReleased = known.some((each) => each.isReleased);
+    return { ...range, edges: edgesOf(live, range), place, owner, slot, standing, isReleased };
   });
   const hasLeftover = isLeftover(live);
   const wordAround = ({ start, end }: Range): string =>
@@ -118,6 +108,9 @@ function tokensOf(live: string, landing: Landing): Found[] {
   return isOtherFormat ? [{ start: 0, end: live.length, text: live }] : tokens;
 }
 
+/**
+ * Finds plain values: first those that the ledger has, by their text, and then the others by what stands around them.
+ */
 function textsOf(
   live: string,
   landings: readonly Landing[],
@@ -171,26 +164,15 @@ function textsOf(
   const isAdopted = ({ start, end }: Range): boolean =>
     slotsByText.get(live.slice(start, end))?.every((slot) => valuesOf(slot, ledger)[0]?.parameters === '') === true;
   const isRead = new Uint8Array(live.length + 1);
-  const extracted =
-    known.some(isAdopted) && !isAlone
-      ? extractValues(
-          rendered,
-          holes,
-          live,
-          known.filter((range) => !isAdopted(range)),
-        )
-      : [];
+  const generated = known.filter((range) => !isAdopted(range));
+  const extracted = generated.length < known.length && !isAlone ? extractValues(rendered, holes, live, generated) : [];
   const startsOf = new Map(extracted.filter(({ isUnsure }) => !isUnsure).map((range) => [range.start, range]));
   for (const start of startsOf.keys()) isRead[start] = 1;
   const holdsMore = ({ start, end }: Range): boolean =>
     isRead.subarray(start + 1, end).includes(1) ||
     (end - start === live.length && (startsOf.get(start)?.end ?? end) < end);
-  return extractValues(
-    rendered,
-    holes,
-    live,
-    known.filter((range) => !isAdopted(range) || !holdsMore(range)),
-  )
+  const trusted = known.filter((range) => !isAdopted(range) || !holdsMore(range));
+  return extractValues(rendered, holes, live, trusted)
     .map((range) => ({ ...range, text: live.slice(range.start, range.end) }))
     .filter(({ text, start, end }) => {
       if (slotsByText.has(text)) return true;
@@ -206,60 +188,4 @@ function fixedWords(landings: readonly Landing[]): Set<string> {
   const starts = new Set(landings.map(({ start }) => start));
   const others = extractValues(text, holes, text, landings).filter(({ start }) => !starts.has(start));
   return new Set(others.map(({ start, end }) => text.slice(Math.max(0, start - 3), end)));
-}
-
-/** Notes which of `slots` are live in `cluster`. `values` is undefined if the field is absent or empty there. */
-export function noteDeployment(
-  slots: readonly LedgerSlot[],
-  values: readonly LiveValue[] | undefined,
-  cluster: string,
-  session: LedgerSession,
-): void {
-  const before = JSON.stringify(slots);
-  const { now } = session;
-  const seen = new Set(values?.map(({ slot }) => slot));
-  const hasNews = values?.some(({ standing, slot }) => standing !== 'live' || !slot?.deployedIn?.includes(cluster));
-  for (const slot of slots) {
-    const wasHere = slot.deployedIn?.includes(cluster) === true;
-    const elsewhere = slot.deployedIn?.filter((each) => each !== cluster) ?? [];
-    const absentIn = values
-      ? slot.absentIn?.filter((each) => each !== cluster)
-      : [...(slot.absentIn ?? []), ...(wasHere ? [cluster] : [])];
-    slot.absentIn = absentIn?.length ? absentIn : undefined;
-    if (seen.has(slot)) {
-      if (!wasHere || slot.isDormant) slot.deployedAt = now;
-      slot.deployedIn = [...elsewhere, cluster].sort();
-      slot.presumed = slot.isDormant = slot.isOffered = slot.isRequested = undefined;
-      if (slot.isReleased) continue;
-      slot.displacedAt = undefined;
-      // The rotation was complete, so someone has put this value back.
-      if (isRetired(slot, session.ledger))
-        for (const value of valuesOf(slot, session.ledger)) value.isRetired = undefined;
-      continue;
-    }
-    slot.deployedIn = elsewhere.length > 0 ? elsewhere : undefined;
-    if (!values) continue;
-    if (wasHere && hasNews) slot.displacedAt ??= now;
-    if (mayHaveBeenDeployed(slot)) slot.isDormant = true;
-    if (values.length > 0) slot.isReleased = undefined;
-  }
-  if (JSON.stringify(slots) !== before) session.forgetRenders();
-}
-
-export function markDeployed(slot: LedgerSlot, cluster: string | undefined, session: LedgerSession): void {
-  slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
-  slot.deployedAt = session.now;
-  slot.presumed = slot.isDormant = slot.isOffered = slot.displacedAt = undefined;
-  session.forgetRenders();
-}
-
-/** Whether a rotation has given up the text that a field holds now. The first look after the command fixes that text. */
-export function isDiscarded(id: string, live: string | undefined, session: LedgerSession): boolean {
-  const field = session.ledger.fields[id];
-  if (!field) return false;
-  const fingerprint = live && session.fingerprint(live);
-  if (field.isRotating) field.discarded = fingerprint;
-  field.isRotating = undefined;
-  if (live !== undefined && field.discarded !== fingerprint) field.discarded = undefined;
-  return live !== undefined && field.discarded !== undefined;
 }

@@ -18,7 +18,10 @@ const PARALLEL_PROBES = 3;
 /** A text with more suspects than this is taken to depend on them all, since each would cost a run. */
 const MAX_SINGLE_PROBES = 8;
 
-/** `seen` are the causes that are known to show elsewhere. */
+/**
+ * Sets the `causes` of each suspect. If a digest stays the same when `a` and `b` are varied, and changes when `c` is,
+ * its cause is `c`. `seen` are the causes that are known to show elsewhere.
+ */
 export async function narrow<Cause, Run>(
   suspects: readonly Suspect<Cause, Run>[],
   causes: readonly Cause[],
@@ -55,12 +58,8 @@ export async function narrow<Cause, Run>(
   if (unseen.length > 0 && unseen.length < causes.length && inDoubt().length > 0) await test([unseen]);
   await test(halvings(inDoubt()));
   const nearlyKnown = states.filter((state) => doubtsOf(state).length <= MAX_SINGLE_PROBES);
-  await test(
-    separately(
-      inDoubt(nearlyKnown),
-      nearlyKnown.map(({ possible }) => possible),
-    ),
-  );
+  const groups = nearlyKnown.map(({ possible }) => possible);
+  await test(separately(inDoubt(nearlyKnown), groups));
   for (const { suspect, possible } of states) suspect.causes = possible;
 }
 

@@ -1,38 +1,38 @@
 // A plan remembers which calls a render made and where they landed. A later render with the same calls starts with
 // its values, and finds them in the output without the runs that a trace takes. Nothing is decided by a plan.
+
 import { groupBy, memo } from '../../../lib/memo.ts';
 import {
   type Answer,
   type Answerer,
   answersOf,
   type Draw,
+  drawsIn,
   type GeneratedField,
   type GeneratorCall,
-  isDistinctive,
+  isSameAnswer,
   isToken,
   type Landing,
   newDraw,
   type PendingCall,
   type SourceRun,
+  sourceFingerprint,
   textKindOf,
   withSomeKey,
 } from '../draws.ts';
 import { fieldId } from '../fields.ts';
 import type { RenderPlan, StoredContent } from '../ledger/format.ts';
+import { prune } from '../ledger/prune.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import type { Output } from '../output.ts';
 import { followsArguments, isCheap } from '../template/functions.ts';
 import { hashAnswer } from '../text/crypto.ts';
-import { FORMS, type Form, layersOf } from '../text/spans.ts';
+import { FORMS, type Form, isDistinctive, layersOf } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
-import { sourceFingerprint } from './stops.ts';
 import { addTokens, type Trace } from './trace.ts';
 
-/** The part of a plan that follows from a render's values. `run` is the one that the keeper has applied them to. */
-export function newPlan(
-  keeper: Keeper,
-  run: SourceRun,
-): Pick<RenderPlan, 'source' | 'calls' | 'draws' | 'fields' | 'otherKeys'> {
+/** A plan with all that follows from a render's values. `run` is the one that the keeper has applied them to. */
+export function newPlan(keeper: Keeper, run: SourceRun): RenderPlan {
   const { trace, assignment, setup } = keeper;
   const { digest } = setup.session;
   const indexes = new Map(trace.draws.map((draw, index) => [draw, index]));
@@ -42,6 +42,8 @@ export function newPlan(
   );
   const generated = new Set([...keeper.applied.values()].map(fieldId));
   return {
+    chart: setup.chart,
+    templates: '',
     source: sourceFingerprint(setup),
     calls: run.calls.map((call) => [
       digest(call.lastingName),
@@ -71,11 +73,14 @@ export function newPlan(
         .filter((field) => !generated.has(fieldId(field)))
         .map((field) => [fieldId(field), digest(field.value)]),
     ),
+    ownObjects: [],
+    foreignObjects: [],
+    renders: [],
   };
 }
 
-/** Adds a plan, or only its renders if the ledger has one that is otherwise the same. Returns the ledger's. */
-export function storePlan(plan: RenderPlan, { ledger }: LedgerSession): RenderPlan {
+/** Adds a plan, or only its renders if the ledger has one that is otherwise the same, and prunes the ledger. */
+export function storePlan(plan: RenderPlan, { ledger }: LedgerSession): void {
   const identity = (each: RenderPlan): string => JSON.stringify({ ...each, renders: [] });
   const own = identity(plan);
   const same = ledger.plans.find((each) => each.chart === plan.chart && identity(each) === own);
@@ -83,10 +88,12 @@ export function storePlan(plan: RenderPlan, { ledger }: LedgerSession): RenderPl
   for (const each of ledger.plans) each.renders = each.renders.filter((render) => !inputs.has(render.inputs));
   if (same) same.renders.unshift(...plan.renders);
   else ledger.plans.unshift(plan);
-  return same ?? plan;
+  prune(ledger, same ?? plan);
 }
 
-/** Answers a first run with what the plans had, the earlier in the list the rather. So no stored key is made again. */
+/**
+ * Answers a first run with the values of the plans, the earlier plan first, so that no stored key is generated again.
+ */
 export function hintsFrom(plans: readonly RenderPlan[], session: LedgerSession): Answerer {
   const { digest, ledger } = session;
   const hintsOf = new Map<RenderPlan, Map<string, { parameters: string; answer: Answer | undefined }>>();
@@ -147,7 +154,7 @@ export function recognise(
     return { ...newDraw(own), echoes };
   });
   const isEcho = (calls: GeneratorCall[], { calls: own }: Draw): boolean =>
-    calls.every((call, at) => JSON.stringify(call.value) === JSON.stringify(own[at]?.value));
+    calls.every((call, at) => isSameAnswer(call.value, own[at]?.value));
   if (!draws.every((draw) => draw.first && draw.echoes.every((calls) => isEcho(calls, draw)))) return undefined;
   const drawsAt = (indexes: readonly number[] = []): Draw[] => indexes.map((index) => draws[index] as Draw);
   for (const [index, draw] of draws.entries()) draw.inputs = drawsAt(plan.draws[index]?.inputs);
@@ -157,17 +164,12 @@ export function recognise(
     const rendered = run.output.field(renderedId);
     const text = rendered && layersOf(rendered.value)[depth];
     if (!rendered || text === undefined) return undefined;
-    const field: GeneratedField = { id, position: rendered.position, rendered, depth, text, landings: [] };
+    const field: GeneratedField = { id, rendered, depth, text, landings: [] };
     const wanted = landings.map((landing) => {
       const [own, forms] = [drawsAt(landing.draws), landing.forms as Form[] | undefined];
       const written = forms?.map((form, at) => FORMS[form].write(String(own[at]?.first.value))).join('');
-      return {
-        field,
-        draws: own,
-        forms,
-        text: written ?? landing.text ?? '',
-        kind: textKindOf(own.map(({ first }) => first.nature)),
-      };
+      const kind = textKindOf(own.map(({ first }) => first.nature));
+      return { field, draws: own, forms, text: written ?? landing.text ?? '', kind };
     });
     const found = findAll(wanted, text);
     if (!found) return undefined;
@@ -208,9 +210,9 @@ function holdsNothingNew(
   isSupplied: (text: string) => boolean,
 ): boolean {
   const landings = fields.flatMap((field) => field.landings);
-  const placed = new Set(landings.flatMap((landing) => landing.draws.flatMap((draw) => [draw, ...draw.inputs])));
+  const placed = new Set(drawsIn(fields).flatMap((draw) => [draw, ...draw.inputs]));
   const unplaced = draws.filter((draw) => !placed.has(draw) && isCheap(draw.first.nature));
-  const generated = new Set(fields.map(({ position }) => position));
+  const generated = new Set(fields.map(({ rendered }) => rendered.position));
   const shows = (text: string, values: readonly string[]): boolean =>
     layersOf(text).some((layer) => values.some((value) => layer.includes(value)));
   const writings = (among: readonly Draw[]): string[] =>

@@ -1,26 +1,33 @@
 // Writes the outcome of a render into the ledger, and tells the user where the cluster has overruled it. A value that
 // is not live is stored as a proposal, beside what is deployed and never in its place.
+
 import { groupBy, memo } from '../../../lib/memo.ts';
 import {
   type Draw,
+  drawsIn,
   type GeneratedField,
-  isDistinctive,
   isFromReference,
+  isSecretKey,
   isToken,
   type Landing,
+  layerOf,
   newDraw,
+  sourceFingerprint,
 } from '../draws.ts';
 import { describeField, parseFieldId } from '../fields.ts';
 import type { LedgerSlot } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
-import { isRetired, mayHaveBeenDeployed, ownerKey, valuesOf } from '../ledger/slots.ts';
+import { isRetired, markDeployed, mayHaveBeenDeployed, ownerKey, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { tokenKey } from '../text/crypto.ts';
-import { layersOf } from '../text/spans.ts';
+import { isDistinctive } from '../text/spans.ts';
 import type { Candidate } from './candidates.ts';
 import type { Filled, Keeper } from './keeper.ts';
-import { edgesOf, type LiveValue, markDeployed, slotsOfKind, textOfSlot } from './live-values.ts';
-import { commandFor, sourceFingerprint, WITH_SAME_STATE } from './stops.ts';
+import { edgesOf, type LiveValue, slotsOfKind } from './live-values.ts';
+import { commandFor, WITH_SAME_STATE } from './stops.ts';
+
+/** Each offer to carry a value over costs a look at the cluster. */
+const MAX_OFFERS = 50;
 
 export async function recordOutput(keeper: Keeper, final: Output): Promise<void> {
   await offerRenamed(keeper, final);
@@ -50,7 +57,7 @@ class Recorder {
     if (isKeptWhole) return;
 
     this.#notifyOfNewValues(field);
-    const layer = layersOf(keeper.applied.get(field)?.value ?? '')[field.depth] ?? '';
+    const layer = layerOf(field, keeper.applied.get(field)?.value);
     const finalTexts = keeper.textsIn(field, final);
     const used = new Set<LedgerSlot>();
     for (const [index, landing] of field.landings.entries()) {
@@ -124,11 +131,8 @@ class Recorder {
     const values = this.#idsOf(draws);
     const inputs = draws.flatMap((draw) => draw.inputs);
     // An adopted hash may have nothing to do with the password that the chart has drawn for it.
-    const isOrphan =
-      kind === 'hash' &&
-      live &&
-      !live.slot?.inputs &&
-      inputs.some((input) => assignment.chosen(input)?.standing === 'proposed');
+    const hasNewInput = inputs.some((input) => assignment.chosen(input)?.standing === 'proposed');
+    const isOrphan = kind === 'hash' && live && !live.slot?.inputs && hasNewInput;
     const made = { values, inputs: inputs.length > 0 && !isOrphan ? this.#idsOf(inputs) : undefined };
     if (isToken(landing)) return made;
 
@@ -144,12 +148,13 @@ class Recorder {
     };
   }
 
-  #notifyOfNewValues({ id, rendered, landings }: GeneratedField): void {
+  #notifyOfNewValues(field: GeneratedField): void {
+    const { id, landings } = field;
     const { assignment, evidence, setup } = this.keeper;
-    const { observed, liveValues } = evidence.in((landings[0] as Landing).field);
+    const { observed, liveValues } = evidence.in(field);
     const isNew = (draw: Draw): boolean =>
       assignment.chosen(draw)?.standing === 'proposed' && assignment.chosen(draw)?.id === undefined;
-    if (rendered.holder !== 'Secret' || !landings.some(({ draws }) => draws.some(isNew))) return;
+    if (!isSecretKey(field) || !drawsIn([field]).some(isNew)) return;
     if (!setup.live.isInReach)
       setup.notify(
         'new values were generated without a look at the cluster; with --live, values that are live are kept',
@@ -175,7 +180,7 @@ class Recorder {
     // Format 1 says which text its values gave only where one of them is written as it is.
     const isComparable = ({ owner }: LedgerSlot): boolean =>
       owner.place !== undefined || isToken(landing) || landing.forms?.length === 1;
-    const displaced = keeper.evidence
+    const displaced = keeper.evidence.pairing
       .storedFor(landing)
       .find((each) => isComparable(each) && each.values.join() !== slot.values.join());
     if (displaced) displaced.displacedAt = this.#session.now;
@@ -190,26 +195,23 @@ class Recorder {
       );
   }
 
-  /** A live value that the ledger has never had is about to be overwritten. */
+  /**
+   * Stores a live value that the ledger has never had and that is about to be overwritten, so that it can be restored.
+   */
   #keepDisplaced(landing: Landing, live: LiveValue): void {
     const { evidence, followers, setup } = this.keeper;
     const { field, draws } = landing;
     const { now } = this.#session;
     const { madeBy } = (draws[0] as Draw).first;
-    const id = this.#session.add({
-      madeBy,
-      parameters: '',
-      content: live.text,
-      createdAt: now,
-      isRetired: live.isReleased || undefined,
-    });
+    const isRetired = live.isReleased || undefined;
+    const id = this.#session.add({ madeBy, parameters: '', content: live.text, createdAt: now, isRetired });
     const slot: LedgerSlot = {
       values: [id],
       owner: { ...evidence.of(landing).owner, ...live.owner },
       edges: live.edges,
     };
     this.#addGivenUp(field, slot);
-    if (!live.isReleased && followers.has(landing) && field.rendered.holder === 'Secret')
+    if (!live.isReleased && followers.has(landing) && isSecretKey(field))
       setup.notify(`${describeField(field.id)} changes, since it is made from another value`);
   }
 
@@ -233,7 +235,7 @@ class Recorder {
 
   /** Values that land nowhere are known by their call. */
   recordCalls(): void {
-    const { assignment, finder, setup } = this.keeper;
+    const { assignment, evidence, finder, setup } = this.keeper;
     const keep = (draw: Draw, candidate: Candidate): void => {
       const id = assignment.store(candidate);
       const { slots } = this.#session.field(finder.callField(draw));
@@ -246,7 +248,7 @@ class Recorder {
     for (const draw of [...assignment.draws, ...assignment.lateDraws]) {
       const chosen = assignment.chosen(draw);
       if (chosen) assignment.store(chosen);
-      if (chosen && finder.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
+      if (chosen && evidence.landingsOf(draw).length === 0 && !shuffled.has(draw)) keep(draw, chosen);
     }
     const chosen = new Set(assignment.draws.map((draw) => assignment.chosen(draw)));
     for (const { call, candidate } of assignment.variants.values())
@@ -259,19 +261,17 @@ class Recorder {
   }
 }
 
-// A Secret or a key with a new name is a new field. If one like it has just left the output, the user is told how to
-// carry its value over. Purser does not do so by itself, since a user of a list may as well have been replaced.
-
-/** Each costs a look at the cluster. */
-const MAX_OFFERS = 50;
-
-export async function offerRenamed(keeper: Keeper, final: Output): Promise<void> {
+/**
+ * A Secret or a key with a new name is a new field. If one like it has just left the output, the user is told how to
+ * carry its value over. Purser does not do so by itself, since a user of a list may as well have been replaced.
+ */
+async function offerRenamed(keeper: Keeper, final: Output): Promise<void> {
   const { trace, evidence, assignment, setup } = keeper;
   const { ledger } = setup.session;
   const isNew = (field: GeneratedField): boolean =>
-    field.rendered.holder === 'Secret' &&
+    isSecretKey(field) &&
     evidence.in(field).liveText === undefined &&
-    field.landings.every(({ draws }) => draws.every((draw) => assignment.chosen(draw)?.standing === 'proposed'));
+    drawsIn([field]).every((draw) => assignment.chosen(draw)?.standing === 'proposed');
   const come = new Set(trace.fields.filter(isNew));
   if (come.size === 0) return;
 
@@ -303,9 +303,7 @@ export async function offerRenamed(keeper: Keeper, final: Output): Promise<void>
 
 /** A proposal may have been synced since the last render that had this field, so the cluster is asked. */
 async function isInUse(id: string, slots: readonly LedgerSlot[], { setup, evidence }: Keeper): Promise<boolean> {
-  const { key, ...name } = parseFieldId(id);
-  const observed = await setup.live.look({ ...name, apiVersion: 'v1' });
-  const live = (observed.state === 'seen' && observed.texts.get(key)) || '';
+  const live = await setup.live.textOf(id);
   for (const slot of slots.filter(({ deployedAt }) => deployedAt === undefined)) {
     const text = textOfSlot(slot, setup.session.ledger) ?? '';
     if (isDistinctive(text) && live.includes(text)) markDeployed(slot, evidence.cluster, setup.session);

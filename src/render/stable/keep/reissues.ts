@@ -32,6 +32,7 @@ const REASONS: Record<Dropped['reason'], string> = {
   'issued-elsewhere': 'it is not one that the chart could have issued, and the chart does not look it up',
 };
 
+/** The live certificates that the chosen values do not keep, each with the reason. */
 function droppedIn(keeper: Keeper): Dropped[] {
   return keeper.trace.fields.flatMap((field) => {
     const landings = field.landings.filter(({ kind }) => kind === 'certificate');
@@ -49,12 +50,8 @@ function droppedIn(keeper: Keeper): Dropped[] {
       );
       const isOwn = dates.createdAt !== '' && !isIssuedElsewhere(value.text, request);
       const isRestored = keeper.assignment.chosen(landing.draws[0])?.standing === 'requested';
-      const reason =
-        value.isReleased || isRestored
-          ? 'rotated'
-          : isOwn || keeper.setup.session.ledger.values[id]?.parameters
-            ? (cause ?? 'signer')
-            : 'issued-elsewhere';
+      const isCharts = isOwn || keeper.setup.session.ledger.values[id]?.parameters;
+      const reason = value.isReleased || isRestored ? 'rotated' : isCharts ? (cause ?? 'signer') : 'issued-elsewhere';
       return [{ landing, pem: value.text, reason }];
     });
   });
@@ -74,12 +71,9 @@ export function certificatesLeftToGuards(keeper: Keeper): GeneratedField[] {
   for (const { landing } of going) objects.delete(objectOf(landing.field));
 
   // A certificate and its key stay or go together.
-  const fields = groupBy(
-    keeper.trace.fields.filter(({ landings }) =>
-      landings.every(({ kind }) => kind === 'certificate' || kind === 'key'),
-    ),
-    objectOf,
-  );
+  const isKeyOrCertificate = ({ kind }: Landing): boolean => kind === 'certificate' || kind === 'key';
+  const pems = keeper.trace.fields.filter(({ landings }) => landings.every(isKeyOrCertificate));
+  const fields = groupBy(pems, objectOf);
   const isRotated = (field: GeneratedField): boolean =>
     keeper.evidence.in(field).liveValues.some(({ isReleased }) => isReleased);
   return [...objects].map((id) => fields.get(id) ?? []).flatMap((own) => (own.some(isRotated) ? [] : own));

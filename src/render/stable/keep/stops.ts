@@ -1,12 +1,29 @@
+// The reasons for which a render stops rather than overwrite a live value, and the errors that tell the user.
 import type { Owner } from '../../../access/state/store.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
-import type { KeeperSetup } from '../draws.ts';
 import { describeField, parseFieldId } from '../fields.ts';
-import { type Doubt, STOPS } from './decide.ts';
 
-/** Tells an Application's sources apart, as far as Argo CD does. */
-export function sourceFingerprint({ session, context: { env } }: KeeperSetup): string {
-  return session.digest(`${env.ARGOCD_APP_SOURCE_REPO_URL} ${env.ARGOCD_APP_SOURCE_PATH}`);
+const STOPS = {
+  rival: 'another key holds a different one for the same value',
+  unreadable: 'the generated value cannot be read out of it',
+  'two-causes':
+    'it cannot be told whether the new chart or the new values are the cause, so make the two changes one after the other',
+  unclear: 'it cannot be told which of its values belongs where',
+  reordered: 'its list has no names, and may be live in another order',
+  'only-a-hash': 'it is the hash of a password that is not to be had',
+  dependent: 'the value behind it cannot be read back, and another field needs that',
+  'guard-fails': 'the chart writes its default there, and fails when it is shown what is live',
+  changed: 'the render would change it',
+  moved: "the render would give it to another owner, or give it another's",
+};
+
+export type Stop = keyof typeof STOPS;
+
+/** A reason to stop at a field, unless the output turns out to keep its live text. */
+export interface Doubt {
+  reason: Stop;
+  /** The id of the other field that the reason speaks of. */
+  other?: string;
 }
 
 export const WITH_SAME_STATE = 'with the same --config or --state-dir';

@@ -1,13 +1,14 @@
 // Finds where each draw lands. Charts hash, shuffle and splice their draws, so a search of the output is not enough:
 // the chart is run again with the draws changed, and what stays the same depends on none of them.
+
 import { randomInt } from 'node:crypto';
 import { memo } from '../../../lib/memo.ts';
 import {
   type Answerer,
   type Draw,
+  drawsIn,
   type GeneratedField,
   type GeneratorCall,
-  isDistinctive,
   isFromReference,
   type Landing,
   newDraw,
@@ -16,9 +17,9 @@ import {
 } from '../draws.ts';
 import { fieldId, type OutputField } from '../fields.ts';
 import type { Output, PlacedField } from '../output.ts';
-import { isCheap } from '../template/functions.ts';
+import { isCheap, makesToken } from '../template/functions.ts';
 import { mayHoldToken, tokenKey, tokenKeysOf, tokensIn } from '../text/crypto.ts';
-import { layersOf, relocate, type Span, SpanFinder } from '../text/spans.ts';
+import { isDistinctive, layersOf, relocate, type Span, SpanFinder } from '../text/spans.ts';
 import { narrow, type Suspect } from './narrow.ts';
 
 /** What a run's calls came to. A draw that lands in no field is still among `draws`. */
@@ -32,7 +33,11 @@ const SHORTEST_SERIES = 8;
 const TIME_SHIFT_MS = (((399 * 24 + 1) * 60 + 1) * 60 + 1) * 1001;
 const LONGEST_GAP = 8;
 
-/** `probe` runs the chart again. Nothing that it does may last. */
+/**
+ * Finds the draws of `base` and their landings. Each value is replaced by one that differs in every character, and the
+ * outputs are compared. Where a difference is not simply a value, as after `sha256sum`, narrow.ts finds its draws in
+ * further runs. `probe` runs the chart again, and nothing that it does may last.
+ */
 export async function trace(base: SourceRun, probe: (answerer: Answerer) => Promise<SourceRun>): Promise<Trace> {
   const draws = drawsOf(base);
   const variable = draws.filter(({ first }) => isCheap(first.nature) || first.nature === 'time');
@@ -41,7 +46,11 @@ export async function trace(base: SourceRun, probe: (answerer: Answerer) => Prom
   return { draws: joinEchoes(draws, fields), fields };
 }
 
-/** Values that stand in the output as they are, such as a PIN for each replica, are no series. */
+/**
+ * Groups the calls into draws. Eight or more short values in a row from one site, as from `range until 32`, are one key
+ * that is built a character at a time. They are not if each stands in the output as it is, such as a PIN for each
+ * replica.
+ */
 function drawsOf({ calls, output }: SourceRun): Draw[] {
   const continues = (start: GeneratorCall, call: GeneratorCall): boolean =>
     (call.nature === 'number' || (call.nature === 'text' && !isDistinctive(String(call.fresh)))) &&
@@ -127,14 +136,7 @@ async function traceTexts(
     const known = joinPieces(spans.filter(({ sources }) => sources?.length));
     if (known.length === 0) return [];
     const id = lastingId(field, allVaried.output.at(field.position) as PlacedField, taken);
-    const generated: GeneratedField = {
-      id,
-      position: field.position,
-      rendered: field,
-      depth,
-      text: layer,
-      landings: [],
-    };
+    const generated: GeneratedField = { id, rendered: field, depth, text: layer, landings: [] };
     generated.landings = known.map(({ start, end, sources = [], forms }) => {
       const kind = textKindOf(sources.map(({ first }) => first.nature));
       return { field: generated, kind, start, end, text: layer.slice(start, end), draws: sources, forms };
@@ -205,15 +207,15 @@ export function isChecksum({ path, value }: OutputField): boolean {
   );
 }
 
-/** The field's id, with a star for each random part of its object's name or its path. */
+/** The field's id, with a star for each random part of its object's name or its path, as in `migrate-*`. */
 function lastingId(field: OutputField, other: OutputField, taken: Set<string>): string {
-  const mask = (text: string, varied: string): string => {
+  const starred = (text: string, varied: string): string => {
     const others = varied.split(/([^a-zA-Z\d]+)/);
     const pieces = text.split(/([^a-zA-Z\d]+)/);
     return pieces.map((piece, index) => (piece === others[index] ? piece : '*')).join('');
   };
-  const name = mask(field.owner.name, other.owner.name);
-  const key = mask(field.key, other.key);
+  const name = starred(field.owner.name, other.owner.name);
+  const key = starred(field.key, other.key);
   let id = fieldId({ owner: { ...field.owner, name }, key });
   for (let copy = 2; taken.has(id); copy++) id = fieldId({ owner: { ...field.owner, name: `${name}~${copy}` }, key });
   taken.add(id);
@@ -223,7 +225,7 @@ function lastingId(field: OutputField, other: OutputField, taken: Set<string>): 
 /** Adds the landings of certificates, keys and hashes, which are found by their content, and links each to its inputs. */
 export function addTokens(output: Output, draws: readonly Draw[], fields: GeneratedField[]): void {
   const drawOfToken = new Map<string, Draw>();
-  const tokenDraws = draws.filter(({ first }) => ['hash', 'key', 'certificate'].includes(first.nature));
+  const tokenDraws = draws.filter(({ first }) => makesToken(first.nature));
   // A key that a certificate was given belongs to the draw that made it, which ran earlier.
   for (const draw of tokenDraws) {
     const { value, madeBy, nature, args } = draw.first;
@@ -236,7 +238,7 @@ export function addTokens(output: Output, draws: readonly Draw[], fields: Genera
   if (tokenDraws.length === 0) return;
 
   const withCiphertext = tokenDraws.some(({ first }) => first.madeBy === 'encryptAES');
-  const byPosition = new Map(fields.map((field) => [field.position, field]));
+  const byPosition = new Map(fields.map((field) => [field.rendered.position, field]));
   const objectIds = new Map(fields.map(({ id, rendered }) => [rendered.object, id.split('/', 3).join('/')]));
   const candidates = output.fieldsIn(
     (manifest) => withCiphertext || manifest.mayHold('Secret') || mayHoldToken(manifest.text ?? '-----BEGIN'),
@@ -248,7 +250,7 @@ export function addTokens(output: Output, draws: readonly Draw[], fields: Genera
       const tokens = tokensIn(text, withCiphertext).filter((token) => drawOfToken.has(tokenKey(token)));
       if (tokens.length === 0 || depth !== (known?.depth ?? depth)) continue;
       const id = objectIds.has(object) ? `${objectIds.get(object)}/${key}` : fieldId(rendered);
-      const field = known ?? { id, position, rendered, depth, text, landings: [] };
+      const field = known ?? { id, rendered, depth, text, landings: [] };
       const landings = tokens.map(
         (token): Landing => ({ ...token, field, draws: [drawOfToken.get(tokenKey(token)) as Draw] }),
       );
@@ -264,7 +266,7 @@ export function addTokens(output: Output, draws: readonly Draw[], fields: Genera
  * it the checksum of the real Secret, so that pods restart when, and only when, that changes. Returns the other draws.
  */
 function joinEchoes(draws: readonly Draw[], fields: readonly GeneratedField[]): Draw[] {
-  const placed = new Set(fields.flatMap(({ landings }) => landings.flatMap((landing) => landing.draws)));
+  const placed = new Set(drawsIn(fields));
   for (const draw of placed) for (const input of draw.inputs) placed.add(input);
 
   /** The closest likeness first: the same chart and loop entry count for more than the same way there. */
@@ -280,12 +282,9 @@ function joinEchoes(draws: readonly Draw[], fields: readonly GeneratedField[]): 
 
   const turns = new Map<Draw[], number>();
   return draws.filter((draw) => {
-    const alike = placed.has(draw)
-      ? undefined
-      : likenesses(draw)
-          .map((each) => originals.get(each))
-          .find(Boolean);
-    if (!alike) return true;
+    const closest = placed.has(draw) ? undefined : likenesses(draw).find((each) => originals.has(each));
+    if (closest === undefined) return true;
+    const alike = originals.get(closest) as Draw[];
     // Among equals, as in a loop over replicas, each is repeated in turn.
     const turn = turns.get(alike) ?? 0;
     turns.set(alike, turn + 1);

@@ -1,14 +1,14 @@
 // Everything that can still stop a render once its output is final.
 import { Failures } from '../../../lib/errors/error.ts';
 import { type Draw, type GeneratedField, isFromReference, type Landing } from '../draws.ts';
-import { parseFieldId } from '../fields.ts';
 import type { ValueOwner } from '../ledger/format.ts';
+import { textOfSlot } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { layersOf } from '../text/spans.ts';
 import { breachesOf, type HeldValue, type RenderedValue } from './check.ts';
-import { type Doubt, isLive } from './decide.ts';
+import { isLive } from './decide.ts';
 import type { Keeper } from './keeper.ts';
-import { textOfSlot } from './live-values.ts';
+import type { Doubt } from './stops.ts';
 import { cannotCheck, cannotKeep } from './stops.ts';
 
 /** Shorter values may be equal by chance. */
@@ -74,9 +74,8 @@ function holdingsIn(
       return { field: field.id, owner: `${place} ${name}`, entry: name === undefined ? entry : undefined, text };
     };
     const paired = new Set(field.landings.map((landing) => keeper.evidence.of(landing).live));
-    for (const value of keeper.evidence
-      .in(field)
-      .liveValues.filter((each) => each.kind === 'text' && !paired.has(each)))
+    const { liveValues } = keeper.evidence.in(field);
+    for (const value of liveValues.filter((each) => each.kind === 'text' && !paired.has(each)))
       held.push({ ...holding(value.owner, value.text), mayChange: value.isReleased });
 
     const located = keeper.textsIn(field, final);
@@ -99,10 +98,10 @@ function holdingsIn(
   return { held, rendered };
 }
 
-/** A pin replaces what its draws gave, so nothing else may still be made from those.  */
+/** A pin replaces what its draws gave, so nothing else may still be made from those. */
 function pinsWithDependents(fields: readonly GeneratedField[], keeper: Keeper, final: Output): Stopped[] {
   const isShown = (draw: Draw): boolean =>
-    keeper.finder.landingsOf(draw).some((each) => each.forms && keeper.isMet(each));
+    keeper.evidence.landingsOf(draw).some((each) => each.forms && keeper.isMet(each));
   const pinned = new Map<Draw, string>();
   for (const [{ kind, draws, field }, filled] of keeper.filled)
     if (kind === 'text' && filled.pinned !== undefined)
@@ -131,10 +130,7 @@ async function rivalsOfOtherSources({ trace, assignment, finder, setup }: Keeper
     const others =
       standing && isLive(standing) ? finder.otherFieldsOf(draw).filter(({ text }) => text !== value?.content) : [];
     for (const { field, text } of others) {
-      const { key, ...name } = parseFieldId(field);
-      const observed = await setup.live.look({ ...name, apiVersion: 'v1' });
-      const isLiveThere =
-        observed.state === 'seen' && layersOf(observed.texts.get(key) ?? '').some((layer) => layer.includes(text));
+      const isLiveThere = layersOf(await setup.live.textOf(field)).some((layer) => layer.includes(text));
       if (landing && isLiveThere) rivals.push([landing.field.id, { reason: 'rival', other: field }]);
     }
   }

@@ -1,3 +1,4 @@
+// Backups of ledgers, and the other changes that `purser state` makes to whole ledgers.
 import { armor, Decrypter, Encrypter } from 'age-encryption';
 import { type Owner, type StateStore, stateError } from '../../../access/state/store.ts';
 import { Failures, PurserError } from '../../../lib/errors/error.ts';
@@ -50,11 +51,11 @@ export async function readBackup(file: Buffer, identities: readonly string[]): P
   const backup = parseJson(text);
   if (valueAt(backup, 'format') !== FORMAT)
     throw stateError('the file is not a backup that this Purser reads', 'Check the file, or upgrade Purser.');
-  return listAt(backup, 'ledgers').map((ledger) => withoutOrders(parseLedger(JSON.stringify(ledger), 'the backup')));
+  return listAt(backup, 'ledgers').map((ledger) => withoutPending(parseLedger(JSON.stringify(ledger), 'the backup')));
 }
 
-/** An order to overwrite whatever is live may have been carried out since the backup, and must not be again. */
-function withoutOrders(ledger: Ledger): Ledger {
+/** Drops pending rotations and restores. They may have been carried out since the backup, and must not be again. */
+function withoutPending(ledger: Ledger): Ledger {
   for (const field of Object.values(ledger.fields)) {
     field.isRotating = undefined;
     for (const slot of field.slots) slot.isRequested = undefined;
@@ -109,7 +110,7 @@ export async function deleteLedger(state: StateStore, owner: Owner): Promise<voi
 /** A ledger of an earlier format is the same as what it becomes. */
 function isSame(stored: string, text: string): boolean {
   const comparable = (each: string): string | undefined =>
-    new Failures().attempt(() => JSON.stringify(withoutOrders(parseLedger(each, ''))));
+    new Failures().attempt(() => JSON.stringify(withoutPending(parseLedger(each, ''))));
   return comparable(stored) === comparable(text);
 }
 

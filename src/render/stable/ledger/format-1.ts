@@ -72,11 +72,8 @@ export function fromFormat1(json: unknown): Ledger | undefined {
   }
   for (const [name, { draws, landings, loose }] of Object.entries(old.releases)) {
     const valuesOf = addValues(draws, next);
-    const readable = new Set(
-      Object.values(landings).flatMap(({ slots }) =>
-        slots.flatMap(({ draw, around }) => (around.length > 0 ? draw : [])),
-      ),
-    );
+    const slots = Object.values(landings).flatMap((each) => each.slots);
+    const readable = new Set(slots.flatMap(({ draw, around }) => (around.length > 0 ? draw : [])));
     for (const [id, each] of Object.entries(landings))
       fieldAt(id).slots.push(...slotsOf(each, valuesOf, (draw) => readable.has(draw), next));
     for (const [call, draw] of Object.entries(loose))

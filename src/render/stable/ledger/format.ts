@@ -30,7 +30,7 @@ const value = z.object({
   isRetired: flag,
 });
 
-/** Whose a value is within its field. Every text is a fingerprint; keep/owners.ts makes and compares them. */
+/** Whose a value is within its field. Every text is a fingerprint; text/owners.ts makes and compares them. */
 const owner = z.object({
   /** The headings above the value, and the label before it. */
   place: optionalText,

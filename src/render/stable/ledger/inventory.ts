@@ -1,9 +1,11 @@
 // What a ledger holds, as people see it, and how they replace parts of it.
+
 import { groupBy } from '../../../lib/memo.ts';
 import { parseFieldId } from '../fields.ts';
 import { followsArguments, natureOf } from '../template/functions.ts';
+import { isDistinctive } from '../text/spans.ts';
 import type { Certificate, Ledger, LedgerSlot } from './format.ts';
-import { currentSlots, isCallField, isRetired, mayHaveBeenDeployed, valuesOf } from './slots.ts';
+import { currentSlots, idsBehind, isCallField, isRetired, mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 /** A generated value at one of the places where it lands. It never holds the value. */
 export interface Item {
@@ -22,9 +24,6 @@ export interface Item {
    */
   state: 'deployed' | 'absent' | 'proposed' | 'unseen' | 'pending';
 }
-
-/** Equal values that are shorter may be equal by chance. */
-const SHORTEST_SHARED = 8;
 
 export function listItems(ledger: Ledger): Item[] {
   const all = Object.values(ledger.fields).flatMap(({ slots }) => slots);
@@ -51,17 +50,12 @@ export function listItems(ledger: Ledger): Item[] {
       : current.some(mayHaveBeenDeployed)
         ? 'absent'
         : 'proposed';
+    const dates = values.map(({ createdAt }) => createdAt).sort();
     return [
       {
         ...parseFieldId(id),
         madeBy: [...new Set(values.map(({ madeBy }) => madeBy))].join(', ') || 'adopted',
-        createdAt:
-          values
-            .map(({ createdAt }) => createdAt)
-            .sort()
-            .at(-1) ??
-          current[0]?.deployedAt ??
-          '',
+        createdAt: dates.at(-1) ?? current[0]?.deployedAt ?? '',
         expiresAt: values.flatMap(({ expiresAt }) => expiresAt ?? []).sort()[0],
         deployedIn,
         state: isPending ? 'pending' : deployedIn.length > 0 ? 'deployed' : otherwise,
@@ -123,14 +117,10 @@ export function restore(ledger: Ledger, ids: readonly string[]): string[] {
   const slots = ids.flatMap((id) => ledger.fields[id]?.slots ?? []);
   // Asking again before the first request is carried out must not reach further back.
   const pending = slots.filter(({ isRequested }) => isRequested);
-  const last = slots
-    .flatMap(({ displacedAt }) => displacedAt ?? [])
-    .sort()
-    .at(-1);
-  return request(
-    ledger,
-    new Set(pending.length === 0 ? slots.filter(({ displacedAt }) => last && displacedAt === last) : pending),
-  );
+  if (pending.length > 0) return requestRestore(ledger, new Set(pending));
+  const times = slots.flatMap(({ displacedAt }) => displacedAt ?? []);
+  const last = times.sort().at(-1);
+  return requestRestore(ledger, new Set(slots.filter(({ displacedAt }) => last && displacedAt === last)));
 }
 
 /** Has the values of the field `from` overwrite what is live in `id`. Returns every field that will change. */
@@ -139,11 +129,12 @@ export function carryOver(ledger: Ledger, from: string, id: string): string[] {
   if (slots.length === 0) return [];
   ledger.fields[id] ??= { slots: [] };
   ledger.fields[id].slots.push(...slots.map((slot) => ({ ...slot, deployedIn: undefined, absentIn: undefined })));
-  return request(ledger, new Set(ledger.fields[id].slots.slice(-slots.length)));
+  return requestRestore(ledger, new Set(ledger.fields[id].slots.slice(-slots.length)));
 }
 
-function request(ledger: Ledger, wanted: ReadonlySet<LedgerSlot>): string[] {
-  const values = new Set([...wanted].flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]));
+/** Marks `wanted`, and the other uses of their values, to overwrite what is live. Returns the fields that will change. */
+function requestRestore(ledger: Ledger, wanted: ReadonlySet<LedgerSlot>): string[] {
+  const values = new Set([...wanted].flatMap(idsBehind));
   const isWanted = (slot: LedgerSlot): boolean =>
     wanted.has(slot) ||
     (slot.values.some((id) => values.has(id)) && (isRetired(slot, ledger) || slot.displacedAt !== undefined));
@@ -166,17 +157,16 @@ function request(ledger: Ledger, wanted: ReadonlySet<LedgerSlot>): string[] {
       return before.flatMap((slot) => (after.has(slot) ? [] : slot.values.filter((id) => !values.has(id))));
     }),
   );
-  const follows = (slot: LedgerSlot): boolean =>
-    [...slot.values, ...(slot.inputs ?? [])].some((id) => replaced.has(id));
+  const follows = (slot: LedgerSlot): boolean => idsBehind(slot).some((id) => replaced.has(id));
   return fields.flatMap(({ id, own, before }) =>
     !isCallField(id) && (own.length > 0 || before.some(follows)) ? id : [],
   );
 }
 
-/** Two fields may have adopted one value, each for itself. */
+/** `ids`, and the ids of values with the same content: two fields may have adopted one value, each for itself. */
 function withEquals(ids: readonly string[], { values }: Ledger): Set<string> {
   const contents = new Set(
-    ids.map((id) => values[id]?.content).filter((each) => typeof each === 'string' && each.length >= SHORTEST_SHARED),
+    ids.map((id) => values[id]?.content).filter((each) => typeof each === 'string' && isDistinctive(each)),
   );
   return new Set([...ids, ...Object.keys(values).filter((id) => contents.has(values[id]?.content))]);
 }

@@ -3,6 +3,7 @@ import { parseJson } from '../../../lib/yaml/json.ts';
 import { valueAt } from '../../../lib/yaml/value.ts';
 import { FORMAT, type Ledger, ledger } from './format.ts';
 import { fromFormat1 } from './format-1.ts';
+import { idsBehind } from './slots.ts';
 
 /** Refuses a damaged ledger and one from a newer release, so that neither is ever overwritten. */
 export function parseLedger(stored: string, where: string): Ledger {
@@ -22,6 +23,6 @@ export function parseLedger(stored: string, where: string): Ledger {
 
 function isWhole({ values, fields }: Ledger): boolean {
   return Object.values(fields).every(({ slots }) =>
-    slots.every((each) => [...each.values, ...(each.inputs ?? [])].every((id) => Object.hasOwn(values, id))),
+    slots.every((each) => idsBehind(each).every((id) => Object.hasOwn(values, id))),
   );
 }

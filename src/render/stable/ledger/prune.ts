@@ -1,8 +1,9 @@
 // Keeps a ledger small over years of previews and upgrades. What is deployed is never dropped, and neither is a
 // password that has been.
+
 import { followsArguments, natureOf } from '../template/functions.ts';
 import type { Ledger, LedgerSlot, RenderPlan } from './format.ts';
-import { mayHaveBeenDeployed, valuesOf } from './slots.ts';
+import { idsBehind, mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 const MAX_PLANS = 64;
 const MAX_RENDERS = 32;
@@ -12,7 +13,7 @@ const PROPOSAL_BYTES = 600 * 1024;
 /** Of certificates and hashes that a field has done without since. */
 const FORMER_KEPT = 3;
 
-/** All that `current`, the plan of the render under way, uses stays. */
+/** Drops old certificates and hashes, and the proposals and plans that do not fit. All that `current` uses stays. */
 export function prune(ledger: Ledger, current: RenderPlan): void {
   const inUse = new Set(current.draws.map(({ value }) => value));
   const isInUse = (slot: LedgerSlot): boolean => slot.values.some((id) => inUse.has(id)) || slot.isRequested === true;
@@ -30,11 +31,7 @@ export function prune(ledger: Ledger, current: RenderPlan): void {
   }
   // A proposed password may have gone live since the last look, so the large and replaceable values go first.
   const proposals = fields.flatMap(({ slots }) => slots.filter((slot) => !mayHaveBeenDeployed(slot) && !isInUse(slot)));
-  const behindDeployed = new Set(
-    fields.flatMap(({ slots }) =>
-      slots.filter(mayHaveBeenDeployed).flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])]),
-    ),
-  );
+  const behindDeployed = new Set(fields.flatMap(({ slots }) => slots.filter(mayHaveBeenDeployed).flatMap(idsBehind)));
   let bytes = 0;
   for (const slot of proposals.sort((a, b) => Number(isReissued(a)) - Number(isReissued(b)) || newestFirst(a, b))) {
     if (slot.values.every((id) => behindDeployed.has(id)) && isReissued(slot)) continue;
@@ -46,10 +43,7 @@ export function prune(ledger: Ledger, current: RenderPlan): void {
     if (field.slots.length === 0 && !field.isRotating && !field.discarded) delete ledger.fields[id];
   }
 
-  const needed = new Set([
-    ...inUse,
-    ...fields.flatMap(({ slots }) => slots.flatMap((slot) => [...slot.values, ...(slot.inputs ?? [])])),
-  ]);
+  const needed = new Set([...inUse, ...fields.flatMap(({ slots }) => slots.flatMap(idsBehind))]);
   for (const id of Object.keys(ledger.values)) if (!needed.has(id)) delete ledger.values[id];
   bytes = 0;
   ledger.plans = ledger.plans.filter((plan, index) => {

@@ -41,10 +41,7 @@ export class LedgerSession {
         'Pass --app NAME.',
       );
     if (context.session.isPerProject) await context.client();
-    return LedgerSession.load(await context.session.state(), {
-      project,
-      application: application.name,
-    });
+    return LedgerSession.load(await context.session.state(), { project, application: application.name });
   }
 
   static async load(state: StateStore, owner: Owner): Promise<LedgerSession> {
@@ -78,7 +75,7 @@ export class LedgerSession {
     return id;
   }
 
-  /** To be called when a value's standing changes, after which an earlier render may come out differently. */
+  /** Prevents replays. Call it when a value's standing changes, since an earlier render may then come out differently. */
   forgetRenders(): void {
     for (const plan of this.ledger.plans) plan.renders = [];
   }
@@ -100,15 +97,9 @@ export class LedgerSession {
     if (text === this.#unchanged) return true;
     const write = this.state.compareAndSwap({ kind: 'ledger', ...this.owner }, this.stored?.version, text);
     // Plans alone are a cache, and a chart that generates nothing must not fail for want of one.
-    return isOnlyPlans(this.ledger) && !this.stored
-      ? write.then(
-          () => true,
-          () => true,
-        )
-      : write;
+    const { values, fields } = this.ledger;
+    if (this.stored || Object.keys(values).length + Object.keys(fields).length > 0) return write;
+    await write.catch(() => undefined);
+    return true;
   }
-}
-
-function isOnlyPlans({ values, fields }: Ledger): boolean {
-  return Object.keys(values).length + Object.keys(fields).length === 0;
 }

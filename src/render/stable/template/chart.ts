@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { memo } from '../../../lib/memo.ts';
 import { utf8Text } from '../../../lib/yaml/text.ts';
 import type { Value } from '../../../lib/yaml/value.ts';
 import { type ChartFile, isTemplate } from '../chart.ts';
+import { sha256 } from '../text/spans.ts';
 import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES } from './functions.ts';
 import { HELPERS_PATH, helperTemplates } from './helpers.ts';
 import { type Action, lexActions } from './lex.ts';
@@ -107,5 +107,5 @@ function templatesThatDraw(templates: readonly Action[][]): Set<string> {
 }
 
 function digest(text: string | Buffer): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+  return sha256(text).slice(0, 12);
 }

@@ -49,6 +49,7 @@ export function natureOf(name: string): Nature {
   return DRAWING_FUNCTIONS.get(name)?.nature ?? (DATE_FUNCTIONS.has(name) ? 'time' : 'text');
 }
 
+/** Whether a value of this nature is kept only for as long as it fits the arguments of its call. */
 export function followsArguments(nature: Nature): boolean {
   return nature === 'hash' || nature === 'certificate' || nature === 'duration';
 }
@@ -56,4 +57,9 @@ export function followsArguments(nature: Nature): boolean {
 /** Whether a value of this nature costs next to nothing to make. */
 export function isCheap(nature: Nature): boolean {
   return nature === 'text' || nature === 'number' || nature === 'shuffle';
+}
+
+/** Whether a value of this nature has a syntax of its own, by which it is found in any text. */
+export function makesToken(nature: Nature): boolean {
+  return nature === 'hash' || nature === 'key' || nature === 'certificate';
 }

@@ -22,12 +22,8 @@ const LONGEST_LEAD = 100;
 
 /** The action and the text before it on its line, which identify it wherever it is moved. */
 export function actionText({ tokens, lead }: Action): string {
-  return (
-    lead
-      .slice(lead.lastIndexOf('\n') + 1)
-      .slice(-LONGEST_LEAD)
-      .trim() + tokens.map(({ text }) => text).join(' ')
-  );
+  const line = lead.slice(lead.lastIndexOf('\n') + 1);
+  return line.slice(-LONGEST_LEAD).trim() + tokens.map(({ text }) => text).join(' ');
 }
 
 /** The actions of `template`, without comments. Undefined if it is malformed, which Helm will then report. */

@@ -43,6 +43,12 @@ interface Block {
 const RETURNS_TEXT = new Set(['tpl', 'include']);
 const STARTS_COMMAND = new Set(['|', '(', ':=', '=', 'if', 'with', 'range']);
 
+/**
+ * Turns each call of one of `names` into a list of its arguments, and pipes that into the helper for the function:
+ *
+ *     {{ randAlphaNum 16 | quote }}
+ *     {{ list 16 | set ($purser_0 := dict "site" "ID") "args" | include "purser.randAlphaNum" | ... | quote }}
+ */
 export function rewriteTemplate(
   template: string,
   actions: readonly Action[],
@@ -62,13 +68,8 @@ export function rewriteTemplate(
       source ??= actionText(action);
       sites.push({ id, name, source: `${source} ${name}`, definition: enclosingDefine(blocks) });
       if (!leadsToDraw) return `"site" "${id}"`;
-      const inScope = blocks.slice(
-        Math.max(
-          0,
-          blocks.findLastIndex(({ definition }) => definition !== undefined),
-        ),
-      );
-      const entries = inScope.flatMap(({ entry }) => entry ?? []);
+      const definedAt = blocks.findLastIndex(({ definition }) => definition !== undefined);
+      const entries = blocks.slice(Math.max(0, definedAt)).flatMap(({ entry }) => entry ?? []);
       for (const { declaration } of entries) edits.add(declaration);
       return `"site" "${id}" "root" $ "entries" (${['list', ...entries.map(({ variable }) => variable)].join(' ')})`;
     };
@@ -123,12 +124,8 @@ export function forEachAction(
       const variable = `$purser_entry_${blocks.length}`;
       const key = tokens[2]?.text === ',' && tokens[1]?.text.startsWith('$') ? tokens[1].text : '0';
       // The action's own closing delimiter, with any trim marker, comes to close the declaration.
-      blocks.push({
-        entry: {
-          variable,
-          declaration: insertion((tokens.at(-1) as Token).end, ` }}{{${variable} := list ${key} . `, true),
-        },
-      });
+      const declaration = insertion((tokens.at(-1) as Token).end, ` }}{{${variable} := list ${key} . `, true);
+      blocks.push({ entry: { variable, declaration } });
     }
   }
 }

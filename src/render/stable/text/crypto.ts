@@ -1,5 +1,5 @@
-// Certificates, keys and salted hashes have a syntax of their own, so they are found in any text without a comparison.
-
+// Certificates, keys and salted hashes. They have a syntax of their own, so they are found in any text without a
+// comparison, and one that exists can be checked against the arguments of a call.
 import { createDecipheriv, createPrivateKey, X509Certificate } from 'node:crypto';
 import { decodeBase64Text } from '../../../lib/yaml/text.ts';
 import { listAt, textAt, type Value } from '../../../lib/yaml/value.ts';
@@ -59,8 +59,6 @@ export function tokenKeysOf(value: Answer, madeBy: string): string[] {
   return texts.flatMap((text) => tokensIn(text).slice(0, 1).map(tokenKey));
 }
 
-// Whether a certificate or a salted hash that exists would still do for a call.
-
 /** Why a certificate cannot stay. */
 export type ReissueReason = 'unreadable' | 'due' | 'names' | 'signer' | 'key';
 
@@ -90,7 +88,10 @@ export function requestOf({ madeBy, args }: Pick<PendingCall, 'madeBy' | 'args'>
   };
 }
 
-/** A CA covers no names, and a changed lifetime applies from the next renewal. */
+/**
+ * Undefined if the certificate still does for `request`. A CA covers no names, and a changed lifetime applies from the
+ * next renewal, so neither is a reason.
+ */
 export function reasonToReissue(
   value: Pick<StoredValue, 'content' | 'createdAt' | 'expiresAt'>,
   request: CertificateRequest,
@@ -130,10 +131,8 @@ export function isKeyOf(pem: string, key: string): boolean {
 export function validityOf(pem: string): { createdAt: string; expiresAt: string } | undefined {
   const certificate = parse(pem);
   if (!certificate) return undefined;
-  return {
-    createdAt: new Date(certificate.validFrom).toISOString(),
-    expiresAt: new Date(certificate.validTo).toISOString(),
-  };
+  const iso = (time: string): string => new Date(time).toISOString();
+  return { createdAt: iso(certificate.validFrom), expiresAt: iso(certificate.validTo) };
 }
 
 /** The text that `htpasswd`, `bcrypt` or `encryptAES` hides. */

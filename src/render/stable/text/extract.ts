@@ -1,5 +1,5 @@
-// Reads the values out of a live text that no ledger describes. The rendered text shows what stands before and after
-// a value; whatever stands between the same signs in the live one is a value too, whoever's it is.
+// Extracts the values from a live text that no ledger describes. The rendered text shows what stands before and after a
+// value; whatever stands between the same signs in the live one is a value too, whoever's it is.
 import { groupBy } from '../../../lib/memo.ts';
 import { wordsIn } from './places.ts';
 import { type Range, relocate } from './spans.ts';
@@ -24,7 +24,11 @@ export interface ValueRange extends Range {
   isUnsure?: boolean;
 }
 
-/** The ranges of `live` that hold values, in order. They include all of `known`, which need no reading. */
+/**
+ * The ranges of `live` that hold values, in order. `holes` are the generated parts of `rendered`: for
+ * `pg://shop:HOLE@new/db` and the live `pg://shop:p@ss@old/db`, the result is the range of `p@ss`. It includes all of
+ * `known`, which the ledger has. Where two findings overlap, the earlier rule below wins.
+ */
 export function extractValues(
   rendered: string,
   holes: readonly Hole[],
@@ -44,7 +48,7 @@ export function extractValues(
   const shapes = groupBy(all, ({ label, signs }) => `${label}\0${signs}`);
   for (const alike of [...shapes.values()].filter(([shape]) => shape?.label !== '')) {
     const tails = [...new Map(alike.slice(0, MAX_TAILS).map((shape) => [shape.tail, shape])).values()];
-    for (const start of startsAfterLabel(tails[0] as Shape, live)) add(valueAt(tails, live, start));
+    for (const start of startsAfterLabel(tails[0] as Shape, live)) add(valueFrom(tails, live, start));
   }
   if (!holes.some(({ isInLoop }) => isInLoop) && all.some(({ label }) => label === ''))
     relocate(rendered, holes, live)
@@ -54,14 +58,13 @@ export function extractValues(
   // A value that starts its line may be followed by words, which are then no values.
   const [followed] = bare.filter(({ tail }) => wordsIn(tail).length > 0);
   if (followed)
-    for (const start of startsOfLines(followed.signs.replace(/.*\n/s, ''), live)) add(valueAt([followed], live, start));
-  else if (bare.length > 0) listItems(bare, live).forEach(add);
+    for (const start of startsOfLines(followed.signs.replace(/.*\n/s, ''), live))
+      add(valueFrom([followed], live, start));
+  else if (bare.length > 0) unlabelledItems(bare, live).forEach(add);
 
   // An entry that has left a list has a label that the rendered text lacks, and a value like the others.
-  for (const [shape] of groupBy(
-    all.filter(({ isInLoop, label, signs }) => isInLoop && label && signs),
-    ({ signs }) => signs,
-  ).values()) {
+  const listed = all.filter(({ isInLoop, label, signs }) => isInLoop && label && signs);
+  for (const [shape] of groupBy(listed, ({ signs }) => signs).values()) {
     const { signs, length } = shape as Shape;
     for (let at = live.indexOf(signs); at >= 0; at = live.indexOf(signs, at + 1)) {
       const start = at + signs.length;
@@ -71,17 +74,14 @@ export function extractValues(
   }
 
   // A line that an upgrade has rewritten, or that only the live text has, can still be told by its label.
-  for (const match of [
-    ...live.matchAll(URL_PASSWORD),
-    ...live.matchAll(LABELLED_SECRET),
-    ...live.matchAll(XML_SECRET),
-  ]) {
+  for (const match of [URL_PASSWORD, LABELLED_SECRET, XML_SECRET].flatMap((form) => [...live.matchAll(form)])) {
     const [start = 0, end = 0] = match.indices?.slice(1).find(Boolean) ?? [];
     add({ start, end });
   }
   return ranges.sort((a, b) => a.start - b.start);
 }
 
+/** What surrounds one hole in the rendered text. */
 interface Shape {
   /** The word before the value, and the signs between the two: `password` and ` = "`. */
   label: string;
@@ -108,16 +108,8 @@ function shapeOf(text: string, hole: Hole, previous: Range | undefined, next: Ra
   const isLastInLine = !next || after.includes('\n');
   const between = previous && !lead.includes('\n') ? lead : isLastInLine ? '' : tail;
   const separator = hole.isInLoop ? LIST_SEPARATOR.exec(between)?.[0] : undefined;
-  return {
-    label,
-    signs,
-    ending,
-    tail: tail.trimEnd() || tail,
-    isLastInLine,
-    separator,
-    length: hole.end - hole.start,
-    isInLoop: hole.isInLoop,
-  };
+  const { start, end, isInLoop } = hole;
+  return { label, signs, ending, tail: tail.trimEnd() || tail, isLastInLine, separator, length: end - start, isInLoop };
 }
 
 function* startsAfterLabel({ label, signs }: Shape, live: string): Generator<number> {
@@ -130,7 +122,7 @@ function* startsOfLines(lead: string, live: string): Generator<number> {
 }
 
 /** The value that starts at `start`. All the `shapes` have the label that stands before it. */
-function valueAt(shapes: readonly Shape[], live: string, start: number): ValueRange {
+function valueFrom(shapes: readonly Shape[], live: string, start: number): ValueRange {
   const newline = live.indexOf('\n', start);
   const rest = live.slice(start, newline < 0 ? undefined : newline).trimEnd();
   const upTo = (length: number, isUnsure?: boolean): ValueRange => ({ start, end: start + length, isUnsure });
@@ -147,23 +139,15 @@ function valueAt(shapes: readonly Shape[], live: string, start: number): ValueRa
   // The live text may go on where the rendered one ends, with the next entry of a list.
   const cut = rest.search(LIST_SEPARATOR);
   if (cut === length && (ending === '' || rest.charAt(cut) === ending)) return upTo(cut);
-  const entry =
-    separator && rest.includes(separator) && (ending === separator || ending === '')
-      ? rest.slice(0, rest.indexOf(separator))
-      : undefined;
-  if (entry !== undefined) return upTo(entry.length);
+  if (separator && rest.includes(separator) && (ending === separator || ending === ''))
+    return upTo(rest.indexOf(separator));
+
+  // Otherwise it ends where the text that follows it in the rendered line begins.
   for (const shape of shapes) {
-    const end = shape.isLastInLine
-      ? rest.endsWith(shape.tail)
-        ? rest.length - shape.tail.length
-        : -1
-      : rest.indexOf(shape.tail);
-    if (
-      end > 0 &&
-      (label === '' || !rest.slice(0, end).includes(label + signs)) &&
-      !(isInLoop && rest.indexOf(ending) === length)
-    )
-      return upTo(end);
+    if (shape.isLastInLine && !rest.endsWith(shape.tail)) continue;
+    const end = shape.isLastInLine ? rest.length - shape.tail.length : rest.indexOf(shape.tail);
+    const hasNextLabel = label !== '' && rest.slice(0, end).includes(label + signs);
+    if (end > 0 && !hasNextLabel && !(isInLoop && rest.indexOf(ending) === length)) return upTo(end);
   }
 
   // What follows the value has changed too. If that has more of the sign that ends it, some may be the value's own.
@@ -175,7 +159,7 @@ function valueAt(shapes: readonly Shape[], live: string, start: number): ValueRa
 }
 
 /** The items of a list without labels: what stands between its signs, on a line that starts like one of its own. */
-function listItems(shapes: readonly Shape[], live: string): Range[] {
+function unlabelledItems(shapes: readonly Shape[], live: string): Range[] {
   const signs = new Set(
     shapes.flatMap(({ signs, ending }) => [...signs, ...ending]).filter((sign) => !/\w/.test(sign)),
   );
@@ -204,10 +188,7 @@ export function mayHideValue(
 ): boolean {
   const renderedWords = new Set(rendered.split(/[^\p{L}\p{N}]+/u));
   const rest = [...ranges, undefined].map((range, index) => live.slice(ranges[index - 1]?.end ?? 0, range?.start));
-  const words = rest
-    .join(' ')
-    .split(/[^\p{L}\p{N}]+/u)
-    .filter(Boolean);
+  const words = rest.join(' ').match(/[\p{L}\p{N}]+/gu) ?? ([] as string[]);
   const looksRandom = (word: string): boolean =>
     word.length >= 10 && (word.match(/\d\p{L}|\p{L}\d|\p{Ll}\p{Lu}/gu)?.length ?? 0) >= word.length / 6;
   const isOtherForm = ranges.length === 0 && wordsIn(live).length > 0 && !words.some((word) => renderedWords.has(word));

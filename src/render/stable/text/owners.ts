@@ -25,16 +25,14 @@ export function ownerAt({ headings, label, name, isNameOwn, context, line }: Tex
   const place = [...headings, label].join('\n');
   const lastWord = label.split(' ').at(-1) ?? '';
   const nameInLabel = [lastWord, label].find((text) => stemsOf([text]).length > 0);
+  const stems = stemsOf([...headings, label, name]);
   const nearestName = isNameOwn ? name : (nameInLabel ?? name);
   return {
     place: place && digest(place),
     path: stemsOf([lastWord]).length > 0 ? digest([...headings, lastWord].join('\n')) : undefined,
     line: line.some((text) => wordsIn(text).length > 0) ? line.map(digest).join(' ') : undefined,
     name: nearestName ? digest(nearestName) : undefined,
-    words:
-      stemsOf([...headings, label, name])
-        .map(digest)
-        .join(' ') || undefined,
+    words: stems.map(digest).join(' ') || undefined,
     context: context.map(digest).join(' ') || undefined,
   };
 }
@@ -53,9 +51,9 @@ export function ownerOfCall(origin: CallOrigin, template: string, digest: Digest
 }
 
 /**
- * Says which loop entry each live value belongs to, where the chart writes the entry's name beside its value. `wanted`
- * are the landings, and `live` the places of the live values. Returns an entry for each of those, if it can be told;
- * one that no landing has is `GONE`.
+ * Says which loop entry each live value belongs to, where the chart writes the entry's name beside its value. If the
+ * `wanted` landings are `ann=…` and `eve=…`, the live `bob=B` and `ann=A` give `GONE` and ann's entry. The result is
+ * empty if the names do not tell the entries apart.
  */
 export function entriesAt(
   wanted: readonly { place: TextPlace; name?: string; entry?: string }[],
@@ -127,7 +125,12 @@ export function pairByProof(wanted: readonly ValueOwner[], held: readonly ValueO
   return pairer.pairs;
 }
 
-/** `isSwitchedOff` says of a held value that the chart still has its place, and did not write it this time. */
+/**
+ * Pairs the owners that a render needs with those that hold a value, by the strongest clue first. Wanting cat, eve and
+ * ann where ann, bob and cat are held pairs 0 with 2 and 2 with 0. It is unclear only if eve could be bob under another
+ * name, which in a loop she cannot. `isSwitchedOff` says of a held value that the chart still has its place, and did
+ * not write it this time.
+ */
 export function pairOwners(
   wanted: readonly ValueOwner[],
   held: readonly ValueOwner[],
@@ -141,7 +144,8 @@ export function pairOwners(
   return { pairs: pairer.pairs, isUnclear: pairer.hasCandidates() };
 }
 
-interface Entry {
+/** An owner on one of the two sides. */
+interface Party {
   index: number;
   owner: ValueOwner;
   isPaired: boolean;
@@ -151,17 +155,17 @@ interface Entry {
 
 class Pairer {
   readonly pairs = new Map<number, number>();
-  readonly #wanted: Entry[];
-  readonly #held: Entry[];
-  readonly #byText: Map<string, Entry[]>;
+  readonly #wanted: Party[];
+  readonly #held: Party[];
+  readonly #byText: Map<string, Party[]>;
 
   constructor(
     wanted: readonly ValueOwner[],
     held: readonly ValueOwner[],
     private readonly isSwitchedOff: (index: number) => boolean,
   ) {
-    this.#wanted = entriesOf(wanted);
-    this.#held = entriesOf(held);
+    this.#wanted = partiesOf(wanted);
+    this.#held = partiesOf(held);
     this.#byText = groupBy(this.#wanted, ({ owner }) => byText(owner) ?? []);
   }
 
@@ -176,9 +180,9 @@ class Pairer {
     const links = this.#sharingUnique(({ context, line }) =>
       `${context ?? ''} ${line ?? ''}`.split(' ').filter(Boolean),
     );
-    const isWithin = ({ marks }: Entry, { owner }: Entry): boolean =>
+    const isWithin = ({ marks }: Party, { owner }: Party): boolean =>
       marks.every((mark) => owner.context?.includes(mark));
-    const agree = ([one, other]: [Entry, Entry]): boolean =>
+    const agree = ([one, other]: [Party, Party]): boolean =>
       other.owner.place === undefined ||
       (one.marks.length + other.marks.length > 0 && isWithin(one, other) && isWithin(other, one));
     this.#pairUnrivalled(links.filter(agree), hasOtherEntry);
@@ -198,7 +202,6 @@ class Pairer {
       const isUnmarked = [all, allHeld].every((group) => new Set(group.map(({ owner }) => owner.context)).size <= 1);
       for (const [index, one] of wanted.entries()) {
         const other = held[index];
-
         // Where the text tells the values apart, their order says nothing.
         const isAlike = other && (!hasPlaces || one.owner.context === other.owner.context || isUnmarked);
         if (other && isAlike && agree(one.owner, other.owner)) this.#pair(one, other);
@@ -208,14 +211,14 @@ class Pairer {
 
   /** An upgrade may rewrite a line. It still names the same owner, if only in more words or in fewer. */
   byWords(): void {
-    const wordsOf = ({ owner }: Entry): string[] => owner.words?.split(' ') ?? [];
-    const isWithin = (one: Entry, other: Entry): boolean => wordsOf(one).every((word) => wordsOf(other).includes(word));
-    const fits = ([one, other]: [Entry, Entry]): boolean =>
+    const wordsOf = ({ owner }: Party): string[] => owner.words?.split(' ') ?? [];
+    const isWithin = (one: Party, other: Party): boolean => wordsOf(one).every((word) => wordsOf(other).includes(word));
+    const fits = ([one, other]: [Party, Party]): boolean =>
       !isSameText(one, other) && (isWithin(one, other) || isWithin(other, one));
     this.#pairUnrivalled(this.#sharingUnique(({ words }) => words?.split(' ') ?? []).filter(fits));
     const [wanted, held] = [this.#wanted.filter(isFree), this.#held.filter(isFree)];
     if (wanted.length !== 1 || held.length !== 1) return;
-    const last = [wanted[0], held[0]] as [Entry, Entry];
+    const last = [wanted[0], held[0]] as [Party, Party];
     // A field's only value may also have had the innermost of several headings renamed.
     const shared = wordsOf(last[0]).filter((word) => wordsOf(last[1]).includes(word)).length;
     const isMostlySame =
@@ -224,39 +227,40 @@ class Pairer {
     if (fits(last) || isMostlySame) this.#pair(...last);
   }
 
+  /** Whether a free owner on one side may still be a free one on the other. */
   hasCandidates(): boolean {
     const held = this.#held.filter(isFree);
     return this.#wanted.filter(isFree).some((one) => held.some((other) => !this.#areDifferent(one, other)));
   }
 
   /** The free pairs that share a name which nothing else on either side has. */
-  #sharingUnique(namesOf: (owner: ValueOwner) => string | string[]): [Entry, Entry][] {
+  #sharingUnique(namesOf: (owner: ValueOwner) => string | string[]): [Party, Party][] {
     const held = groupBy(this.#held, ({ owner }) => namesOf(owner));
     return [...groupBy(this.#wanted, ({ owner }) => namesOf(owner))].flatMap(([name, ones]) => {
-      const both = [...ones, ...(held.get(name) ?? [])] as [Entry, Entry];
+      const both = [...ones, ...(held.get(name) ?? [])] as [Party, Party];
       return ones.length === 1 && both.length === 2 && both.every(isFree) ? [both] : [];
     });
   }
 
-  #pairUnrivalled(all: readonly [Entry, Entry][], areDifferent = this.#areDifferent): void {
+  #pairUnrivalled(all: readonly [Party, Party][], areDifferent = this.#areDifferent): void {
     const links = all.filter((link) => !areDifferent(...link));
-    const partners = new Map<Entry, Set<Entry>>();
+    const partners = new Map<Party, Set<Party>>();
     for (const [one, other] of links) {
       memo(partners, one, () => new Set()).add(other);
       memo(partners, other, () => new Set()).add(one);
     }
     for (const link of links)
-      if (link.every((entry) => partners.get(entry)?.size === 1)) this.#pair(...link, areDifferent);
+      if (link.every((party) => partners.get(party)?.size === 1)) this.#pair(...link, areDifferent);
   }
 
-  #pair(one: Entry, other: Entry, areDifferent = this.#areDifferent): void {
+  #pair(one: Party, other: Party, areDifferent = this.#areDifferent): void {
     if (one.isPaired || other.isPaired || areDifferent(one, other)) return;
     one.isPaired = other.isPaired = true;
     this.pairs.set(one.index, other.index);
   }
 
   /** Whether the evidence shows two owners, so that one value may go and another come without a doubt. */
-  readonly #areDifferent = (one: Entry, other: Entry): boolean => {
+  readonly #areDifferent = (one: Party, other: Party): boolean => {
     const [now, then] = [one.owner, other.owner];
     // An entry may be renamed while the line that says whose password it is stays.
     if (hasOtherEntry(one, other)) return !(isSameText(one, other) && now.name !== undefined && now.line === then.line);
@@ -276,19 +280,19 @@ class Pairer {
   };
 
   /** If its marks have told one of those that look alike, they would have told this one too. */
-  #isAnyAlikePaired({ owner }: Entry): boolean {
+  #isAnyAlikePaired({ owner }: Party): boolean {
     return this.#byText.get(byText(owner) ?? '')?.some(({ isPaired }) => isPaired) === true;
   }
 
   /** Entries that share their name, such as users of one database, are not known by it. */
-  #hasRival({ owner, index }: Entry): boolean {
+  #hasRival({ owner, index }: Party): boolean {
     return this.#wanted.some(
       (each) => each.index !== index && each.owner.entry === owner.entry && each.owner.source === owner.source,
     );
   }
 }
 
-function entriesOf(owners: readonly ValueOwner[]): Entry[] {
+function partiesOf(owners: readonly ValueOwner[]): Party[] {
   const contextOf = ({ context }: ValueOwner): string[] => context?.split(' ') ?? [];
   const sharers = groupBy(owners, contextOf);
   return owners.map((owner, index) => {
@@ -297,14 +301,14 @@ function entriesOf(owners: readonly ValueOwner[]): Entry[] {
   });
 }
 
-function isFree({ isPaired }: Entry): boolean {
+function isFree({ isPaired }: Party): boolean {
   return !isPaired;
 }
 
-function isSameText(one: Entry, other: Entry): boolean {
+function isSameText(one: Party, other: Party): boolean {
   return byText(one.owner) === byText(other.owner);
 }
 
-function hasOtherEntry({ owner: now }: Entry, { owner: then }: Entry): boolean {
+function hasOtherEntry({ owner: now }: Party, { owner: then }: Party): boolean {
   return now.entry !== undefined && then.entry !== undefined && now.entry !== then.entry;
 }

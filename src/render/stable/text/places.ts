@@ -87,21 +87,16 @@ export function placesOf(text: string, ranges: readonly Range[]): TextPlace[] {
   });
 }
 
+/**
+ * Reads the nesting of a text in which each value has become `HOLE`, and returns each hole with the block around it.
+ */
 function holesIn(lines: readonly string[]): Hole[] {
   const holes: Hole[] = [];
   let [line, at, comment] = [0, 0, ''];
   const open = (parent: Block | undefined, heading: string, indent: number, more?: Partial<Block>): Block => {
     const words = wordsIn(heading).join(' ');
-    return {
-      parent,
-      heading: words,
-      indent,
-      isBracket: false,
-      firstLine: line,
-      names: new Map(),
-      statements: [],
-      ...more,
-    };
+    const empty = { isBracket: false, firstLine: line, names: new Map(), statements: [] };
+    return { parent, heading: words, indent, ...empty, ...more };
   };
   const root = open(undefined, '', -2);
   let block = root;

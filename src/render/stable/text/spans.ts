@@ -1,4 +1,5 @@
-// Finds the generated parts of a text, by comparing it with the same text from a run in which every draw differed.
+// Finds the generated parts of a text, by comparing it with the same text from a run in which every draw differed. From
+// `pg://u:Abcdef123456@db` and `pg://u:Zyxwvu654321@db` it finds one span, which is the draw that had those two values.
 import { createHash } from 'node:crypto';
 import { memo } from '../../../lib/memo.ts';
 import { escapeAsGo, parseJson } from '../../../lib/yaml/json.ts';
@@ -15,26 +16,22 @@ function escapeQuery(value: string): string {
   return new URLSearchParams({ '': value }).toString().slice(1).replaceAll('*', '%2A').replaceAll('%7E', '~');
 }
 
+export type Form = 'plain' | 'lower' | 'upper' | 'base64' | 'query' | 'json' | 'quoted';
+type Codec = { write: (value: string) => string; read: (text: string) => string | undefined };
+
 /** The ways of writing a value that can be undone, so that a live value can be given to the chart. */
-export const FORMS = {
-  plain: { write: (value: string): string => value, read: (text: string): string | undefined => text },
-  lower: { write: (value: string): string => value.toLowerCase(), read: (text: string): string | undefined => text },
-  upper: { write: (value: string): string => value.toUpperCase(), read: (text: string): string | undefined => text },
-  base64: { write: (value: string): string => encodeBase64(value), read: decodeBase64Text },
-  query: {
-    write: escapeQuery,
-    read: (text: string): string | undefined => new URLSearchParams(`=${text}`).get('') ?? undefined,
-  },
+export const FORMS: Record<Form, Codec> = {
+  plain: { write: (value) => value, read: (text) => text },
+  lower: { write: (value) => value.toLowerCase(), read: (text) => text },
+  upper: { write: (value) => value.toUpperCase(), read: (text) => text },
+  base64: { write: encodeBase64, read: decodeBase64Text },
+  query: { write: escapeQuery, read: (text) => new URLSearchParams(`=${text}`).get('') ?? undefined },
   json: {
-    write: (value: string): string => escapeAsGo(JSON.stringify(value)).slice(1, -1),
-    read: (text: string): string | undefined => textAt(parseJson(`"${text}"`)),
+    write: (value) => escapeAsGo(JSON.stringify(value)).slice(1, -1),
+    read: (text) => textAt(parseJson(`"${text}"`)),
   },
-  quoted: {
-    write: (value: string): string => value.replaceAll("'", "''"),
-    read: (text: string): string | undefined => text.replaceAll("''", "'"),
-  },
+  quoted: { write: (value) => value.replaceAll("'", "''"), read: (text) => text.replaceAll("''", "'") },
 };
-export type Form = keyof typeof FORMS;
 
 export interface Span<Source> extends Range {
   /** What is written there. Absent if that cannot be told by looking. */
@@ -83,12 +80,8 @@ export class SpanFinder<Source> {
       for (const [index, text] of texts.entries()) {
         const other = variedTexts[index] as string;
         if (text === other || texts.indexOf(text) < index) continue;
-        memo(this.#writings, other.slice(0, PREFIX_LENGTH), () => []).push({
-          source,
-          form: forms[index],
-          text,
-          varied: other,
-        });
+        const writing = { source, form: forms[index], text, varied: other };
+        memo(this.#writings, other.slice(0, PREFIX_LENGTH), () => []).push(writing);
       }
     }
   }
@@ -242,4 +235,11 @@ export function replaceRanges<Each extends Range>(
     (range, index) => text.slice(ranges[index - 1]?.end ?? 0, range.start) + replacement(range),
   );
   return pieces.join('') + text.slice(ranges.at(-1)?.end ?? 0);
+}
+
+const SHORTEST_DISTINCTIVE = 8;
+
+/** Whether `text` is too long to turn up by chance. */
+export function isDistinctive(text: string): boolean {
+  return text.length >= SHORTEST_DISTINCTIVE;
 }
