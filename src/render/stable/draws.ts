@@ -15,8 +15,7 @@ import type { LedgerSession } from './ledger/session.ts';
 import type { LiveCluster } from './live.ts';
 import type { Output, PlacedField } from './output.ts';
 import type { Nature } from './template/functions.ts';
-import type { Form, Range } from './text/spans.ts';
-import { layersOf } from './text/spans.ts';
+import { type Form, layersOf, type Range } from './text/spans.ts';
 
 /** What a call returns to the chart. */
 export type Answer = string | Certificate;

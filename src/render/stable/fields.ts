@@ -2,16 +2,8 @@
 import type { Lookup } from '../../access/projects/lookup.ts';
 import { formatJson, parseJson } from '../../lib/yaml/json.ts';
 import { encodeBase64, utf8Text } from '../../lib/yaml/text.ts';
-import {
-  formatPath,
-  isMap,
-  mapAt,
-  type Path,
-  textAt,
-  type Value,
-  type ValueMap,
-  valueAt,
-} from '../../lib/yaml/value.ts';
+import type { Path, Value, ValueMap } from '../../lib/yaml/value.ts';
+import { formatPath, isMap, mapAt, textAt, valueAt } from '../../lib/yaml/value.ts';
 import { isCoreKind, type Manifest } from '../../syntax/manifests/manifest.ts';
 import { isSecret, secretContent } from '../../syntax/manifests/secret.ts';
 import { setField } from '../../syntax/references/fields.ts';

@@ -8,20 +8,13 @@ import type { Found, Store } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 import type { RenderContext } from '../context.ts';
-import {
-  ALL_FRESH,
-  type Answerer,
-  type GeneratorCall,
-  type KeeperSetup,
-  type PendingCall,
-  type SourceRun,
-} from './draws.ts';
+import type { Answerer, GeneratorCall, KeeperSetup, PendingCall, SourceRun } from './draws.ts';
+import { ALL_FRESH } from './draws.ts';
 import { applyValues } from './keep/apply.ts';
 import { Keeper } from './keep/keeper.ts';
 import { newPlan, recognise, storePlan } from './keep/plans.ts';
 import { recordOutput } from './keep/record.ts';
-import type { Trace } from './keep/trace.ts';
-import { trace } from './keep/trace.ts';
+import { type Trace, trace } from './keep/trace.ts';
 import { verifyOutput } from './keep/verify.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';

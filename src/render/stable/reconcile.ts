@@ -4,8 +4,7 @@
 import type { PurserError } from '../../lib/errors/error.ts';
 import { type ChartFile, isTemplate } from './chart.ts';
 import { ALL_FRESH, type GeneratorCall } from './draws.ts';
-import type { ObjectName } from './fields.ts';
-import { objectId, parseFieldId } from './fields.ts';
+import { type ObjectName, objectId, parseFieldId } from './fields.ts';
 import { freshTemplates, withoutFresh } from './fresh.ts';
 import { applyGuards, type GuardedOutput, type GuardSetup } from './guards/guards.ts';
 import { type InstallRun, runAsInstall } from './guards/install.ts';
@@ -20,10 +19,8 @@ import { type Trace, trace } from './keep/trace.ts';
 import { verifyOutput } from './keep/verify.ts';
 import type { RenderPlan } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
-import type { MissedReplay } from './replay.ts';
-import { addReplay } from './replay.ts';
-import type { ChartRender } from './runner.ts';
-import { type ChartRun, Complaint, Runner, unlessRefused } from './runner.ts';
+import { addReplay, type MissedReplay } from './replay.ts';
+import { type ChartRender, type ChartRun, Complaint, Runner, unlessRefused } from './runner.ts';
 
 /** Each costs a look through the output. */
 const PLANS_TRIED = 24;
@@ -47,7 +44,7 @@ export async function reconcile(
   const isLookedUp = (name: ObjectName): boolean => install.run.lookups.ownAsked.has(objectId(name));
   const setup = { session, live, context, notify, chart, release, supplied, isLookedUp };
   const keeper = await Keeper.open(lasting, base, setup, namingDraws(lasting.fields));
-  const { hidden, guarded } = await settle(keeper, base, { ...guardSetup, view: install.view, session });
+  const { hidden, guarded } = await settle(keeper, base, { ...guardSetup, view: install.view });
   await verifyOutput(keeper, guarded.output);
   notifyOfReissues(keeper, guarded.output);
   await recordOutput(keeper, guarded.output);
@@ -110,9 +107,7 @@ function plansFor(chart: string, templates: string, inputs: string, { ledger }: 
   return ledger.plans.filter((plan) => plan.chart === chart).sort((a, b) => rank(a) - rank(b));
 }
 
-/**
- * Finds where the draws land: by a plan if one fits, and else by a trace. `base` is the run that the result describes.
- */
+/** Finds where the draws land, by a plan if one fits. `base` is the run that the result describes. */
 async function traceOf(
   { run, view }: InstallRun,
   plans: readonly RenderPlan[],
@@ -143,15 +138,15 @@ async function traceOf(
 async function settle(
   keeper: Keeper,
   base: ChartRun,
-  guarding: Omit<GuardSetup, 'hidden' | 'keeper'>,
+  guardSetup: Omit<GuardSetup, 'hidden' | 'keeper'>,
 ): Promise<{ hidden: ChartRun; guarded: GuardedOutput }> {
-  const { runner, view } = guarding;
+  const { runner, view } = guardSetup;
   keepTrialNames(keeper);
   for (let start: ChartRun | undefined = base; ; start = undefined) {
     const hidden = await applyValues(keeper, start, (answerer, mayRefuse) =>
       mayRefuse ? unlessRefused(runner.run(answerer, view)) : runner.run(answerer, view),
     );
-    const guarded = await applyGuards({ ...guarding, hidden, keeper });
+    const guarded = await applyGuards({ ...guardSetup, hidden, keeper });
     if (await settleNames(keeper, guarded.output, start === undefined)) return { hidden, guarded };
   }
 }

@@ -73,14 +73,9 @@ export class StableRender implements AsyncDisposable {
   #fingerprintInputs(session: LedgerSession): string {
     const { helm, inputs, context, releaseName } = this.#chart;
     const { fresh = [], newInstall } = context.options;
+    const revision = fresh.length > 0 && context.application.revision;
     // A plan made without a look at the cluster must not spare a later render that look.
-    const facts = [
-      this.live.isInReach,
-      newInstall,
-      releaseName,
-      fresh,
-      fresh.length > 0 && context.application.revision,
-    ];
+    const facts = [this.live.isInReach, newInstall, releaseName, fresh, revision];
     const files = inputsAmong(helm.files).flatMap(({ path, content }) => [path, content]);
     return session.fingerprint(JSON.stringify(facts), ...files, ...inputs);
   }

@@ -13,8 +13,7 @@ import type { RenderPlan } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { isDue } from './ledger/slots.ts';
 import type { LiveCluster } from './live.ts';
-import type { ChartRender, StableResult } from './runner.ts';
-import { type ChartRun, Runner, unlessRefused } from './runner.ts';
+import { type ChartRender, type ChartRun, Runner, type StableResult, unlessRefused } from './runner.ts';
 import type { PlacedSite } from './template/chart.ts';
 
 /** These change with every write, or by themselves. */
@@ -39,7 +38,10 @@ interface FullRender {
   previous: RenderPlan | undefined;
 }
 
-/** `stale`: there is no such render, the cluster has changed, or a certificate is due. `differs`: Helm printed something else. */
+/**
+ * `stale`: no plan has this render, the cluster has changed, or a certificate is due. `differs`: Helm printed something
+ * else than it did then.
+ */
 export async function replay(
   request: ChartRender,
   session: LedgerSession,
@@ -103,7 +105,7 @@ export async function addReplay(plan: RenderPlan, full: FullRender, missed: Miss
   plan.renders = [{ inputs: fingerprint, live: liveState, output: session.fingerprint(printed?.text ?? '') }];
 }
 
-/** Whether each site always got one value, and nothing else was asked. The values can then be written into the chart. */
+/** Whether each site got only one value, and nothing else was asked. Those can then be written into the chart. */
 function hasFixedAnswers({ calls, lookups }: ChartRun): boolean {
   const bySite = [...groupBy(calls, ({ origin }) => origin.site).values()];
   const isConstant = bySite.every((own) => own.every(({ value }) => isSameAnswer(value, own[0]?.value)));

@@ -140,11 +140,11 @@ class Guards {
 
   /** A chart that fails when it finds its Secret can still be installed, unless that would cost a live value. */
   #withoutGuards(): ChartRun {
-    const { hidden, session } = this.setup;
+    const { hidden, keeper } = this.setup;
     const lost = [...this.#own.fromCluster.keys()].find(
       (id) => id.startsWith('Secret/') && !this.#own.generated.has(id),
     );
-    if (lost && session) throw cannotKeep(lost, { reason: 'guard-fails' }, session.ledger);
+    if (lost && keeper) throw cannotKeep(lost, { reason: 'guard-fails' }, keeper.setup.session.ledger);
     return hidden;
   }
 
@@ -180,12 +180,12 @@ class Guards {
   }
 
   #notifyOfKept(output: Output): void {
-    const { session, notify } = this.setup;
+    const { keeper, notify } = this.setup;
+    const ledger = keeper?.setup.session.ledger;
     for (const [id, text] of this.#own.fromCluster) {
       const isFilledIn = this.#installed.field(id)?.value === '';
       if (!id.startsWith('Secret/') || isFilledIn || output.field(id)?.value !== text) continue;
-      const command =
-        session && !this.#own.generated.has(id) && `${commandFor('rotate', id, session.ledger)} --discard-live`;
+      const command = ledger && !this.#own.generated.has(id) && `${commandFor('rotate', id, ledger)} --discard-live`;
       const way = command ? `; to replace it, supply a value or run, ${WITH_SAME_STATE}: ${command}` : '';
       notify(`the chart keeps the live value of ${describeField(id)} in place of what it would write${way}`);
     }

@@ -2,8 +2,7 @@ import type { KubernetesObject } from '../../../access/kubernetes/objects.ts';
 import type { Answerer } from '../draws.ts';
 import { holdsData, nameOf, parseFieldId } from '../fields.ts';
 import type { OwnObjectsView } from '../lookups.ts';
-import type { ChartRender } from '../runner.ts';
-import { type ChartRun, Complaint, type Runner } from '../runner.ts';
+import { type ChartRender, type ChartRun, Complaint, type Runner } from '../runner.ts';
 
 const MAX_ROUNDS = 6;
 

@@ -8,8 +8,6 @@ import type { GeneratedField } from '../draws.ts';
 import { bytesOf, fieldId, fieldsOfObject, holdsData, type ObjectName, objectId, writeField } from '../fields.ts';
 import type { Keeper } from '../keep/keeper.ts';
 import { certificatesLeftToGuards } from '../keep/reissues.ts';
-import type { LedgerSession } from '../ledger/session.ts';
-import { isDiscarded } from '../ledger/slots.ts';
 import { isLeftover, type LiveCluster } from '../live.ts';
 import type { Output } from '../output.ts';
 import type { SuppliedValues } from './supplied.ts';
@@ -20,9 +18,8 @@ export interface OwnObjectsSetup {
   live: LiveCluster;
   supplied: SuppliedValues;
   isNewInstall: boolean;
-  /** Both are absent if there is no state, and so the chart draws nothing. */
+  /** Absent if there is no state, and so the chart draws nothing. */
   keeper?: Keeper;
-  session?: LedgerSession;
 }
 
 /** kubectl keeps a copy of the data there, which would undo what has been put in its place. */
@@ -95,7 +92,7 @@ export class OwnObjects {
    * value or has discarded the live one.
    */
   async dataOf(owner: ObjectName, written: Output, unknown?: string): Promise<Record<string, string>> {
-    const { live, installed, keeper, session, supplied } = this.setup;
+    const { live, installed, keeper, supplied } = this.setup;
     const { state } = await live.look(owner);
     const data = await this.liveDataOf(owner);
 
@@ -105,7 +102,7 @@ export class OwnObjects {
       const generated = this.generated.get(id);
       const inCluster = state === 'failed' ? unknown : data.get(key);
       const liveText = generated ? keeper?.evidence.in(generated).liveText : inCluster;
-      const isGivenUp = !generated && session !== undefined && state === 'seen' && isDiscarded(id, liveText, session);
+      const isGivenUp = !generated && state === 'seen' && keeper?.setup.session.isDiscarded(id, liveText);
       const showsLive =
         liveText !== undefined &&
         (generated

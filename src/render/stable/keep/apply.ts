@@ -3,24 +3,13 @@
 // that the chart makes with `randAlphaNum 32 | sha256sum` is kept in this way.
 
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
-import {
-  type Answerer,
-  type Draw,
-  type GeneratedField,
-  holdsReference,
-  isBare,
-  isFromReference,
-  isSecretKey,
-  isToken,
-  type Landing,
-  layerOf,
-  type SourceRun,
-} from '../draws.ts';
+import type { Answerer, Draw, GeneratedField, Landing, SourceRun } from '../draws.ts';
+import { holdsReference, isBare, isFromReference, isSecretKey, isToken, layerOf } from '../draws.ts';
 import { describeField, isBinary } from '../fields.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
 import { tokenKey, tokensIn } from '../text/crypto.ts';
-import { FORMS, replaceRanges } from '../text/spans.ts';
+import { replaceRanges, writeAll } from '../text/spans.ts';
 import type { Candidate } from './candidates.ts';
 import { isLive, judgeMismatch, type Mismatch, STANDINGS } from './decide.ts';
 import { type Claim, type Filled, type Keeper, locateLandings } from './keeper.ts';
@@ -80,7 +69,7 @@ function fill(keeper: Keeper, output: Output): void {
 function expectedText({ kind, draws, forms }: Landing, { assignment }: Keeper): string | undefined {
   const contents = draws.map((draw) => assignment.chosen(draw)?.value.content);
   const [content] = contents;
-  if (forms) return forms.map((form, index) => FORMS[form].write(String(contents[index]))).join('');
+  if (forms) return writeAll(forms, contents);
   if (!isToken({ kind }) || content === undefined || Array.isArray(content)) return undefined;
   const text = typeof content === 'string' ? content : kind === 'key' ? content.Key : content.Cert;
   return tokensIn(text)[0]?.text ?? text;
@@ -122,9 +111,7 @@ function wholePin(field: GeneratedField, { evidence }: Keeper): string | undefin
   return isOneToken && field.landings.every(({ draws }) => draws.every(isOnlyHere)) ? liveText : undefined;
 }
 
-/**
- * Has `judgeMismatch` decide on each landing that lacks its claim, and sets the keeper's pins, followers and doubts.
- */
+/** Judges each landing that lacks its claim, and sets the keeper's pins, followers and doubts. */
 function judgeMismatches(keeper: Keeper): void {
   const { evidence, filled, doubts, followers, setup } = keeper;
   doubts.clear();

@@ -3,21 +3,15 @@
 
 import { PurserError } from '../../../lib/errors/error.ts';
 import { groupBy, memo } from '../../../lib/memo.ts';
+import type { Answer, Answerer, Draw, GeneratorCall, KeeperSetup, PendingCall, SourceRun } from '../draws.ts';
 import {
-  type Answer,
-  type Answerer,
   answerAt,
   contentOf,
-  type Draw,
   drawParameters,
-  type GeneratorCall,
   isFromReference,
   isSameAnswer,
-  type KeeperSetup,
   lacksKey,
   newDraw,
-  type PendingCall,
-  type SourceRun,
   withSomeKey,
 } from '../draws.ts';
 import type { Certificate, StoredValue } from '../ledger/format.ts';
@@ -38,7 +32,7 @@ import type { Candidate, CandidateFinder } from './candidates.ts';
 import { chooseCandidate, isLive, ranked } from './decide.ts';
 import type { Evidence } from './evidence.ts';
 
-export class Assignment implements Answerer {
+export class DrawAssignment implements Answerer {
   /** Draws that only a run with the chart's own objects in view makes. */
   readonly lateDraws: Draw[] = [];
   /** What calls got in place of their draw's value, because their arguments were others. */

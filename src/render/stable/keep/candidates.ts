@@ -2,23 +2,15 @@
 // what the ledger has under the draw's own name. decide.ts ranks them.
 
 import { groupBy, memo, once } from '../../../lib/memo.ts';
-import {
-  type Draw,
-  drawParameters,
-  isBare,
-  isFromReference,
-  isSecretKey,
-  isToken,
-  type KeeperSetup,
-  type Landing,
-} from '../draws.ts';
+import type { Draw, KeeperSetup, Landing } from '../draws.ts';
+import { drawParameters, isBare, isFromReference, isSecretKey, isToken } from '../draws.ts';
 import { parseFieldId } from '../fields.ts';
 import type { Certificate, LedgerSlot, StoredContent, StoredValue } from '../ledger/format.ts';
 import { byRecency, callFieldId, isRetired, referenceFieldId, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
 import { isKeyOf, requestOf, validityOf } from '../text/crypto.ts';
-import { FORMS } from '../text/spans.ts';
+import { FORMS, writeAll } from '../text/spans.ts';
 import type { CandidateFacts, Standing } from './decide.ts';
 import type { Evidence } from './evidence.ts';
 import type { LiveValue } from './live-values.ts';
@@ -60,7 +52,7 @@ export class CandidateFinder {
     return callFieldId(release, this.setup.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
   }
 
-  /** A proposal counts only if it was made for the same parameters; a hash or a certificate is checked later instead. */
+  /** A proposal counts only if it was made for the same parameters. A hash or a certificate is checked later. */
   of(draw: Draw): Candidate[] {
     const landings = this.evidence.landingsOf(draw);
     const inFields =
@@ -105,7 +97,7 @@ export class CandidateFinder {
     if (!live || live.isReleased) return [];
     const { slot, standing, text } = live;
     const known =
-      slot && !this.#isOthers(slot, draw)
+      slot && !this.#hasOtherName(slot, draw)
         ? this.#fromSlot(draw, slot, landing.draws.indexOf(draw), standing, landing)
         : [];
     return this.#orRead(known, draw, landing, text, standing, slot);
@@ -116,8 +108,7 @@ export class CandidateFinder {
     const claims = this.evidence
       .of(landing)
       .stored.filter(({ standing }) => !isFromReference(draw.first) || standing === 'requested');
-    const isHash = draw.first.nature === 'hash';
-    const others = isHash ? this.#othersOfKind(draw, landing) : [];
+    const others = draw.first.nature === 'hash' ? this.#othersOfKind(draw, landing) : [];
     return claims
       .flatMap(({ slot, standing }) => {
         const known = this.#fromSlot(draw, slot, landing.draws.indexOf(draw), standing, landing);
@@ -140,12 +131,11 @@ export class CandidateFinder {
     );
     const isOnlyOne = landing.field.landings.filter(({ kind }) => kind === landing.kind).length === 1;
     if (draw.first.nature === 'hash' && !isOnlyOne) return [];
-    const hasFailed = this.evidence.in(landing.field).observed.state === 'failed';
+    const { state } = this.evidence.in(landing.field).observed;
     return (slots.get(draw.first.madeBy) ?? []).flatMap((slot) => {
-      const standing = this.evidence.standingOf(slot, this.evidence.canSee(landing), hasFailed);
+      const standing = this.evidence.standingOf(slot, this.evidence.canSee(landing), state === 'failed');
       const isForAnother = !isOnlyOne && slot.owner.call !== this.evidence.of(landing).owner.call;
-      const isLoose =
-        draw.first.nature === 'hash' || isForAnother || this.evidence.in(landing.field).observed.state === 'follows';
+      const isLoose = draw.first.nature === 'hash' || isForAnother || state === 'follows';
       return isRetired(slot, ledger) ? [] : this.#fromSlot(draw, slot, 0, isLoose ? 'proposed' : standing, landing);
     });
   }
@@ -163,11 +153,9 @@ export class CandidateFinder {
     slot?: LedgerSlot,
   ): Candidate[] {
     const { ledger } = this.setup.session;
-    const written = landing.forms?.map((form, index) =>
-      FORMS[form].write(String(ledger.values[slot?.values[index] ?? '']?.content)),
-    );
-    if (known.length > 0 && (!landing.forms || slot?.computed !== undefined || written?.join('') === text))
-      return known;
+    const contents = slot?.values.map((id) => ledger.values[id]?.content) ?? [];
+    const isAccountedFor = !landing.forms || slot?.computed !== undefined || writeAll(landing.forms, contents) === text;
+    if (known.length > 0 && isAccountedFor) return known;
     const content = readDraw(draw, landing, text);
     if (content === undefined || !canServe(content, draw)) return known;
     const value = { madeBy: draw.first.madeBy, parameters: '', content, createdAt: new Date().toISOString() };
@@ -191,12 +179,9 @@ export class CandidateFinder {
   }
 
   /** A reference keeps its values under its own name, also one that it takes over from a chart. */
-  #isOthers(slot: LedgerSlot, draw: Draw): boolean {
+  #hasOtherName(slot: LedgerSlot, draw: Draw): boolean {
     const makers = valuesOf(slot, this.setup.session.ledger);
-    return (
-      (isFromReference(draw.first) || makers.some(isFromReference)) &&
-      !makers.some(({ madeBy }) => madeBy === draw.first.madeBy)
-    );
+    return [draw.first, ...makers].some(isFromReference) && !makers.some(({ madeBy }) => madeBy === draw.first.madeBy);
   }
 
   /** Any certificate in the field may be the one, since its names and its signer tell. That at the same place is tried first. */

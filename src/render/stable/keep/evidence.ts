@@ -2,39 +2,20 @@
 // which landing's.
 
 import { groupBy, memo, once } from '../../../lib/memo.ts';
-import {
-  type Draw,
-  drawsIn,
-  type GeneratedField,
-  holdsReference,
-  isBare,
-  isFromReference,
-  isSecretKey,
-  type KeeperSetup,
-  type Landing,
-} from '../draws.ts';
+import type { Draw, GeneratedField, KeeperSetup, Landing } from '../draws.ts';
+import { drawsIn, holdsReference, isBare, isFromReference, isSecretKey } from '../draws.ts';
 import { describeField, fieldId, NAME_KEY, objectId } from '../fields.ts';
 import type { Ledger, LedgerSlot } from '../ledger/format.ts';
-import {
-  byRecency,
-  inheritFromFormerName,
-  isDiscarded,
-  isOwnTo,
-  isRetired,
-  noteDeployment,
-  textOfSlot,
-  valuesOf,
-} from '../ledger/slots.ts';
+import { byRecency, isOwnTo, isRetired, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import { isLeftover, NOT_LOOKED, type Observation } from '../live.ts';
 import type { Output } from '../output.ts';
 import { layersOf, replaceRanges } from '../text/spans.ts';
 import type { Standing } from './decide.ts';
 import { kindOfSlot, type LiveValue, liveValuesIn, slotsOfKind } from './live-values.ts';
-import type { LandingEvidence } from './pairing.ts';
-import { confirmPositions, LandingPairing, unconfirmedRevision } from './pairing.ts';
+import { confirmPositions, type LandingEvidence, LandingPairing, unconfirmedRevision } from './pairing.ts';
 import type { Stop } from './stops.ts';
 
-/** `follows`: the field was not looked at, since its values are all in Secrets too, which have the say, or name a Job. */
+/** `follows`: it was not looked at, since its values are all in Secrets too, which have the say, or name a Job. */
 type FieldObservation = Observation | { state: 'follows' };
 
 export interface FieldEvidence {
@@ -49,7 +30,6 @@ export interface FieldEvidence {
 
 export class Evidence {
   readonly fields = new Map<GeneratedField, FieldEvidence>();
-
   readonly #bypassed = new Map<string, boolean>();
   readonly #landings = once(() => groupBy(this.pairing.landings.keys(), ({ draws }) => draws));
   /** What the slots that this render reads by position are to be marked with. */
@@ -69,7 +49,7 @@ export class Evidence {
     setup: KeeperSetup,
   ): Promise<Evidence> {
     const cluster = await setup.live.name();
-    for (const { id } of fields) inheritFromFormerName(id, setup.session);
+    for (const { id } of fields) setup.session.inheritFromFormerName(id);
     const observations = await observeFields(fields, naming, cluster, setup);
     const pairing = new LandingPairing(setup.session, output, await confirmPositions(fields, setup));
     const evidence = new Evidence(setup, cluster, output, pairing);
@@ -103,7 +83,7 @@ export class Evidence {
   }
 
   /** A slot's standing where nothing live speaks for it. A cluster that cannot be read gets only its own values. */
-  standingOf(slot: LedgerSlot, canSee: boolean, hasFailed = false): Standing {
+  standingOf(slot: LedgerSlot, canSee: boolean, hasFailed: boolean): Standing {
     if (slot.isRequested) return 'requested';
     const isPresumed = slot.presumed === 'format-1' || (slot.presumed === 'unseen' && !canSee);
     if (isOwnTo(this.cluster, slot)) return 'deployed';
@@ -118,13 +98,13 @@ export class Evidence {
     const evidence: FieldEvidence = { observed, liveValues: [] };
     this.fields.set(field, evidence);
     const seen = observed.state === 'seen' ? this.#liveText(field, observed, all) : undefined;
-    const isGivenUp = observed.state === 'seen' && isDiscarded(field.id, seen, session);
+    const isGivenUp = observed.state === 'seen' && session.isDiscarded(field.id, seen);
 
     const wholes = all.filter((slot) => slot.isWholeField);
     if (observed.state === 'seen') {
       const slot = wholes.find(({ text }) => text === seen);
-      const values = slot ? [{ slot, standing: 'live' } as LiveValue] : [];
-      noteDeployment(wholes, seen === undefined ? undefined : values, this.cluster ?? '', session);
+      const values = slot ? [{ slot, standing: 'live' as const }] : [];
+      session.noteDeployment(wholes, seen === undefined ? undefined : values, this.cluster ?? '');
     }
     // A field that could only be kept as a whole is treated as if that were still live.
     const whole = wholes.find(
@@ -145,20 +125,18 @@ export class Evidence {
       for (const value of values) value.isReleased ||= isGivenUp && !whole && !value.slot;
       evidence.liveValues.push(...values.map((value) => Object.assign(value, { kind })));
       const noted = slots.filter((slot) => !this.#isOthersToFind(slot, landings, values, layer));
-      if (canSee && !whole) noteDeployment(noted, seen === undefined ? undefined : values, this.cluster ?? '', session);
+      if (canSee && !whole) session.noteDeployment(noted, seen === undefined ? undefined : values, this.cluster ?? '');
 
       if (text !== undefined && kind !== 'certificate') {
         const doubt = this.pairing.withLive(landings, values, layer ?? text, observed.texts);
         if (!isGivenUp || whole) evidence.doubt ??= doubt;
       }
       const usable = slots.filter((slot) => !isRetired(slot, session.ledger)).sort(byRecency(this.cluster));
-      const claims = usable.map((slot) => ({
-        slot,
-        standing: this.standingOf(slot, canSee, observed.state === 'failed'),
-      }));
+      const hasFailed = observed.state === 'failed';
+      const claims = usable.map((slot) => ({ slot, standing: this.standingOf(slot, canSee, hasFailed) }));
       if (this.pairing.withLedger(landings, claims) && text === undefined) evidence.doubt ??= 'unclear';
     }
-    if (field.rendered.holder !== 'Secret') evidence.doubt = undefined;
+    if (!isSecretKey(field)) evidence.doubt = undefined;
   }
 
   /**
@@ -186,12 +164,10 @@ export class Evidence {
       return own !== undefined && own.value !== live && isLeftover(live) && !isLeftover(own.value);
     };
     if (text === undefined || text === rendered.value || !isDeployedHere || rendered.holder !== 'Secret') return text;
-    const mayHoldReferences = observed.object?.metadata?.annotations?.['purser/ignore-keys'] !== undefined;
-    if (
-      mayHoldReferences ||
-      !memo(this.#bypassed, objectId(rendered.owner), () => [...observed.texts].some(isLeftBehind))
-    )
-      return text;
+    // With this annotation, a Secret may hold the text of a reference on purpose.
+    if (observed.object?.metadata?.annotations?.['purser/ignore-keys'] !== undefined) return text;
+    const isBypassed = memo(this.#bypassed, objectId(rendered.owner), () => [...observed.texts].some(isLeftBehind));
+    if (!isBypassed) return text;
     this.setup.notify(`${describeField(id)} gets its deployed value back: the live Secret did not come through Purser`);
     return undefined;
   }

@@ -8,7 +8,7 @@ import type { LedgerSlot } from '../ledger/format.ts';
 import { textOfSlot } from '../ledger/slots.ts';
 import type { Output, PlacedField } from '../output.ts';
 import { type Range, relocate } from '../text/spans.ts';
-import { Assignment } from './assignment.ts';
+import { DrawAssignment } from './assignment.ts';
 import { CandidateFinder } from './candidates.ts';
 import type { Standing } from './decide.ts';
 import { Evidence } from './evidence.ts';
@@ -34,7 +34,7 @@ export type Located = Range & { text: string };
 
 export class Keeper {
   readonly finder: CandidateFinder;
-  readonly assignment: Assignment;
+  readonly assignment: DrawAssignment;
   /** The fields and the landings in the run that had the chosen values. */
   readonly applied = new Map<GeneratedField, PlacedField>();
   readonly filled = new Map<Landing, Filled>();
@@ -52,7 +52,7 @@ export class Keeper {
     readonly setup: KeeperSetup,
   ) {
     this.finder = new CandidateFinder(evidence, base.output, setup);
-    this.assignment = new Assignment(trace.draws, this.finder, evidence, setup);
+    this.assignment = new DrawAssignment(trace.draws, this.finder, evidence, setup);
   }
 
   /** Looks at the cluster and the ledger, and chooses a value for each draw. */

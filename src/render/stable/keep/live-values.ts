@@ -108,9 +108,7 @@ function tokensOf(live: string, landing: Landing): Found[] {
   return isOtherFormat ? [{ start: 0, end: live.length, text: live }] : tokens;
 }
 
-/**
- * Finds plain values: first those that the ledger has, by their text, and then the others by what stands around them.
- */
+/** Finds plain values: the ledger's by their text, and then the others by what stands around them. */
 function textsOf(
   live: string,
   landings: readonly Landing[],

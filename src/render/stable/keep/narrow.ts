@@ -1,7 +1,6 @@
-// Narrows down which causes a text depends on, in few runs. A run with some causes varied says one of three things about
-// each text: it is as before, so it depends on none of them; it is as with all varied, so it depends on no others; or
-// neither.
-
+// Narrows down which causes a text depends on, in few runs. A run with some causes varied says one of three things
+// about each text: it is as before, so it depends on none of them; it is as with all varied, so it depends on no
+// others; or neither.
 export interface Suspect<Cause, Run> {
   textIn: (run: Run) => string | undefined;
   /** Filled in by `narrow`. */

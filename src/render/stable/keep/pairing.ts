@@ -13,10 +13,8 @@ import { isLeftover } from '../live.ts';
 import type { Output } from '../output.ts';
 import { tokensIn } from '../text/crypto.ts';
 import { mayHideValue } from '../text/extract.ts';
-import type { Pairing } from '../text/owners.ts';
-import { entriesAt, ownerAt, ownerOfCall, pairByProof, pairOwners } from '../text/owners.ts';
-import type { TextPlace } from '../text/places.ts';
-import { placesOf, wordsIn } from '../text/places.ts';
+import { entriesAt, ownerAt, ownerOfCall, type Pairing, pairByProof, pairOwners } from '../text/owners.ts';
+import { placesOf, type TextPlace, wordsIn } from '../text/places.ts';
 import type { Standing } from './decide.ts';
 import type { LiveValue } from './live-values.ts';
 import type { Stop } from './stops.ts';
@@ -132,7 +130,6 @@ export class LandingPairing {
     }
 
     const names = wanted.flatMap(({ name }) => name ?? []);
-
     const isReadByPosition = landings.some((landing) => this.of(landing).isReadByPosition);
     if (isReadByPosition && listsOtherEntries(field, names, liveKeys, this.output)) return 'reordered';
     const isUnconfirmed = values.some(({ slot }) => slot?.readBy && !this.toReadAnew.has(slot));
@@ -155,15 +152,11 @@ export class LandingPairing {
     return mayHideValue(field.text, live, read, lengths) ? 'unreadable' : undefined;
   }
 
-  /**
-   * Pairs the landings with the ledger's slots. Returns whether it is unclear which deployed value is which landing's.
-   */
+  /** Pairs the landings with the ledger's slots. Returns true if it is unclear which deployed value is whose. */
   withLedger(landings: readonly Landing[], claims: readonly StoredClaim[]): boolean {
-    const { session } = this;
+    const { ledger } = this.session;
     const [first] = landings as [Landing];
-
     const owners = landings.map((landing) => this.of(landing).owner);
-
     // A slot from format 1 of the ledger has no place.
     const placed = claims.filter(({ slot }) => slot.owner.place !== undefined);
     const unplaced = claims.filter(({ slot }) => slot.owner.place === undefined);
@@ -184,7 +177,7 @@ export class LandingPairing {
       this.of(landing).stored.push(...(proposals.get(ownerKey(this.of(landing).owner, true)) ?? []));
 
     if (holdsReference(first)) {
-      const byMaker = groupBy(unplaced, ({ slot }) => valuesOf(slot, session.ledger).map(({ madeBy }) => madeBy));
+      const byMaker = groupBy(unplaced, ({ slot }) => valuesOf(slot, ledger).map(({ madeBy }) => madeBy));
       for (const landing of landings)
         this.of(landing).stored.push(...(byMaker.get(landing.draws[0]?.first.madeBy ?? '') ?? []));
       return false;
@@ -197,6 +190,7 @@ export class LandingPairing {
     return this.#pairDraws(landings, ofCalls) || isUnclear;
   }
 
+  /** The same for slots from format 1, which are paired with draws. */
   #pairDraws(landings: readonly Landing[], claims: readonly StoredClaim[]): boolean {
     const wanted = landings.flatMap((landing) => landing.draws.map((draw) => ({ landing, draw })));
     const owners = wanted.map(({ landing, draw }) => ({ ...this.of(landing).owner, ...this.#ownerOfDraw(draw) }));

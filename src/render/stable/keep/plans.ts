@@ -2,20 +2,22 @@
 // its values, and finds them in the output without the runs that a trace takes. Nothing is decided by a plan.
 
 import { groupBy, memo } from '../../../lib/memo.ts';
+import type {
+  Answer,
+  Answerer,
+  Draw,
+  GeneratedField,
+  GeneratorCall,
+  Landing,
+  PendingCall,
+  SourceRun,
+} from '../draws.ts';
 import {
-  type Answer,
-  type Answerer,
   answersOf,
-  type Draw,
   drawsIn,
-  type GeneratedField,
-  type GeneratorCall,
   isSameAnswer,
   isToken,
-  type Landing,
   newDraw,
-  type PendingCall,
-  type SourceRun,
   sourceFingerprint,
   textKindOf,
   withSomeKey,
@@ -27,7 +29,7 @@ import type { LedgerSession } from '../ledger/session.ts';
 import type { Output } from '../output.ts';
 import { followsArguments, isCheap } from '../template/functions.ts';
 import { hashAnswer } from '../text/crypto.ts';
-import { FORMS, type Form, isDistinctive, layersOf } from '../text/spans.ts';
+import { FORMS, type Form, isDistinctive, layersOf, writeAll } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
 import { addTokens, type Trace } from './trace.ts';
 
@@ -91,9 +93,7 @@ export function storePlan(plan: RenderPlan, { ledger }: LedgerSession): void {
   prune(ledger, same ?? plan);
 }
 
-/**
- * Answers a first run with the values of the plans, the earlier plan first, so that no stored key is generated again.
- */
+/** Answers a first run with the values of the plans, in their order, so that no stored key is generated again. */
 export function hintsFrom(plans: readonly RenderPlan[], session: LedgerSession): Answerer {
   const { digest, ledger } = session;
   const hintsOf = new Map<RenderPlan, Map<string, { parameters: string; answer: Answer | undefined }>>();
@@ -167,9 +167,9 @@ export function recognise(
     const field: GeneratedField = { id, rendered, depth, text, landings: [] };
     const wanted = landings.map((landing) => {
       const [own, forms] = [drawsAt(landing.draws), landing.forms as Form[] | undefined];
-      const written = forms?.map((form, at) => FORMS[form].write(String(own[at]?.first.value))).join('');
+      const values = own.map(({ first }) => first.value);
       const kind = textKindOf(own.map(({ first }) => first.nature));
-      return { field, draws: own, forms, text: written ?? landing.text ?? '', kind };
+      return { field, draws: own, forms, text: forms ? writeAll(forms, values) : (landing.text ?? ''), kind };
     });
     const found = findAll(wanted, text);
     if (!found) return undefined;

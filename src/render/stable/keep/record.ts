@@ -2,22 +2,12 @@
 // is not live is stored as a proposal, beside what is deployed and never in its place.
 
 import { groupBy, memo } from '../../../lib/memo.ts';
-import {
-  type Draw,
-  drawsIn,
-  type GeneratedField,
-  isFromReference,
-  isSecretKey,
-  isToken,
-  type Landing,
-  layerOf,
-  newDraw,
-  sourceFingerprint,
-} from '../draws.ts';
+import type { Draw, GeneratedField, Landing } from '../draws.ts';
+import { drawsIn, isFromReference, isSecretKey, isToken, layerOf, newDraw, sourceFingerprint } from '../draws.ts';
 import { describeField, parseFieldId } from '../fields.ts';
 import type { LedgerSlot } from '../ledger/format.ts';
 import type { LedgerSession } from '../ledger/session.ts';
-import { isRetired, markDeployed, mayHaveBeenDeployed, ownerKey, textOfSlot, valuesOf } from '../ledger/slots.ts';
+import { isRetired, mayHaveBeenDeployed, ownerKey, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { tokenKey } from '../text/crypto.ts';
 import { isDistinctive } from '../text/spans.ts';
@@ -116,7 +106,7 @@ class Recorder {
     if (canSee && slot.isDormant) slot.isOffered = true;
 
     if (isSeen && live && live.slot !== slot) {
-      markDeployed(slot, evidence.cluster, this.#session);
+      this.#session.markDeployed(slot, evidence.cluster);
       if (live.slot) live.slot.isDormant = true;
     }
     if (isSeen && live && live.standing !== 'live') this.#noteAdoption(landing, slot);
@@ -195,16 +185,14 @@ class Recorder {
       );
   }
 
-  /**
-   * Stores a live value that the ledger has never had and that is about to be overwritten, so that it can be restored.
-   */
+  /** Stores a live value that is new to the ledger and about to be overwritten, so that it can be restored. */
   #keepDisplaced(landing: Landing, live: LiveValue): void {
     const { evidence, followers, setup } = this.keeper;
     const { field, draws } = landing;
     const { now } = this.#session;
     const { madeBy } = (draws[0] as Draw).first;
-    const isRetired = live.isReleased || undefined;
-    const id = this.#session.add({ madeBy, parameters: '', content: live.text, createdAt: now, isRetired });
+    const value = { madeBy, parameters: '', content: live.text, createdAt: now };
+    const id = this.#session.add({ ...value, isRetired: live.isReleased || undefined });
     const slot: LedgerSlot = {
       values: [id],
       owner: { ...evidence.of(landing).owner, ...live.owner },
@@ -222,14 +210,14 @@ class Recorder {
     if (isGivenUp) this.#addGivenUp(field, slot);
     else {
       slots.push(slot);
-      markDeployed(slot, this.keeper.evidence.cluster, this.#session);
+      this.#session.markDeployed(slot, this.keeper.evidence.cluster);
       this.keeper.setup.notify(`adopted the live value of ${describeField(field.id)} as a whole`);
     }
   }
 
   #addGivenUp({ id }: GeneratedField, slot: LedgerSlot): void {
     this.#session.field(id).slots.push(slot);
-    markDeployed(slot, this.keeper.evidence.cluster, this.#session);
+    this.#session.markDeployed(slot, this.keeper.evidence.cluster);
     Object.assign(slot, { isReleased: true, displacedAt: this.#session.now });
   }
 
@@ -306,7 +294,7 @@ async function isInUse(id: string, slots: readonly LedgerSlot[], { setup, eviden
   const live = await setup.live.textOf(id);
   for (const slot of slots.filter(({ deployedAt }) => deployedAt === undefined)) {
     const text = textOfSlot(slot, setup.session.ledger) ?? '';
-    if (isDistinctive(text) && live.includes(text)) markDeployed(slot, evidence.cluster, setup.session);
+    if (isDistinctive(text) && live.includes(text)) setup.session.markDeployed(slot, evidence.cluster);
   }
   return live !== '' || slots.some(mayHaveBeenDeployed);
 }

@@ -3,15 +3,8 @@ import { groupBy } from '../../../lib/memo.ts';
 import type { Draw, GeneratedField, Landing } from '../draws.ts';
 import { describeField, objectId } from '../fields.ts';
 import type { Output } from '../output.ts';
-import {
-  isIssuedElsewhere,
-  isSignedBy,
-  type ReissueReason,
-  reasonToReissue,
-  requestOf,
-  tokensIn,
-  validityOf,
-} from '../text/crypto.ts';
+import type { ReissueReason } from '../text/crypto.ts';
+import { isIssuedElsewhere, isSignedBy, reasonToReissue, requestOf, tokensIn, validityOf } from '../text/crypto.ts';
 import { layersOf } from '../text/spans.ts';
 import type { Keeper } from './keeper.ts';
 

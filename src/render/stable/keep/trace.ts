@@ -3,18 +3,8 @@
 
 import { randomInt } from 'node:crypto';
 import { memo } from '../../../lib/memo.ts';
-import {
-  type Answerer,
-  type Draw,
-  drawsIn,
-  type GeneratedField,
-  type GeneratorCall,
-  isFromReference,
-  type Landing,
-  newDraw,
-  type SourceRun,
-  textKindOf,
-} from '../draws.ts';
+import type { Answerer, Draw, GeneratedField, GeneratorCall, Landing, SourceRun } from '../draws.ts';
+import { drawsIn, isFromReference, newDraw, textKindOf } from '../draws.ts';
 import { fieldId, type OutputField } from '../fields.ts';
 import type { Output, PlacedField } from '../output.ts';
 import { isCheap, makesToken } from '../template/functions.ts';

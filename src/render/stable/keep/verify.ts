@@ -8,8 +8,7 @@ import { layersOf } from '../text/spans.ts';
 import { breachesOf, type HeldValue, type RenderedValue } from './check.ts';
 import { isLive } from './decide.ts';
 import type { Keeper } from './keeper.ts';
-import type { Doubt } from './stops.ts';
-import { cannotCheck, cannotKeep } from './stops.ts';
+import { cannotCheck, cannotKeep, type Doubt } from './stops.ts';
 
 /** Shorter values may be equal by chance. */
 const SHORTEST_CHECKED = 6;

@@ -132,7 +132,7 @@ export function carryOver(ledger: Ledger, from: string, id: string): string[] {
   return requestRestore(ledger, new Set(ledger.fields[id].slots.slice(-slots.length)));
 }
 
-/** Marks `wanted`, and the other uses of their values, to overwrite what is live. Returns the fields that will change. */
+/** Marks `wanted`, and other uses of their values, to overwrite what is live. Returns the fields that change. */
 function requestRestore(ledger: Ledger, wanted: ReadonlySet<LedgerSlot>): string[] {
   const values = new Set([...wanted].flatMap(idsBehind));
   const isWanted = (slot: LedgerSlot): boolean =>

@@ -4,8 +4,11 @@ import { type Owner, type StateStore, type StoredRecord, stateError } from '../.
 import { PurserError } from '../../../lib/errors/error.ts';
 import { memo } from '../../../lib/memo.ts';
 import type { RenderContext } from '../../context.ts';
-import { type Ledger, type LedgerField, newLedger, type StoredValue } from './format.ts';
+import { parseFieldId } from '../fields.ts';
+import type { Standing } from '../keep/decide.ts';
+import { type Ledger, type LedgerField, type LedgerSlot, newLedger, type StoredValue } from './format.ts';
 import { parseLedger } from './parse.ts';
+import { isRetired, mayHaveBeenDeployed, valuesOf } from './slots.ts';
 
 /** An application's ledger, read once, changed in memory, and written only if nobody else has written since. */
 export class LedgerSession {
@@ -75,7 +78,87 @@ export class LedgerSession {
     return id;
   }
 
-  /** Prevents replays. Call it when a value's standing changes, since an earlier render may then come out differently. */
+  /**
+   * Notes which of `slots` are live in `cluster`. `values` are those found there, or undefined if the field is absent
+   * or empty. If A was live and now B is, B becomes deployed, and A dormant and displaced, so that `purser restore` can
+   * bring it back. These are facts about the cluster, and the same whichever revision is being rendered.
+   */
+  noteDeployment(
+    slots: readonly LedgerSlot[],
+    values: readonly { slot?: LedgerSlot; standing: Standing }[] | undefined,
+    cluster: string,
+  ): void {
+    const before = JSON.stringify(slots);
+    const { now } = this;
+    const seen = new Set(values?.map(({ slot }) => slot));
+    const hasNews = values?.some(({ standing, slot }) => standing !== 'live' || !slot?.deployedIn?.includes(cluster));
+    for (const slot of slots) {
+      const wasHere = slot.deployedIn?.includes(cluster) === true;
+      const elsewhere = slot.deployedIn?.filter((each) => each !== cluster) ?? [];
+      const absentIn = values
+        ? slot.absentIn?.filter((each) => each !== cluster)
+        : [...(slot.absentIn ?? []), ...(wasHere ? [cluster] : [])];
+      slot.absentIn = absentIn?.length ? absentIn : undefined;
+      if (seen.has(slot)) {
+        if (!wasHere || slot.isDormant) slot.deployedAt = now;
+        slot.deployedIn = [...elsewhere, cluster].sort();
+        slot.presumed = slot.isDormant = slot.isOffered = slot.isRequested = undefined;
+        if (slot.isReleased) continue;
+        slot.displacedAt = undefined;
+        // The rotation was complete, so someone has put this value back.
+        if (isRetired(slot, this.ledger)) for (const value of valuesOf(slot, this.ledger)) value.isRetired = undefined;
+        continue;
+      }
+      slot.deployedIn = elsewhere.length > 0 ? elsewhere : undefined;
+      if (!values) continue;
+      if (wasHere && hasNews) slot.displacedAt ??= now;
+      if (mayHaveBeenDeployed(slot)) slot.isDormant = true;
+      if (values.length > 0) slot.isReleased = undefined;
+    }
+    if (JSON.stringify(slots) !== before) this.forgetRenders();
+  }
+
+  markDeployed(slot: LedgerSlot, cluster: string | undefined): void {
+    slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
+    slot.deployedAt = this.now;
+    slot.presumed = slot.isDormant = slot.isOffered = slot.displacedAt = undefined;
+    this.forgetRenders();
+  }
+
+  /**
+   * Whether a rotation has given up the field's `live` text. The first call after `purser rotate` notes that text in
+   * the ledger, so that any other which turns up there later is kept.
+   */
+  isDiscarded(id: string, live: string | undefined): boolean {
+    const field = this.ledger.fields[id];
+    if (!field) return false;
+    const fingerprint = live && this.fingerprint(live);
+    if (field.isRotating) field.discarded = fingerprint;
+    field.isRotating = undefined;
+    if (live !== undefined && field.discarded !== fingerprint) field.discarded = undefined;
+    return live !== undefined && field.discarded !== undefined;
+  }
+
+  /** After `purser state move shop store`, a field of `store-db` that has no slots yet gets those of `shop-db`. */
+  inheritFromFormerName(id: string): void {
+    const { fields, application, formerNames = [] } = this.ledger;
+    const { kind, namespace, name, key } = parseFieldId(id);
+    const shortName = (text: string): string => text.replace(/^.*[_/]/, '');
+    for (const former of fields[id]?.slots.length ? [] : formerNames) {
+      const back = (text: string): string => text.replace(shortName(application), () => shortName(former));
+      const ids = [namespace, back(namespace)].flatMap((each) =>
+        [key, back(key)].map((one) => `${kind}/${each}/${back(name)}/${one}`),
+      );
+      const slots = ids.map((each) => fields[each]?.slots).find((each) => each?.length);
+      if (!slots) continue;
+      // What was only proposed under the former name may have gone live since the last look.
+      const presumed = slots.some((slot) => slot.deployedAt ?? slot.presumed) ? {} : { presumed: 'unseen' as const };
+      this.field(id).slots = structuredClone(slots).map((slot) => ({ ...presumed, ...slot, deployedIn: undefined }));
+      return;
+    }
+  }
+
+  /** Prevents replays. Call it when a value's standing changes, since a render may then come out differently. */
   forgetRenders(): void {
     for (const plan of this.ledger.plans) plan.renders = [];
   }

@@ -1,10 +1,7 @@
 // What the slots of a ledger mean. A slot is one value in one field. It starts as a proposal, is deployed once a render
 // has seen it live, and goes dormant when the field holds something else.
 
-import { parseFieldId } from '../fields.ts';
-import type { Standing } from '../keep/decide.ts';
 import type { Ledger, LedgerSlot, StoredValue, ValueOwner } from './format.ts';
-import type { LedgerSession } from './session.ts';
 
 /** Where the ledger keeps a chart's value that lands in no field, such as one that only feeds a checksum. */
 export function callFieldId(release: string, call: string): string {
@@ -76,83 +73,4 @@ export function ownerKey({ place, name, entry, position }: ValueOwner, withPosit
 export function textOfSlot(slot: LedgerSlot, ledger: Ledger): string | undefined {
   const content = valuesOf(slot, ledger)[0]?.content;
   return slot.text ?? (typeof content === 'string' && slot.owner.place !== undefined ? content : undefined);
-}
-
-/**
- * Notes which of `slots` are live in `cluster`. `values` are those found there, or undefined if the field is absent or
- * empty. If A was live and now B is, B becomes deployed, and A dormant and displaced, so that `purser restore` can
- * bring it back. These are facts about the cluster, and the same whichever revision is being rendered.
- */
-export function noteDeployment(
-  slots: readonly LedgerSlot[],
-  values: readonly { slot?: LedgerSlot; standing: Standing }[] | undefined,
-  cluster: string,
-  session: LedgerSession,
-): void {
-  const before = JSON.stringify(slots);
-  const { now } = session;
-  const seen = new Set(values?.map(({ slot }) => slot));
-  const hasNews = values?.some(({ standing, slot }) => standing !== 'live' || !slot?.deployedIn?.includes(cluster));
-  for (const slot of slots) {
-    const wasHere = slot.deployedIn?.includes(cluster) === true;
-    const elsewhere = slot.deployedIn?.filter((each) => each !== cluster) ?? [];
-    const absentIn = values
-      ? slot.absentIn?.filter((each) => each !== cluster)
-      : [...(slot.absentIn ?? []), ...(wasHere ? [cluster] : [])];
-    slot.absentIn = absentIn?.length ? absentIn : undefined;
-    if (seen.has(slot)) {
-      if (!wasHere || slot.isDormant) slot.deployedAt = now;
-      slot.deployedIn = [...elsewhere, cluster].sort();
-      slot.presumed = slot.isDormant = slot.isOffered = slot.isRequested = undefined;
-      if (slot.isReleased) continue;
-      slot.displacedAt = undefined;
-      // The rotation was complete, so someone has put this value back.
-      if (isRetired(slot, session.ledger))
-        for (const value of valuesOf(slot, session.ledger)) value.isRetired = undefined;
-      continue;
-    }
-    slot.deployedIn = elsewhere.length > 0 ? elsewhere : undefined;
-    if (!values) continue;
-    if (wasHere && hasNews) slot.displacedAt ??= now;
-    if (mayHaveBeenDeployed(slot)) slot.isDormant = true;
-    if (values.length > 0) slot.isReleased = undefined;
-  }
-  if (JSON.stringify(slots) !== before) session.forgetRenders();
-}
-
-export function markDeployed(slot: LedgerSlot, cluster: string | undefined, session: LedgerSession): void {
-  slot.deployedIn = [...new Set([...(slot.deployedIn ?? []), cluster ?? ''])].sort();
-  slot.deployedAt = session.now;
-  slot.presumed = slot.isDormant = slot.isOffered = slot.displacedAt = undefined;
-  session.forgetRenders();
-}
-
-/** Whether a rotation has given up the text that a field holds now. The first look after the command fixes that text. */
-export function isDiscarded(id: string, live: string | undefined, session: LedgerSession): boolean {
-  const field = session.ledger.fields[id];
-  if (!field) return false;
-  const fingerprint = live && session.fingerprint(live);
-  if (field.isRotating) field.discarded = fingerprint;
-  field.isRotating = undefined;
-  if (live !== undefined && field.discarded !== fingerprint) field.discarded = undefined;
-  return live !== undefined && field.discarded !== undefined;
-}
-
-/** After `purser state move shop store`, a field of `store-db` that has no slots yet gets those of `shop-db`. */
-export function inheritFromFormerName(id: string, session: LedgerSession): void {
-  const { fields, application, formerNames = [] } = session.ledger;
-  const { kind, namespace, name, key } = parseFieldId(id);
-  const shortName = (text: string): string => text.replace(/^.*[_/]/, '');
-  for (const former of fields[id]?.slots.length ? [] : formerNames) {
-    const back = (text: string): string => text.replace(shortName(application), () => shortName(former));
-    const ids = [namespace, back(namespace)].flatMap((each) =>
-      [key, back(key)].map((one) => `${kind}/${each}/${back(name)}/${one}`),
-    );
-    const slots = ids.map((each) => fields[each]?.slots).find((each) => each?.length);
-    if (!slots) continue;
-    // What was only proposed under the former name may have gone live since the last look.
-    const presumed = slots.some((slot) => slot.deployedAt ?? slot.presumed) ? {} : { presumed: 'unseen' as const };
-    session.field(id).slots = structuredClone(slots).map((slot) => ({ ...presumed, ...slot, deployedIn: undefined }));
-    return;
-  }
 }

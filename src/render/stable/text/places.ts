@@ -87,9 +87,7 @@ export function placesOf(text: string, ranges: readonly Range[]): TextPlace[] {
   });
 }
 
-/**
- * Reads the nesting of a text in which each value has become `HOLE`, and returns each hole with the block around it.
- */
+/** Reads the nesting of a text in which each value has become `HOLE`. Returns each hole with its block. */
 function holesIn(lines: readonly string[]): Hole[] {
   const holes: Hole[] = [];
   let [line, at, comment] = [0, 0, ''];

@@ -64,6 +64,11 @@ export function sha256(text: string | Buffer): string {
   return createHash('sha256').update(text).digest('hex');
 }
 
+/** The text of values that touch, each written in its form. */
+export function writeAll(forms: readonly Form[], values: readonly unknown[]): string {
+  return forms.map((form, index) => FORMS[form].write(String(values[index]))).join('');
+}
+
 /** The usual ways in which a template writes a value. */
 export function writingsOf(value: string): string[] {
   return [...Object.values(FORMS).map(({ write }) => write(value)), sha256(value)];
