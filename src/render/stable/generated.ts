@@ -1,4 +1,6 @@
-// `ref+generated://NAME`: a value that is made once for an application. Each name is a call, and keep/ does the rest.
+// `ref+generated://NAME`: a value that is made once for an application. Each name counts as a call, as `randAlphaNum`
+// does in a chart, so keep/ decides its value in the same way.
+
 import { randomBytes } from 'node:crypto';
 import { PurserError } from '../../lib/errors/error.ts';
 import { groupBy, memo, once } from '../../lib/memo.ts';
@@ -6,16 +8,14 @@ import type { Store, StoredSecret } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { type Address, invalidReference } from '../../syntax/references/reference.ts';
 import type { RenderContext } from '../context.ts';
-import { apply } from './keep/apply.ts';
-import type { Context } from './keep/context.ts';
-import { type Call, NO_HINTS, type Oracle, type Question, type Trial } from './keep/draws.ts';
+import type { Answerer, GeneratorCall, KeeperSetup, PendingCall, SourceRun } from './draws.ts';
+import { ALL_FRESH } from './draws.ts';
+import { applyValues } from './keep/apply.ts';
 import { Keeper } from './keep/keeper.ts';
-import { planOf, recognise, storePlan } from './keep/plans.ts';
-import { record } from './keep/record.ts';
-import { trace } from './keep/trace.ts';
-import { verify } from './keep/verify.ts';
-import type { Plan } from './ledger/format.ts';
-import { prune } from './ledger/prune.ts';
+import { newPlan, recognise, storePlan } from './keep/plans.ts';
+import { recordOutput } from './keep/record.ts';
+import { type Trace, trace } from './keep/trace.ts';
+import { verifyOutput } from './keep/verify.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { byRecency, isRetired, mayHaveBeenDeployed, valuesOf } from './ledger/slots.ts';
 import { LiveCluster } from './live.ts';
@@ -35,8 +35,9 @@ export class GeneratedStore implements Store {
   readonly hasVersions = false;
   readonly live: LiveCluster;
   /** The calls of the pass under way, by name. */
-  #calls = new Map<string, Promise<Call>>();
-  #oracle: Oracle = { recall: (call) => this.#likely(call) };
+  #calls = new Map<string, Promise<GeneratorCall>>();
+  #answerer: Answerer = { recall: (call) => this.#likely(call) };
+  #turn: Promise<unknown> = Promise.resolve();
   /** The parameters that each name has been given. */
   readonly #forms = new Map<string, { length: string; charset: string }>();
   readonly #slots = once(() => {
@@ -49,9 +50,9 @@ export class GeneratedStore implements Store {
 
   constructor(
     private readonly session: LedgerSession,
-    private readonly render: RenderContext,
+    private readonly context: RenderContext,
   ) {
-    this.live = new LiveCluster(render);
+    this.live = new LiveCluster(context);
   }
 
   async read({ path: name, parameters }: Address): Promise<StoredSecret> {
@@ -92,52 +93,32 @@ export class GeneratedStore implements Store {
   async settle(
     first: Manifest[],
     again: (isTrial: boolean) => Promise<Manifest[]>,
-    notify: Context['notify'],
+    notify: KeeperSetup['notify'],
   ): Promise<Manifest[]> {
-    const { session, render, live } = this;
-    const passWith = async (oracle: Oracle, isTrial: boolean): Promise<Trial> => {
-      [this.#calls, this.#oracle] = [new Map(), oracle];
-      return this.#trialOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
+    const { session, context, live } = this;
+    const passWith = async (answerer: Answerer, isTrial: boolean): Promise<SourceRun> => {
+      [this.#calls, this.#answerer] = [new Map(), answerer];
+      return this.#runOf(await (isTrial ? session.trial(() => again(true)) : again(false)));
     };
-    let base = await this.#trialOf(first);
-    const plans = session.ledger.plans.filter(({ chart }) => chart === '');
-    let traced = plans.reduce<ReturnType<typeof recognise>>(
-      (found, plan) => found ?? recognise(base, plan, session, () => false),
-      undefined,
-    );
+    let base = await this.#runOf(first);
+    let traced: Trace | undefined;
+    for (const plan of session.ledger.plans)
+      if (plan.chart === '') traced ??= recognise(base, plan, session, () => false);
     if (!traced) {
       // An adopted value may be anything, and so be hard to find in the output.
       if (base.calls.some(({ value, fresh }) => value !== fresh && !/^\w{8,}$/.test(String(value))))
-        base = await passWith(NO_HINTS, false);
-      traced = await trace(base, (oracle) => this.#inTurn(() => passWith(oracle, true)));
+        base = await passWith(ALL_FRESH, false);
+      traced = await trace(base, (answerer) => this.#inTurn(() => passWith(answerer, true)));
     }
 
-    const keeper = await Keeper.open(traced, base, {
-      session,
-      live,
-      render,
-      notify,
-      chart: '',
-      release: '',
-      supplied: '',
-      isLookedUp: () => false,
-    });
-    const run = await apply(keeper, base, (oracle) => passWith(oracle, false));
-    await verify(keeper, run.output);
-    await record(keeper, run.output);
-    const plan: Plan = {
-      chart: '',
-      templates: '',
-      ...planOf(keeper, run),
-      ownObjects: [],
-      foreignObjects: [],
-      renders: [],
-    };
-    prune(session.ledger, storePlan(plan, session));
+    const noChart = { chart: '', release: '', supplied: '', isLookedUp: () => false };
+    const keeper = await Keeper.open(traced, base, { session, live, context, notify, ...noChart });
+    const run = await applyValues(keeper, base, (answerer) => passWith(answerer, false));
+    await verifyOutput(keeper, run.output);
+    await recordOutput(keeper, run.output);
+    storePlan(newPlan(keeper, run), session);
     return run.output.manifests;
   }
-
-  #turn: Promise<unknown> = Promise.resolve();
 
   /** Passes share this store and the ledger, so they cannot overlap. */
   #inTurn<Result>(action: () => Promise<Result>): Promise<Result> {
@@ -147,26 +128,28 @@ export class GeneratedStore implements Store {
   }
 
   /** A mention with parameters may have come after one without, so the calls are completed only now. */
-  async #trialOf(manifests: Manifest[]): Promise<Trial> {
+  async #runOf(manifests: Manifest[]): Promise<SourceRun> {
     const calls = await Promise.all(
       [...this.#calls].map(async ([name, pending]) => {
         const call = await pending;
-        return call.args.length === 0 && this.#forms.has(name) ? { ...this.#question(name), value: call.value } : call;
+        return call.args.length === 0 && this.#forms.has(name)
+          ? { ...this.#pendingCall(name), value: call.value }
+          : call;
       }),
     );
     calls.sort((a, b) => (a.key < b.key ? -1 : 1));
-    return { output: new Output(manifests, this.render.application.namespace ?? 'default'), calls };
+    return { output: new Output(manifests, this.context.application.namespace ?? 'default'), calls };
   }
 
-  async #call(name: string): Promise<Call> {
-    const question = this.#question(name);
-    const known = await this.#oracle.recall(question);
-    const call = { ...question, value: known ?? (question.fresh as string) };
-    if (known === undefined) this.#oracle.remember?.(call);
+  async #call(name: string): Promise<GeneratorCall> {
+    const pending = this.#pendingCall(name);
+    const known = await this.#answerer.recall(pending);
+    const call = { ...pending, value: known ?? (pending.fresh as string) };
+    if (known === undefined) this.#answerer.remember?.(call);
     return call;
   }
 
-  #question(name: string): Question {
+  #pendingCall(name: string): PendingCall {
     const form = this.#forms.get(name);
     const { length = '32', charset = 'alnum' } = form ?? {};
     const madeBy = `ref+generated://${name}`;
@@ -194,7 +177,7 @@ export class GeneratedStore implements Store {
   }
 
   /** The value that the first pass tries. If it is the one that is then chosen, there is no second. */
-  #likely({ madeBy, parameters }: Question): string | undefined {
+  #likely({ madeBy, parameters }: PendingCall): string | undefined {
     const { ledger } = this.session;
     const wanted = this.session.fingerprint(madeBy, parameters);
     for (const slot of this.#slots().get(madeBy) ?? []) {

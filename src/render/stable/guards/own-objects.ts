@@ -1,27 +1,25 @@
 // What a chart sees when it looks up one of its own objects: what is live, with the values that Purser keeps and those
 // that the user supplies in their places. It sees its Secrets even before they are deployed, since the first render
 // must equal the second.
+import type { Secret } from '../../../access/kubernetes/objects.ts';
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { mapAt, mapValues, type ValueMap } from '../../../lib/yaml/value.ts';
+import type { GeneratedField } from '../draws.ts';
 import { bytesOf, fieldId, fieldsOfObject, holdsData, type ObjectName, objectId, writeField } from '../fields.ts';
-import type { GeneratedField } from '../keep/draws.ts';
 import type { Keeper } from '../keep/keeper.ts';
-import { certificatesLeftToGuards } from '../keep/misfits.ts';
-import { isDiscarded } from '../keep/observe.ts';
-import type { LedgerSession } from '../ledger/session.ts';
+import { certificatesLeftToGuards } from '../keep/reissues.ts';
 import { isLeftover, type LiveCluster } from '../live.ts';
 import type { Output } from '../output.ts';
-import type { Supplied } from './supplied.ts';
+import type { SuppliedValues } from './supplied.ts';
 
-export interface Sources {
+export interface OwnObjectsSetup {
   /** The output of the run without the chart's own objects. */
   installed: Output;
   live: LiveCluster;
-  supplied: Supplied;
+  supplied: SuppliedValues;
   isNewInstall: boolean;
-  /** Both are absent if there is no state, and so the chart draws nothing. */
+  /** Absent if there is no state, and so the chart draws nothing. */
   keeper?: Keeper;
-  session?: LedgerSession;
 }
 
 /** kubectl keeps a copy of the data there, which would undo what has been put in its place. */
@@ -38,8 +36,8 @@ export class OwnObjects {
   /** Generated fields whose live text Purser does not keep by itself, and a guard may. */
   readonly #leftToGuards: Set<GeneratedField>;
 
-  constructor(private readonly sources: Sources) {
-    const { keeper, supplied } = sources;
+  constructor(private readonly setup: OwnObjectsSetup) {
+    const { keeper, supplied } = setup;
     this.generated = new Map([...(keeper?.applied ?? [])].map(([field, applied]) => [fieldId(applied), field]));
     const reworded = keeper?.trace.fields.filter((field) => differsOnlyAround(field, keeper, supplied)) ?? [];
     this.#leftToGuards = new Set(
@@ -49,12 +47,12 @@ export class OwnObjects {
 
   /** `written` is what the chart has last made of the object. `unknown` stands for any live text that cannot be read. */
   async show(name: ObjectName, written: Output, unknown?: string): Promise<ValueMap | undefined> {
-    const { live, installed, isNewInstall } = this.sources;
+    const { live, installed, isNewInstall } = this.setup;
     const id = objectId(name);
-    const sight = await live.look(name);
-    if (sight.state === 'failed' && !holdsData(name) && !isNewInstall)
-      throw sight.error.at(`the chart's lookup of ${name.kind}`);
-    const found = sight.state === 'seen' ? structuredClone(sight.object) : undefined;
+    const observed = await live.look(name);
+    if (observed.state === 'failed' && !holdsData(name) && !isNewInstall)
+      throw observed.error.at(`the chart's lookup of ${name.kind}`);
+    const found = structuredClone(observed.object);
     for (const field of found ? fieldsOfObject(found, true) : []) {
       const kept = !field.holder && this.generated.has(`${id}/${field.key}`) && written.field(`${id}/${field.key}`);
       if (found && kept) writeField(found, field, kept.value);
@@ -65,17 +63,20 @@ export class OwnObjects {
     // A ConfigMap may be how the chart remembers whether it has been installed.
     const isMemory =
       name.kind === 'ConfigMap' && !fieldsOfObject(own ?? {}).some(({ key }) => this.generated.has(`${id}/${key}`));
-    if (!found && sight.state !== 'failed' && (!own || isMemory)) return undefined;
+    if (!found && observed.state !== 'failed' && (!own || isMemory)) return undefined;
 
     const texts = await this.dataOf(name, written, unknown);
-    const merged = (part: string): ValueMap => ({ ...mapAt(own, 'metadata', part), ...mapAt(found, 'metadata', part) });
+    const merged = (part: 'labels' | 'annotations'): ValueMap => ({
+      ...mapAt(own, 'metadata', part),
+      ...found?.metadata?.[part],
+    });
     const { [LAST_APPLIED]: _copy, ...annotations } = merged('annotations');
     const { stringData: _folded, ...rest } = own ?? {};
     return {
       ...found,
       ...rest,
       metadata: {
-        ...mapAt(found, 'metadata'),
+        ...found?.metadata,
         name: name.name,
         namespace: name.namespace,
         labels: merged('labels'),
@@ -85,9 +86,13 @@ export class OwnObjects {
     };
   }
 
-  /** The keys of one of the chart's Secrets or ConfigMaps, as it is to see them. */
+  /**
+   * The keys of one of the chart's Secrets or ConfigMaps, as it is to see them. A generated key shows the value that
+   * Purser keeps, so that a rotation gets past the guard. Any other shows what is live, unless the user supplies its
+   * value or has discarded the live one.
+   */
   async dataOf(owner: ObjectName, written: Output, unknown?: string): Promise<Record<string, string>> {
-    const { live, installed, keeper, session, supplied } = this.sources;
+    const { live, installed, keeper, supplied } = this.setup;
     const { state } = await live.look(owner);
     const data = await this.liveDataOf(owner);
 
@@ -95,12 +100,9 @@ export class OwnObjects {
       if (!holder) continue;
       const id = fieldId({ owner, key });
       const generated = this.generated.get(id);
-      const liveText = generated
-        ? keeper?.evidence.in(generated).liveText
-        : state === 'failed'
-          ? unknown
-          : data.get(key);
-      const isGivenUp = !generated && session !== undefined && state === 'seen' && isDiscarded(id, liveText, session);
+      const inCluster = state === 'failed' ? unknown : data.get(key);
+      const liveText = generated ? keeper?.evidence.in(generated).liveText : inCluster;
+      const isGivenUp = !generated && state === 'seen' && keeper?.setup.session.isDiscarded(id, liveText);
       const showsLive =
         liveText !== undefined &&
         (generated
@@ -115,15 +117,14 @@ export class OwnObjects {
 
   /** The keys that a live Secret or ConfigMap has, apart from empty ones and what a sync without Purser has left. */
   async liveDataOf(owner: ObjectName): Promise<Map<string, string>> {
-    const sight = await this.sources.live.look(owner);
-    if (sight.state !== 'seen') return new Map();
-    const keys = mapAt(sight.object, 'data');
-    return new Map([...sight.texts].filter(([key, text]) => Object.hasOwn(keys, key) && !isLeftover(text)));
+    const { object, texts } = await this.setup.live.look(owner);
+    const keys = (object as Secret | undefined)?.data ?? {};
+    return new Map([...texts].filter(([key, text]) => Object.hasOwn(keys, key) && !isLeftover(text)));
   }
 }
 
 /** Whether the live field has the same values in the same order, and only other text around them. */
-function differsOnlyAround(field: GeneratedField, keeper: Keeper, supplied: Supplied): boolean {
+function differsOnlyAround(field: GeneratedField, keeper: Keeper, supplied: SuppliedValues): boolean {
   const { evidence } = keeper;
   const { liveText, liveValues } = evidence.in(field);
   const text = keeper.applied.get(field)?.value;

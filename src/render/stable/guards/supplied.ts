@@ -2,7 +2,7 @@
 import { once } from '../../../lib/memo.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { type ChartFile, isTemplate } from '../chart.ts';
-import { layersOf, writingsOf } from '../keep/spans.ts';
+import { layersOf, writingsOf } from '../text/spans.ts';
 
 export interface SuppliedValue {
   /** Its path in the values. */
@@ -15,7 +15,7 @@ export interface SuppliedValue {
 const NAMES_A_SECRET = /(pass(word|wd|phrase)?|pwd?|secret|token|key|salt|credentials?)s?\W*\d*\W*$/i;
 const SHORTEST_PART = 4;
 
-export class Supplied {
+export class SuppliedValues {
   readonly #whole = once(() => new Set(this.values().flatMap(({ text }) => writingsOf(text))));
   readonly #secrets = once(() =>
     this.values()
@@ -42,7 +42,10 @@ export class Supplied {
   readonly isWhole = (text: string): boolean =>
     text !== '' && (holdsMarker(text) || layersOf(text).some((layer) => this.#whole().has(layer)));
 
-  /** Whether `text` is a supplied value, or holds a supplied password that `live` does not. */
+  /**
+   * Whether the rendered `text` is to replace `live`: it is a supplied value, or holds a supplied password that `live`
+   * does not. With the value `password: new1`, `pg://app:new1@db` beats `pg://app:old1@db`.
+   */
   beats(text: string, live: string): boolean {
     const holds = (each: string, part: string): boolean => layersOf(each).some((layer) => layer.includes(part));
     if (!holdsMarker(text) && this.#isDefault(text)) return false;

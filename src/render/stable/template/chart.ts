@@ -1,12 +1,12 @@
-import { createHash } from 'node:crypto';
 import { memo } from '../../../lib/memo.ts';
 import { utf8Text } from '../../../lib/yaml/text.ts';
 import type { Value } from '../../../lib/yaml/value.ts';
 import { type ChartFile, isTemplate } from '../chart.ts';
+import { sha256 } from '../text/spans.ts';
 import { DATE_FUNCTIONS, DRAWING_FUNCTIONS, IMPURE_NAMES } from './functions.ts';
 import { HELPERS_PATH, helperTemplates } from './helpers.ts';
 import { type Action, lexActions } from './lex.ts';
-import { definitionOf, forEachAction, type RewriteOptions, rewriteTemplate, type Site } from './rewrite.ts';
+import { enclosingDefine, forEachAction, type RewriteOptions, rewriteTemplate, type Site } from './rewrite.ts';
 
 export interface PlacedSite extends Site {
   /** Undefined for a string that reached `tpl`. */
@@ -92,7 +92,7 @@ function templatesThatDraw(templates: readonly Action[][]): Set<string> {
   const includers = new Map<string, Set<string>>();
   for (const actions of templates) {
     forEachAction(actions, ({ tokens }, blocks) => {
-      const definition = definitionOf(blocks);
+      const definition = enclosingDefine(blocks);
       if (definition === undefined) return;
       for (const [index, { type, text }] of tokens.entries()) {
         if (type === 'word' && (DRAWING_FUNCTIONS.has(text) || DATE_FUNCTIONS.has(text))) drawing.add(definition);
@@ -107,5 +107,5 @@ function templatesThatDraw(templates: readonly Action[][]): Set<string> {
 }
 
 function digest(text: string | Buffer): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+  return sha256(text).slice(0, 12);
 }

@@ -1,7 +1,7 @@
 // Sends the impure calls of one template through Purser's helpers. Everything else stays, byte for byte and line for line.
 import { PurserError } from '../../../lib/errors/error.ts';
 import { MAX_DEPTH } from '../../../lib/yaml/limits.ts';
-import { type Action, sourceOf, type Token } from './lex.ts';
+import { type Action, actionText, type Token } from './lex.ts';
 
 /** A place in a template that has been rewritten. */
 export interface Site {
@@ -43,6 +43,12 @@ interface Block {
 const RETURNS_TEXT = new Set(['tpl', 'include']);
 const STARTS_COMMAND = new Set(['|', '(', ':=', '=', 'if', 'with', 'range']);
 
+/**
+ * Turns each call of one of `names` into a list of its arguments, and pipes that into the helper for the function:
+ *
+ *     {{ randAlphaNum 16 | quote }}
+ *     {{ list 16 | set ($purser_0 := dict "site" "ID") "args" | include "purser.randAlphaNum" | ... | quote }}
+ */
 export function rewriteTemplate(
   template: string,
   actions: readonly Action[],
@@ -59,16 +65,11 @@ export function rewriteTemplate(
     /** Registers a site, and returns the arguments for `dict` that describe it to a helper. */
     const describe = (name: string, token: Token): string => {
       const id = `${prefix}.${token.start}`;
-      source ??= sourceOf(action);
-      sites.push({ id, name, source: `${source} ${name}`, definition: definitionOf(blocks) });
+      source ??= actionText(action);
+      sites.push({ id, name, source: `${source} ${name}`, definition: enclosingDefine(blocks) });
       if (!leadsToDraw) return `"site" "${id}"`;
-      const inScope = blocks.slice(
-        Math.max(
-          0,
-          blocks.findLastIndex(({ definition }) => definition !== undefined),
-        ),
-      );
-      const entries = inScope.flatMap(({ entry }) => entry ?? []);
+      const definedAt = blocks.findLastIndex(({ definition }) => definition !== undefined);
+      const entries = blocks.slice(Math.max(0, definedAt)).flatMap(({ entry }) => entry ?? []);
       for (const { declaration } of entries) edits.add(declaration);
       return `"site" "${id}" "root" $ "entries" (${['list', ...entries.map(({ variable }) => variable)].join(' ')})`;
     };
@@ -123,17 +124,13 @@ export function forEachAction(
       const variable = `$purser_entry_${blocks.length}`;
       const key = tokens[2]?.text === ',' && tokens[1]?.text.startsWith('$') ? tokens[1].text : '0';
       // The action's own closing delimiter, with any trim marker, comes to close the declaration.
-      blocks.push({
-        entry: {
-          variable,
-          declaration: insertion((tokens.at(-1) as Token).end, ` }}{{${variable} := list ${key} . `, true),
-        },
-      });
+      const declaration = insertion((tokens.at(-1) as Token).end, ` }}{{${variable} := list ${key} . `, true);
+      blocks.push({ entry: { variable, declaration } });
     }
   }
 }
 
-export function definitionOf(blocks: readonly Block[]): string | undefined {
+export function enclosingDefine(blocks: readonly Block[]): string | undefined {
   return blocks.findLast(({ definition }) => definition !== undefined)?.definition;
 }
 

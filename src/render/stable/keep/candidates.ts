@@ -1,75 +1,71 @@
-// Turns the evidence into the values that each draw could get.
+// Lists the values that each draw could get: what is live where it lands, what the ledger has for those places, and
+// what the ledger has under the draw's own name. decide.ts ranks them.
+
 import { groupBy, memo, once } from '../../../lib/memo.ts';
+import type { Draw, KeeperSetup, Landing } from '../draws.ts';
+import { drawParameters, isBare, isFromReference, isSecretKey, isToken } from '../draws.ts';
 import { parseFieldId } from '../fields.ts';
-import type { Certificate, Content, Slot, StoredValue } from '../ledger/format.ts';
-import { byRecency, callFieldId, isRetired, referenceFieldId, valuesOf } from '../ledger/slots.ts';
+import type { Certificate, LedgerSlot, StoredContent, StoredValue } from '../ledger/format.ts';
+import { byRecency, callFieldId, isRetired, referenceFieldId, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
-import type { Context } from './context.ts';
-import type { Option, Standing } from './decide.ts';
-import { type Draw, isBare, isReference, isToken, type Landing } from './draws.ts';
+import { isKeyOf, requestOf, validityOf } from '../text/crypto.ts';
+import { FORMS, writeAll } from '../text/spans.ts';
+import type { CandidateFacts, Standing } from './decide.ts';
 import type { Evidence } from './evidence.ts';
-import { isKeyOf, requestOf, validityOf } from './fit.ts';
-import { type LiveValue, textOfSlot } from './observe.ts';
-import { FORMS } from './spans.ts';
+import type { LiveValue } from './live-values.ts';
 
 /** A value for a draw. */
-export interface Candidate extends Option {
+export interface Candidate extends CandidateFacts {
   value: StoredValue;
   /** Absent until the ledger has it. */
   id?: string;
   /** Where it was found. */
   landing?: Landing;
-  slot?: Slot;
+  slot?: LedgerSlot;
 }
 
-export class Options {
-  readonly #landings: Map<Draw, Landing[]>;
+export class CandidateFinder {
   /** The slots of the whole ledger by the reference whose value they hold. */
   readonly #named = once(() => {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const slots = Object.entries(ledger.fields).flatMap(([field, { slots }]) => slots.map((slot) => ({ field, slot })));
-    return groupBy(slots, ({ slot }) =>
-      valuesOf(slot, ledger)
-        .filter(isReference)
-        .map(({ madeBy }) => madeBy),
-    );
+    const referencesIn = (slot: LedgerSlot): StoredValue[] => valuesOf(slot, ledger).filter(isFromReference);
+    return groupBy(slots, ({ slot }) => referencesIn(slot).map(({ madeBy }) => madeBy));
   });
   readonly #generated: Set<string>;
   readonly #keys = new Map<Draw, string[]>();
+  readonly #slotsByMaker = new Map<string, Map<string | undefined, LedgerSlot[]>>();
+  readonly #proposedElsewhere = new Map<Draw, Set<string>>();
 
   constructor(
     private readonly evidence: Evidence,
     private readonly output: Output,
-    private readonly context: Context,
+    private readonly setup: KeeperSetup,
   ) {
-    this.#landings = groupBy(evidence.landings.keys(), ({ draws }) => draws);
     this.#generated = new Set([...evidence.fields.keys()].map(({ id }) => id));
   }
 
-  landingsOf(draw: Draw): Landing[] {
-    return this.#landings.get(draw) ?? [];
-  }
-
   /** Where the ledger keeps a draw that lands in no field. */
-  callField({ first }: Draw, release = this.context.release): string {
-    if (isReference(first)) return referenceFieldId(first.madeBy);
-    return callFieldId(release, this.context.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
+  callField({ first }: Draw, release = this.setup.release): string {
+    if (isFromReference(first)) return referenceFieldId(first.madeBy);
+    return callFieldId(release, this.setup.session.fingerprint(first.lastingName, first.origin.revision ?? ''));
   }
 
+  /** A proposal counts only if it was made for the same parameters. A hash or a certificate is checked later. */
   of(draw: Draw): Candidate[] {
-    const landings = this.landingsOf(draw);
+    const landings = this.evidence.landingsOf(draw);
     const inFields =
       draw.first.nature === 'certificate'
         ? landings.flatMap((landing) => this.#certificates(draw, landing))
         : landings.flatMap((landing) => [...this.#live(draw, landing), ...this.#stored(draw, landing)]);
-    const ofFormat1 = (this.evidence.ofFormat1.get(draw) ?? []).flatMap(({ slot, standing, landing }) =>
+    const ofFormat1 = (this.evidence.pairing.ofFormat1.get(draw) ?? []).flatMap(({ slot, standing, landing }) =>
       this.#fromSlot(draw, slot, 0, standing, landing),
     );
-    const isInSecret = landings.some(({ field }) => field.rendered.holder === 'Secret');
-    const byName = isReference(draw.first) ? this.#byName(draw) : [];
+    const isInSecret = landings.some(({ field }) => isSecretKey(field));
+    const byName = isFromReference(draw.first) ? this.#byName(draw) : [];
     const byCall =
-      isReference(draw.first) || (isInSecret && !followsArguments(draw.first.nature)) ? [] : this.#byCall(draw);
+      isFromReference(draw.first) || (isInSecret && !followsArguments(draw.first.nature)) ? [] : this.#byCall(draw);
     return [...inFields, ...ofFormat1, ...byName, ...byCall].filter(
       ({ standing, id }) =>
         standing !== 'proposed' || followsArguments(draw.first.nature) || this.#isProposedFor(id as string, draw),
@@ -79,7 +75,7 @@ export class Options {
   /** The values that `slot`, a hash, a shuffle or a certificate, was made from. */
   asInput(draw: Draw, maker: Draw, { slot, standing, isInSecret }: Candidate): Candidate[] {
     const id = slot?.inputs?.length === maker.inputs.length ? slot.inputs[maker.inputs.indexOf(draw)] : undefined;
-    const value = this.context.session.ledger.values[id ?? ''];
+    const value = this.setup.session.ledger.values[id ?? ''];
     if (!value || value.isRetired || !canServe(value.content, draw)) return [];
     // A hash that has come back says nothing against the password beside it.
     return [{ id, value, standing: standing === 'returned' ? 'live' : standing, isInSecret, isBare: false }];
@@ -87,7 +83,7 @@ export class Options {
 
   /** The ledger's other fields that may hold a value of the reference. They may be another source's. */
   otherFieldsOf({ first }: Draw): { field: string; text: string }[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     return (this.#named().get(first.madeBy) ?? []).flatMap(({ field, slot }) => {
       const mayBeLive =
         (slot.deployedIn?.includes(this.evidence.cluster ?? '') ?? !slot.isDormant) && !isRetired(slot, ledger);
@@ -101,19 +97,18 @@ export class Options {
     if (!live || live.isReleased) return [];
     const { slot, standing, text } = live;
     const known =
-      slot && !this.#isOthers(slot, draw)
+      slot && !this.#hasOtherName(slot, draw)
         ? this.#fromSlot(draw, slot, landing.draws.indexOf(draw), standing, landing)
         : [];
     return this.#orRead(known, draw, landing, text, standing, slot);
   }
 
   #stored(draw: Draw, landing: Landing): Candidate[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const claims = this.evidence
       .of(landing)
-      .stored.filter(({ standing }) => !isReference(draw.first) || standing === 'requested');
-    const isHash = draw.first.nature === 'hash';
-    const others = isHash ? this.#othersOfKind(draw, landing) : [];
+      .stored.filter(({ standing }) => !isFromReference(draw.first) || standing === 'requested');
+    const others = draw.first.nature === 'hash' ? this.#othersOfKind(draw, landing) : [];
     return claims
       .flatMap(({ slot, standing }) => {
         const known = this.#fromSlot(draw, slot, landing.draws.indexOf(draw), standing, landing);
@@ -127,7 +122,7 @@ export class Options {
 
   /** A hash or a certificate that the field has had for the very same arguments. */
   #othersOfKind(draw: Draw, landing: Landing): Candidate[] {
-    const { ledger } = this.context.session;
+    const { ledger } = this.setup.session;
     const slots = memo(this.#slotsByMaker, landing.field.id, () =>
       groupBy(
         (ledger.fields[landing.field.id]?.slots ?? []).toSorted(byRecency(this.evidence.cluster)),
@@ -136,71 +131,62 @@ export class Options {
     );
     const isOnlyOne = landing.field.landings.filter(({ kind }) => kind === landing.kind).length === 1;
     if (draw.first.nature === 'hash' && !isOnlyOne) return [];
-    const hasFailed = this.evidence.in(landing.field).sight.state === 'failed';
+    const { state } = this.evidence.in(landing.field).observed;
     return (slots.get(draw.first.madeBy) ?? []).flatMap((slot) => {
-      const standing = this.evidence.standingOf(slot, this.evidence.canSee(landing), hasFailed);
+      const standing = this.evidence.standingOf(slot, this.evidence.canSee(landing), state === 'failed');
       const isForAnother = !isOnlyOne && slot.owner.call !== this.evidence.of(landing).owner.call;
-      const isLoose =
-        draw.first.nature === 'hash' || isForAnother || this.evidence.in(landing.field).sight.state === 'follows';
+      const isLoose = draw.first.nature === 'hash' || isForAnother || state === 'follows';
       return isRetired(slot, ledger) ? [] : this.#fromSlot(draw, slot, 0, isLoose ? 'proposed' : standing, landing);
     });
   }
 
-  readonly #slotsByMaker = new Map<string, Map<string | undefined, Slot[]>>();
-
-  /** The slot's own value if that gives `text`, or is known not to; else what can be read out of `text`. */
+  /**
+   * `known`, the slot's own value, if that gives `text` or is known not to. Otherwise the value that can be read out of
+   * `text` comes first: where the chart writes `VALUE | b64enc`, the text `c2VjcmV0` gives `secret`.
+   */
   #orRead(
     known: Candidate[],
     draw: Draw,
     landing: Landing,
     text: string,
     standing: Standing,
-    slot?: Slot,
+    slot?: LedgerSlot,
   ): Candidate[] {
-    const { ledger } = this.context.session;
-    const written = landing.forms?.map((form, index) =>
-      FORMS[form].write(String(ledger.values[slot?.values[index] ?? '']?.content)),
-    );
-    if (known.length > 0 && (!landing.forms || slot?.computed !== undefined || written?.join('') === text))
-      return known;
+    const { ledger } = this.setup.session;
+    const contents = slot?.values.map((id) => ledger.values[id]?.content) ?? [];
+    const isAccountedFor = !landing.forms || slot?.computed !== undefined || writeAll(landing.forms, contents) === text;
+    if (known.length > 0 && isAccountedFor) return known;
     const content = readDraw(draw, landing, text);
     if (content === undefined || !canServe(content, draw)) return known;
     const value = { madeBy: draw.first.madeBy, parameters: '', content, createdAt: new Date().toISOString() };
-    return [{ ...placeOf(landing), standing, value, slot, isGuess: !landing.forms && !isToken(landing) }, ...known];
+    return [{ ...foundAt(landing), standing, value, slot, isGuess: !landing.forms && !isToken(landing) }, ...known];
   }
 
-  #fromSlot(draw: Draw, slot: Slot, index: number, standing: Standing, landing?: Landing): Candidate[] {
+  /** The value at `index` of a slot, if the draw could have made it. A draw of a key may take that of a certificate. */
+  #fromSlot(draw: Draw, slot: LedgerSlot, index: number, standing: Standing, landing?: Landing): Candidate[] {
     const id = slot.values[index];
-    const value = this.context.session.ledger.values[id ?? ''];
+    const value = this.setup.session.ledger.values[id ?? ''];
     if (!value || (slot.values.length !== (landing?.draws.length ?? 1) && slot.owner.place !== undefined)) return [];
     // Where a value cannot be read in the field, only the same call can make the same text of it.
     const isOpaque = landing && !landing.forms && !isToken(landing);
     if (isOpaque && value.madeBy !== draw.first.madeBy) return [];
     const key = draw.first.nature === 'key' && typeof value.content === 'object' && (value.content as Certificate).Key;
-    if (key)
-      return [
-        {
-          ...placeOf(landing),
-          standing,
-          slot,
-          value: { ...value, madeBy: draw.first.madeBy, content: key, expiresAt: undefined },
-        },
-      ];
-    return canServe(value.content, draw) ? [{ ...placeOf(landing), standing, value, id, slot }] : [];
+    if (key) {
+      const asKey = { ...value, madeBy: draw.first.madeBy, content: key, expiresAt: undefined };
+      return [{ ...foundAt(landing), standing, slot, value: asKey }];
+    }
+    return canServe(value.content, draw) ? [{ ...foundAt(landing), standing, value, id, slot }] : [];
   }
 
   /** A reference keeps its values under its own name, also one that it takes over from a chart. */
-  #isOthers(slot: Slot, draw: Draw): boolean {
-    const makers = valuesOf(slot, this.context.session.ledger);
-    return (
-      (isReference(draw.first) || makers.some(isReference)) &&
-      !makers.some(({ madeBy }) => madeBy === draw.first.madeBy)
-    );
+  #hasOtherName(slot: LedgerSlot, draw: Draw): boolean {
+    const makers = valuesOf(slot, this.setup.session.ledger);
+    return [draw.first, ...makers].some(isFromReference) && !makers.some(({ madeBy }) => madeBy === draw.first.madeBy);
   }
 
   /** Any certificate in the field may be the one, since its names and its signer tell. That at the same place is tried first. */
   #certificates(draw: Draw, landing: Landing): Candidate[] {
-    const hasCertificate = this.landingsOf(draw).some(({ kind }) => kind === 'certificate');
+    const hasCertificate = this.evidence.landingsOf(draw).some(({ kind }) => kind === 'certificate');
     if (landing.kind === 'key' && hasCertificate) return [];
     const { liveValues, liveText } = this.evidence.in(landing.field);
     const all = liveValues.filter(({ kind, isReleased }) => kind === landing.kind && !isReleased);
@@ -222,7 +208,7 @@ export class Options {
   #liveKeys(draw: Draw): string[] {
     return memo(this.#keys, draw, () => {
       const landings = [draw, ...draw.inputs]
-        .flatMap((each) => this.landingsOf(each))
+        .flatMap((each) => this.evidence.landingsOf(each))
         .filter(({ kind }) => kind === 'key');
       const live = landings.flatMap(({ field, kind }) => {
         const { liveValues, liveText } = this.evidence.in(field);
@@ -237,11 +223,11 @@ export class Options {
 
   /** A reference's value goes by its name, wherever it lands. */
   #byName(draw: Draw): Candidate[] {
-    const { ledger } = this.context.session;
-    const landings = this.landingsOf(draw);
+    const { ledger } = this.setup.session;
+    const landings = this.evidence.landingsOf(draw);
     const canSee =
-      landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.context.live.isInReach;
-    const hasFailed = landings.some(({ field }) => this.evidence.in(field).sight.state === 'failed');
+      landings.length > 0 ? landings.some((landing) => this.evidence.canSee(landing)) : this.setup.live.isInReach;
+    const hasFailed = landings.some(({ field }) => this.evidence.in(field).observed.state === 'failed');
     const slots = (this.#named().get(draw.first.madeBy) ?? []).toSorted((a, b) =>
       byRecency(this.evidence.cluster)(a.slot, b.slot),
     );
@@ -258,48 +244,44 @@ export class Options {
     });
   }
 
-  readonly #proposedElsewhere = new Map<Draw, Set<string>>();
-
-  /** A mention without parameters takes what another source of the same revision has proposed. */
+  /**
+   * Whether a proposal was made for what the draw asks for now. A reference without parameters also takes what another
+   * source of the same revision has proposed.
+   */
   #isProposedFor(id: string, draw: Draw): boolean {
-    if (this.evidence.suits(id, draw)) return true;
-    const { session, render } = this.context;
-    const isSameRevision = session.ledger.values[id]?.revision === session.digest(render.application.revision ?? '');
-    const isBareMention = isReference(draw.first) && draw.first.args.length === 0;
+    const { session, context } = this.setup;
+    if (session.ledger.values[id]?.parameters === session.fingerprint(...drawParameters(draw))) return true;
+    const isSameRevision = session.ledger.values[id]?.revision === session.digest(context.application.revision ?? '');
+    const isBareMention = isFromReference(draw.first) && draw.first.args.length === 0;
     return isBareMention && isSameRevision && this.#proposedElsewhere.get(draw)?.has(id) === true;
   }
 
+  /** What the ledger has under the call itself, because the value landed in no field when it was made. */
   #byCall(draw: Draw): Candidate[] {
-    const { ledger } = this.context.session;
-    const former = (ledger.formerNames ?? []).map((name) => this.context.release.replace(ledger.application, name));
-    const slots = [this.context.release, ...former].flatMap(
+    const { ledger } = this.setup.session;
+    const former = (ledger.formerNames ?? []).map((name) => this.setup.release.replace(ledger.application, name));
+    const slots = [this.setup.release, ...former].flatMap(
       (release) => ledger.fields[this.callField(draw, release)]?.slots ?? [],
     );
     return slots.flatMap((slot) => {
-      const isKept = slot.presumed === 'format-1' && !followsArguments(draw.first.nature);
-      if (
-        isRetired(slot, ledger) ||
-        (!isKept && !followsArguments(draw.first.nature) && this.landingsOf(draw).length > 0)
-      )
-        return [];
+      const isTied = followsArguments(draw.first.nature);
+      const isKept = slot.presumed === 'format-1' && !isTied;
+      if (isRetired(slot, ledger) || (!isKept && !isTied && this.evidence.landingsOf(draw).length > 0)) return [];
       return this.#fromSlot(draw, slot, 0, isKept ? 'earlier' : 'proposed');
     });
   }
 }
 
-function placeOf(landing: Landing | undefined): Pick<Candidate, 'landing' | 'isInSecret' | 'isBare'> {
-  return {
-    landing,
-    isInSecret: landing?.field.rendered.holder === 'Secret',
-    isBare: landing !== undefined && isBare(landing),
-  };
+function foundAt(landing: Landing | undefined): Pick<Candidate, 'landing' | 'isInSecret' | 'isBare'> {
+  if (!landing) return { landing, isInSecret: false, isBare: false };
+  return { landing, isInSecret: isSecretKey(landing.field), isBare: isBare(landing) };
 }
 
 function adopted({ first }: Draw, landing: Landing, { standing, slot }: LiveValue, content: Certificate): Candidate {
   const validity = (landing.kind === 'certificate' && validityOf(content.Cert)) || {
     createdAt: new Date().toISOString(),
   };
-  return { ...placeOf(landing), standing, slot, value: { madeBy: first.madeBy, parameters: '', content, ...validity } };
+  return { ...foundAt(landing), standing, slot, value: { madeBy: first.madeBy, parameters: '', content, ...validity } };
 }
 
 /** The value that a draw must have for its landing to read `text`. Of draws that touch, the last takes what is left. */
@@ -317,7 +299,7 @@ function readDraw(draw: Draw, landing: Landing, text: string): string | undefine
 }
 
 /** Whether the draw's calls could have given it. */
-function canServe(content: Content, { calls, first: { nature } }: Draw): boolean {
+function canServe(content: StoredContent, { calls, first: { nature } }: Draw): boolean {
   if (nature === 'certificate') return typeof content === 'object' && !Array.isArray(content);
   const pieces = Array.isArray(content) ? content : [content];
   const isValid = (piece: unknown): boolean =>
