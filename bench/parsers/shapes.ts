@@ -7,7 +7,6 @@ import { assignments } from '../../src/cli/assignments.ts';
 import { PurserError } from '../../src/lib/errors/error.ts';
 import { parseJsonStream } from '../../src/lib/yaml/json.ts';
 import { typePlainScalar } from '../../src/lib/yaml/scalars.ts';
-import { readSimpleYaml } from '../../src/lib/yaml/simple.ts';
 import { skimYaml } from '../../src/lib/yaml/skim.ts';
 import { explain, helmFailed } from '../../src/render/helm/complaint.ts';
 import { normalizeParameters, parseParameterName, withValueAt } from '../../src/render/helm/parameters.ts';
@@ -134,12 +133,6 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
       ...floods([' ', 'a', '\\\\', '\\x41'], 'a="', '"'),
       (count) => Array.from({ length: count }, (_, at) => `k${at}=v`).join(' '),
     ],
-  ],
-  "doctor's YAML reader": [
-    readSimpleYaml,
-    ['a: ', 'a: "', 'a: [', 'a: {', 'a: |\n b', 'a: >\n b', 'a:\n'].flatMap((start) =>
-      floods(['\n', ' ', 'a ', '- ', '[', '\n a', 'a,', '- a\n', '\n---\na: b'], start, '\n'),
-    ),
   ],
   "plugins' shell scripts": [
     (text) => {

@@ -1,13 +1,12 @@
-import { setFlagsFromString } from 'node:v8';
 import { PurserError } from '../lib/errors/error.ts';
 import { isFindingId } from '../tools/doctor/catalog.ts';
 import { diagnose } from '../tools/doctor/diagnose.ts';
 import { examine } from '../tools/doctor/examine.ts';
+import { visitCluster } from '../tools/doctor/live/index.ts';
 import { reportAsJson, reportAsText, wantsColour } from '../tools/doctor/report.ts';
 import { hintForId, splitIds } from '../tools/doctor/silence.ts';
 import { addFile, findSetup } from '../tools/repository/find.ts';
-import type { Checkout } from '../tools/repository/render-checkout.ts';
-import type { Setup } from '../tools/repository/setup.ts';
+import { Checkout } from '../tools/repository/render-checkout.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import { settingsFile } from './settings.ts';
 import { print, readStandardInput } from './streams.ts';
@@ -41,18 +40,6 @@ const FLAGS = {
   output: { type: 'string', short: 'o' },
 } as const;
 
-/**
- * In a short run of many small functions, V8's optimiser, its warm-up stages and its helper threads do not pay. What is
- * read is kept to the end, so a small young generation only copies it more often.
- */
-const FOR_A_SHORT_RUN = [
-  '--no-opt',
-  '--no-lazy-feedback-allocation',
-  '--no-regexp-tier-up',
-  '--no-parallel-scavenge',
-  '--semi-space-growth-factor=16',
-];
-
 export async function run(args: string[]): Promise<number> {
   const { values: flags, positionals } = readArguments(args, FLAGS, Number.POSITIVE_INFINITY);
   const format = oneOf('--output', flags.output, ['text', 'json']);
@@ -60,9 +47,6 @@ export async function run(args: string[]): Promise<number> {
   const unknown = ignored.find((id) => !isFindingId(id));
   if (unknown) throw new PurserError('usage', `no finding has the id "${unknown}"`, hintForId(unknown));
   if (flags.namespace !== undefined && !flags.live) throw usageError('--namespace needs --live');
-
-  // A changed flag makes V8 refuse the stored bytecode, so this is only for runs that load nothing more.
-  if (flags.repo === undefined && !flags.live) for (const flag of FOR_A_SHORT_RUN) setFlagsFromString(flag);
 
   const paths = positionals.length > 0 || flags.live ? positionals : ['.'];
   const setup = findSetup(paths.filter((path) => path !== '-'));
@@ -73,22 +57,13 @@ export async function run(args: string[]): Promise<number> {
     addFile(setup, '(standard input)', content);
   }
 
-  using checkout = flags.repo === undefined ? undefined : await openCheckout(flags.repo, flags.config);
-  const visit = flags.live ? await visitCluster(setup, flags) : undefined;
+  const { stdout, env } = process;
+  const { repo, live, config, namespace } = flags;
+  using checkout = repo === undefined ? undefined : new Checkout(repo, { settings: settingsFile(config), env });
+  const visit = live ? await visitCluster(setup, { settings: settingsFile(config), namespace, env }) : undefined;
   const found = await examine(setup, { hasGateway: visit?.hasGateway ?? flags.gateway, checkout });
   const all = diagnose(setup, [...found, ...(visit?.findings ?? [])], ignored);
   const diagnosis = visit?.locate(all) ?? all;
-  const { stdout, env } = process;
   await print(format === 'json' ? reportAsJson(diagnosis) : reportAsText(diagnosis, wantsColour(stdout, env)));
   return diagnosis.findings.some(({ severity }) => severity === 'error') ? 1 : 0;
-}
-
-async function openCheckout(root: string, config: string | undefined): Promise<Checkout> {
-  const { Checkout } = await import('../tools/repository/render-checkout.ts');
-  return new Checkout(root, { settings: settingsFile(config), env: process.env });
-}
-
-async function visitCluster(setup: Setup, { config, namespace }: { config?: string; namespace?: string }) {
-  const live = await import('../tools/doctor/live/index.ts');
-  return live.visitCluster(setup, { settings: settingsFile(config), namespace, env: process.env });
 }

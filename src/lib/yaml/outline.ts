@@ -1,10 +1,9 @@
-// Where things stand in a text. js-yaml gives positions only to a listener, but is many times faster than the
-// parsers that keep them.
+// The lines of keys and list items. They come from js-yaml's listener, so that they fit the values of `parseYaml`.
 import { traceYaml } from './parse.ts';
 import type { Path } from './value.ts';
 
 /** A node as the parser met it. A map's children are its keys and values in turn. */
-export interface Outline {
+interface Outline {
   /** Counted from 0. For a map's value, this is the line of the colon before it. */
   line: number;
   start: number;
@@ -13,8 +12,8 @@ export interface Outline {
   children: Outline[];
 }
 
-/** One step of a path. Lines count from 0. */
-export interface Step {
+/** Where one step of a path is written. Lines count from 0. */
+export interface Position {
   /** Of its key or list item. */
   line: number;
   /** Where its text starts, if it is a `|` block, whose lines are those of the file. */
@@ -29,13 +28,16 @@ interface Entry {
 const COLON = /\s*:/y;
 const LITERAL_HEADER = /[ \t]*(?:[!&]\S*[ \t]+)*\|/y;
 
-/** The outline of each document that `parseYaml` returns. An alias has the children of its anchor. */
-export function outlineYaml(text: string): Outline[] {
+/**
+ * A function that gives the position of a document of `parseYaml`, and then of each step of `path` that exists.
+ * A value that comes through an alias or a merge is found where it is written, under the anchor.
+ */
+export function outlineYaml(text: string): (document: number, path: Path) => Position[] {
   const documents: Outline[] = [];
   const open: Outline[] = [];
-  const collections = text.includes('&') ? new Map<unknown, Outline[]>() : undefined;
+  const collections = new Map<unknown, Outline[]>();
 
-  traceYaml(text, (event, { line, position, result }) => {
+  const traced = traceYaml(text, (event, { line, position, result }) => {
     if (event === 'open') return void open.push({ line, start: position, end: position, result: null, children: [] });
     const node = open.pop() as Outline;
     node.end = position;
@@ -43,18 +45,18 @@ export function outlineYaml(text: string): Outline[] {
     // The parser first reads any node as if it were the key of a map, and so meets some twice.
     const [only] = node.children;
     if (only && node.children.length === 1 && only.result === result) node.children = only.children;
-    if (collections && typeof result === 'object' && result !== null) {
+    if (typeof result === 'object' && result !== null) {
       node.children = collections.get(result) ?? node.children;
       collections.set(result, node.children);
     }
     (open.at(-1)?.children ?? documents).push(node);
   });
-  return documents.filter(({ result }) => result !== null && result !== undefined);
+  const roots = documents.filter(({ result }) => result !== null && result !== undefined);
+  return (document, path) => followPath(traced, roots[document] as Outline, path);
 }
 
-/** The document, then each step of `path` that exists. */
-export function followPath(text: string, root: Outline, path: Path): Step[] {
-  const steps: Step[] = [{ line: root.children[0]?.line ?? root.line }];
+function followPath(text: string, root: Outline, path: Path): Position[] {
+  const steps: Position[] = [{ line: root.children[0]?.line ?? root.line }];
   let node = root;
   for (const name of path) {
     const entry = Array.isArray(node.result) ? itemOf(node, Number(name)) : entryOf(text, node, String(name));

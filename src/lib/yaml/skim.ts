@@ -2,8 +2,8 @@
 // Skimming proves ordinary block YAML well formed in a tenth of that time, and gives up on everything else.
 import { MAX_DEPTH } from './limits.ts';
 
-export const PLAIN_START = String.raw`(?:[^\s\-?:,[\]{}#&*!|>'"%@\x60]|-(?=\S))`;
-export const PLAIN_REST = String.raw`[^\n:#]*(?:(?::(?=\S)|(?<=\S)#)[^\n:#]*)*`;
+const PLAIN_START = String.raw`(?:[^\s\-?:,[\]{}#&*!|>'"%@\x60]|-(?=\S))`;
+const PLAIN_REST = String.raw`[^\n:#]*(?:(?::(?=\S)|(?<=\S)#)[^\n:#]*)*`;
 const QUOTED_LINE = String.raw`"[^"\\\n]*(?:\\["\\nt][^"\\\n]*)*"|'[^'\n]*(?:''[^'\n]*)*'`;
 const QUOTED = QUOTED_LINE.replaceAll(String.raw`\n]`, ']');
 const FLOW_ITEM = String.raw`(?:\w[\w./-]*|"[\w ./*-]*")`;
@@ -15,11 +15,11 @@ const NO_VALUE = /(?:#.*)?(?:\n|$)/y;
 const PLAIN_VALUE = new RegExp(String.raw`${PLAIN_START}${PLAIN_REST}(?:\n|$)`, 'y');
 const CLOSED_VALUE = new RegExp(`(?:${QUOTED}|${FLOW}|${PLAIN_START}${PLAIN_REST}(?= #))${LINE_END}`, 'y');
 const BLOCK_HEADER = new RegExp(`[|>][-+]?${LINE_END}`, 'y');
-export const UNUSUAL = /[^\n -~\u00a1-\u2027\u2030-\ud7ff]/;
+const UNUSUAL = /[^\n -~\u00a1-\u2027\u2030-\ud7ff]/;
 const [NEWLINE, SPACE, DASH] = [10, 32, 45];
 
 /** The patterns above backtrack over spaces, which takes long only for a long run of them. `includes` is slower. */
-export const WIDE_GAP = new RegExp(' '.repeat(256));
+const WIDE_GAP = new RegExp(' '.repeat(256));
 
 const blocks: RegExp[] = [];
 const continuations: RegExp[] = [];

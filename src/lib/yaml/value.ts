@@ -9,14 +9,8 @@ export function isMap(value: unknown): value is ValueMap {
 
 /** The value at `path`. Inherited properties, such as `constructor`, are not keys. */
 export function valueAt(root: Value | undefined, ...path: Path): Value | undefined {
-  return descend(root, path);
-}
-
-/** The same, for a caller that has the path already. A plain loop, since it mostly runs before it is optimised. */
-export function descend(root: Value | undefined, path: Path): Value | undefined {
   let node = root;
-  for (let at = 0; at < path.length; at++) {
-    const step = path[at] as string | number;
+  for (const step of path) {
     if (typeof node !== 'object' || node === null || !Object.hasOwn(node, step)) return undefined;
     if (Array.isArray(node) && step === 'length') return undefined;
     node = (node as ValueMap)[step];

@@ -4,8 +4,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import { isOption, OPTION_PREFIX, OPTIONS, optionNamed, readOptions } from '../../argocd/options.ts';
 import { parseParameters, sourceTypeFor } from '../../argocd/plugin-parameters.ts';
 import { failuresOf, type PurserError } from '../../lib/errors/error.ts';
-import { memo } from '../../lib/memo.ts';
-import type { Value, ValueMap } from '../../lib/yaml/value.ts';
+import type { Value } from '../../lib/yaml/value.ts';
 import type { Place } from '../repository/place.ts';
 import { isTemplated } from '../repository/setup.ts';
 import { ELIDED } from './credentials/mask.ts';
@@ -17,27 +16,17 @@ const NAMES = Object.keys(OPTIONS);
 const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no: 'false', off: 'false', 0: 'false' };
 const FURTHEST_TYPO = 2;
 
-interface Verdict {
-  problem: string;
-  /** The parameter, corrected. */
-  meant: ValueMap | undefined;
-}
-
-/** A refusal is slow to make, and the same few options recur in every Application. */
-const verdicts = new Map<string, Verdict | undefined>();
-
 export function* checkOptions({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
   const report = (place: Place, message: string, fix: Finding['fix']): Finding =>
     finding('mistyped-option', place, subjectOf(application), { message, fix });
 
-  const carriers = optionCarriers(source);
-  for (const parameter of carriers) {
+  for (const parameter of optionCarriers(source)) {
     const [name, value] = [parameter.text('name') ?? '', String(parameter.at('value').value ?? '')];
-    const verdict = isTemplated(name) ? undefined : memo(verdicts, `${name}\0${value}`, () => judge(name, value));
-    if (!verdict) continue;
-    const { problem, meant } = verdict;
+    const problem = !isTemplated(name) && problemWith(name, value);
+    if (!problem) continue;
+    const meant = optionMeant(name);
     const fix = meant
-      ? replaceWith('Correct it.', parameter, meant)
+      ? replaceWith('Correct it.', parameter, { name: OPTION_PREFIX + meant, value: valueMeant(meant, value) })
       : removal(`Remove it, or choose from: ${NAMES.join(', ')}.`, parameter);
     yield report(parameter, problem, fix);
   }
@@ -72,13 +61,6 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
         : { text: refusal?.next ?? 'See docs/plugin.md.' };
     yield report(parameter, `${name}: ${problem}`, fix);
   }
-}
-
-function judge(name: string, value: string): Verdict | undefined {
-  const problem = problemWith(name, value);
-  if (!problem) return undefined;
-  const option = optionMeant(name);
-  return { problem, meant: option ? { name: OPTION_PREFIX + option, value: valueMeant(option, value) } : undefined };
 }
 
 function problemWith(name: string, value: string): string | undefined {

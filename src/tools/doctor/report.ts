@@ -1,23 +1,17 @@
-import { memo } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
-import { formatPath, type Path } from '../../lib/yaml/value.ts';
+import { formatPath } from '../../lib/yaml/value.ts';
 import type { PassedOver } from '../repository/setup.ts';
 import type { Severity } from './catalog.ts';
 import type { Diagnosis } from './diagnose.ts';
 import type { Finding } from './finding.ts';
 
 const STYLES = { error: '1;31', warning: '1;33', note: '1;36', place: '1', label: '2', yaml: '32' };
-/** As `\p{Cc}`, without the slower matching of Unicode. */
-const CONTROL = /[^ -~\xa0-\uffff]/g;
 const SEVERITIES: Severity[] = ['error', 'warning', 'note'];
 const REASONS: Record<PassedOver['reason'], [one: string, several: string]> = {
   'not-yaml': ['file that is not YAML', 'files that are not YAML'],
   'helm-template': ['Helm template', 'Helm templates'],
   unreadable: ['file that cannot be read', 'files that cannot be read'],
 };
-
-/** The same fault is at the same path in many Applications. */
-const shownPaths = new Map<string, string>();
 
 type Paint = (style: keyof typeof STYLES, text: string) => string;
 
@@ -53,20 +47,19 @@ export function reportAsJson({ findings, silenced, setup, cluster }: Diagnosis):
 
 function describe({ id, severity, file, line, subject, message, details, why, fix }: Finding, paint: Paint): string {
   const place = paint('place', printable(line ? `${file}:${line}` : file));
-  let text = `${place}: ${paint(severity, `${severity}[${id}]`)}: ${printable(subject ? `${subject}: ${message}` : message)}\n`;
-  if (details) for (const detail of details) text += `  - ${printable(detail)}\n`;
-  text += `  ${paint('label', 'why:')} ${why}\n  ${paint('label', 'fix:')} ${printable(fix.text)}\n`;
-  if (fix.remove) for (const path of fix.remove) text += `       ${paint('label', `# remove ${shownPath(path)}`)}\n`;
-  if (fix.path && fix.path.length > 1) text += `       ${paint('label', `# ${shownPath(fix.path)}`)}\n`;
-  const yaml = fix.yaml
-    ?.trimEnd()
-    .split('\n')
-    .map((each) => `       ${paint('yaml', each)}\n`);
-  return yaml ? text + yaml.join('') : text;
-}
-
-function shownPath(path: Path): string {
-  return memo(shownPaths, JSON.stringify(path), () => printable(formatPath(path)));
+  const comments = [
+    ...(fix.remove ?? []).map((path) => `remove ${formatPath(path)}`),
+    ...(fix.path && fix.path.length > 1 ? [formatPath(fix.path)] : []),
+  ];
+  const lines = [
+    `${place}: ${paint(severity, `${severity}[${id}]`)}: ${printable(subject ? `${subject}: ${message}` : message)}`,
+    ...(details ?? []).map((detail) => `  - ${printable(detail)}`),
+    `  ${paint('label', 'why:')} ${why}`,
+    `  ${paint('label', 'fix:')} ${printable(fix.text)}`,
+    ...comments.map((comment) => `       ${paint('label', `# ${printable(comment)}`)}`),
+    ...(fix.yaml?.trimEnd().split('\n') ?? []).map((each) => `       ${paint('yaml', each)}`),
+  ];
+  return `${lines.join('\n')}\n`;
 }
 
 function summarize({ findings, silenced, setup, cluster }: Diagnosis): string {
@@ -103,5 +96,5 @@ function plural(count: number, one: string, several = `${one}s`): string {
 
 /** Names come from files, and must not steer the terminal. */
 function printable(text: string): string {
-  return text.replace(CONTROL, ' ');
+  return text.replace(/\p{Cc}/gu, ' ');
 }

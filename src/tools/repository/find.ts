@@ -14,8 +14,6 @@ const YAML_NAME = /\.(ya?ml|json)$/i;
 const TEMPLATE_NAME = /\.(tpl|gotmpl)$|(^|\/)templates\/NOTES\.txt$/;
 const HOLDS_APPLICATION = /\bkind"?: *["']?Application|^application(set)?s:/m;
 const SURELY_HELM = /^\{\{|\.Values\b/m;
-/** Given a string, Node copies its default options for each file. */
-const AS_TEXT = { encoding: 'utf8' } as const;
 const NOT_ENTERED = new Set(['.git', 'node_modules']);
 
 /** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
@@ -27,11 +25,10 @@ export function findSetup(paths: readonly string[]): Setup {
   const visit = (path: string, real: string, isFolder: boolean): void => {
     if (seen.has(real)) return;
     seen.add(real);
-    if (!isFolder) return void addFile(setup, path, readQuickly(path));
-    const prefix = join(path, 'x').slice(0, -1);
+    if (!isFolder) return void addFile(setup, path, readFileSync(path));
     for (const entry of readdirSync(path, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1))) {
       if (NOT_ENTERED.has(entry.name)) continue;
-      const file = prefix + entry.name;
+      const file = join(path, entry.name);
       try {
         const target = entry.isSymbolicLink() ? statSync(file) : entry;
         if (target.isDirectory() || (target.isFile() && YAML_NAME.test(file))) {
@@ -88,12 +85,6 @@ function strayTemplate(file: string, text: string, mistake: string): PassedOver 
   const isMistake = HOLDS_APPLICATION.test(text) && !SURELY_HELM.test(text);
   const detail = isMistake ? `its Applications are not checked: ${mistake}` : undefined;
   return { file, reason: 'helm-template', detail };
-}
-
-/** Text, if the file is plain UTF-8, which Node reads much faster; otherwise bytes. */
-function readQuickly(path: string): string | Buffer {
-  const text = YAML_NAME.test(path) ? readFileSync(path, AS_TEXT) : undefined;
-  return text === undefined || /[\0\r\ufeff\ufffd]/.test(text) ? readFileSync(path) : text;
 }
 
 function isInChartTemplates(file: string): boolean {

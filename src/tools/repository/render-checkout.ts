@@ -12,6 +12,7 @@ import { bareEnvironment, type Environment, run } from '../../lib/process/run.ts
 import { deadline } from '../../lib/time.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { RenderContext } from '../../render/context.ts';
+import { unpackArchive } from '../../render/helm/run/archive.ts';
 import { Chart } from '../../render/helm/run/chart.ts';
 import { withDependencies } from '../../render/helm/run/dependencies.ts';
 import { Revisions } from './render-revision.ts';
@@ -98,7 +99,6 @@ export class Checkout implements Disposable {
     });
 
     const [archive = ''] = listFolder(join(directory, 'charts'));
-    const { unpackArchive } = await import('../../render/helm/run/archive.ts');
     const files = await unpackArchive(readInput(join(directory, 'charts', archive)) ?? Buffer.alloc(0), archive);
     for (const [path, content] of files) writeWithFolders(repository.locate(join('unpacked', path)), content);
     const root = join(

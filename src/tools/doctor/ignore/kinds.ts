@@ -27,7 +27,6 @@ const SPELLINGS = new Map(
  * but its group has a dot in it.
  */
 export function correctKind(group: string, kind: string): { group: string; kind: string } {
-  if (GROUP_OF.get(kind) === group) return { group, kind };
   const bare = group.replace(/(^|\/)v\d+((alpha|beta)\d+)?$/, '').replace(/^core$/, '');
   const builtIn = SPELLINGS.get(kind.toLowerCase());
   if (/[*?[{]/.test(bare)) return { group: bare, kind: builtIn ?? kind };

@@ -1,6 +1,5 @@
 // Faults of `ignoreDifferences` that the text alone shows.
 
-import { memo } from '../../../lib/memo.ts';
 import { mapAt } from '../../../lib/yaml/value.ts';
 import { ANY, type Field, type Rule } from '../../repository/ignore-differences.ts';
 import { type Application, isTemplated } from '../../repository/setup.ts';
@@ -11,9 +10,6 @@ import { formatPattern, type Mistake, mistakeIn } from './paths.ts';
 /** Paths, with `*` for any index, below which there is much that Git means to decide. */
 const BROAD =
   /^\/spec(\/jobTemplate(\/spec)?)?(\/template(\/metadata(\/annotations)?|\/spec(\/containers(\/(\d+|\*))?)?)?)?$/;
-
-/** Rules are copied from one Application to the next. */
-const mistakes = new Map<string, Mistake | undefined>();
 
 export function* checkWrittenRules(application: Application, rules: Rule[]): Generator<Finding> {
   const subject = subjectOf(application);
@@ -75,8 +71,7 @@ export function isSound(rule: Rule): boolean {
 
 export function mistakeOf(rule: Rule, field: Field): Mistake | undefined {
   if (isTemplated(field.text)) return undefined;
-  const key = `${rule.group} ${rule.kind} ${field.isPointer} ${field.text}`;
-  const mistake = memo(mistakes, key, () => mistakeIn(field, correctKind(rule.group, rule.kind).kind));
+  const mistake = mistakeIn(field, correctKind(rule.group, rule.kind).kind);
   if (!mistake || rule.fields.length === 1) return mistake;
   // A rule that also has the right spelling works.
   const right = formatPattern(mistake.pattern, true);
