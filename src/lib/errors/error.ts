@@ -20,6 +20,17 @@ export type ErrorCode =
   | 'system'
   | 'interrupted';
 
+/** Marks the few failures that a caller treats differently from others with the same code. A tag is never shown. */
+export type ErrorTag =
+  /** `helm template` refused the chart, and the message may quote the values that it was given. */
+  | 'helm-failed'
+  /** The source is at fault, so Argo CD cannot render it either. */
+  | 'invalid-source'
+  /** The chart fails here, and may not in Argo CD, which knows the cluster's APIs and the real values. */
+  | 'chart-fails-locally'
+  /** The source may be sound, but only Argo CD can render it. */
+  | 'needs-argocd';
+
 /** A failure that the user can act on. No part of it ever holds a secret value. */
 export class PurserError extends Error {
   constructor(
@@ -29,13 +40,19 @@ export class PurserError extends Error {
     readonly next: string,
     /** Where it happened, outermost first: file, object, field, reference. */
     readonly location: readonly string[] = [],
+    readonly tag?: ErrorTag,
   ) {
     super(message);
   }
 
   /** The same failure, placed inside `location`. */
   at(...location: string[]): PurserError {
-    return new PurserError(this.code, this.message, this.next, [...location.filter(Boolean), ...this.location]);
+    const whole = [...location.filter(Boolean), ...this.location];
+    return new PurserError(this.code, this.message, this.next, whole, this.tag);
+  }
+
+  tagged(tag: ErrorTag): PurserError {
+    return new PurserError(this.code, this.message, this.next, this.location, tag);
   }
 }
 

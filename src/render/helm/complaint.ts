@@ -10,7 +10,9 @@ const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]
 
 export function helmFailed(complaint: string): PurserError {
   const message = complaint.replace(/^Error: /, '').replace(/(?<!\s)\s*Use --debug flag.*/, '');
-  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.');
+  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.').tagged(
+    'helm-failed',
+  );
 }
 
 export function isAboutSchema(complaint: string): boolean {
@@ -33,7 +35,7 @@ export function explain(complaint: string, twin: HelmOutcome, chart: Chart, data
   return withheld(
     `Helm failed with the real values${places[0] ? ` at ${places[0]}` : ''}`,
     'Check that the stored values are what the chart expects there.',
-  );
+  ).tagged('helm-failed');
 }
 
 /** Shows the lines that are the same with stand-ins. Of the others it shows only the field, if the chart names it. */

@@ -48,7 +48,7 @@ async function probe({ context, scratch }: HelmTemplate, flags: string[], cache:
       'program',
       `Helm failed: ${stderr.trim()}`,
       'Check the Kubernetes version, and that this is Helm 3.19 or later.',
-    );
+    ).tagged('helm-failed');
   quietly(() => replaceFile(cache, text));
   return answer;
 }

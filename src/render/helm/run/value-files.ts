@@ -17,7 +17,7 @@ export function missingFile(name: string): PurserError {
     'input',
     `the file ${name} does not exist`,
     'Correct the path. For a value file, ignoreMissingValueFiles forgives this.',
-  );
+  ).tagged('invalid-source');
 }
 
 /** The content of a file that an Application names; undefined if there is none. */
