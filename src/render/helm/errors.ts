@@ -10,7 +10,7 @@ const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]
 
 export function helmFailed(stderr: string): PurserError {
   const message = stderr.replace(/^Error: /, '').replace(/(?<!\s)\s*Use --debug flag.*/, '');
-  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.');
+  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.').tagged('helm-failed');
 }
 
 export function isAboutSchema(stderr: string): boolean {
@@ -45,7 +45,7 @@ export function explainHelmError(
   return withheld(
     `Helm failed with the real values${places[0] ? ` at ${places[0]}` : ''}`,
     'Check that the stored values are what the chart expects there.',
-  );
+  ).tagged('helm-failed');
 }
 
 /** Shows the lines that are the same with stand-ins. Of the others it shows only the field, if the chart names it. */
