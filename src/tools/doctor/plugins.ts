@@ -4,7 +4,7 @@ import { blocksOf } from '../repository/blocks.ts';
 import { argvOf } from '../repository/plugin-command.ts';
 import type { Plugin, Setup } from '../repository/setup.ts';
 import { withoutCredentialsIn } from './credentials/mask.ts';
-import { type Finding, finding, removal, replaceWith } from './finding.ts';
+import { type Finding, finding, removal, replaceWith, type Subject } from './finding.ts';
 import { corrected, type Fault } from './shell/correct.ts';
 import { faultsOf } from './shell/faults.ts';
 import { invocationAt } from './shell/invocation.ts';
@@ -72,6 +72,6 @@ function* checkCommand(plugin: Plugin, step: 'init' | 'generate'): Generator<Fin
   }
 }
 
-function subjectOfPlugin({ name, spec }: Plugin) {
+function subjectOfPlugin({ name, spec }: Plugin): Subject {
   return { name: `ConfigManagementPlugin/${name}`, annotations: [spec.parent.at('metadata', 'annotations')] };
 }

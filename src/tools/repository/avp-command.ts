@@ -1,58 +1,58 @@
-// The arguments that an AVP plugin's shell script gives to Helm.
+// Checks that an AVP plugin's script is one of those in AVP's manual, and finds the arguments that it gives to Helm.
 import { PurserError } from '../../lib/errors/error.ts';
 import { scalars } from '../../lib/yaml/value.ts';
+import { parseScript, type ShellCommand } from '../../syntax/shell.ts';
 import type { AvpSetup, Definition } from './avp.ts';
 import { AVP_PROGRAM, scriptOf } from './plugin-command.ts';
 import type { Plugin } from './setup.ts';
 
-/** An argument, or for `<(echo "$VARIABLE")` the text of the file. */
-export type Word = string | { content: string };
+/** A word, or for `<(echo "$VARIABLE")` the text of the file. */
+export type HelmArgument = string | { content: string };
 
 export interface HelmCommand {
   /** What follows `helm template`. Build variables stand in it as Argo CD would expand them, and `$$` for `$`. */
-  words: Word[];
+  words: HelmArgument[];
   /** The names in `plugin.env` that the script reads. */
   used: Set<string>;
 }
 
-const SETTINGS_FLAG = String.raw`\s+(?:-[cs]|--config-path|--secret-name)[ =](?!-)\S+`;
-const AVP_FLAGS = String.raw`(?:${SETTINGS_FLAG}|\s+--[\w-]+)*`;
-const INTO_AVP = String.raw`(?:/[\w./-]*/)?${AVP_PROGRAM} generate${AVP_FLAGS}`;
-const FETCH = String.raw`helm (?:dep\w* (?:build|up)|repo (?:add|up)|registry login)[^;&|\n]*(?:\|\| true *)?`;
-/** Steps that change nothing but a chart's dependencies, which Purser fetches itself. */
-const PREAMBLE = String.raw`(?:(?:set -[\w -]+|${FETCH})(?:;|&&|\n)\s*)*`;
-const SCRIPTS = {
-  files: String.raw`${INTO_AVP}\s+\./?`,
-  kustomize: String.raw`kustomize build(?: \./?)?\s*\|\s*${INTO_AVP}\s+-`,
-  helm: String.raw`helm template\s([^|;&\n\x60]*)\|\s*${INTO_AVP}\s+-`,
+const SETTINGS_FLAG = '(?:-[cs]|--config-path|--secret-name)';
+const AVP_FLAGS = String.raw`(?: ${SETTINGS_FLAG}[ =](?!-)\S+| --[\w-]+)*`;
+const avpReading = (input: string): RegExp =>
+  new RegExp(String.raw`^(?:/[\w./-]*/)?${AVP_PROGRAM} generate${AVP_FLAGS} ${input}${AVP_FLAGS}$`);
+/** For each type of source, the commands of the one pipeline that renders it. */
+const PIPELINES = {
+  files: [avpReading(String.raw`\./?`)],
+  kustomize: [/^kustomize build( \.\/?)?$/, avpReading('-')],
+  helm: [/^helm template( [^|;&\n`]*)?$/, avpReading('-')],
 };
-const WORD = /<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)|(?:"[^"]*"|[^\s"])+/g;
+const SET_OPTIONS = /^set -[\w -]+$/;
+const FETCH = /^helm (dep\w* (build|up)|repo (add|up)|registry login)[^;&|\n]*$/;
+const VARIABLE_AS_FILE = /^<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)$/;
 const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^{}]*))?\}/g;
 
-export function definitionOf(plugin: Plugin): Definition {
-  const discovers = !plugin.isLegacy && [...scalars(plugin.spec.at('discover').value ?? null)].some(([, leaf]) => leaf);
-  return { name: plugin.name, script: tidy(effectiveScript(plugin)), discovers };
-}
-
-/** A plugin's `generate`, after its `init` if that may change what is rendered. */
-function effectiveScript({ spec }: Plugin): string {
+/** Its script is the plugin's `generate`, after its `init` if that may change what is rendered. */
+export function definitionOf({ name, spec, isLegacy }: Plugin): Definition {
+  const discovers = !isLegacy && [...scalars(spec.at('discover').value ?? null)].some(([, leaf]) => leaf);
   const [init, generate] = [scriptOf(spec.at('init')), scriptOf(spec.at('generate'))];
-  return new RegExp(String.raw`^\n?${PREAMBLE}$`).test(`${tidy(init)}\n`) ? generate : `${init}\n${generate}`;
+  return { name, script: tidy(afterPreamble(init)?.length === 0 ? generate : `${init}\n${generate}`), discovers };
 }
 
 /** Whether the script names a file or a Secret with AVP's settings. */
 export function namesSettings({ script = '' }: AvpSetup): boolean {
-  const [, ...afterGenerate] = tidy(script).split(/\bgenerate\b/);
-  return new RegExp(String.raw`(?<!\s)${SETTINGS_FLAG}`).test(afterGenerate.join(''));
+  const pattern = new RegExp(` generate (.* )?${SETTINGS_FLAG}[ =]`);
+  return parseScript(script).lists.some((list) => list.some((command) => pattern.test(lineOf(command))));
 }
 
-/** Refuses a script that does more than AVP's manual shows. Returns Helm's arguments, if it runs Helm. */
-export function checkScript({ type = 'files', script, isChained, rivals }: AvpSetup): string | undefined {
+/** Refuses a script that does more than AVP's manual shows. Returns the pipeline that renders, if the script is known. */
+export function checkScript({ type = 'files', script, isChained, rivals }: AvpSetup): ShellCommand[] | undefined {
   if (rivals) throw ambiguous(rivals);
   if (isChained) throw unknownScript();
   if (script === undefined) return undefined;
-  const match = new RegExp(`^${PREAMBLE}${SCRIPTS[type]}${AVP_FLAGS}$`).exec(tidy(script));
-  if (match) return match[1];
+  const [commands, patterns] = [afterPreamble(script), PIPELINES[type]];
+  const isExpected = (command: ShellCommand, index: number): boolean =>
+    command.joiner === (index < patterns.length - 1 ? '|' : ';') && (patterns[index] as RegExp).test(lineOf(command));
+  if (commands?.length === patterns.length && commands.every(isExpected)) return commands;
   throw unknownScript();
 }
 
@@ -66,8 +66,9 @@ export function helmCommandOf(setup: AvpSetup, valueFor: (name: string) => strin
     used.add(name);
     return valueFor(name) ?? '';
   };
-  const line = checkScript(setup) ?? usualArguments([...setup.env.keys()]);
-  const words = [...line.matchAll(WORD)].flatMap(([word, fileVariable]): Word[] => {
+  const [helm] = checkScript(setup) ?? afterPreamble(usualCommand([...setup.env.keys()])) ?? [];
+  const words = (helm?.tokens.slice(2) ?? []).flatMap(({ text: word }): HelmArgument[] => {
+    const [, fileVariable] = VARIABLE_AS_FILE.exec(word) ?? [];
     if (fileVariable) return [{ content: read(fileVariable) }];
     const rest = word.replace(ENV_VARIABLE, '').replace(/\$(\{(ARGOCD_APP|KUBE)_\w+\}|(ARGOCD_APP|KUBE)_\w+)/g, '');
     if (/[$'<>()*?]/.test(rest)) throw unknownScript();
@@ -79,7 +80,28 @@ export function helmCommandOf(setup: AvpSetup, valueFor: (name: string) => strin
   return { words, used };
 }
 
-/** Without comment lines and continued lines. */
+/**
+ * The commands of a script after the first ones that only set options or fetch a chart's dependencies, which Purser
+ * does itself. A fetch may end in `|| true`. Undefined if the script is more than a sequence of commands.
+ */
+function afterPreamble(script: string): ShellCommand[] | undefined {
+  const { lists, isPlain } = parseScript(script);
+  const [commands = []] = lists;
+  const first = commands.findIndex((command, index) => {
+    const line = lineOf(command);
+    if (command.joiner === '||') return !FETCH.test(line) || lineOf(commands[index + 1]) !== 'true';
+    const prepares = commands[index - 1]?.joiner === '||' || FETCH.test(line) || SET_OPTIONS.test(line);
+    return !prepares || command.joiner === '|' || command.joiner === '&';
+  });
+  return isPlain ? commands.slice(first < 0 ? commands.length : first) : undefined;
+}
+
+/** The command as it is written, with one space between its words. */
+function lineOf(command: ShellCommand | undefined): string {
+  return command?.tokens.map(({ text }) => text).join(' ') ?? '';
+}
+
+/** Drops comment lines and joins continued lines, so that neither counts when scripts are searched or compared. */
 function tidy(script: string): string {
   return script
     .replace(/(?<![^\n])[ \t]*#[^\n]*\n/g, '')
@@ -87,10 +109,11 @@ function tidy(script: string): string {
     .trim();
 }
 
-function usualArguments(names: readonly string[]): string {
+/** `names` are those in `plugin.env`, where HELM_ARGS and HELM_VALUES may be in lower case. */
+function usualCommand(names: readonly string[]): string {
   const spelling = (name: string): string => names.find((each) => each.toUpperCase() === name) ?? name;
   const values = `-f <(echo "$ARGOCD_ENV_${spelling('HELM_VALUES')}")`;
-  return `$ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE $ARGOCD_ENV_${spelling('HELM_ARGS')} ${values} .`;
+  return `helm template $ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE $ARGOCD_ENV_${spelling('HELM_ARGS')} ${values} .`;
 }
 
 function ambiguous(names: readonly string[]): PurserError {

@@ -78,7 +78,7 @@ describe("Helm's arguments", () => {
   );
 
   it.each(['avp', '/usr/local/bin/argocd-vault-plugin'])('are found before %s', (program) => {
-    expect(checkScript(helmWith({}, `helm template . | ${program} generate -`))).toBe('. ');
+    expect(helmCommandOf(helmWith({}, `helm template . | ${program} generate -`), () => '').words).toEqual(['.']);
   });
 
   it('become a helm block', () => {

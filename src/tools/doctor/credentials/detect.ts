@@ -1,8 +1,8 @@
 // Tells a credential from the name of one, a reference to one, and the settings around one.
-import { memo } from '../../../lib/memo.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
 
-export const HINT = /pass|pw|secret|token|key|credential|cookie|salt|dockerconfig/i;
+/** Part of every name that a credential may have. */
+export const CREDENTIAL_HINT = /pass|pw|secret|token|key|credential|cookie|salt|dockerconfig/i;
 /** These are matched against the end of a name, cut into lower-case words. */
 const PASSWORD = /(password|passwd|passphrase|(^| )(pass|pwd?)) ?\d?$/;
 const CERTAIN =
@@ -20,7 +20,9 @@ const ABOUT_UNLESS_PASSWORD = /(^| )(create|pull|tls)( |$)/;
 /** A block that says where credentials are. */
 const POINTING = /existing|(ref|keys|keynames?|mappings?|from|fromsecret|selector|labels|encrypteddata)$/i;
 
-export const NAME = /^([A-Za-z]+\d{0,2}|[a-z]\d{1,2}[a-z]|\d[a-z]+)([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
+/** Words with few digits, as in `shop-db-v2`: the name of something, and not drawn at random. */
+export const PLAIN_NAME =
+  /^([A-Za-z]+\d{0,2}|[a-z]\d{1,2}[a-z]|\d[a-z]+)([-_./]+([A-Za-z]+(\d{1,2}[a-z]?)?|\d{1,4}))*$/;
 const RANDOM = /^(?=(.*\d){3})(?=.*[A-Za-z])[A-Za-z\d+/]{16,}={0,2}$/;
 const KEY_NAME =
   /(^| )(password|pass|(secret|access|api)?key|username|token|secret|credentials?|value|config|license|url|uri|crt|json|yaml|id)$/;
@@ -36,7 +38,7 @@ const NO_CREDENTIAL = [
   /^ENC[[(]|^\$(2[abxy]?|[156]|apr1|argon2\w*|pbkdf2[\w-]*)\$|^\$ANSIBLE_VAULT|^\{(cipher|S?SHA\w*)\}|^Ag[A-Za-z\d+/]{300}|^-----BEGIN (?!.*PRIVATE)/,
 ];
 
-/** Credentials that their form gives away. The first group, if any, is the credential. */
+/** Credentials that their form gives away. The first group is the credential. */
 const SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=\s:,]{16,})/dg,
   /\b[a-z][\w+.-]{0,30}:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200}|(?!\d+\/)(?=[\w+=/]{0,200}\d)[\w+=/]{8,200})@/dg,
@@ -48,13 +50,9 @@ const SHAPES = [
   /hooks\.slack\.com\/services\/(T\w+\/\w+\/\w{16,})/dg,
   /\b(?:Bearer|Basic) ((?=\S*[\d=])[\w+/.=-]{16,})/dg,
 ];
-/** Most texts have none, and one search is faster than one for each. */
-const ANY_SHAPE = new RegExp(SHAPES.map(({ source }) => source).join('|'));
 /** `name=value`, `name: value` and `--name value`, in a command line or a configuration file. The limits keep it linear. */
 const ASSIGNMENT =
   /(?<![\w.-])(?:([\w.-]{1,200})["']?(?: *= *|: +|(?<="):)|--([\w-]{1,100}) +(?!-))(?=(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,;&|"']{1,400})))/g;
-
-const wordsByName = new Map<string, string>();
 
 export interface Assignment {
   names: string[];
@@ -67,42 +65,36 @@ export interface Assignment {
 export function isCredential(names: readonly string[], text: string): boolean {
   const path = names.length > 1 && /^(value|plain|raw)$/.test(names.at(-1) as string) ? names.slice(0, -1) : names;
   const last = path.at(-1) ?? '';
-  if (!HINT.test(last) || isStandIn(text)) return false;
-  const [name, parent] = [memo(wordsByName, last, () => wordsOf(last)), path.at(-2) ?? ''];
+  if (!CREDENTIAL_HINT.test(last) || isCredentialSubstitute(text)) return false;
+  const [name, parent] = [wordsOf(last), path.at(-2) ?? ''];
   if (ABOUT.test(name) || POINTING.test(parent)) return false;
   if (PASSWORD.test(name)) return true;
   if (ABOUT_UNLESS_PASSWORD.test(name)) return false;
   // A sentence is a label or a description.
   if (/^\S+ \S+ /.test(text) && !text.startsWith('-----')) return false;
   if (CERTAIN.test(name)) return true;
-  if (SECRET_KEY.test(name)) return !(NAME.test(text) && (KEY_NAME.test(wordsOf(text)) || name !== 'secret key'));
+  if (SECRET_KEY.test(name)) return !(PLAIN_NAME.test(text) && (KEY_NAME.test(wordsOf(text)) || name !== 'secret key'));
   // A bare `key` is as often a public one, or a cache's.
   if (VAGUE.test(name)) return RANDOM.test(text) && (!name.endsWith('key') || /secret|crypt/i.test(parent));
-  return DOUBTFUL.test(name) && !NAME.test(text) && !text.includes('\n');
+  return DOUBTFUL.test(name) && !PLAIN_NAME.test(text) && !text.includes('\n');
 }
 
 /** Where credentials start inside a longer text, in order: in a URL, a command line, a configuration file. */
 export function credentialsIn(text: string): number[] {
   if (text.length < 8 || !/[:= ]|[\w-]{20}/.test(text)) return [];
-  const assigned = (HINT.test(text) ? assignmentsIn(text) : []).filter(
+  const assigned = assignmentsIn(text).filter(
     ({ names, value }) => !/^\$\w+$/.test(value) && isCredential(names, value),
   );
   return [...shapesIn(text), ...assigned.map(({ start }) => start)].sort((a, b) => a - b);
 }
 
 function shapesIn(text: string): number[] {
-  const starts: number[] = [];
-  for (const shape of ANY_SHAPE.test(text) ? SHAPES : []) {
-    // `matchAll` copies the pattern, which costs more than the search.
-    for (const match of text.search(shape) < 0 ? [] : text.matchAll(shape)) {
-      if (!isStandIn(match[1] as string) && !holdsMarker(match[0], 0)) starts.push(match.indices?.[1]?.[0] ?? 0);
-    }
-  }
-  return starts;
+  return SHAPES.flatMap((shape) => [...text.matchAll(shape)])
+    .filter((match) => !isCredentialSubstitute(match[1] as string) && !holdsMarker(match[0], 0))
+    .map((match) => match.indices?.[1]?.[0] ?? 0);
 }
 
 export function assignmentsIn(text: string): Assignment[] {
-  if (text.search(ASSIGNMENT) < 0) return [];
   return Array.from(text.matchAll(ASSIGNMENT), (match) => {
     const [lead, name, flag, double, single, bare] = match;
     const names = ((name ?? flag) as string).split('.');
@@ -111,7 +103,7 @@ export function assignmentsIn(text: string): Assignment[] {
 }
 
 /** Whether it is something else in a credential's place: a setting, a reference, a path, a hash. */
-export function isStandIn(value: string): boolean {
+export function isCredentialSubstitute(value: string): boolean {
   const text = value.trim();
   return text === '' || text.startsWith('<path:') || NO_CREDENTIAL.some((form) => form.test(text)) || holdsMarker(text);
 }

@@ -1,57 +1,47 @@
 // What is wrong with a plugin's command, and the edits that put it right.
-import { AVP_PROGRAM, applyOptions } from '../../repository/plugin-command.ts';
+import { applyShellOptions, type ShellCommand, type Span, type Substitution } from '../../../syntax/shell.ts';
+import { AVP_PROGRAM } from '../../repository/plugin-command.ts';
 import { corrected, type Fault, requoted } from './correct.ts';
 import { type Invocation, invocationOf, programLine } from './invocation.ts';
-import type { ShellCommand, Substitution, Word } from './parse.ts';
 
 const CANNOT_FAIL = /^(echo|printf|env|printenv|true|:)$/;
 const RENDERER = new RegExp(
   `^(helm( secrets)? template|kustomize build|kubectl kustomize|helmfile|jsonnet|ytt|${AVP_PROGRAM} )`,
 );
-const CONDITION = /^(if|elif|while|until)$/;
-const BLOCK_END = /^(else|elif|fi|done|esac|\})$/;
 const GENERATOR = new RegExp(`(^|/)${AVP_PROGRAM}$`);
 const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
 const MAX_SHELLS = 3;
 
-/** Of a script's own commands: where the pipeline of each starts, and where the last ends. */
-interface Outline {
-  pipelineStarts: Map<ShellCommand, number>;
-  end: number;
-}
-
 /** `shells` counts this invocation and those that it is inside. */
-export function faultsOf(invocation: Invocation, shells = 1): Fault[] {
-  const { texts, lists, substitutions, processSubstitutions, shell } = invocation;
-  const script = shell ? (texts[shell.scriptAt] as string) : '';
+export function faultsOf({ argv, lists, substitutions, shell }: Invocation, shells = 1): Fault[] {
+  const script = shell ? (argv[shell.scriptAt] as string) : '';
   const readsStatus = script.includes('$?');
   const faults: Fault[] = [];
-  const [substitution] = processSubstitutions;
-  if (substitution !== undefined && /^(da)?sh$/.test(shell?.name ?? '')) {
-    faults.push({ id: 'needs-bash', message: `it uses <(...) under ${shell?.name}`, offset: substitution });
+  const asFile = substitutions.toSorted((a, b) => a.start - b.start).find(({ text }) => /^[<>]/.test(text));
+  if (asFile && /^(da)?sh$/.test(shell?.name ?? '')) {
+    faults.push({ id: 'needs-bash', message: `it uses <(...) under ${shell?.name}`, offset: asFile.start });
   }
 
-  // A substitution has the options of the script where it stands.
   const commands = lists.flatMap((list) => list.map((command, index) => ({ command, index, list })));
   const options = new Set(shell?.options);
-  const conditions = new Set(lists.flatMap(conditionsIn));
   const substitutionOf = new Map(substitutions.map((each) => [each.commands.find(renders), each]));
-  const outline = outlineOf(lists[0] ?? []);
+  const outermost = { commands: new Set(lists[0]), end: lists[0]?.at(-1)?.end ?? 0 };
+  // In this order, a command in a substitution has the options that are set where the substitution stands.
   for (const { command, index, list } of commands.sort((a, b) => a.command.end - b.command.end)) {
     const [program, ...args] = programLine(command);
-    if (program === 'set') applyOptions(args, options);
+    if (program === 'set') applyShellOptions(args, options);
     const isChecked = readsStatus || options.has('errexit');
     const around = substitutionOf.get(command);
-    const isCondition = conditions.has(command);
     const found = [
-      isCondition || options.has('pipefail') ? undefined : hiddenByPipe(command),
-      !isCondition && list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
-      around && !conditions.has(around.owner) ? lostInSubstitution(around, command, outline, isChecked) : undefined,
+      command.isCondition || options.has('pipefail') ? undefined : hiddenByPipe(command),
+      !command.isCondition && list === lists[0] ? ignoredFailure(list, index, isChecked) : undefined,
+      around && !around.owner.isCondition ? lostInSubstitution(around, command, outermost, isChecked) : undefined,
       wrongInput(command, list[index - 1]?.joiner === '|'),
     ];
     faults.push(...found.filter((fault) => fault !== undefined));
     if (shell && shells < MAX_SHELLS) faults.push(...inNestedShell(command, script, shells + 1));
   }
+  // An option mends every fault of its kind, so only the first of those is reported.
   const firstOfKind = new Map(faults.toReversed().map((fault) => [fault.id, fault]));
   return faults.filter((fault) => fault.edits || firstOfKind.get(fault.id) === fault);
 }
@@ -62,7 +52,7 @@ function hiddenByPipe(command: ShellCommand): Fault | undefined {
   return { id: 'pipe-hides-failure', message, offset: command.words[0]?.start ?? command.end, option: 'pipefail' };
 }
 
-/** Looks at the last command of a pipeline that renders. */
+/** Finds `helm template . || true`, and `helm template . > a; cat a` without errexit, at the end of the pipeline. */
 function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean): Fault | undefined {
   const [command, next] = [list[index] as ShellCommand, list[index + 1]];
   const renderer = command.joiner === '|' ? undefined : pipelineUpTo(list, index).find(renders);
@@ -75,24 +65,27 @@ function ignoredFailure(list: ShellCommand[], index: number, isChecked: boolean)
     const message = `a failure of ${nameOf(renderer)} is turned into success by ||`;
     return { ...fault, message, edits: [{ start: command.end, end: next.end, text: '' }] };
   }
-  const isLast = BLOCK_END.test(next.keywords[0] ?? '') || following === 'exit';
+  const isLast = command.endsBlock || following === 'exit';
   if (command.joiner !== ';' || isChecked || isLast) return undefined;
   return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
 }
 
-/** Only a command that does nothing but assign has the status of its substitution. */
+/**
+ * `out=$(helm template .)` has Helm's status, so errexit is enough there. `echo "$(helm template .)"` has the status
+ * of echo, so the substitution moves into an assignment before the pipeline, if that is among the `outermost` commands.
+ */
 function lostInSubstitution(
   { text, start, end, owner }: Substitution,
   renderer: ShellCommand,
-  outline: Outline,
+  outermost: { commands: Set<ShellCommand>; end: number },
   isChecked: boolean,
 ): Fault | undefined {
   const fault = { id: 'ignored-failure', offset: start } as const;
   if (owner.words.length === 0) {
-    if (isChecked || owner.joiner !== ';' || outline.end <= owner.end) return undefined;
+    if (isChecked || owner.joiner !== ';' || outermost.end <= owner.end) return undefined;
     return { ...fault, message: `the script goes on after a failure of ${nameOf(renderer)}`, option: 'errexit' };
   }
-  const first = outline.pipelineStarts.get(owner);
+  const first = outermost.commands.has(owner) ? owner.pipelineStart : undefined;
   if (first === undefined || /^(\[|test)$/.test(nameOfProgram(owner)) || text.startsWith('>(')) return undefined;
 
   const name = `rendered${start}`;
@@ -111,7 +104,7 @@ function inNestedShell(command: ShellCommand, script: string, shells: number): F
   if (!inner.shell || CANNOT_FAIL.test(nameOfProgram(command))) return [];
   const faults = faultsOf(inner, shells);
   const { at, scriptAt } = inner.shell;
-  const [program, body] = [words[at] as Word, words[scriptAt] as Word];
+  const [program, body] = [words[at] as Span, words[scriptAt] as Span];
   const right = corrected(inner, faults);
   const added = right.length - words.length;
   const edits = [{ ...program, text: right.slice(at, at + added + 1).join(' ') }];
@@ -156,30 +149,10 @@ function wrongInput({ words }: ShellCommand, isPiped: boolean): Fault | undefine
   };
 }
 
-function outlineOf(list: ShellCommand[]): Outline {
-  const pipelineStarts = new Map<ShellCommand, number>();
-  let start = 0;
-  for (const [index, command] of list.entries()) {
-    if (list[index - 1]?.joiner !== '|') start = command.start ?? 0;
-    pipelineStarts.set(command, start);
-  }
-  return { pipelineStarts, end: list.at(-1)?.end ?? 0 };
-}
-
 function pipelineUpTo(list: ShellCommand[], index: number): ShellCommand[] {
   let first = index;
   while (list[first - 1]?.joiner === '|') first--;
   return list.slice(first, index + 1);
-}
-
-/** The commands whose status an `if` or a loop looks at. */
-function conditionsIn(list: ShellCommand[]): ShellCommand[] {
-  let isCondition = false;
-  return list.filter(({ keywords }, index) => {
-    const isChained = /^(\|\|?|&&)$/.test(list[index - 1]?.joiner ?? '');
-    if (!isChained) isCondition = keywords.some((keyword) => CONDITION.test(keyword));
-    return isCondition;
-  });
 }
 
 function nameOf(command: ShellCommand): string {

@@ -1,13 +1,13 @@
 // The commands that a plugin's `init` or `generate` runs.
 import { basename } from 'node:path';
+import { parseScript, type Script, type Shell, type ShellCommand, shellIn } from '../../../syntax/shell.ts';
 import type { Place } from '../../repository/place.ts';
-import { argvOf, type Shell, shellIn } from '../../repository/plugin-command.ts';
-import { parseScript, type Script, type ShellCommand } from './parse.ts';
+import { argvOf } from '../../repository/plugin-command.ts';
 
-export interface Invocation extends Omit<Script, 'words'> {
+export interface Invocation extends Pick<Script, 'lists' | 'substitutions'> {
   /** The program and its arguments. */
-  texts: string[];
-  /** Without one, there is a single command, and each word's `start` is its index in `texts`. */
+  argv: string[];
+  /** Without one, there is a single command, and each word's `start` is its index in `argv`. */
   shell: Shell | undefined;
 }
 
@@ -16,18 +16,14 @@ export function invocationAt(place: Place): Invocation {
   return invocationOf(argvOf(place).map(({ value }) => String(value)));
 }
 
-export function invocationOf(texts: string[]): Invocation {
-  const shell = shellIn(texts);
-  if (shell) {
-    const { lists, substitutions, processSubstitutions } = parseScript(texts[shell.scriptAt] as string);
-    return { texts, lists, substitutions, processSubstitutions, shell };
-  }
-  const words = texts.map((text, start) => ({ text, start, end: start }));
-  const lists = [[{ words, keywords: [], joiner: '', end: 0 }]];
-  return { texts, lists, substitutions: [], processSubstitutions: [], shell };
+export function invocationOf(argv: string[]): Invocation {
+  const shell = shellIn(argv);
+  if (shell) return { ...parseScript(argv[shell.scriptAt] as string), argv, shell };
+  const words = argv.map((text, start) => ({ text, start, end: start }));
+  return { lists: [[{ words, tokens: words, joiner: ';', end: 0 }]], substitutions: [], argv, shell };
 }
 
-/** The name of the program that `command` runs, and then its arguments. */
+/** The name of the program that `command` runs, and then its arguments: `env A=b /bin/helm x` gives `helm`, `x`. */
 export function programLine({ words }: ShellCommand): string[] {
   const texts = words.map(({ text }) => text);
   const [program = '', ...args] = texts.slice(
