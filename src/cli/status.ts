@@ -3,10 +3,10 @@ import type { ProjectSession } from '../access/projects/session.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { suggestNearest } from '../lib/errors/nearest.ts';
-import { type ApplicationView, applicationId, getApplication } from '../render/reads/application.ts';
-import type { Read } from '../render/reads/format.ts';
-import { listReferences, type ReferenceStatus } from '../render/reads/progress.ts';
-import { loadRecord } from '../render/reads/records.ts';
+import { type ApplicationSummary, applicationId, readApplication } from '../render/reads/application.ts';
+import type { Read } from '../render/reads/record.ts';
+import { loadRecord } from '../render/reads/record.ts';
+import { listReferences, type ReferenceStatus } from '../render/reads/status.ts';
 import { objectId } from '../render/stable/fields.ts';
 import { type Item, listItems } from '../render/stable/ledger/inventory.ts';
 import { LedgerSession } from '../render/stable/ledger/session.ts';
@@ -109,9 +109,9 @@ async function statusOf(owner: Owner, state: StateStore, operator: ProjectSessio
 async function applicationOf(
   { project, application }: Owner,
   operator: ProjectSession,
-): Promise<ApplicationView | undefined> {
+): Promise<ApplicationSummary | undefined> {
   try {
-    const view = await getApplication(
+    const view = await readApplication(
       await operator.ownClient(),
       applicationId(application, argoCdNamespace(operator.settings)),
     );

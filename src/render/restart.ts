@@ -2,12 +2,13 @@
 
 import { mayHaveSecrets } from '../access/projects/policy.ts';
 import { PurserError } from '../lib/errors/error.ts';
+import { formatJson } from '../lib/yaml/json.ts';
 import { isMap, listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
 import { isIgnored } from '../syntax/manifests/exempt.ts';
 import { describeObject, isCoreKind, type Manifest } from '../syntax/manifests/manifest.ts';
 import { configMapContent, secretContent } from '../syntax/manifests/secret.ts';
 import type { RenderContext } from './context.ts';
-import { Marks } from './reads/marks.ts';
+import { Fingerprinter } from './reads/fingerprints.ts';
 
 const POLICY = 'purser/on-change';
 const STAMP = 'purser/fingerprint';
@@ -20,7 +21,9 @@ interface Use {
   keys: (string | undefined)[];
 }
 
-export async function stampWorkloads(manifests: readonly Manifest[], context: RenderContext): Promise<void> {
+/** Adds the fingerprint to each workload whose policy is `restart`, so that a changed secret rolls its pods. */
+export async function applyRestartPolicy(manifests: readonly Manifest[], context: RenderContext): Promise<void> {
+  if (!manifests.some((manifest) => mayHavePolicy(manifest, context))) return;
   const idOf = (object: ValueMap, kind = object.kind, name = textAt(object, 'metadata', 'name')): string =>
     `${kind}/${textAt(object, 'metadata', 'namespace') || context.application.namespace}/${name}`;
   const objects = manifests.flatMap((manifest) => manifest.objects.map((object) => ({ manifest, object })));
@@ -33,14 +36,14 @@ export async function stampWorkloads(manifests: readonly Manifest[], context: Re
   // A Rollout may take its template from a Deployment.
   const chosen = new Set(
     restarting.map(({ object }) => {
-      const lender = mapAt(object, 'spec', 'workloadRef');
-      return idOf(object, lender.kind, textAt(lender, 'name'));
+      const workloadRef = mapAt(object, 'spec', 'workloadRef');
+      return idOf(object, workloadRef.kind, textAt(workloadRef, 'name'));
     }),
   );
   const contents = new Map(
     objects.map(({ object }) => [idOf(object), contentOf(object)] as const).filter(([, content]) => content),
   );
-  let marks: Marks | undefined;
+  let fingerprinter: Fingerprinter | undefined;
 
   for (const { manifest, object } of workloads) {
     const template = valueAt(object, 'spec', 'template');
@@ -52,15 +55,21 @@ export async function stampWorkloads(manifests: readonly Manifest[], context: Re
     );
     if (used.length === 0) continue;
 
-    marks ??= await Marks.open(await context.session.state());
+    fingerprinter ??= await Fingerprinter.open(await context.session.state());
     // With the project in it, one project cannot have a guess at another's secret fingerprinted.
-    const stamp = marks.of(context.session.project, idOf(object), Object.fromEntries(used));
+    const stamp = fingerprinter.of(context.session.project, idOf(object), Object.fromEntries(used));
     // Copies, since a YAML alias may share these maps with other places.
     const annotations = { ...mapAt(template, 'metadata', 'annotations'), [STAMP]: stamp };
     const metadata = { ...mapAt(template, 'metadata'), annotations };
     object.spec = { ...mapAt(object, 'spec'), template: { ...template, metadata } };
     manifest.markEdited();
   }
+}
+
+/** Decides by the text, so that an application that does not use the policy need not be parsed. */
+function mayHavePolicy(manifest: Manifest, { options }: RenderContext): boolean {
+  if (!/^(Deployment|StatefulSet|DaemonSet|Rollout|.*List)$/.test(manifest.kind)) return false;
+  return options.onChange === 'restart' || /purser\/on.?change/i.test(manifest.text ?? formatJson(manifest.root));
 }
 
 /** An annotation that is misspelt or in the wrong place would leave the pods with the old secret, and nobody told. */

@@ -4,8 +4,8 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { backOffMs, withJitter } from '../../lib/retry.ts';
 import { pause } from '../../lib/time.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
-import { isMap, listAt, mapAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import type { KubernetesClient } from './client.ts';
+import type { KubernetesObject, List, Status } from './objects.ts';
 
 const PAGE_SIZE = 100;
 const WATCH_SECONDS = 240;
@@ -14,7 +14,7 @@ const GRACE_SECONDS = 20;
 /** The first pause is also the one between two connections that went well. */
 const BACK_OFF = { firstMs: 150, longestMs: 3000 };
 
-export interface Collection {
+export interface FollowedCollection {
   /** Lends a client for each request, since tokens expire. */
   withClient: <Result>(action: (client: KubernetesClient) => Promise<Result>) => Promise<Result>;
   path: string;
@@ -24,9 +24,9 @@ export interface Collection {
 }
 
 /** Objects are known by `NAMESPACE/NAME`. */
-export interface Follower {
+export interface Follower<Item = KubernetesObject> {
   /** An object that is new or changed, or undefined for one that is gone. */
-  onChange: (id: string, object: ValueMap | undefined) => void | Promise<void>;
+  onChange: (id: string, object: Item | undefined) => void | Promise<void>;
   /** Every object that exists has been reported. Called again after a gap. */
   onListed?: () => void;
   /** The server has accepted a watch. */
@@ -36,7 +36,11 @@ export interface Follower {
 }
 
 /** Runs until `signal` fires. */
-export async function follow(collection: Collection, follower: Follower, signal: AbortSignal): Promise<void> {
+export async function follow<Item extends KubernetesObject>(
+  collection: FollowedCollection,
+  follower: Follower<Item>,
+  signal: AbortSignal,
+): Promise<void> {
   const cursor = new Cursor(collection, follower, signal);
   for (let failures = 0; !signal.aborted; ) {
     try {
@@ -52,13 +56,16 @@ export async function follow(collection: Collection, follower: Follower, signal:
   }
 }
 
-class Cursor {
+/** One line of a watch. The object of an `ERROR` is a Status. */
+type WatchEvent<Item> = { type?: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR'; object: Item };
+
+class Cursor<Item extends KubernetesObject> {
   #place: string | undefined;
   readonly #versions = new Map<string, string | undefined>();
 
   constructor(
-    private readonly collection: Collection,
-    private readonly follower: Follower,
+    private readonly collection: FollowedCollection,
+    private readonly follower: Follower<Item>,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -75,16 +82,15 @@ class Cursor {
     const options = { signal: this.signal, seconds: seconds + GRACE_SECONDS, onOpen: this.follower.onWatching };
     const accept = this.#accept('PartialObjectMetadata');
     for await (const line of await this.collection.withClient((client) => client.stream(path, accept, options))) {
-      const event = parseJson(line);
-      const [type, object] = [textAt(event, 'type'), mapAt(event, 'object')];
+      const { type, object } = (parseJson(line) ?? {}) as WatchEvent<Item>;
       if (type === 'ERROR' || type === undefined) {
         this.#place = undefined;
-        if (valueAt(object, 'code') === 410) return;
+        if ((object as Status | undefined)?.code === 410) return;
         throw new PurserError('unavailable', 'Kubernetes ended a watch with an error', 'Check the API server.');
       }
       if (type === 'DELETED') await this.#remove(idOf(object));
       else if (type !== 'BOOKMARK') await this.#put(object);
-      this.#place = textAt(object, 'metadata', 'resourceVersion');
+      this.#place = object.metadata?.resourceVersion;
     }
   }
 
@@ -94,14 +100,15 @@ class Cursor {
     for (let next = ''; ; ) {
       const [path, accept] = [this.#path({ limit, continue: next }), this.#accept('PartialObjectMetadataList')];
       const { json } = await this.collection.withClient((client) => client.send('GET', path, undefined, [], accept));
-      const place = textAt(json, 'metadata', 'resourceVersion');
+      const { metadata, items } = (json ?? {}) as List<Item>;
+      const place = metadata?.resourceVersion;
       // An answer that is no list must not pass for an empty one.
       if (!place) throw new PurserError('unavailable', 'Kubernetes did not answer with a list', 'Check its address.');
-      for (const object of listAt(json, 'items').filter(isMap)) {
+      for (const object of items ?? []) {
         gone.delete(idOf(object));
         await this.#put(object);
       }
-      next = textAt(json, 'metadata', 'continue') ?? '';
+      next = metadata?.continue ?? '';
       if (next !== '') continue;
       for (const id of gone) await this.#remove(id);
       this.follower.onListed?.();
@@ -109,8 +116,8 @@ class Cursor {
     }
   }
 
-  async #put(object: ValueMap): Promise<void> {
-    const [id, version] = [idOf(object), textAt(object, 'metadata', 'resourceVersion')];
+  async #put(object: Item): Promise<void> {
+    const [id, version] = [idOf(object), object.metadata?.resourceVersion];
     if (this.#versions.get(id) === version) return;
     this.#versions.set(id, version);
     await this.follower.onChange(id, object);
@@ -131,6 +138,6 @@ class Cursor {
   }
 }
 
-function idOf(object: ValueMap): string {
-  return `${textAt(object, 'metadata', 'namespace') ?? ''}/${textAt(object, 'metadata', 'name')}`;
+function idOf({ metadata }: KubernetesObject): string {
+  return `${metadata?.namespace ?? ''}/${metadata?.name}`;
 }

@@ -1,6 +1,7 @@
 import { PurserError } from '../../lib/errors/error.ts';
 import { pause } from '../../lib/time.ts';
-import { type Collection, type Follower, follow } from '../kubernetes/follow.ts';
+import { type FollowedCollection, type Follower, follow } from '../kubernetes/follow.ts';
+import type { Secret } from '../kubernetes/objects.ts';
 import type { Settings } from '../settings/schema.ts';
 import { DirectoryState } from './directory.ts';
 import { collectionOf, ownerOf, recordOf } from './kubernetes.ts';
@@ -16,14 +17,14 @@ export interface StateFollower extends Omit<Follower, 'onChange'> {
 /** Reports every record of a kind, and then every change, until `signal` fires. */
 export function followState(
   { state }: Settings,
-  withClient: Collection['withClient'],
+  withClient: FollowedCollection['withClient'],
   kind: RecordKey['kind'],
   follower: StateFollower,
   signal: AbortSignal,
 ): Promise<void> {
   if (state?.directory) return followDirectory(new DirectoryState(state.directory), kind, follower, signal);
   const owners = new Map<string, Owner>();
-  const onChange: Follower['onChange'] = async (id, secret) => {
+  const onChange: Follower<Secret>['onChange'] = async (id, secret) => {
     const owner = secret ? ownerOf(secret) : owners.get(id);
     // A copy under another name is not the record.
     if (!owner || !id.endsWith(`/${recordName({ kind, ...owner })}`)) return;

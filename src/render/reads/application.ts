@@ -1,17 +1,13 @@
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
-import { pathOf } from '../../access/kubernetes/resources.ts';
-import { APPLICATIONS } from '../../argocd/application.ts';
+import type { ObjectMeta } from '../../access/kubernetes/objects.ts';
+import { APPLICATIONS, type Application, projectOf, revisionsOf } from '../../argocd/application.ts';
 import { splitName } from '../../argocd/identity.ts';
-import { isMap, listAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 
-export const REFRESH = 'argocd.argoproj.io/refresh';
+export const REFRESH_ANNOTATION = 'argocd.argoproj.io/refresh';
 
-/** The little that matters here of an Application, whose status can be large. */
-export interface ApplicationView {
-  namespace: string;
-  name: string;
-  uid: string;
-  version: string;
+/** What rotation needs to know of an Application. `watch` keeps thousands, and a whole status can be large. */
+export interface ApplicationSummary {
+  metadata: Pick<ObjectMeta, 'namespace' | 'name' | 'uid' | 'resourceVersion'>;
   project: string;
   /** The refresh that has been requested and has not finished. */
   refresh?: string;
@@ -25,43 +21,29 @@ export interface ApplicationView {
   syncStatus?: string;
   revisions: string[];
   reconciledAt?: string;
-  lastOperation?: { phase?: string; startedAt?: string; finishedAt?: string };
+  lastOperation?: NonNullable<Application['status']>['operationState'];
 }
 
-export function viewOf(object: ValueMap): ApplicationView {
-  const metadata = (field: string): string => textAt(object, 'metadata', field) ?? '';
-  const automated = valueAt(object, 'spec', 'syncPolicy', 'automated');
-  const operation = valueAt(object, 'status', 'operationState');
-  const sync = valueAt(object, 'status', 'sync');
-  const differing = listAt(object, 'status', 'resources').filter((each) => textAt(each, 'status') === 'OutOfSync');
+export function summaryOf(application: Application): ApplicationSummary {
+  const { metadata = {}, spec, operation, status = {} } = application;
+  const { namespace, name, uid, resourceVersion } = metadata;
+  const automated = spec?.syncPolicy?.automated;
+  const last = status.operationState;
+  const differing = status.resources?.filter((each) => each.status === 'OutOfSync') ?? [];
   return {
-    namespace: metadata('namespace'),
-    name: metadata('name'),
-    uid: metadata('uid'),
-    version: metadata('resourceVersion'),
-    project: textAt(object, 'spec', 'project') || 'default',
-    refresh: textAt(object, 'metadata', 'annotations', REFRESH),
-    isAutomated: isMap(automated) && automated.enabled !== false,
-    healsItself: valueAt(automated, 'selfHeal') === true,
-    isDeleting: metadata('deletionTimestamp') !== '',
-    isOperating: isMap(object.operation),
-    hasComparisonError: listAt(object, 'status', 'conditions').some((each) =>
-      /^(Comparison|InvalidSpec)Error$/.test(textAt(each, 'type') ?? ''),
-    ),
-    hasOnlyLeftovers:
-      !valueAt(automated, 'prune') &&
-      differing.length > 0 &&
-      differing.every((each) => valueAt(each, 'requiresPruning')),
-    syncStatus: textAt(sync, 'status'),
-    revisions: [valueAt(sync, 'revision'), ...listAt(sync, 'revisions')].filter(Boolean).map(String),
-    reconciledAt: textAt(object, 'status', 'reconciledAt'),
-    lastOperation: isMap(operation)
-      ? {
-          phase: textAt(operation, 'phase'),
-          startedAt: textAt(operation, 'startedAt'),
-          finishedAt: textAt(operation, 'finishedAt'),
-        }
-      : undefined,
+    metadata: { namespace, name, uid, resourceVersion },
+    project: projectOf(application),
+    refresh: metadata.annotations?.[REFRESH_ANNOTATION],
+    isAutomated: Boolean(automated) && automated?.enabled !== false,
+    healsItself: automated?.selfHeal === true,
+    isDeleting: Boolean(metadata.deletionTimestamp),
+    isOperating: Boolean(operation),
+    hasComparisonError: status.conditions?.some(({ type }) => /^(Comparison|InvalidSpec)Error$/.test(type)) ?? false,
+    hasOnlyLeftovers: !automated?.prune && differing.length > 0 && differing.every((each) => each.requiresPruning),
+    syncStatus: status.sync?.status,
+    revisions: revisionsOf(status.sync),
+    reconciledAt: status.reconciledAt,
+    lastOperation: last && { phase: last.phase, startedAt: last.startedAt, finishedAt: last.finishedAt },
   };
 }
 
@@ -71,9 +53,9 @@ export function applicationId(application: string, home: string): string {
   return `${namespace}/${name}`;
 }
 
-export async function getApplication(client: KubernetesClient, id: string): Promise<ApplicationView | undefined> {
+export async function readApplication(client: KubernetesClient, id: string): Promise<ApplicationSummary | undefined> {
   // Argo CD renders a new Application before Kubernetes has checked its name.
   const [, namespace, name] = /^([a-z0-9-]+)\/([a-z0-9][a-z0-9.-]*)$/.exec(id) ?? [];
-  const object = name && (await client.get(pathOf(APPLICATIONS, namespace, name)));
-  return object ? viewOf(object) : undefined;
+  const application = name && (await client.read(APPLICATIONS, namespace, name));
+  return application ? summaryOf(application) : undefined;
 }

@@ -1,36 +1,39 @@
 // What a render does to the record. Argo CD also renders previews and old revisions, and does not say which those
-// are. So a render adds and annotates, and never replaces or removes.
-import type { Read, ReadsRecord, Subject } from './format.ts';
-import { ABSENT, FAILED } from './marks.ts';
+// are. So a render adds and annotates, and never replaces or removes: if the record holds mark A and a render sees B,
+// it notes B as `other`, and `watch` then finds out by a refresh which of the two is deployed.
+import { ABSENT, FAILED, type Read, type ReadSubject, type ReadsRecord } from './record.ts';
 
 const MAX_REVISIONS = 5;
 
-export interface Sighting {
-  subject: Subject;
+/** One read, as one render found it. */
+export interface ObservedRead {
+  subject: ReadSubject;
   mark: string;
   nature?: Read['nature'];
 }
 
-export interface Report {
-  /** By name. */
-  sightings: ReadonlyMap<string, Sighting>;
+export interface RenderReport {
+  /** By `subjectName`. */
+  observed: ReadonlyMap<string, ObservedRead>;
+  /** A fingerprint of the application's source that was rendered. */
   source: string;
   revision: string;
   isCached: boolean;
+  /** `missing`: only absent secrets failed it. `interrupted`: it met an outage or a denial. */
   outcome: 'rendered' | 'missing' | 'failed' | 'interrupted';
   /** A fingerprint of the manifests, if the chart looked something up. */
   output?: string;
 }
 
-export function mergeReport(record: ReadsRecord, report: Report, now: string): void {
-  for (const [name, sighting] of report.sightings) mergeSighting(record, name, sighting, report);
+export function mergeReport(record: ReadsRecord, report: RenderReport, now: string): void {
+  for (const [name, each] of report.observed) mergeRead(record, name, each, report);
   const { refresh } = record;
   if (refresh && (report.outcome === 'interrupted' || report.outcome === 'failed')) refresh.failure = report.outcome;
   if (report.outcome !== 'rendered') return;
 
   if (refresh) refresh.revisions = withRevision(refresh.revisions, report.revision);
   for (const [name, read] of Object.entries(record.reads)) {
-    if (read.source !== report.source || report.sightings.has(name) || report.revision === '') continue;
+    if (read.source !== report.source || report.observed.has(name) || report.revision === '') continue;
     read.omitted = {
       revisions: withRevision(read.omitted?.revisions ?? [], report.revision),
       at: read.omitted?.at ?? now,
@@ -38,7 +41,12 @@ export function mergeReport(record: ReadsRecord, report: Report, now: string): v
   }
 }
 
-function mergeSighting(record: ReadsRecord, name: string, { subject, mark, nature }: Sighting, report: Report): void {
+function mergeRead(
+  record: ReadsRecord,
+  name: string,
+  { subject, mark, nature }: ObservedRead,
+  report: RenderReport,
+): void {
   const output = subject.type === 'lookup' ? report.output : undefined;
   const read = record.reads[name] ?? { subject, mark, source: report.source, output };
   record.reads[name] = read;

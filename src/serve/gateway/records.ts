@@ -1,14 +1,14 @@
-// The gateway's side of rotation: each call leaves its record of reads, and learns from it when the cache is too old.
+// The gateway's side of rotation: each call updates its record of reads, and learns from it when the cache is too old.
 import { LRUCache } from 'lru-cache';
 import { SessionPool } from '../../access/projects/pool.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { once } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
-import { leavesRecord } from '../../render/aftermath.ts';
 import type { RenderContext } from '../../render/context.ts';
-import type { Opened } from '../../render/reads/leave.ts';
-import { Marks } from '../../render/reads/marks.ts';
-import { loadRecord } from '../../render/reads/records.ts';
+import { Fingerprinter } from '../../render/reads/fingerprints.ts';
+import { loadRecord } from '../../render/reads/record.ts';
+import type { OpenRecord } from '../../render/reads/recorder.ts';
+import { isRecorded } from '../../render/reads/recorder.ts';
 
 /** A call goes on without its record rather than wait long for it. */
 const TIMEOUT_SECONDS = 3;
@@ -17,7 +17,7 @@ const REMEMBERED_READS = 100_000;
 
 /** One call's record, which is fetched when it is first needed. */
 export interface CallRecord {
-  open: () => Promise<Opened>;
+  open: () => Promise<OpenRecord>;
   /** Runs a read, and tells it whether to go past the cache. */
   guard: <Answer>(key: string, read: (isStale: boolean) => Promise<Answer>) => Promise<Answer>;
 }
@@ -26,7 +26,7 @@ export class Records {
   readonly #sessions: SessionPool;
   /** The epoch under which each application last fetched each secret. */
   readonly #epochs = new LRUCache<string, string>({ max: REMEMBERED_READS });
-  #key: { marks: Marks; until: number } | undefined;
+  #key: { fingerprinter: Fingerprinter; until: number } | undefined;
 
   constructor(settings: Settings, env: Environment) {
     this.#sessions = new SessionPool({ ...settings, timeoutSeconds: TIMEOUT_SECONDS }, env);
@@ -36,14 +36,17 @@ export class Records {
     const application = context.application.name ?? '';
     const open = once(async () => {
       const owner = { project: context.session.project, application };
-      const withState: Opened['withState'] = (action) => this.#sessions.state(action);
-      const [marks, loaded] = await Promise.all([this.#marks(), withState((state) => loadRecord(state, owner))]);
-      return { withState, marks, loaded };
+      const withState: OpenRecord['withState'] = (action) => this.#sessions.state(action);
+      const [fingerprinter, loaded] = await Promise.all([
+        this.#fingerprinter(),
+        withState((state) => loadRecord(state, owner)),
+      ]);
+      return { withState, fingerprinter, loaded };
     });
 
     // `watch` starts a new epoch before it asks for a refresh, so every replica fetches anew, whichever is asked.
     const guard: CallRecord['guard'] = async (key, read) => {
-      if (!leavesRecord(context)) return read(false);
+      if (!isRecorded(context)) return read(false);
       const opened = await open().catch(() => undefined);
       const [id, epoch] = [`${application} ${key}`, opened?.loaded.record.epoch];
       const answer = await read(!opened || (epoch !== undefined && this.#epochs.get(id) !== epoch));
@@ -53,9 +56,12 @@ export class Records {
     return { open, guard };
   }
 
-  async #marks(): Promise<Marks> {
+  async #fingerprinter(): Promise<Fingerprinter> {
     if (!this.#key || this.#key.until < Date.now())
-      this.#key = { marks: await this.#sessions.state(Marks.open), until: Date.now() + KEY_LIFETIME_MS };
-    return this.#key.marks;
+      this.#key = {
+        fingerprinter: await this.#sessions.state(Fingerprinter.open),
+        until: Date.now() + KEY_LIFETIME_MS,
+      };
+    return this.#key.fingerprinter;
   }
 }

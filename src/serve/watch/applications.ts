@@ -2,10 +2,10 @@ import type { KubernetesClient } from '../../access/kubernetes/client.ts';
 import { type Follower, follow } from '../../access/kubernetes/follow.ts';
 import { pathOf } from '../../access/kubernetes/resources.ts';
 import { argoCdNamespace } from '../../access/projects/project.ts';
-import { APP_PROJECTS, APPLICATIONS } from '../../argocd/application.ts';
+import { APP_PROJECTS, APPLICATIONS, type Application } from '../../argocd/application.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { pause } from '../../lib/time.ts';
-import { type ApplicationView, applicationId, viewOf } from '../../render/reads/application.ts';
+import { type ApplicationSummary, applicationId, summaryOf } from '../../render/reads/application.ts';
 import { log } from '../monitoring.ts';
 import type { Context } from './context.ts';
 
@@ -15,7 +15,7 @@ const RETRY_ALL_NAMESPACES_MS = 60_000;
 
 /** The Applications in all namespaces, or in Argo CD's own if RBAC allows no more. They go by Argo CD's names for them. */
 export class Applications {
-  readonly #views = new Map<string, ApplicationView>();
+  readonly #views = new Map<string, ApplicationSummary>();
   readonly #projects = new Set<string>();
   readonly #home: string;
   #isEverywhere = false;
@@ -24,7 +24,7 @@ export class Applications {
     this.#home = argoCdNamespace(context.sessions.settings);
   }
 
-  get(application: string): ApplicationView | undefined {
+  get(application: string): ApplicationSummary | undefined {
     return this.#views.get(this.idOf(application));
   }
 
@@ -40,14 +40,14 @@ export class Applications {
 
   /** `onChange` also gets the Application as it was before. */
   async follow(
-    onChange: (application: string, before: ApplicationView | undefined) => void,
+    onChange: (application: string, before: ApplicationSummary | undefined) => void,
     onListed: () => void,
   ): Promise<void> {
     const { signal, telemetry } = this.context;
-    const follower: Follower = {
+    const follower: Follower<Application> = {
       onChange: (id, object) => {
         const before = this.#views.get(id);
-        if (object) this.#views.set(id, viewOf(object));
+        if (object) this.#views.set(id, summaryOf(object));
         else this.#views.delete(id);
         onChange(id.startsWith(`${this.#home}/`) ? id.slice(this.#home.length + 1) : id.replace('/', '_'), before);
       },

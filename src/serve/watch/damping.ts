@@ -1,6 +1,6 @@
 // Something that never stops changing must not cause refreshes without end. Its `unrest` grows with each refresh,
 // and past a threshold each one waits twice as long as the last. The change is late then, but not lost.
-import type { Read } from '../../render/reads/format.ts';
+import type { Read } from '../../render/reads/record.ts';
 
 const THRESHOLD = 6;
 const FIRST_HOLD_MS = 15_000;

@@ -1,17 +1,17 @@
 import { describe, expect, it } from 'vitest';
-import type { ApplicationView } from '../../render/reads/application.ts';
-import { newRecord, type Subject } from '../../render/reads/format.ts';
-import { mergeReport, type Report } from '../../render/reads/merge.ts';
+import type { ApplicationSummary } from '../../render/reads/application.ts';
+import { mergeReport, type RenderReport } from '../../render/reads/merge.ts';
+import { newRecord, type ReadSubject } from '../../render/reads/record.ts';
 import { decide } from './decide.ts';
 
-const SECRET: Subject = { type: 'secret', store: 'vault', syntax: 'vals', path: 'kv/a', parameters: {}, key: [] };
-const LOOKUP: Subject = { type: 'lookup', cluster: 'c', apiVersion: 'v1', kind: 'Pod', namespace: 'n', name: 'a' };
+const SECRET: ReadSubject = { type: 'secret', store: 'vault', syntax: 'vals', path: 'kv/a', parameters: {}, key: [] };
+const LOOKUP: ReadSubject = { type: 'lookup', cluster: 'c', apiVersion: 'v1', kind: 'Pod', namespace: 'n', name: 'a' };
 const HOUR = 3600;
 
 /** One application with one read, on a clock that only moves when told to. */
 class World {
   record = newRecord({ project: 'red', application: 'shop' });
-  application = { revisions: ['r1'], syncStatus: 'OutOfSync' } as ApplicationView;
+  application = { revisions: ['r1'], syncStatus: 'OutOfSync' } as ApplicationSummary;
   stored: string | undefined = 'old';
   now = Date.parse('2030-01-01');
   refreshes = 0;
@@ -21,9 +21,9 @@ class World {
     this.render();
   }
 
-  render(changes: Partial<Report> = {}, mark = this.stored ?? 'failed'): void {
-    const sightings = new Map([['a', { subject: this.subject, mark }]]);
-    const report = { sightings, source: 's', revision: 'r1', isCached: true, outcome: 'rendered', ...changes } as const;
+  render(changes: Partial<RenderReport> = {}, mark = this.stored ?? 'failed'): void {
+    const observed = new Map([['a', { subject: this.subject, mark }]]);
+    const report = { observed, source: 's', revision: 'r1', isCached: true, outcome: 'rendered', ...changes } as const;
     mergeReport(this.record, report, new Date(this.now).toISOString());
   }
 
@@ -80,9 +80,9 @@ describe('deciding on a refresh', () => {
   it('forgets a read that the deployed revision no longer makes, but not for a preview that lacks it', () => {
     const world = new World();
     world.stored = 'new';
-    world.run(2, () => world.render({ sightings: new Map(), source: 'other', revision: 'branch' }));
+    world.run(2, () => world.render({ observed: new Map(), source: 'other', revision: 'branch' }));
     expect(world.record.reads).toHaveProperty('a');
-    world.run(HOUR, () => world.render({ sightings: new Map(), source: 'other' }));
+    world.run(HOUR, () => world.render({ observed: new Map(), source: 'other' }));
     expect([world.record.reads, world.refreshes]).toEqual([{}, 2]);
   });
 
@@ -99,7 +99,7 @@ describe('deciding on a refresh', () => {
 
   it.each([
     ['no source', (): void => undefined],
-    ['only another source', (world: World): void => world.render({ sightings: new Map(), source: 'other' })],
+    ['only another source', (world: World): void => world.render({ observed: new Map(), source: 'other' })],
   ])('delivers a change after a Git outage in which %s was rendered', (_, duringOutage) => {
     const world = new World();
     world.stored = 'new';
@@ -158,7 +158,7 @@ describe('deciding on a refresh', () => {
   it("follows a read that a preview dropped at the revision of the application's other source", () => {
     const world = new World();
     world.application.revisions = ['r1', 'r2'];
-    world.render({ sightings: new Map(), revision: 'r2' });
+    world.render({ observed: new Map(), revision: 'r2' });
     world.stored = 'new';
     world.run(3);
     expect(world.record.reads.a?.mark).toBe('new');
@@ -166,7 +166,7 @@ describe('deciding on a refresh', () => {
 
   it('keeps a dropped read for as long as Argo CD may go back to its cached render', () => {
     const world = new World();
-    world.render({ sightings: new Map(), revision: 'r2' });
+    world.render({ observed: new Map(), revision: 'r2' });
     Object.assign(world, { stored: 'new' }).application.revisions = ['r2'];
     world.run(24 * HOUR);
     expect([world.refreshes, Object.keys(world.record.reads)]).toEqual([0, ['a']]);

@@ -1,7 +1,7 @@
 // The next step for one application. A change goes: refresh requested, seen by a render, synced. No I/O.
-import type { ApplicationView } from '../../render/reads/application.ts';
-import type { Read, ReadsRecord, Refresh } from '../../render/reads/format.ts';
-import { canChange, isDormant } from '../../render/reads/subject.ts';
+import type { ApplicationSummary } from '../../render/reads/application.ts';
+import type { Read, ReadsRecord, Refresh } from '../../render/reads/record.ts';
+import { canChange, isDormant } from '../../render/reads/record.ts';
 import { heldUntil, unrestAt } from './damping.ts';
 import { settle } from './settle.ts';
 
@@ -14,7 +14,7 @@ const KEEP_DORMANT_MS = 25 * 60 * 60_000;
 
 export interface Situation {
   record: ReadsRecord;
-  application: ApplicationView;
+  application: ApplicationSummary;
   /** What the store holds now; undefined if that is not known. */
   currentMark: (name: string, read: Read) => string | undefined;
   /** The request for the record's refresh is known to have reached the Application. */

@@ -3,10 +3,9 @@
 import { followState } from '../../access/state/follow.ts';
 import { type Owner, type RecordKey, type StoredRecord, stateError } from '../../access/state/store.ts';
 import { pause } from '../../lib/time.ts';
-import { type ApplicationView, getApplication } from '../../render/reads/application.ts';
-import { parseRecord } from '../../render/reads/format.ts';
-import { type Ages, agesOf } from '../../render/reads/generated.ts';
-import { Marks } from '../../render/reads/marks.ts';
+import { type ApplicationSummary, readApplication } from '../../render/reads/application.ts';
+import { type Ages, agesOf, Fingerprinter } from '../../render/reads/fingerprints.ts';
+import { parseRecord } from '../../render/reads/record.ts';
 import { parseLedger } from '../../render/stable/ledger/parse.ts';
 import { log } from '../monitoring.ts';
 import { Applications } from './applications.ts';
@@ -44,7 +43,7 @@ export class Leader {
       for (const part of [checks, this.#pacer, ...this.#trackers.values(), context.sessions]) part.stop();
       context.telemetry.census = undefined;
     });
-    const marks = await context.sessions.state(Marks.open);
+    const marks = await context.sessions.state(Fingerprinter.open);
     if (context.signal.aborted) return;
     const sources = new Sources({ ...context, marks, pacer: checks });
     const tracking: Tracking = {
@@ -86,12 +85,12 @@ export class Leader {
   }
 
   /** Certificates fall due, and orphans expire, without any event. */
-  async #keepTime(marks: Marks): Promise<void> {
+  async #keepTime(marks: Fingerprinter): Promise<void> {
     const { intervalMs, sessions, signal } = this.context;
     for (await pause(intervalMs, signal); !signal.aborted; await pause(intervalMs, signal)) {
       this.#reviewAll();
       this.#orphans.recallAll();
-      const current = await sessions.state(Marks.open).catch(() => marks);
+      const current = await sessions.state(Fingerprinter.open).catch(() => marks);
       if (current.of('') !== marks.of('')) throw stateError('the key for fingerprints has been replaced', 'Nothing.');
     }
   }
@@ -133,7 +132,7 @@ export class Leader {
     this.#trackers.get(keyOf(owner))?.review();
   }
 
-  #onApplication(application: string, before: ApplicationView | undefined): void {
+  #onApplication(application: string, before: ApplicationSummary | undefined): void {
     if (!this.isReady) return;
     const project = this.#applications.get(application)?.project;
     if (project) this.#trackers.get(keyOf({ project, application }))?.review();
@@ -152,7 +151,7 @@ export class Leader {
     const nudge = async ({ application }: Owner): Promise<void> => {
       await this.#pacer.turn();
       await sessions.own(async (client) => {
-        const view = await getApplication(client, this.#applications.idOf(application));
+        const view = await readApplication(client, this.#applications.idOf(application));
         if (view && !view.lastOperation && view.refresh === undefined) await requestRefresh(client, view, 'normal');
       });
     };
@@ -163,7 +162,7 @@ export class Leader {
   }
 
   /** Nothing is decided until everything has been listed. */
-  #applicationOf({ project, application }: Owner): ApplicationView | undefined {
+  #applicationOf({ project, application }: Owner): ApplicationSummary | undefined {
     const view = this.isReady ? this.#applications.get(application) : undefined;
     return view?.project === project ? view : undefined;
   }

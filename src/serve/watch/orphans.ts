@@ -1,6 +1,6 @@
 // Records of reads whose Application is gone, or never came to be. Ledgers are never touched.
 
-import { getApplication } from '../../render/reads/application.ts';
+import { readApplication } from '../../render/reads/application.ts';
 import { log } from '../monitoring.ts';
 import type { Applications } from './applications.ts';
 import { requestRefresh } from './argocd.ts';
@@ -72,7 +72,7 @@ export class Orphans {
     const key = { kind: 'reads', ...owner } as const;
     await this.pacer.turn();
     const stored = await sessions.state((state) => state.get(key));
-    const view = await sessions.own((client) => getApplication(client, this.applications.idOf(owner.application)));
+    const view = await sessions.own((client) => readApplication(client, this.applications.idOf(owner.application)));
     if (!stored || view?.project === owner.project) return;
 
     for (const [name, at] of this.#removed) {

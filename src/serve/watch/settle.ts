@@ -1,13 +1,17 @@
 // A refresh has ended. It counts only for what a render has seen since it was requested.
-import type { ApplicationView } from '../../render/reads/application.ts';
-import type { Read, ReadsRecord, Refresh } from '../../render/reads/format.ts';
+import type { ApplicationSummary } from '../../render/reads/application.ts';
+import type { Read, ReadsRecord, Refresh } from '../../render/reads/record.ts';
 import { unrestAfter } from './damping.ts';
 
 /** After this many refreshes, a failing or silent render is taken to be the application's own doing. */
 const CONVINCING_ATTEMPTS = 4;
 
 /** The record with what the refresh has achieved; undefined if that is nothing. */
-export function settle(before: ReadsRecord, refresh: Refresh, application: ApplicationView): ReadsRecord | undefined {
+export function settle(
+  before: ReadsRecord,
+  refresh: Refresh,
+  application: ApplicationSummary,
+): ReadsRecord | undefined {
   const isLastAttempt = refresh.attempt >= CONVINCING_ATTEMPTS;
   // After a failed render, Argo CD goes back to the manifests that it has cached.
   if (refresh.failure === 'interrupted' || (refresh.failure && !isLastAttempt)) return undefined;

@@ -3,9 +3,9 @@ import type { Scope } from '../../access/projects/pool.ts';
 import type { ProjectSession } from '../../access/projects/session.ts';
 import { noCheckout } from '../../lib/files/repository.ts';
 import { pause } from '../../lib/time.ts';
-import type { LookupSubject, SecretSubject } from '../../render/reads/format.ts';
-import type { Marks } from '../../render/reads/marks.ts';
-import { nameOf } from '../../render/reads/subject.ts';
+import type { Fingerprinter } from '../../render/reads/fingerprints.ts';
+import type { LookupSubject, SecretSubject } from '../../render/reads/record.ts';
+import { subjectName } from '../../render/reads/record.ts';
 import { openStore } from '../../stores/registry.ts';
 import type { Reader } from '../../stores/store.ts';
 import type { Address } from '../../syntax/references/reference.ts';
@@ -21,7 +21,7 @@ const LIST_DUTY = 0.2;
 export type Watchable = SecretSubject | LookupSubject;
 
 export interface Checking extends Context {
-  marks: Marks;
+  marks: Fingerprinter;
   pacer: Pacer;
 }
 
@@ -111,7 +111,7 @@ export class Source {
     const { subject, context } = this;
     if (subject.type === 'lookup') {
       const answer = await lookUp(await session.client(subject.cluster), session.settings, subject);
-      return new Map([[nameOf(subject), context.marks.ofLookup(subject.name, answer)]]);
+      return new Map([[subjectName(subject), context.marks.markOfLookup(subject.name, answer)]]);
     }
 
     const [store, address] = [await openStore(session, subject.store).store(), subject as Address];
@@ -125,14 +125,14 @@ export class Source {
     if ('content' in answer) this.#isIssued = answer.nature === 'issued';
     this.#version = version;
     return new Map(
-      [...this.#subjects].map(([name, each]) => [name, context.marks.ofSecret(each as SecretSubject, answer)]),
+      [...this.#subjects].map(([name, each]) => [name, context.marks.markOfSecret(each as SecretSubject, answer)]),
     );
   }
 }
 
 /** The name of the whole secret, without a key. */
 export function nameOfSource(subject: Watchable): string {
-  return nameOf(subject.type === 'secret' ? { ...subject, key: [] } : subject);
+  return subjectName(subject.type === 'secret' ? { ...subject, key: [] } : subject);
 }
 
 /** A check has no application and no checkout, and must never be answered from an earlier read. */

@@ -2,15 +2,13 @@
 
 import { argoCdNamespace } from '../../access/projects/project.ts';
 import type { Owner } from '../../access/state/store.ts';
-import { type ApplicationView, applicationId, getApplication } from '../../render/reads/application.ts';
-import type { Read, ReadsRecord } from '../../render/reads/format.ts';
-import { type Ages, agesOf, markOfAges } from '../../render/reads/generated.ts';
-import { ABSENT } from '../../render/reads/marks.ts';
-import { type LoadedRecord, loadRecord, saveRecord } from '../../render/reads/records.ts';
-import { canChange, isDormant } from '../../render/reads/subject.ts';
+import { type ApplicationSummary, applicationId, readApplication } from '../../render/reads/application.ts';
+import { type Ages, agesOf, markOfAges } from '../../render/reads/fingerprints.ts';
+import type { Read, ReadsRecord } from '../../render/reads/record.ts';
+import { ABSENT, canChange, isDormant, type LoadedRecord, loadRecord, saveRecord } from '../../render/reads/record.ts';
 import { LedgerSession } from '../../render/stable/ledger/session.ts';
 import { log } from '../monitoring.ts';
-import { announceChange, armSync, requestRefresh } from './argocd.ts';
+import { announceChange, requestRefresh, requestSync } from './argocd.ts';
 import type { Context } from './context.ts';
 import { decide, refreshType, type Step } from './decide.ts';
 import type { Pacer } from './pacer.ts';
@@ -25,7 +23,7 @@ export interface Tracking extends Context {
   /** For requests to Argo CD. */
   pacer: Pacer;
   /** As the watches last showed them. */
-  applicationOf: (owner: Owner) => ApplicationView | undefined;
+  applicationOf: (owner: Owner) => ApplicationSummary | undefined;
   agesOf: (owner: Owner) => Map<string, Ages> | undefined;
 }
 
@@ -72,7 +70,7 @@ export class Tracker {
     this.#link([]);
   }
 
-  #decide(record: ReadsRecord, application: ApplicationView | undefined, ages: Map<string, Ages> | undefined): Step {
+  #decide(record: ReadsRecord, application: ApplicationSummary | undefined, ages: Map<string, Ages> | undefined): Step {
     const reads = application && !this.#isStopped ? Object.entries(record.reads) : [];
     this.#link(reads.filter(([, read]) => canChange(read) && !isDormant(read, application?.revisions ?? [])));
     if (!application) return { action: 'wait' };
@@ -139,7 +137,7 @@ export class Tracker {
     const { sessions } = this.context;
     const id = applicationId(this.owner.application, argoCdNamespace(sessions.settings));
     // In this order: once the Application shows that a refresh has ended, its renders are in the record.
-    const application = await sessions.own((client) => getApplication(client, id));
+    const application = await sessions.own((client) => readApplication(client, id));
     const loaded = await sessions.state((state) => loadRecord(state, this.owner));
     if (application?.project !== this.owner.project || loaded.version === undefined) return undefined;
     const hasLedger = Object.values(loaded.record.reads).some(({ subject }) => subject.type === 'generated');
@@ -156,12 +154,12 @@ export class Tracker {
   /** False if someone else was quicker. */
   async #carryOut(
     step: Exclude<Step, { action: 'wait' }>,
-    application: ApplicationView,
+    application: ApplicationSummary,
     next: LoadedRecord,
   ): Promise<boolean> {
     const { sessions, telemetry } = this.context;
     if (step.action === 'arm') {
-      if (!(await sessions.own((client) => armSync(client, application)))) return false;
+      if (!(await sessions.own((client) => requestSync(client, application)))) return false;
       telemetry.syncs.inc();
       log('info', 'sync requested', this.owner);
     }

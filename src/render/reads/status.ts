@@ -1,8 +1,6 @@
-// A record of reads as people see it.
-import type { ApplicationView } from './application.ts';
-import type { Read, ReadsRecord } from './format.ts';
-import { ABSENT, FAILED } from './marks.ts';
-import { canChange, isDormant } from './subject.ts';
+// A record of reads as `purser status` shows it.
+import type { ApplicationSummary } from './application.ts';
+import { ABSENT, canChange, FAILED, isDormant, type Read, type ReadsRecord } from './record.ts';
 
 export interface ReferenceStatus {
   reference: string;
@@ -16,7 +14,7 @@ export interface ReferenceStatus {
 }
 
 /** Generated values have a list of their own, and what the current revision does without is left out. */
-export function listReferences(record: ReadsRecord, application: ApplicationView | undefined): ReferenceStatus[] {
+export function listReferences(record: ReadsRecord, application: ApplicationSummary | undefined): ReferenceStatus[] {
   return Object.entries(record.reads)
     .filter(([, read]) => read.subject.type !== 'generated' && !isDormant(read, application?.revisions ?? []))
     .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -41,7 +39,7 @@ export function listReferences(record: ReadsRecord, application: ApplicationView
 function isDeployed(
   { changedAt }: Read,
   { sync }: ReadsRecord,
-  { syncStatus, lastOperation }: ApplicationView,
+  { syncStatus, lastOperation }: ApplicationSummary,
 ): boolean {
   if (syncStatus === 'Synced') return true;
   if (changedAt === undefined) return lastOperation?.phase === 'Succeeded' || sync === 'armed';

@@ -5,8 +5,8 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { DirectoryState } from '../../access/state/directory.ts';
 import type { Reference } from '../../syntax/references/reference.ts';
 import { RenderContext } from '../context.ts';
-import { leaveRecord } from './leave.ts';
-import { loadRecord } from './records.ts';
+import { loadRecord } from './record.ts';
+import { recordReads } from './recorder.ts';
 
 const REFERENCE = { syntax: 'vals', path: 'kv/shop', parameters: {}, key: [] } as unknown as Reference;
 
@@ -17,7 +17,7 @@ async function recordedRead(env: Record<string, string>) {
   const application = { project: 'red', name: 'shop', caller: 'argocd', options: {} } as const;
   const secrets = [{ store: 'vault', reference: REFERENCE, answer: { content: 'hunter2', isSecret: true } }];
   const context = RenderContext.open({ state: { directory } }, application, env);
-  await leaveRecord(context, { secrets, lookups: [] }, { manifests: [], ledger: undefined });
+  await recordReads(context, { secrets, lookups: [] }, { manifests: [], ledger: undefined });
   const { record } = await loadRecord(new DirectoryState(directory), { project: 'red', application: 'shop' });
   return record.reads['ref+vault://kv/shop'];
 }

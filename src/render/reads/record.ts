@@ -1,10 +1,19 @@
-// The record of reads as it is stored. A change that an older release could misread needs a new FORMAT.
+// The record of reads: for one application, every secret, object and generated value that its renders have read.
+// Renders write it, and `watch` compares it with the stores. A change that an older release could misread needs a new
+// FORMAT.
 import * as z from 'zod/mini';
-import { type Owner, stateError } from '../../access/state/store.ts';
+import { type Owner, type StateStore, stateError } from '../../access/state/store.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
 import { valueAt } from '../../lib/yaml/value.ts';
 
 const FORMAT = 1;
+
+// A mark stands for the content of a read without revealing it. It is a keyed fingerprint, or one of these words.
+export const ABSENT = 'absent';
+/** The first read met an outage or a denial. */
+export const FAILED = 'failed';
+/** The read is never compared, so it has no fingerprint. */
+export const UNMARKED = '-';
 
 const text = z.string();
 const optionalText = z.optional(text);
@@ -35,7 +44,7 @@ const read = z.object({
   subject,
   /** What Argo CD is known to have been given. A render may be a preview, so only `watch` moves this on. */
   mark: text,
-  /** What a render has seen in its place since. */
+  /** A different mark that a render has seen since, and that may or may not have been deployed. */
   other: optionalText,
   /** Why it is not watched. */
   nature: z.optional(z.enum(['pinned', 'issued', 'repository'])),
@@ -48,7 +57,7 @@ const read = z.object({
   /** For a lookup, a fingerprint of what was rendered with it. */
   output: optionalText,
   changedAt: optionalText,
-  /** Grows while refreshes follow each other closely, and then spaces them out. */
+  /** The penalty by which `watch` damps a read that keeps changing; see `penaltyOf` in watch/decide.ts. */
   unrest: z.optional(z.number()),
 });
 
@@ -84,7 +93,7 @@ const record = z.object({
 export type ReadsRecord = z.infer<typeof record>;
 export type Read = z.infer<typeof read>;
 export type Refresh = z.infer<typeof refresh>;
-export type Subject = z.infer<typeof subject>;
+export type ReadSubject = z.infer<typeof subject>;
 export type SecretSubject = z.infer<typeof secret>;
 export type LookupSubject = z.infer<typeof lookup>;
 
@@ -103,4 +112,53 @@ export function parseRecord(stored: string): ReadsRecord | undefined {
     );
   }
   return record.safeParse(json).success ? (json as unknown as ReadsRecord) : undefined;
+}
+
+export interface LoadedRecord {
+  /** Empty if there is none, or it is damaged. */
+  record: ReadsRecord;
+  /** Undefined if there is none. */
+  version: string | undefined;
+}
+
+export async function loadRecord(state: StateStore, owner: Owner): Promise<LoadedRecord> {
+  const stored = await state.get({ kind: 'reads', ...owner });
+  return { record: (stored && parseRecord(stored.text)) ?? newRecord(owner), version: stored?.version };
+}
+
+/** False if someone else has written since `version` was read. */
+export function saveRecord(state: StateStore, { record, version }: LoadedRecord): Promise<boolean> {
+  const { project, application } = record;
+  return state.compareAndSwap({ kind: 'reads', project, application }, version, JSON.stringify(record));
+}
+
+/** A name that people recognise and that differs for every subject, such as `ref+vault://kv/shop#/password`. */
+export function subjectName(subject: ReadSubject): string {
+  if (subject.type === 'generated') return `generated ${subject.field}`;
+  if (subject.type === 'lookup') {
+    const { apiVersion, kind, namespace, name, cluster } = subject;
+    return `lookup ${apiVersion}/${kind}/${namespace || '*'}/${name || '*'} in ${cluster}`;
+  }
+  const { store, syntax, path, version, parameters, key } = subject;
+  const pairs = Object.entries({ ...parameters, version, syntax: syntax === 'vals' ? undefined : syntax });
+  const query = pairs.flatMap(([name, value]) => (value === undefined ? [] : `${name}=${quote(value)}`)).sort();
+  const fragment = key.map((step) => `/${quote(step).replaceAll('/', '%2F')}`).join('');
+  return `ref+${store}://${quote(path)}${query.length > 0 ? '?' : ''}${query.join('&')}${fragment && '#'}${fragment}`;
+}
+
+function quote(text: string): string {
+  return text.replace(/[%?#&\s\p{Cc}]/gu, encodeURIComponent);
+}
+
+/**
+ * Whether the application does without the read at the revisions that Argo CD compares it with. With several
+ * sources it is not known which revision is whose, so that must hold for all.
+ */
+export function isDormant({ omitted }: Read, revisions: readonly string[]): boolean {
+  return revisions.length > 0 && revisions.every((revision) => omitted?.revisions.includes(revision));
+}
+
+/** Whether the read is worth watching. A pinned version never changes, so it is watched only until it can be read. */
+export function canChange({ nature, mark }: Read): boolean {
+  return nature === undefined || (nature === 'pinned' && (mark === ABSENT || mark === FAILED));
 }
