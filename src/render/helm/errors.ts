@@ -10,7 +10,9 @@ const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]
 
 export function helmFailed(stderr: string): PurserError {
   const message = stderr.replace(/^Error: /, '').replace(/(?<!\s)\s*Use --debug flag.*/, '');
-  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.').tagged('helm-failed');
+  return new PurserError('program', `Helm failed: ${message}`, 'Correct the chart or its values.').tagged(
+    'helm-failed',
+  );
 }
 
 export function isAboutSchema(stderr: string): boolean {
