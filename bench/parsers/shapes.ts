@@ -8,7 +8,7 @@ import { PurserError } from '../../src/lib/errors/error.ts';
 import { parseJsonStream } from '../../src/lib/yaml/json.ts';
 import { typePlainScalar } from '../../src/lib/yaml/scalars.ts';
 import { skimYaml } from '../../src/lib/yaml/skim.ts';
-import { explain, helmFailed } from '../../src/render/helm/complaint.ts';
+import { explainHelmError, helmFailed } from '../../src/render/helm/errors.ts';
 import { normalizeParameters, parseParameterName, withValueAt } from '../../src/render/helm/parameters.ts';
 import { lexActions } from '../../src/render/stable/template/lex.ts';
 import { purityOf } from '../../src/render/stable/template/purity.ts';
@@ -19,7 +19,7 @@ import { Status } from '../../src/serve/grpc/status.ts';
 import { parseDotenv } from '../../src/stores/sops/dotenv.ts';
 import { reasonOf } from '../../src/stores/vault/api.ts';
 import { readDocuments } from '../../src/syntax/manifests/read.ts';
-import { parseJsonPath } from '../../src/syntax/references/jsonpath/parse.ts';
+import { parseJsonPath } from '../../src/syntax/references/jsonpath.ts';
 import { foundIn } from '../../src/syntax/references/reference.ts';
 import { scan } from '../../src/syntax/references/scan.ts';
 import { parseAutoJoin } from '../../src/tools/consul/discovery/auto-join.ts';
@@ -117,7 +117,7 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
   ],
   "Argo CD's variables": [(text) => replaceVariables(text, () => ''), floods(['$', '${', '${a', '$a'])],
   "Helm's messages": [
-    (text) => [helmFailed(text), explain(text, { output: '' }, { files: [] }, [])],
+    (text) => [helmFailed(text), explainHelmError(text, { output: '' }, { files: [] }, [])],
     floods(['a', ' ', '\n', 'a/', 'charts/', 'a/templates/'], 'Error: ', '!'),
   ],
   "Vault's messages": [(text) => reasonOf({ json: { errors: [text] } }), floods(['1', ' '])],

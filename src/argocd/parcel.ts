@@ -4,7 +4,6 @@ import { gunzipSync, gzip } from 'node:zlib';
 import * as z from 'zod/mini';
 import { PurserError } from '../lib/errors/error.ts';
 import type { Environment } from '../lib/process/run.ts';
-import { PARCEL_VARIABLE } from './handover-variables.ts';
 import { optionsSchema } from './options.ts';
 
 export const PARCEL_FORMAT = '1';
@@ -78,3 +77,12 @@ function unreadable(): PurserError {
     'Run the same release of Purser in both, and do not set `plugin` in .argocd-source.yaml.',
   );
 }
+
+// What the gateway adds to a plugin source. Argo CD shows the plugin each variable with the prefix `ARGOCD_ENV_`.
+
+/** Its value is the parcel's format. A plugin that predates it refuses it, and so never renders without the values. */
+export const HANDOVER_PARAMETER = 'handover';
+/** Followed by a number from 0. */
+export const PARCEL_VARIABLE = 'PURSER_PARCEL_';
+/** Puts the project into the key of Argo CD's cache. It never chooses an identity. */
+export const PROJECT_VARIABLE = 'PURSER_PROJECT';

@@ -1,12 +1,11 @@
 // The plugin's parameters. Those for Helm carry the names of Argo CD's `helm:` block.
 
-import { Failures, PurserError } from '../lib/errors/error.ts';
-import { suggestNearest } from '../lib/errors/nearest.ts';
+import { Failures, PurserError, suggestNearest } from '../lib/errors/error.ts';
 import { parseJson } from '../lib/yaml/json.ts';
 import { isMap, mapValues, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
-import { HANDOVER_PARAMETER } from './handover-variables.ts';
 import type { Option, Options } from './options.ts';
 import { OPTIONS } from './options.ts';
+import { HANDOVER_PARAMETER } from './parcel.ts';
 
 const SOURCE_PARAMETERS = {
   valueFiles: ['helm', 'array', 'Value files, weakest first: paths, globs or references'],

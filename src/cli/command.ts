@@ -1,8 +1,7 @@
 // What a command is, and how it reads its arguments.
 
 import { type ParseArgsConfig, parseArgs } from 'node:util';
-import { PurserError } from '../lib/errors/error.ts';
-import { suggestNearest } from '../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../lib/errors/error.ts';
 
 export interface Command {
   help: string;

@@ -3,8 +3,7 @@
 import { ProjectSession } from '../access/projects/session.ts';
 import { userStateDirectory } from '../access/settings/environment.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
-import { PurserError } from '../lib/errors/error.ts';
-import { suggestNearest } from '../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../lib/errors/error.ts';
 import { deadline } from '../lib/time.ts';
 import { parseFieldId } from '../render/stable/fields.ts';
 import type { Ledger } from '../render/stable/ledger/format.ts';

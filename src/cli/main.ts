@@ -1,7 +1,6 @@
 import { basename } from 'node:path';
 import packageJson from '../../package.json' with { type: 'json' };
-import { PurserError } from '../lib/errors/error.ts';
-import { suggestNearest } from '../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../lib/errors/error.ts';
 import type { Command } from './command.ts';
 import { fail, failOnSignals, succeed } from './finish.ts';
 

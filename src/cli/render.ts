@@ -6,10 +6,11 @@ import { Failures } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import { isInside, Repository } from '../lib/files/repository.ts';
 import { RenderContext } from '../render/context.ts';
-import { isReference, missingFile } from '../render/helm/run/value-files.ts';
+import { missingFile } from '../render/helm/program/value-files.ts';
 import { render } from '../render/pipeline.ts';
 import { detectType, type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../render/source.ts';
 import { printJson, printYaml } from '../syntax/manifests/print.ts';
+import { valueFileIsReference } from '../syntax/references/markers.ts';
 import { assignments } from './assignments.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import {
@@ -141,7 +142,7 @@ function helmSource(flags: Flags, repository: Repository): HelmSource {
       return content;
     });
   const valueFile = (name: string): ValueFile[] => {
-    if (isReference(name)) return [{ reference: name }];
+    if (valueFileIsReference(name)) return [{ reference: name }];
     const content = read(name, flags['ignore-missing-value-files']);
     return content ? [{ name, content }] : [];
   };

@@ -1,8 +1,7 @@
 import { argoCdNamespace } from '../access/projects/project.ts';
 import type { ProjectSession } from '../access/projects/session.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
-import { PurserError } from '../lib/errors/error.ts';
-import { suggestNearest } from '../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../lib/errors/error.ts';
 import { type ApplicationSummary, applicationId, readApplication } from '../render/reads/application.ts';
 import type { Read } from '../render/reads/record.ts';
 import { loadRecord } from '../render/reads/record.ts';

@@ -1,8 +1,7 @@
 // Clients of the AWS SDK and their failures, for the AWS stores and for finding Consul's servers in EC2.
 
 import type { Agent } from 'node:http';
-import { PurserError, systemCode } from './errors/error.ts';
-import { HOW_TO_WAIT_LONGER } from './errors/hints.ts';
+import { HOW_TO_WAIT_LONGER, PurserError, systemCode } from './errors/error.ts';
 import { readSettingFile } from './files/read.ts';
 import { isHttpUrl, transportFor } from './http/transport.ts';
 

@@ -19,10 +19,8 @@ export interface ChartInput {
   mayBeYaml?: boolean;
 }
 
-export type { ChartInput as Datum };
-
 /** Reports a secret value outside a Secret's data, as a failure, a notice or not at all, by `tenancy.secretsIn`. */
-export function exposed({ context, notify }: Pass, failures: Failures, location: string[]): void {
+export function reportExposure({ context, notify }: Pass, failures: Failures, location: string[]): void {
   const rule = secretsIn(context.settings);
   const message = "a secret value ends up outside a Secret's data, where Argo CD shows it unmasked";
   if (rule === 'warn') notify(`${message}: ${location.join(' > ')}`);
@@ -54,14 +52,14 @@ export function checkExposure(
         const sources = sourcesIn([...path, isSecretData(object, path) ? '' : value].join('\0'));
         if (sources.length === 0) continue;
         const place = [manifest.origin, describeObject(object), formatPath(path)];
-        exposed(pass, failures, [...place, [...new Set(sources)].join(', ')]);
+        reportExposure(pass, failures, [...place, [...new Set(sources)].join(', ')]);
       }
     }
   }
 }
 
 /** `text` without the secret values in `inputs`. Names and keys in Helm's output may be made of them. */
-export function conceal(text: string, inputs: readonly ChartInput[]): string {
+export function maskInputs(text: string, inputs: readonly ChartInput[]): string {
   const secrets = inputs.filter(({ isSecret }) => isSecret).map(({ bytes }) => bytes);
   return mask(text, secrets);
 }

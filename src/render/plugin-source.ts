@@ -10,7 +10,7 @@ import type { Parameters } from '../argocd/plugin-parameters.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import type { Repository } from '../lib/files/repository.ts';
 import type { Environment } from '../lib/process/run.ts';
-import { missingFile, readRepositoryFile, readValueFiles } from './helm/run/value-files.ts';
+import { missingFile, readRepositoryFile, readValueFiles } from './helm/program/value-files.ts';
 import { type HelmSource, parseKubeVersion, type Source, type SourceType } from './source.ts';
 
 /** From the gateway, a file may come with its content. */

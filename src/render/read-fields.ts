@@ -1,5 +1,5 @@
 import { type Failures, failuresOf, PurserError } from '../lib/errors/error.ts';
-import { type Found, foundIn, type Part } from '../syntax/references/reference.ts';
+import { type FoundReference, foundIn, type Part } from '../syntax/references/reference.ts';
 import type { Resolved, Resolver } from './resolver.ts';
 
 /** Text with references, and where it stands. */
@@ -11,7 +11,7 @@ export interface Wanted {
 }
 
 /** What was read for one field. A reference that is optional and absent has no entry. */
-export type Readings = ReadonlyMap<Found, Resolved>;
+export type Readings = ReadonlyMap<FoundReference, Resolved>;
 
 const LONGEST_SHOWN = 200;
 
@@ -36,9 +36,9 @@ async function readField(
   field: Wanted,
   resolver: Resolver,
 ): Promise<{ readings: Readings; errors: PurserError[]; isDropped: boolean }> {
-  const readings = new Map<Found, Resolved>();
+  const readings = new Map<FoundReference, Resolved>();
   let isDropped = false;
-  const read = async (found: Found): Promise<PurserError[]> => {
+  const read = async (found: FoundReference): Promise<PurserError[]> => {
     try {
       if (found.reference instanceof PurserError) throw found.reference;
       const result = await resolver.resolve(found.reference);
@@ -60,7 +60,7 @@ export function locate({ location, parts }: Wanted): string[] {
 }
 
 /** A reference for a message. Parameters that Purser does not know may be credentials, so their values are left out. */
-export function showReference({ text, isHidden }: Found): string {
+export function showReference({ text, isHidden }: FoundReference): string {
   if (isHidden) return '';
   const shown = text.replace(
     /([?&](?!(?:version|cluster|optional|public|length|charset|decode|encode)=)\w+=)[^&#]*/g,

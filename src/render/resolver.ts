@@ -1,12 +1,12 @@
 import { checkPublic } from '../access/projects/policy.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import { storeNameOf } from '../stores/registry.ts';
-import { type Content, invalidReference, type Reference } from '../syntax/references/reference.ts';
+import { invalidReference, type Reference, type StoredContent } from '../syntax/references/reference.ts';
 import { selectKey } from '../syntax/references/select.ts';
 import type { OpenStore, ReadLog, StoreReads } from './store-reads.ts';
 
 export interface Resolved {
-  content: Content;
+  content: StoredContent;
   isSecret: boolean;
 }
 
@@ -44,7 +44,7 @@ export class Resolver {
 
     const read = await store.read(reference);
     const selected = 'absent' in read ? read.absent : selectKey(read.content, [...(read.key ?? []), ...reference.key]);
-    const modify = (content: Content): Content =>
+    const modify = (content: StoredContent): StoredContent =>
       reference.modifiers.reduce((input, { apply }) => apply(input), content);
     if (selected instanceof PurserError) {
       if (reference.fallback !== undefined) return { content: modify(reference.fallback), isSecret: false };

@@ -6,11 +6,10 @@ import { isSecret, isSecretData, normalizeSecret } from '../syntax/manifests/sec
 import { asBytes, asText, asValue, storedText } from '../syntax/references/content.ts';
 import { setField } from '../syntax/references/fields.ts';
 import { fill, refuseWholeSecret, soleReference } from '../syntax/references/fill.ts';
-import type { Content, Reference } from '../syntax/references/reference.ts';
+import type { Reference, StoredContent } from '../syntax/references/reference.ts';
 import type { ManifestField } from './collect.ts';
-import type { Dialect } from './dialect.ts';
-import { exposed } from './exposure.ts';
-import type { Pass } from './pass.ts';
+import { reportExposure } from './exposure.ts';
+import type { Dialect, Pass } from './pass.ts';
 import { locate, readFields } from './read-fields.ts';
 
 /** Fields that are text in every kind of object. */
@@ -27,7 +26,7 @@ export async function substitute(fields: readonly ManifestField[], pass: Pass, f
     if (!readings) return [];
     if (readings === 'dropped') return [{ field, value: undefined }];
     if (!isSecretData(field.object, field.path) && [...readings.values()].some(({ isSecret }) => isSecret)) {
-      exposed(pass, failures, locate(field));
+      reportExposure(pass, failures, locate(field));
     }
     const change = failures.attempt(
       () => {
@@ -55,14 +54,14 @@ export async function substitute(fields: readonly ManifestField[], pass: Pass, f
 }
 
 /** A resolved value in the form that its field needs, such as base64 under a Secret's `data`, or text in a label. */
-function coerce(content: Content, { object, path, parts }: ManifestField, { isAvp }: Dialect): Value {
+function coerce(content: StoredContent, { object, path, parts }: ManifestField, { isAvp }: Dialect): Value {
   const reference = soleReference(parts)?.reference as Reference | undefined;
   const isConfigMap = isCoreKind(object, 'ConfigMap');
   const holdsBase64 = (isSecret(object) && path[0] === 'data') || (isConfigMap && path[0] === 'binaryData');
   const holdsText = (isSecret(object) && path[0] === 'stringData') || (isConfigMap && path[0] === 'data');
 
   if ((holdsBase64 || holdsText) && path.length === 1 && isMap(content)) {
-    return mapValues<Content, string>(content, (item) =>
+    return mapValues<StoredContent, string>(content, (item) =>
       holdsBase64 ? encodeBase64(asBytes(item)) : asText(item ?? ''),
     );
   }

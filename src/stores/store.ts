@@ -8,10 +8,10 @@ import type { StoreSettings } from '../access/settings/schema.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import type { Repository } from '../lib/files/repository.ts';
 import type { Environment } from '../lib/process/run.ts';
-import type { Address, Content, Reference } from '../syntax/references/reference.ts';
+import type { Reference, SecretAddress, StoredContent } from '../syntax/references/reference.ts';
 
 export interface StoredSecret {
-  content: Content;
+  content: StoredContent;
   isSecret: boolean;
   /** The key, where the store's paths include it. The caller selects it. */
   key?: readonly string[];
@@ -26,14 +26,14 @@ export interface Absent {
 /** A store, opened as one project. It keeps its login and its connections for the project's session, and no values. */
 export interface Store {
   /** A denial throws `denied`, and an outage `unavailable`. The caller selects keys and applies modifiers. */
-  read(address: Address, reader: Reader): Promise<StoredSecret | Absent>;
+  read(address: SecretAddress, reader: Reader): Promise<StoredSecret | Absent>;
 
   // `watch` polls any store through `read`. These make that cheaper or safer.
 
   /** Text that changes whenever the value may have, got without reading it. Undefined if there is none to be had. */
-  versionOf?(address: Address): Promise<string | undefined>;
+  versionOf?(address: SecretAddress): Promise<string | undefined>;
   /** Whether a read may make new credentials, found out without one. `watch` then never reads the address. */
-  issuesCredentials?(address: Address): Promise<boolean>;
+  issuesCredentials?(address: SecretAddress): Promise<boolean>;
 }
 
 /** What a store may ask of the render that reads from it. */
@@ -91,7 +91,7 @@ export interface StoreType<Settings = unknown> {
   /** The next step when a credential is shared, if there is more to say than that it must differ. */
   howToSeparate?(project: string): string;
   /** Whether the address names something that is no secret, which any caller may read. */
-  isPublic?(address: Address): boolean;
+  isPublic?(address: SecretAddress): boolean;
   /** Its secrets are files that change only with a commit, so they are neither watched nor kept between renders. */
   isInRepository?: true;
   objects?: ObjectAddresses;
@@ -116,8 +116,8 @@ export interface StoredObject {
 /** For a store whose secrets are Kubernetes objects, which `watch` follows and whose RBAC `doctor` checks. */
 export interface ObjectAddresses {
   /** `destination` is the application's namespace. */
-  parse(address: Address, destination?: string): StoredObject & { key?: string };
-  format(object: StoredObject): Address;
+  parse(address: SecretAddress, destination?: string): StoredObject & { key?: string };
+  format(object: StoredObject): SecretAddress;
 }
 
 /** How the store stands in for a backend of argocd-vault-plugin, under `purser generate`. */

@@ -1,6 +1,5 @@
 import type * as z from 'zod/mini';
-import { type ErrorCode, PurserError } from '../../lib/errors/error.ts';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { type ErrorCode, PurserError, suggestNearest } from '../../lib/errors/error.ts';
 import { formatPath, type Path } from '../../lib/yaml/value.ts';
 
 type Issue = z.core.$ZodIssue;

@@ -1,3 +1,4 @@
+import { closest } from 'fastest-levenshtein';
 /** Stable names for kinds of failure. docs/troubleshooting.md explains each. */
 export type ErrorCode =
   | 'usage'
@@ -100,4 +101,16 @@ export class Failures {
 export function systemCode(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null)?.code;
   return typeof code === 'string' ? code : undefined;
+}
+
+// Next steps that several failures share.
+
+export const HOW_TO_WAIT_LONGER =
+  'To wait longer, raise timeoutSeconds in the settings file (--config or PURSER_CONFIG).';
+
+const LONGEST_COMPARED = 200;
+
+/** A sentence that names the candidate nearest to a mistyped `name`, with a space after it; or nothing. */
+export function suggestNearest(name: string, candidates: readonly string[]): string {
+  return candidates.length > 0 ? `Did you mean "${closest(name.slice(0, LONGEST_COMPARED), candidates)}"? ` : '';
 }

@@ -1,7 +1,6 @@
 import { addAbortListener } from 'node:events';
 import type { Agent, ClientRequest, IncomingHttpHeaders, IncomingMessage, RequestOptions } from 'node:http';
-import { PurserError, systemCode } from '../errors/error.ts';
-import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
+import { HOW_TO_WAIT_LONGER, PurserError, systemCode } from '../errors/error.ts';
 import { memo } from '../memo.ts';
 import { backOffMs, withJitter } from '../retry.ts';
 import { pause } from '../time.ts';

@@ -1,7 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { addAbortListener } from 'node:events';
-import { PurserError, systemCode } from '../errors/error.ts';
-import { HOW_TO_WAIT_LONGER } from '../errors/hints.ts';
+import { HOW_TO_WAIT_LONGER, PurserError, systemCode } from '../errors/error.ts';
 import { once } from '../memo.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../yaml/limits.ts';
 import { launchFailure, ProcessGroup } from './group.ts';

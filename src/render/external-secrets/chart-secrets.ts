@@ -2,14 +2,18 @@ import { Failures } from '../../lib/errors/error.ts';
 import { formatPath, scalars, valueAt } from '../../lib/yaml/value.ts';
 import { inexpressible } from '../../stores/store.ts';
 import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
-import { conceal, type Datum } from '../exposure.ts';
+import { type ChartInput, maskInputs } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 
 /** A shorter value would be found in ordinary text by chance. */
 const SHORTEST_MATCH = 6;
 
 /** What a chart drew or looked up for a Secret would stand unmasked in the ExternalSecret, as a literal key. */
-export async function refuseChartSecrets(manifests: readonly Manifest[], data: Datum[], pass: Pass): Promise<void> {
+export async function refuseChartSecrets(
+  manifests: readonly Manifest[],
+  data: ChartInput[],
+  pass: Pass,
+): Promise<void> {
   const externals = manifests
     .filter((manifest) => manifest.mayHold('ExternalSecret') && manifest.text === undefined)
     .flatMap((manifest) => manifest.objects.map((object) => ({ manifest, object })));
@@ -19,7 +23,7 @@ export async function refuseChartSecrets(manifests: readonly Manifest[], data: D
   const failures = new Failures();
   for (const { manifest, object } of externals) {
     for (const [path, value] of scalars(valueAt(object, 'spec', 'target', 'template', 'data') ?? {})) {
-      if (conceal(String(value), secrets) === String(value)) continue;
+      if (maskInputs(String(value), secrets) === String(value)) continue;
       const next = 'Argo CD would show it unmasked. Give the chart a reference for this value too.';
       const error = inexpressible('a value that the chart generated or looked up', next);
       failures.add(error, manifest.origin, describeObject(object), formatPath(path));
@@ -28,7 +32,7 @@ export async function refuseChartSecrets(manifests: readonly Manifest[], data: D
   failures.throwIfAny();
 }
 
-async function generatedValues({ ledger }: Pass): Promise<Datum[]> {
+async function generatedValues({ ledger }: Pass): Promise<ChartInput[]> {
   // A render that cannot open its ledger has generated nothing, or it would have failed by now.
   const session = await ledger().catch(() => undefined);
   const { values = {}, fields = {} } = session?.ledger ?? {};

@@ -8,7 +8,7 @@ import { inexpressible } from '../../stores/store.ts';
 import { isSecret, isSecretData } from '../../syntax/manifests/secret.ts';
 import { foundIn, type Part } from '../../syntax/references/reference.ts';
 import type { ManifestField } from '../collect.ts';
-import { exposed } from '../exposure.ts';
+import { reportExposure } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { locate, showReference } from '../read-fields.ts';
 import { referenceOf } from './field.ts';
@@ -62,6 +62,6 @@ function checkVisible(field: ManifestField, pass: Pass, failures: Failures): voi
   for (const { store, path, key, isPublic, modifiers } of foundIn(field.parts).map(referenceOf)) {
     const value = `${store}://${path}${key.length > 0 ? '#/' : ''}${key.join('/')}`;
     if (isPublic) failures.attempt(() => checkPublic(pass.context.settings, value), ...locate(field));
-    else if (!modifiers.some(({ hides }) => hides)) exposed(pass, failures, locate(field));
+    else if (!modifiers.some(({ hides }) => hides)) reportExposure(pass, failures, locate(field));
   }
 }

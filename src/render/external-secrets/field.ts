@@ -3,11 +3,11 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { inexpressible } from '../../stores/store.ts';
 import { soleReference } from '../../syntax/references/fill.ts';
 import { parseModifier } from '../../syntax/references/modifiers.ts';
-import type { Found, Part, Reference } from '../../syntax/references/reference.ts';
+import type { FoundReference, Part, Reference } from '../../syntax/references/reference.ts';
 import type { Fetches } from './fetches.ts';
 import { templateOf } from './template.ts';
 
-export function referenceOf({ reference }: Found): Reference {
+export function referenceOf({ reference }: FoundReference): Reference {
   if (reference instanceof PurserError) throw reference;
   return reference;
 }

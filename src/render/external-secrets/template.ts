@@ -3,10 +3,10 @@
 import { quote } from '../../lib/yaml/json.ts';
 import { encodeBase64, utf8Text } from '../../lib/yaml/text.ts';
 import { inexpressible } from '../../stores/store.ts';
-import type { Found, Modifier, Part } from '../../syntax/references/reference.ts';
+import type { FoundReference, Modifier, Part } from '../../syntax/references/reference.ts';
 
 /** Gives the expression for a reference's value. */
-export type Express = (found: Found) => string;
+export type Express = (found: FoundReference) => string;
 
 export function templateOf(parts: readonly Part[], express: Express): string {
   const joined = parts.reduce<Part[]>((list, part) => {
@@ -35,7 +35,7 @@ export function withModifier(pipeline: string, { name, args = [] }: Modifier): s
       return `${pipeline} | ${name}`;
     case 'indentBlock':
       return `regexReplaceAll "\\n([^\\r\\n])" (${pipeline}) "\\n${' '.repeat(Number(args[0]))}$1"`;
-    // The template function would put its complaint into the Secret, in place of failing.
+    // The template function would put its error message into the Secret, in place of failing.
     case 'base64decode':
       throw inexpressible('base64decode after another modifier', 'Put it first.');
     case 'indent':

@@ -1,17 +1,16 @@
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { findFields } from '../../syntax/references/fields.ts';
-import { type Found, foundIn } from '../../syntax/references/reference.ts';
-import { overriddenSlots, type ValueSources } from '../helm/overrides.ts';
-import { findSlots } from '../helm/slots.ts';
+import { type FoundReference, foundIn } from '../../syntax/references/reference.ts';
+import { findValueFields, overriddenFields, type ValueSources } from '../helm/chart-values.ts';
 import { showReference } from '../read-fields.ts';
 
 /** The chart saw a reference in place of its value. If it never comes out, the chart may have hashed it as a password. */
 export function refuseUnusedReferences(manifests: readonly Manifest[], sources: ValueSources): void {
-  const slots = findSlots(sources, new Failures());
+  const slots = findValueFields(sources, new Failures());
   if (slots.length === 0) return;
-  const overridden = overriddenSlots(slots, sources, new Failures());
-  const nameOf = ({ text }: Found): string => text.replace(/\+$/, '');
+  const overridden = overriddenFields(slots, sources, new Failures());
+  const nameOf = ({ text }: FoundReference): string => text.replace(/\+$/, '');
   const fields = manifests.flatMap(({ root }) => findFields(root, { avp: {} }));
   const printed = new Set(fields.flatMap(({ parts }) => foundIn(parts).map(nameOf)));
   const failures = new Failures();

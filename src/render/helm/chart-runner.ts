@@ -18,8 +18,8 @@ import { Complaint } from '../stable/runner.ts';
 import { RewrittenChart } from '../stable/template/chart.ts';
 import { UNORDERED_FUNCTIONS } from '../stable/template/functions.ts';
 import { purityOf } from '../stable/template/purity.ts';
-import { capabilitiesOf } from './run/capabilities.ts';
-import type { HelmTemplate, HelmValues } from './run/template.ts';
+import { capabilitiesOf } from './program/capabilities.ts';
+import type { HelmTemplate, HelmValues } from './program/template.ts';
 import type { StandInFor, WithLookups } from './stand-ins.ts';
 
 /** A way to run a chart with its real values: as `helm template` does, or stably. */
@@ -29,7 +29,7 @@ interface ChartRunner extends AsyncDisposable {
   run(): Promise<ChartOutcome>;
 }
 
-type ChartOutcome = ({ manifests: Manifest[] } | { complaint: string }) & {
+type ChartOutcome = ({ manifests: Manifest[] } | { stderr: string }) & {
   /** The inputs that reached the chart through its lookups and its random functions. */
   lookedUp?: ChartInput[];
   /** Gives a `ChartRerun` the same lookups, until the runner is disposed of. */
@@ -115,7 +115,7 @@ function stableRunner(helm: HelmTemplate, values: HelmValues, stored: readonly C
     } catch (error) {
       if (!(error instanceof Complaint)) throw error;
       const { text, lookups } = error;
-      return { complaint: text, lookedUp: inputsIn(lookups, helm), withLookups: withLookupsOf(lookups) };
+      return { stderr: text, lookedUp: inputsIn(lookups, helm), withLookups: withLookupsOf(lookups) };
     } finally {
       pass.resolver.noteLookups(render.live.answers);
     }

@@ -16,7 +16,13 @@ import { asBytes, asValue } from '../../syntax/references/content.ts';
 import { setField } from '../../syntax/references/fields.ts';
 import { fill, soleReference } from '../../syntax/references/fill.ts';
 import { dataMayPassForReference } from '../../syntax/references/markers.ts';
-import { type Content, type Found, foundIn, keepOnly, type Reference } from '../../syntax/references/reference.ts';
+import {
+  type FoundReference,
+  foundIn,
+  keepOnly,
+  type Reference,
+  type StoredContent,
+} from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
 import type { ChartInput } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
@@ -25,7 +31,7 @@ import type { Resolver } from '../resolver.ts';
 import type { HelmParameter, HelmSource } from '../source.ts';
 import { fieldsOf, type Layer, loadLayers, rootOf } from './layers.ts';
 import { normalizeParameters, parseParameterName, withValueAt } from './parameters.ts';
-import type { HelmTemplate, HelmValues } from './run/template.ts';
+import type { HelmTemplate, HelmValues } from './program/template.ts';
 import { ChartRerun, type StandInFor, type WithLookups } from './stand-ins.ts';
 
 /** All that sets a chart's values, weakest first. */
@@ -69,7 +75,11 @@ export class ChartValues {
    * Reads the references that `isWanted` accepts and that nothing overrides, or throws all `failures`. The rest go to
    * Helm as text, so one that reaches the output after all is resolved there.
    */
-  async read(isWanted: (found: Found) => boolean, resolver: Resolver, failures: Failures): Promise<ResolvedField[]> {
+  async read(
+    isWanted: (found: FoundReference) => boolean,
+    resolver: Resolver,
+    failures: Failures,
+  ): Promise<ResolvedField[]> {
     failures.attempt(() => this.loadFailures.throwIfAny());
     const wanted = this.fieldsWith(isWanted);
     const overridden = overriddenFields(wanted, this.sources, failures);
@@ -80,7 +90,7 @@ export class ChartValues {
   }
 
   /** The fields with references that `isWanted` accepts. Any other reference in them is mere text. */
-  fieldsWith(isWanted: (found: Found) => boolean): ValueField[] {
+  fieldsWith(isWanted: (found: FoundReference) => boolean): ValueField[] {
     return this.fields
       .map((field) => ({ ...field, parts: keepOnly(field.parts, isWanted) }))
       .filter(({ parts }) => foundIn(parts).length > 0);
@@ -238,7 +248,7 @@ function resolvedText(
   return formatJson(root);
 }
 
-function fillField({ parts, readings }: ResolvedField, standInFor: StandInFor): Content | undefined {
+function fillField({ parts, readings }: ResolvedField, standInFor: StandInFor): StoredContent | undefined {
   return fill(parts, (found) => {
     const resolved = readings.get(found);
     if (!resolved) return undefined;
@@ -247,7 +257,7 @@ function fillField({ parts, readings }: ResolvedField, standInFor: StandInFor): 
 }
 
 /** `content` after each string, number and suspicious key in it has been offered to `standInFor`. */
-function withStandIns(content: Content, about: Omit<ChartInput, 'bytes'>, standInFor: StandInFor): Content {
+function withStandIns(content: StoredContent, about: Omit<ChartInput, 'bytes'>, standInFor: StandInFor): StoredContent {
   if (Array.isArray(content)) return content.map((item) => withStandIns(item, about, standInFor) as Value);
   if (isMap(content)) {
     const keyOrStandIn = (key: string): string =>

@@ -7,9 +7,9 @@ import { scalars, type ValueMap } from '../../lib/yaml/value.ts';
 import { belongsToChild, CHILD_KINDS, isChildApplication } from '../../syntax/manifests/exempt.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { findFields } from '../../syntax/references/fields.ts';
-import { type Found, foundIn, type Part } from '../../syntax/references/reference.ts';
+import { type FoundReference, foundIn, type Part } from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
-import { type ChartInput, conceal } from '../exposure.ts';
+import { type ChartInput, maskInputs } from '../exposure.ts';
 import { showReference } from '../read-fields.ts';
 import type { Resolved } from '../resolver.ts';
 import { isTemplate } from '../stable/chart.ts';
@@ -38,7 +38,7 @@ export class ChildApplications {
   }
 
   /** A test for the references in the values that are the chart's own, and so are resolved before Helm runs. */
-  async ownReferences(): Promise<(found: Found) => boolean> {
+  async ownReferences(): Promise<(found: FoundReference) => boolean> {
     if (!this.#areExpected) return () => true;
     this.values.loadFailures.throwIfAny();
     const unresolved = await this.unresolved();
@@ -57,7 +57,7 @@ export class ChildApplications {
     if (!this.#areExpected) return;
     const harmless = sourcesOfChildren((await this.unresolved()) ?? []);
     const actual = sourcesOfChildren(manifests);
-    const shows = (text: string, input: ChartInput): boolean => conceal(text, [input]) !== text;
+    const shows = (text: string, input: ChartInput): boolean => maskInputs(text, [input]) !== text;
     const leaked = inputs.find(
       (input) => input.bytes.length >= SHORTEST_MATCH && shows(actual, input) && !shows(harmless, input),
     );
@@ -135,7 +135,7 @@ function sourcesOfChildren(manifests: readonly Manifest[]): string {
 }
 
 function withOtherReferences(field: ValueField): ResolvedField {
-  const standIn = ({ text }: Found): Resolved => ({ content: anotherReference(text), isSecret: false });
+  const standIn = ({ text }: FoundReference): Resolved => ({ content: anotherReference(text), isSecret: false });
   return { ...field, readings: new Map(foundIn(field.parts).map((found) => [found, standIn(found)])) };
 }
 

@@ -1,10 +1,10 @@
 // Helm's messages quote values, whole, in part or transformed, so no search for the secret can clean one.
 // A message is shown only if it comes from a run that had no secret, or is the chart's own text.
 import { PurserError } from '../../lib/errors/error.ts';
-import { type ChartInput, conceal } from '../exposure.ts';
+import { type ChartInput, maskInputs } from '../exposure.ts';
 import { helmName, isTemplate } from '../stable/chart.ts';
-import type { Chart } from './run/chart.ts';
-import type { HelmOutcome } from './run/template.ts';
+import type { Chart } from './program/chart.ts';
+import type { HelmOutcome } from './program/template.ts';
 
 const PLACE = /(?<![\w.-])[\w.-]+\/(?:charts\/[\w.-]+\/){0,20}templates\/[\w./-]+(?::\d+)?/g;
 
@@ -30,7 +30,7 @@ export function explainHelmError(
   inputs: readonly ChartInput[],
 ): Error {
   const places = templatesNamedIn(stderr, chart);
-  const safe = 'complaint' in withStandIns ? withStandIns.complaint : '';
+  const safe = 'stderr' in withStandIns ? withStandIns.stderr : '';
   if (isAboutSchema(stderr)) return schemaFailed(stderr, safe, chart);
   if (safe === stderr || (places.length > 0 && templatesNamedIn(safe, chart)[0] === places[0])) return helmFailed(safe);
 
@@ -40,7 +40,7 @@ export function explainHelmError(
   const reason = /^Error: execution error at \([^)]*\): (.+)/.exec(stderr)?.[1];
   if (
     reason &&
-    conceal(reason, inputs) === reason &&
+    maskInputs(reason, inputs) === reason &&
     chart.files.some(({ content }) => content.includes(`"${reason}"`))
   )
     return helmFailed(`execution error at (${places[0]}): ${reason}`);

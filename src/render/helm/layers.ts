@@ -8,12 +8,12 @@ import { asBytes, asValue } from '../../syntax/references/content.ts';
 import { type FieldWithReferences, findFields } from '../../syntax/references/fields.ts';
 import { soleReference } from '../../syntax/references/fill.ts';
 import { valuesMayHoldReference } from '../../syntax/references/markers.ts';
-import { type Found, invalidReference, type Part } from '../../syntax/references/reference.ts';
+import { type FoundReference, invalidReference, type Part } from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
 import { readFields, showReference } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
 import type { HelmSource } from '../source.ts';
-import type { Chart } from './run/chart.ts';
+import type { Chart } from './program/chart.ts';
 
 export interface Layer {
   name: string;
@@ -91,7 +91,7 @@ async function readStored(text: string, resolver: Resolver, failures: Failures):
 }
 
 /** The reference that an entry of `valueFiles` is. */
-export function valueFileReference(parts: readonly Part[]): Found {
+export function valueFileReference(parts: readonly Part[]): FoundReference {
   const found = soleReference(parts);
   if (!found)
     throw invalidReference('a value file must be a path or one whole reference', 'Write ref+STORE://PATH#/KEY alone.');

@@ -6,7 +6,7 @@ import { describeObject, type Manifest } from '../../syntax/manifests/manifest.t
 import { normalizeSecret, secretsOf } from '../../syntax/manifests/secret.ts';
 import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
 import { collectFields } from '../collect.ts';
-import { type ChartInput, checkExposure, conceal } from '../exposure.ts';
+import { type ChartInput, checkExposure, maskInputs } from '../exposure.ts';
 import { refuseChartSecrets } from '../external-secrets/chart-secrets.ts';
 import { refuseUnusedReferences } from '../external-secrets/unused.ts';
 import type { Pass } from '../pass.ts';
@@ -20,11 +20,11 @@ import { ChartValues, type ResolvedField } from './chart-values.ts';
 import { ChildApplications } from './children.ts';
 import { explainHelmError, helmFailed, isAboutSchema } from './errors.ts';
 import { checkLayersParse } from './layers.ts';
+import { Chart } from './program/chart.ts';
+import { withDependencies } from './program/dependencies.ts';
+import { checkSchemas } from './program/schemas.ts';
+import { HelmTemplate } from './program/template.ts';
 import { authoredFields } from './provenance.ts';
-import { Chart } from './run/chart.ts';
-import { withDependencies } from './run/dependencies.ts';
-import { checkSchemas } from './run/schemas.ts';
-import { HelmTemplate } from './run/template.ts';
 import { hideSecrets, type RenderedChart } from './stand-ins.ts';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
@@ -51,8 +51,8 @@ async function renderWith(values: ChartValues, children: ChildApplications, pass
   inputs.push(...(outcome.lookedUp ?? []));
   const rerun = values.rerun(fields, outcome.withLookups);
 
-  if ('complaint' in outcome) {
-    const stderr = outcome.complaint;
+  if ('stderr' in outcome) {
+    const stderr = outcome.stderr;
     // For a value file that does not parse, Helm would name a scratch file.
     if (/failed to parse|cannot load values/.test(stderr)) checkLayersParse(values.sources.layers);
     if (!runner.isRewritten && !inputs.some(({ isSecret }) => isSecret)) throw helmFailed(stderr);
@@ -70,7 +70,7 @@ async function renderWith(values: ChartValues, children: ChildApplications, pass
     if (secretsAs === 'external-secret' && runner.isRewritten) await refuseChartSecrets(manifests, inputs, pass);
     return manifests;
   } catch (error) {
-    const hide = (text: string): string => conceal(text, inputs);
+    const hide = (text: string): string => maskInputs(text, inputs);
     throw new AggregateError(
       failuresOf(error).map(
         ({ code, message, next, location }) => new PurserError(code, hide(message), hide(next), location.map(hide)),
@@ -120,7 +120,7 @@ async function checkAndResolveOutput(rendered: RenderedChart, pass: Pass): Promi
   failures.throwIfAny();
   await checkCharacters(stored, failures);
   failures.throwIfAny();
-  checkExposure(manifests, inputs, { ...pass, notify: (text) => pass.notify(conceal(text, inputs)) }, failures);
+  checkExposure(manifests, inputs, { ...pass, notify: (text) => pass.notify(maskInputs(text, inputs)) }, failures);
 
   await substitute(await authoredFields(rendered, pass.dialect, failures), pass, failures);
 

@@ -10,7 +10,7 @@ import { readHelmOutput } from '../../syntax/manifests/read.ts';
 import type { Part } from '../../syntax/references/reference.ts';
 import { scan, WIDEST_SCAN } from '../../syntax/references/scan.ts';
 import type { ChartInput } from '../exposure.ts';
-import type { HelmOutcome, HelmTemplate, HelmValues, RunTemplate } from './run/template.ts';
+import type { HelmOutcome, HelmTemplate, HelmValues, RunTemplate } from './program/template.ts';
 
 /** Sees each input on its way into the chart, and returns its stand-in, or undefined to let the real value pass. */
 export type StandInFor = (input: ChartInput) => string | undefined;

@@ -6,7 +6,7 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { groupBy } from '../../lib/memo.ts';
 import { isMap, listAt, mapAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
 import type { Absent, StoredSecret } from '../../stores/store.ts';
-import type { Content } from '../../syntax/references/reference.ts';
+import type { StoredContent } from '../../syntax/references/reference.ts';
 import { selectKey } from '../../syntax/references/select.ts';
 import type { Ledger } from '../stable/ledger/format.ts';
 import { currentSlots, isCallField, isDue, valuesOf } from '../stable/ledger/slots.ts';
@@ -21,15 +21,15 @@ export class Fingerprinter {
   }
 
   /** The order of a map's keys does not count. */
-  of(...contents: Content[]): string {
+  of(...contents: StoredContent[]): string {
     const hmac = createHmac('sha256', this.key);
-    const add = (content: Content): void => {
+    const add = (content: StoredContent): void => {
       if (Buffer.isBuffer(content) || typeof content === 'string') {
         hmac.update(`${Buffer.byteLength(content)}:`).update(content);
       } else if (typeof content !== 'object' || content === null) {
         hmac.update(`=${content};`);
       } else {
-        const entries: [string, Content][] = Object.entries(content);
+        const entries: [string, StoredContent][] = Object.entries(content);
         hmac.update(`${Array.isArray(content) ? '[' : '{'}${entries.length};`);
         for (const part of entries.sort(([a], [b]) => (a < b ? -1 : 1)).flat()) add(part);
       }

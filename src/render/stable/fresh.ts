@@ -2,8 +2,7 @@
 
 import { basename } from 'node:path';
 import { matchesPattern } from '../../access/projects/policy.ts';
-import { PurserError } from '../../lib/errors/error.ts';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../../lib/errors/error.ts';
 import { type ChartFile, helmName, isTemplate } from './chart.ts';
 import { type Draw, drawsIn, isSecretKey } from './draws.ts';
 import { describeField } from './fields.ts';

@@ -6,7 +6,7 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { groupBy, memo, once } from '../../lib/memo.ts';
 import type { Store, StoredSecret } from '../../stores/store.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
-import { type Address, invalidReference } from '../../syntax/references/reference.ts';
+import { invalidReference, type SecretAddress } from '../../syntax/references/reference.ts';
 import type { RenderContext } from '../context.ts';
 import type { Answerer, GeneratorCall, KeeperSetup, PendingCall, SourceRun } from './draws.ts';
 import { ALL_FRESH } from './draws.ts';
@@ -55,7 +55,7 @@ export class GeneratedStore implements Store {
     this.live = new LiveCluster(context);
   }
 
-  async read({ path: name, parameters }: Address): Promise<StoredSecret> {
+  async read({ path: name, parameters }: SecretAddress): Promise<StoredSecret> {
     const { length = '32', charset = 'alnum' } = parameters;
     if (!/^[a-z0-9][\w./-]{0,199}$/i.test(name))
       throw invalidReference(

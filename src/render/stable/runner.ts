@@ -21,7 +21,7 @@ import { natureOf } from './template/functions.ts';
 const MAX_CALLS = 5000;
 const MAX_VALUE_LENGTH = 256 * 1024;
 
-export type HelmRun = (server?: string) => Promise<{ output: string } | { complaint: string }>;
+export type HelmRun = (server?: string) => Promise<{ output: string } | { stderr: string }>;
 
 /** What stable rendering needs of Helm. The chart, its values and its flags are already chosen. */
 export interface Helm {
@@ -105,7 +105,7 @@ export class Runner {
     const backend: Backend = { capabilities: helm.capabilities, lookups, answer: (sent) => tracker.answer(sent) };
     const asksNothing = this.extent !== 'traced' && this.extent.recorded;
     const outcome = await (asksNothing ? runHelm() : server.serve(backend, runHelm));
-    if ('complaint' in outcome) throw new Complaint(outcome.complaint, lookups);
+    if ('stderr' in outcome) throw new Complaint(outcome.stderr, lookups);
     return {
       text: outcome.output,
       output: Output.ofHelm(outcome.output, helm.namespace),

@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
+import { HELM, RESPONSE, SOURCE } from '../../argocd/protocol.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import type { Pass } from '../../render/pass.ts';
-import type { Content, Reference } from '../../syntax/references/reference.ts';
+import type { Reference, StoredContent } from '../../syntax/references/reference.ts';
 import { Message } from '../grpc/message.ts';
 import { renderSource } from './attempt.ts';
-import { HELM, RESPONSE, SOURCE } from './protocol.ts';
 import { ManifestFilter } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
 
@@ -15,7 +15,7 @@ const IGNORED = { annotations: { 'purser/ignore': 'true' } };
 interface Case {
   /** What `Values.a` refers to, and what the store answers. */
   reference: string;
-  stored: Content | PurserError;
+  stored: StoredContent | PurserError;
   chart: (value: unknown) => object;
   caller?: string;
 }

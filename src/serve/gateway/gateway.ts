@@ -1,6 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../../access/settings/schema.ts';
+import { METHODS } from '../../argocd/protocol.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { report } from '../../lib/errors/report.ts';
 import { type Endpoint, listenOn } from '../../lib/http/listen.ts';
@@ -12,7 +13,6 @@ import { Status } from '../grpc/status.ts';
 import { Upstream } from '../grpc/upstream.ts';
 import { log, monitoringServer } from '../monitoring.ts';
 import { type Interceptor, interceptors } from './interceptors.ts';
-import { METHODS } from './protocol.ts';
 import { reportUnreachableStores } from './store-check.ts';
 import { Metrics } from './telemetry.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';

@@ -1,5 +1,6 @@
 import type { Settings } from '../../access/settings/schema.ts';
 import type { ApplicationIdentity } from '../../argocd/identity.ts';
+import { REQUEST, RESPONSE } from '../../argocd/protocol.ts';
 import { noCheckout } from '../../lib/files/repository.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
@@ -16,7 +17,6 @@ import { GitFiles } from './git-files.ts';
 import type { Exchange } from './handover/exchange.ts';
 import type { Opener } from './handover/opener.ts';
 import { renderWithPlugin } from './handover/plugin.ts';
-import { REQUEST, RESPONSE } from './protocol.ts';
 import type { Records } from './records.ts';
 import { takeOptions } from './request/options.ts';
 import { type ManifestFilter, writeResponse } from './response/manifests.ts';

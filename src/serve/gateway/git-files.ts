@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
+import { ENTRY, GIT_FILES, GIT_FILES_RESPONSE, METHODS, REQUEST, SOURCE } from '../../argocd/protocol.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Call } from '../grpc/call.ts';
 import { Message } from '../grpc/message.ts';
-import { ENTRY, GIT_FILES, GIT_FILES_RESPONSE, METHODS, REQUEST, SOURCE } from './protocol.ts';
 
 /** The files of the repository that is being rendered. The gateway has no checkout, so it asks the repo-server. */
 export class GitFiles {

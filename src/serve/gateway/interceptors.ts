@@ -1,5 +1,6 @@
 // The calls that the gateway has business with. All others pass through unread.
 import type { Settings } from '../../access/settings/schema.ts';
+import { DETAILS, HELM, METHODS, SOURCE, UPDATE_REVISION, UPLOAD } from '../../argocd/protocol.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { Call } from '../grpc/call.ts';
 import type { Message } from '../grpc/message.ts';
@@ -7,7 +8,6 @@ import { Status } from '../grpc/status.ts';
 import { ReadCache } from './cache.ts';
 import { generate, type Shared } from './generate.ts';
 import { Opener } from './handover/opener.ts';
-import { DETAILS, HELM, METHODS, SOURCE, UPDATE_REVISION, UPLOAD } from './protocol.ts';
 import { Records } from './records.ts';
 import { isValuesFrom } from './request/values-from.ts';
 import { ManifestFilter } from './response/manifests.ts';

@@ -3,16 +3,16 @@
 import { createHash } from 'node:crypto';
 import { Failures, type PurserError } from '../../lib/errors/error.ts';
 import type { Path } from '../../lib/yaml/value.ts';
-import { type Content, type Found, foundIn, type Part } from '../../syntax/references/reference.ts';
+import { type FoundReference, foundIn, type Part, type StoredContent } from '../../syntax/references/reference.ts';
 import { scan } from '../../syntax/references/scan.ts';
 
 export interface StandIn {
   /** The reference as it was written. */
-  found: Found;
+  found: FoundReference;
   /** Where the value stands in the reference's document; empty if it is all of it. */
   path: Path;
   /** What was read. Undefined if the reference is left to the response. */
-  value?: { content: Content; isSecret: boolean };
+  value?: { content: StoredContent; isSecret: boolean };
   /** Why the read failed. That is forgiven if the reference turns out to be a child Application's. */
   failures?: PurserError[];
   /** Whether the read that failed would have sent its value, and no stand-in. */

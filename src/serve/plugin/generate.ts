@@ -1,8 +1,8 @@
 import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { argoCdCheckout } from '../../argocd/checkout.ts';
-import { PARCEL_VARIABLE } from '../../argocd/handover-variables.ts';
 import { applicationFromArgoCd } from '../../argocd/identity.ts';
+import { PARCEL_VARIABLE } from '../../argocd/parcel.ts';
 import { handoverFormat, parseParameters } from '../../argocd/plugin-parameters.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { RenderContext } from '../../render/context.ts';

@@ -1,4 +1,4 @@
-import { PROJECT_VARIABLE } from '../../argocd/handover-variables.ts';
+import { PROJECT_VARIABLE } from '../../argocd/parcel.ts';
 import type { RenderContext } from '../../render/context.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import { secretsOf } from '../../syntax/manifests/secret.ts';

@@ -8,7 +8,7 @@ import type { LookupSubject, SecretSubject } from '../../render/reads/record.ts'
 import { subjectName } from '../../render/reads/record.ts';
 import { openStore } from '../../stores/registry.ts';
 import type { Reader } from '../../stores/store.ts';
-import type { Address } from '../../syntax/references/reference.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
 import { log } from '../monitoring.ts';
 import type { Context } from './context.ts';
 import type { Pacer } from './pacer.ts';
@@ -114,7 +114,7 @@ export class Source {
       return new Map([[subjectName(subject), context.marks.markOfLookup(subject.name, answer)]]);
     }
 
-    const [store, address] = [await openStore(session, subject.store).store(), subject as Address];
+    const [store, address] = [await openStore(session, subject.store).store(), subject as SecretAddress];
     // A path that was absent or denied may turn out to be of any kind, so this is asked until it has been read.
     if (this.#isIssued === undefined && (await store.issuesCredentials?.(address))) this.#isIssued = true;
     if (this.#isIssued) return undefined;

@@ -4,7 +4,7 @@ import { settingsFor } from '../../access/projects/project.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { memo } from '../../lib/memo.ts';
 import { typeOfStore } from '../../stores/registry.ts';
-import type { Address } from '../../syntax/references/reference.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
 import { ObjectFeeds, type Place } from './object-feeds.ts';
 import { type Checking, nameOfSource, Source, type Watchable } from './source.ts';
 import type { Census } from './telemetry.ts';
@@ -93,6 +93,6 @@ export class Sources {
 
 function placeOf(subject: Watchable, settings: Settings): Place | undefined {
   if (subject.type === 'lookup') return subject;
-  const object = typeOfStore(settings, subject.store)?.objects?.parse(subject as Address);
+  const object = typeOfStore(settings, subject.store)?.objects?.parse(subject as SecretAddress);
   return object && { ...object, apiVersion: 'v1' };
 }

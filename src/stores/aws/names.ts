@@ -1,6 +1,6 @@
 // How references name regions, secrets and versions in AWS.
 import { isRegion } from '../../lib/aws-sdk.ts';
-import { type Address, invalidReference } from '../../syntax/references/reference.ts';
+import { invalidReference, type SecretAddress } from '../../syntax/references/reference.ts';
 
 /** China, GovCloud and the like are run apart, under other domains. Empty for the commercial regions. */
 export function partitionOf(region = ''): string {
@@ -8,14 +8,14 @@ export function partitionOf(region = ''): string {
 }
 
 /** The region that a reference asks for, by its ARN or its parameter. */
-export function regionOf({ path, parameters }: Address): string | undefined {
+export function regionOf({ path, parameters }: SecretAddress): string | undefined {
   const region = path.startsWith('arn:') ? (path.split(':')[3] ?? '') : parameters.region;
   if (region === undefined || isRegion(region)) return region;
   throw invalidReference('the reference names no valid AWS region', 'Write it like eu-west-1.');
 }
 
 /** The version of a secret in Secrets Manager. As in AVP, a plain version is an id unless it is one of AWS's stages. */
-export function secretVersionOf({ version, parameters }: Address): { stage?: string; id?: string } {
+export function secretVersionOf({ version, parameters }: SecretAddress): { stage?: string; id?: string } {
   const { version_stage: stage, version_id: id } = parameters;
   const given = [version, stage, id].filter((each) => each !== undefined);
   if (given.length > 1 || given.includes('')) {
@@ -32,7 +32,7 @@ export interface ParameterName {
   means: 'parameter' | 'folder' | 'either';
 }
 
-export function parameterNameOf({ path, version, parameters: { mode } }: Address): ParameterName {
+export function parameterNameOf({ path, version, parameters: { mode } }: SecretAddress): ParameterName {
   if (!/^(arn:[\w-]+:ssm:[\w-]+:\d+:parameter)?\/?[\w.-]+(\/[\w.-]+)*\/?$/.test(path)) {
     throw invalidReference('this is not the name of a parameter', 'Use letters, digits, "_", ".", "-" and "/".');
   }

@@ -4,7 +4,7 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import { mapValues, type ValueMap } from '../../lib/yaml/value.ts';
 import { fromStoredText } from '../../syntax/references/content.ts';
-import type { Address, Content } from '../../syntax/references/reference.ts';
+import type { SecretAddress, StoredContent } from '../../syntax/references/reference.ts';
 import type { Absent, Reader, Store, StoredSecret } from '../store.ts';
 import { RegionalClients } from './clients.ts';
 import { parameterNameOf, regionOf } from './names.ts';
@@ -23,7 +23,7 @@ export class ParameterStore implements Store {
     this.#clients = new RegionalClients('ssm', settings, session, (options) => new SSMClient(options));
   }
 
-  async read(address: Address, reader: Reader): Promise<StoredSecret | Absent> {
+  async read(address: SecretAddress, reader: Reader): Promise<StoredSecret | Absent> {
     const { name, means } = parameterNameOf(address);
     reader.checkPath?.(name);
     const region = regionOf(address) ?? this.settings.region;
@@ -37,7 +37,7 @@ export class ParameterStore implements Store {
       means === 'folder'
         ? undefined
         : await reader.cached(['parameter', region, selector], async () => (await inRegion()).get(selector));
-    let content: Content | undefined = text === undefined ? undefined : fromStoredText(text);
+    let content: StoredContent | undefined = text === undefined ? undefined : fromStoredText(text);
     if (content === undefined && means !== 'parameter') {
       content = await reader.cached(['folder', region, name], async () =>
         readFolder(await inRegion(), name, means === 'either'),

@@ -3,7 +3,7 @@ import type { ProjectSession } from '../../access/projects/session.ts';
 import { exceptionOf, explainAwsFailure } from '../../lib/aws-sdk.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { fromStoredText } from '../../syntax/references/content.ts';
-import type { Address } from '../../syntax/references/reference.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
 import type { Absent, Reader, Store, StoredSecret } from '../store.ts';
 import { RegionalClients } from './clients.ts';
 import { regionOf, secretVersionOf } from './names.ts';
@@ -23,7 +23,7 @@ export class SecretsManagerStore implements Store {
     this.#clients = new RegionalClients('secretsmanager', settings, session, create);
   }
 
-  async read(address: Address, reader: Reader): Promise<StoredSecret | Absent> {
+  async read(address: SecretAddress, reader: Reader): Promise<StoredSecret | Absent> {
     const { path } = address;
     reader.checkPath?.(path);
     const region = regionOf(address) ?? this.settings.region;

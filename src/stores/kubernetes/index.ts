@@ -4,7 +4,7 @@ import { isProtectedSecret, protectedSecret } from '../../access/projects/policy
 import type { ProjectSession } from '../../access/projects/session.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { configMapContent, secretContent } from '../../syntax/manifests/secret.ts';
-import type { Address } from '../../syntax/references/reference.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
 import { invalidReference } from '../../syntax/references/reference.ts';
 import type { Absent, Reader, StoredObject, StoredSecret } from '../store.ts';
 import { storeType } from '../store.ts';
@@ -27,7 +27,7 @@ export const kubernetes = storeType({
   isPublic: ({ syntax, path }) => syntax === 'vals' && path.startsWith('v1/ConfigMap/'),
   objects: {
     parse: parseObjectPath,
-    format: ({ kind, namespace, name, cluster }): Address => ({
+    format: ({ kind, namespace, name, cluster }): SecretAddress => ({
       syntax: 'vals',
       path: `v1/${kind}/${namespace}/${name}`,
       parameters: cluster ? { cluster } : {},
@@ -37,7 +37,7 @@ export const kubernetes = storeType({
 });
 
 async function readObject(
-  address: Address,
+  address: SecretAddress,
   reader: Reader,
   { settings }: ProjectSession,
 ): Promise<StoredSecret | Absent> {
@@ -58,7 +58,10 @@ async function readObject(
 }
 
 /** The object and the key that an address names. `destination` is the namespace that "." stands for. */
-function parseObjectPath({ syntax, path, parameters }: Address, destination?: string): StoredObject & { key?: string } {
+function parseObjectPath(
+  { syntax, path, parameters }: SecretAddress,
+  destination?: string,
+): StoredObject & { key?: string } {
   const [kind, written = 'argocd', name, key] =
     syntax === 'avp' ? ['Secret', ...(AVP_PATH.exec(path)?.slice(1) ?? [])] : (VALS_PATH.exec(path)?.slice(1) ?? []);
   if (!kind || !name) {

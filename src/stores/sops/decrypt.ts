@@ -5,7 +5,7 @@ import { PurserError } from '../../lib/errors/error.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { utf8Text } from '../../lib/yaml/text.ts';
 import { listAt, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
-import type { Content } from '../../syntax/references/reference.ts';
+import type { StoredContent } from '../../syntax/references/reference.ts';
 import { isSopsDotenv, parseDotenv } from './dotenv.ts';
 
 const ENCRYPTED = /^ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w+)\]$/;
@@ -13,15 +13,17 @@ const ENCRYPTED = /^ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w
 const ONLY_ENCRYPTED_PREFIX = createHash('sha256').update('sops').digest();
 
 /** The content of a SOPS file. Nothing is returned unless the MAC over all of it holds. */
-export async function decryptSops(text: string, identities: string[]): Promise<Content> {
+export async function decryptSops(text: string, identities: string[]): Promise<StoredContent> {
   const { documents, metadata } = parseSopsFile(text);
   const key = await dataKey(metadata, identities);
   const onlyEncrypted = valueAt(metadata, 'mac_only_encrypted') === true;
   const mac = createHash('sha512').update(onlyEncrypted ? ONLY_ENCRYPTED_PREFIX : '');
 
-  const open = (node: Tree, path: string): Content => {
+  const open = (node: Tree, path: string): StoredContent => {
     if (node instanceof Map)
-      return Object.fromEntries([...node].map(([name, child]) => [name, open(child, `${path}${name}:`)])) as Content;
+      return Object.fromEntries(
+        [...node].map(([name, child]) => [name, open(child, `${path}${name}:`)]),
+      ) as StoredContent;
     if (Array.isArray(node)) return node.filter((item) => !isComment(item)).map((item) => open(item, path)) as Value[];
     if (typeof node === 'string' && ENCRYPTED.test(node)) {
       const { plain, type } = decryptValue(node, key, path);
@@ -72,7 +74,7 @@ function decryptValue(text: string, key: Buffer, context: string): { plain: Buff
   }
 }
 
-function typed(plain: Buffer, type: string): Content {
+function typed(plain: Buffer, type: string): StoredContent {
   if (type === 'bool') return plain.toString().toLowerCase() === 'true';
   if (type === 'float') return Number(plain.toString().replace('Inf', 'Infinity'));
   if (type === 'int' && /^-?\d+$/.test(plain.toString())) return integer(BigInt(plain.toString()));

@@ -4,7 +4,7 @@ import { ageIdentities, ageKeysFromEnvironment } from '../../access/settings/age
 import { optionalText } from '../../access/settings/schema.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
-import type { Address } from '../../syntax/references/reference.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
 import type { Absent, Reader, StoredSecret } from '../store.ts';
 import { storeType } from '../store.ts';
 
@@ -27,7 +27,7 @@ export const sops = storeType({
 });
 
 async function readSopsFile(
-  { path }: Address,
+  { path }: SecretAddress,
   reader: Reader,
   keys: z.infer<typeof settings>,
 ): Promise<StoredSecret | Absent> {

@@ -1,7 +1,7 @@
 import type { ProjectSession } from '../../access/projects/session.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { isMap, listAt, mapAt, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
-import { type Address, invalidReference } from '../../syntax/references/reference.ts';
+import { invalidReference, type SecretAddress } from '../../syntax/references/reference.ts';
 import type { Absent, Reader, Store, StoredSecret } from '../store.ts';
 import { VaultApi } from './api.ts';
 import { Mounts } from './mounts.ts';
@@ -25,7 +25,10 @@ export class VaultStore implements Store {
     this.#mounts = new Mounts(this.#session);
   }
 
-  async read({ syntax, path: written, version, parameters }: Address, reader: Reader): Promise<StoredSecret | Absent> {
+  async read(
+    { syntax, path: written, version, parameters }: SecretAddress,
+    reader: Reader,
+  ): Promise<StoredSecret | Absent> {
     const normalized = normalizePath(written);
     refuseOwnSecrets(normalized);
     // AVP's paths are API paths. A vals path leaves out KV 2's `data/`, so the mount must be asked for.
@@ -78,12 +81,12 @@ export class VaultStore implements Store {
     );
   }
 
-  async issuesCredentials(address: Address): Promise<boolean> {
+  async issuesCredentials(address: SecretAddress): Promise<boolean> {
     const path = normalizePath(address.path);
     return !KV_TYPE.test((await this.#mounts.mountOf(path)).type) && !STATIC_ROLE.test(path);
   }
 
-  async versionOf(address: Address): Promise<string | undefined> {
+  async versionOf(address: SecretAddress): Promise<string | undefined> {
     const path = normalizePath(address.path);
     const mount = await this.#mounts.mountOf(path);
     if (mount.kvVersion !== '2' || address.version !== undefined || this.#closed.has(mount.path)) return undefined;
@@ -112,7 +115,7 @@ function isIssued(path: string, answer: Value | undefined): boolean {
 }
 
 /** Under a narrow policy, a path in the other syntax's spelling is denied before Vault can say that it is wrong. */
-function spellingHint(syntax: Address['syntax'], path: string, kvVersion: string | undefined): string {
+function spellingHint(syntax: SecretAddress['syntax'], path: string, kvVersion: string | undefined): string {
   if (syntax === 'vals') return path.includes('/data/data/') ? 'In ref+vault://, leave out /data/. ' : '';
   const lacksData = syntax === 'avp' && kvVersion !== '1' && !/\/(meta)?data\//.test(path);
   return lacksData ? 'On a KV 2 mount, write /data/ after the mount. ' : '';

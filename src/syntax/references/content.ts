@@ -3,7 +3,7 @@ import { formatJson, parseJson } from '../../lib/yaml/json.ts';
 import { checkExpansion } from '../../lib/yaml/limits.ts';
 import { utf8Text } from '../../lib/yaml/text.ts';
 import { isMap, mapValues, type Value } from '../../lib/yaml/value.ts';
-import type { Content } from './reference.ts';
+import type { StoredContent } from './reference.ts';
 
 const storedTexts = new WeakMap<object, string>();
 
@@ -11,7 +11,7 @@ const storedTexts = new WeakMap<object, string>();
  * For a store whose secrets are single texts. A JSON object serves as a map, and where text is wanted it is still the
  * text that was stored, byte for byte.
  */
-export function fromStoredText(text: string): Content {
+export function fromStoredText(text: string): StoredContent {
   const value = /^\s*\{/.test(text) ? parseJson(text) : undefined;
   if (!isMap(value)) return text;
   checkExpansion(value, text.length);
@@ -20,29 +20,29 @@ export function fromStoredText(text: string): Content {
 }
 
 /** The text that `content` was stored as; undefined if it was stored as a map or a typed value. */
-export function storedText(content: Content): string | Buffer | undefined {
+export function storedText(content: StoredContent): string | Buffer | undefined {
   if (typeof content === 'string' || Buffer.isBuffer(content)) return content;
   return isMap(content) ? storedTexts.get(content) : undefined;
 }
 
 /** `content` with its bytes read as text. Refuses what a manifest or a values file could not carry unchanged. */
-export function asValue(content: Content): Value {
+export function asValue(content: StoredContent): Value {
   if (Buffer.isBuffer(content)) return utf8Text(content) ?? refuseBinary();
   if (typeof content === 'string' && !content.isWellFormed()) refuseBinary();
   if (typeof content === 'number' && !Number.isFinite(content)) {
     throw new PurserError('value', 'Kubernetes has no infinite or undefined numbers', 'Store the value as text.');
   }
   if (Array.isArray(content)) return content.map(asValue);
-  return isMap(content) ? mapValues<Content, Value>(content, asValue) : (content as Value);
+  return isMap(content) ? mapValues<StoredContent, Value>(content, asValue) : (content as Value);
 }
 
 /** Text as it is, and anything else as JSON. */
-export function asText(content: Content): string {
+export function asText(content: StoredContent): string {
   const value = asValue(storedText(content) ?? content);
   return typeof value === 'string' ? value : formatJson(value);
 }
 
-export function asBytes(content: Content): Buffer {
+export function asBytes(content: StoredContent): Buffer {
   return Buffer.isBuffer(content) ? content : Buffer.from(asText(content));
 }
 

@@ -2,19 +2,19 @@ import { quote } from '../../lib/yaml/json.ts';
 import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { isMap } from '../../lib/yaml/value.ts';
 import { asBytes, asText, storedText } from './content.ts';
-import { type Content, type Found, invalidReference, type Part, type Reference } from './reference.ts';
+import { type FoundReference, invalidReference, type Part, type Reference, type StoredContent } from './reference.ts';
 
 /** The value of each reference; undefined for an optional one that is absent. */
-type ContentOf = (found: Found) => Content | undefined;
+type ContentOf = (found: FoundReference) => StoredContent | undefined;
 
 /** The reference that is all of `parts`, if there is one. */
-export function soleReference(parts: readonly Part[]): Found | undefined {
+export function soleReference(parts: readonly Part[]): FoundReference | undefined {
   const [part] = parts;
   return parts.length === 1 && typeof part === 'object' && 'reference' in part ? part : undefined;
 }
 
 /** Puts values in place of references. A reference that stands alone keeps its type. */
-export function fill(parts: readonly Part[], contentOf: ContentOf): Content | undefined {
+export function fill(parts: readonly Part[], contentOf: ContentOf): StoredContent | undefined {
   const sole = soleReference(parts);
   if (sole) return contentOf(sole);
   const [first] = parts;
@@ -36,13 +36,13 @@ function join(parts: readonly Part[], contentOf: ContentOf): Buffer {
   return Buffer.concat(pieces.map(asBytes));
 }
 
-function embed(reference: Reference, content: Content): Content {
+function embed(reference: Reference, content: StoredContent): StoredContent {
   refuseWholeSecret(content, reference);
   return content;
 }
 
 /** A forgotten `#/KEY` must not spill every key into one field. */
-export function refuseWholeSecret(content: Content, reference: Reference | undefined): void {
+export function refuseWholeSecret(content: StoredContent, reference: Reference | undefined): void {
   if (!isMap(content) || reference?.key.length !== 0 || storedText(content) !== undefined) return;
   throw invalidReference('the reference names a whole secret, and this field holds text', 'Add #/KEY to it.');
 }

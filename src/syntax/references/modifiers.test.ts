@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { parseModifier } from './modifiers.ts';
-import type { Content } from './reference.ts';
+import type { StoredContent } from './reference.ts';
 
-const apply = (pipeline: string, input: Content): Content =>
+const apply = (pipeline: string, input: StoredContent): StoredContent =>
   pipeline.split('|').reduce((value, statement) => parseModifier(statement).apply(value), input);
 const SHOP = '{"users":[{"name":"a","age":3},{"name":"b","age":5}],"ports":{"9":"<","10":null},"a.b":1,"id":12345678}';
 

@@ -1,14 +1,13 @@
 import { hash } from 'node:crypto';
-import { PurserError } from '../../lib/errors/error.ts';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../../lib/errors/error.ts';
 import { parseJson } from '../../lib/yaml/json.ts';
 import { checkExpansion } from '../../lib/yaml/limits.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeBase64, encodeBase64 } from '../../lib/yaml/text.ts';
 import type { Value } from '../../lib/yaml/value.ts';
 import { asBytes, asText, asValue } from './content.ts';
-import { evaluateJsonPath, parseJsonPath } from './jsonpath/parse.ts';
-import { type Content, invalidReference, type Modifier } from './reference.ts';
+import { evaluateJsonPath, parseJsonPath } from './jsonpath.ts';
+import { invalidReference, type Modifier, type StoredContent } from './reference.ts';
 
 type Factory = (name: string, args: string[]) => Modifier;
 const MAX_INDENT = 1000;
@@ -49,7 +48,7 @@ function withMargin(indent: (text: string, margin: string) => string): Factory {
     const width = /^\d+$/.test(args.join(' ')) ? Number(args[0]) : Number.NaN;
     if (!(width <= MAX_INDENT))
       throw invalidReference(`${name} takes one number, up to ${MAX_INDENT}`, `Write | ${name} 4.`);
-    const apply = (input: Content): string => {
+    const apply = (input: StoredContent): string => {
       const text = asText(input);
       if (text.length + text.split('\n').length * width > MAX_INDENTED_LENGTH) {
         throw new PurserError('limit', 'the indented value is too large for a manifest', 'Indent it less.');
@@ -73,11 +72,11 @@ function indentTrimmed(text: string, margin: string): string {
 function jsonPath(_name: string, args: string[]): Modifier {
   if (args.length === 0) throw invalidReference('jsonPath needs an expression', 'Write | jsonPath {.key}.');
   const template = parseJsonPath(args.join(' '));
-  const isText = (input: Content): boolean => typeof input === 'string' || Buffer.isBuffer(input);
+  const isText = (input: StoredContent): boolean => typeof input === 'string' || Buffer.isBuffer(input);
   return { apply: (input) => evaluateJsonPath(template, isText(input) ? readJson(input) : asValue(input)) };
 }
 
-function readJson(input: Content): Value {
+function readJson(input: StoredContent): Value {
   const text = asText(input);
   const value = parseJson(text);
   if (value === undefined) refuse('JSON');
@@ -85,7 +84,7 @@ function readJson(input: Content): Value {
   return value;
 }
 
-export function readYaml(input: Content): Value {
+export function readYaml(input: StoredContent): Value {
   const text = asText(input);
   try {
     return parseYaml(text)[0] ?? null;

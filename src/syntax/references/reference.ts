@@ -2,19 +2,19 @@ import { PurserError } from '../../lib/errors/error.ts';
 import type { Value } from '../../lib/yaml/value.ts';
 
 /** What a store holds and a modifier works on. Bytes stand alone, or as the values of a map. */
-export type Content = Value | Buffer | { [key: string]: Value | Buffer };
+export type StoredContent = Value | Buffer | { [key: string]: Value | Buffer };
 
 export interface Modifier {
   /** With `args`, what was written, for translation into another template language. */
   name?: string;
   args?: readonly string[];
-  apply: (input: Content) => Content;
+  apply: (input: StoredContent) => StoredContent;
   /** The result reveals nothing of the input, as with a hash. */
   hides?: boolean;
 }
 
 /** Which secret to read. */
-export interface Address {
+export interface SecretAddress {
   /** Each syntax spells paths in its own way. */
   syntax: 'vals' | 'avp' | 'kapitan';
   path: string;
@@ -23,7 +23,7 @@ export interface Address {
   parameters: Readonly<Record<string, string>>;
 }
 
-export interface Reference extends Address {
+export interface Reference extends SecretAddress {
   /** As it was written. */
   text: string;
   /** The name of a configured store. AVP's syntax has none: it reads the one that the settings choose. */
@@ -38,9 +38,9 @@ export interface Reference extends Address {
 }
 
 /** Text, cut at its references. */
-export type Part = string | Found | Encoded;
+export type Part = string | FoundReference | EncodedParts;
 
-export interface Found {
+export interface FoundReference {
   text: string;
   /** An error where the text is meant as a reference, but is not a valid one. */
   reference: Reference | PurserError;
@@ -49,18 +49,18 @@ export interface Found {
 }
 
 /** A stretch of text that holds references once it is decoded. */
-export interface Encoded {
+export interface EncodedParts {
   text: string;
   encoding: 'base64' | 'json';
   parts: Part[];
 }
 
-export function foundIn(parts: readonly Part[]): Found[] {
+export function foundIn(parts: readonly Part[]): FoundReference[] {
   return parts.flatMap((part) => (typeof part === 'string' ? [] : 'parts' in part ? foundIn(part.parts) : [part]));
 }
 
 /** `parts`, in which only the references that `keep` accepts are still references. */
-export function keepOnly(parts: readonly Part[], keep: (found: Found) => boolean): Part[] {
+export function keepOnly(parts: readonly Part[], keep: (found: FoundReference) => boolean): Part[] {
   return parts.map((part) => {
     if (typeof part === 'string') return part;
     if (!('parts' in part)) return keep(part) ? part : part.text;
@@ -72,7 +72,7 @@ export function keepOnly(parts: readonly Part[], keep: (found: Found) => boolean
 const MAX_REFERENCE_LENGTH = 4096;
 
 /** Runs a parser, and keeps its error in place of the reference. */
-export function tryParse(text: string, parse: () => Reference): Found {
+export function tryParse(text: string, parse: () => Reference): FoundReference {
   try {
     if (text.length > MAX_REFERENCE_LENGTH) {
       const message = `the reference is longer than ${MAX_REFERENCE_LENGTH} characters`;

@@ -1,15 +1,14 @@
-import { PurserError } from '../../lib/errors/error.ts';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../../lib/errors/error.ts';
 import { isMap, type Value, valueAt } from '../../lib/yaml/value.ts';
 import { storedText } from './content.ts';
 import { readYaml } from './modifiers.ts';
-import type { Content } from './reference.ts';
+import type { StoredContent } from './reference.ts';
 
 /** AWS's names for all of a secret's text or bytes. AVP's placeholders, which need a key, use them as one. */
 const WHOLE_SECRET = /^Secret(String|Binary)$/;
 
 /** The value under `key`, or an `absent` error. Text on the way is read as YAML or JSON. Null counts as absent. */
-export function selectKey(secret: Content, key: readonly string[]): Content | PurserError {
+export function selectKey(secret: StoredContent, key: readonly string[]): StoredContent | PurserError {
   if (WHOLE_SECRET.test(key.join('/')) && valueAt(secret as Value, ...key) === undefined) {
     const whole = storedText(secret);
     if (whole !== undefined) return whole;

@@ -3,8 +3,7 @@
 
 import { X509Certificate } from 'node:crypto';
 import { distance } from 'fastest-levenshtein';
-import { PurserError } from '../../lib/errors/error.ts';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { PurserError, suggestNearest } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { isFalse, isTrue } from '../../syntax/go-boolean.ts';

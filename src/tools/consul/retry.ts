@@ -1,5 +1,4 @@
-import { failuresOf, PurserError } from '../../lib/errors/error.ts';
-import { HOW_TO_WAIT_LONGER } from '../../lib/errors/hints.ts';
+import { failuresOf, HOW_TO_WAIT_LONGER, PurserError } from '../../lib/errors/error.ts';
 import { Unreachable } from '../../lib/http/client.ts';
 import { backOffMs, withJitter } from '../../lib/retry.ts';
 import { pause } from '../../lib/time.ts';

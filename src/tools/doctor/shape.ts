@@ -1,6 +1,6 @@
 // Fields that are in the wrong place or have the wrong form. The other checks pass over them, and so does Argo CD.
 import { distance } from 'fastest-levenshtein';
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { suggestNearest } from '../../lib/errors/error.ts';
 import { isMap } from '../../lib/yaml/value.ts';
 import { BLOCKS } from '../repository/blocks.ts';
 import type { Place } from '../repository/place.ts';

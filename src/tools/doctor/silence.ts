@@ -1,7 +1,7 @@
 // A finding is silenced by a flag, by an annotation on its Application, or by a comment on or above its line or the
 // line of any key that holds it.
 
-import { suggestNearest } from '../../lib/errors/nearest.ts';
+import { suggestNearest } from '../../lib/errors/error.ts';
 import type { Place, YamlText } from '../repository/place.ts';
 import type { Setup } from '../repository/setup.ts';
 import { FINDING_IDS, isFindingId } from './catalog.ts';

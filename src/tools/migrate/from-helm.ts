@@ -5,7 +5,8 @@ import { OPTION_PREFIX } from '../../argocd/options.ts';
 import type { Parameters } from '../../argocd/plugin-parameters.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { mapAt, scalars } from '../../lib/yaml/value.ts';
-import { isReference } from '../../render/helm/run/value-files.ts';
+import { valueFileIsReference } from '../../syntax/references/markers.ts';
+
 import { parametersOf, readHelmBlock } from '../repository/render-spec.ts';
 import { type Conversion, pluginBlock, replaceBlock, type Subject, withoutDefaults } from './conversion.ts';
 import type { Edit } from './edit.ts';
@@ -55,7 +56,7 @@ export function fromHelm(subject: Subject): Conversion | undefined {
 }
 
 function checkFiles({ valueFiles = [], fileParameters = {} }: Parameters, target: Subject['target']): void {
-  for (const path of [...valueFiles, ...Object.values(fileParameters)].filter((each) => !isReference(each))) {
+  for (const path of [...valueFiles, ...Object.values(fileParameters)].filter((each) => !valueFileIsReference(each))) {
     const [scheme] = /^[a-z][a-z\d+.-]*:\/\//i.exec(path) ?? [];
     if (scheme) {
       throw refusal(

@@ -12,9 +12,9 @@ import { bareEnvironment, type Environment, run } from '../../lib/process/run.ts
 import { deadline } from '../../lib/time.ts';
 import { listAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { RenderContext } from '../../render/context.ts';
-import { unpackArchive } from '../../render/helm/run/archive.ts';
-import { Chart } from '../../render/helm/run/chart.ts';
-import { withDependencies } from '../../render/helm/run/dependencies.ts';
+import { unpackArchive } from '../../render/helm/program/archive.ts';
+import { Chart } from '../../render/helm/program/chart.ts';
+import { withDependencies } from '../../render/helm/program/dependencies.ts';
 import { Revisions } from './render-revision.ts';
 
 export interface CheckoutOptions {

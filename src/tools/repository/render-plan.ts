@@ -11,9 +11,10 @@ import { formatJson } from '../../lib/yaml/json.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, mergeMaps, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import { isReference, readValueFiles } from '../../render/helm/run/value-files.ts';
+import { readValueFiles } from '../../render/helm/program/value-files.ts';
 import type { Given } from '../../render/plugin-source.ts';
 import { detectType, type SourceType } from '../../render/source.ts';
+import { valueFileIsReference } from '../../syntax/references/markers.ts';
 import { type AvpClues, recogniseAvp } from './avp.ts';
 import { checkScript } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
@@ -97,7 +98,8 @@ export async function withRefFiles(
 }
 
 export function refuseStoredInputs({ valueFiles = [] }: Parameters): void {
-  if (valueFiles.some(isReference)) throw cannotRender('a value file is a reference, and no store is read here');
+  if (valueFiles.some(valueFileIsReference))
+    throw cannotRender('a value file is a reference, and no store is read here');
 }
 
 /** The next step where the source may be sound, and only Argo CD can render it. */

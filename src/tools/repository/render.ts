@@ -8,12 +8,12 @@ import { decodeFile } from '../../lib/yaml/text.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import { collectFields } from '../../render/collect.ts';
 import { RenderContext } from '../../render/context.ts';
-import { isAboutSchema, placesIn } from '../../render/helm/complaint.ts';
+import { isAboutSchema, templatesNamedIn } from '../../render/helm/errors.ts';
+import { Chart } from '../../render/helm/program/chart.ts';
+import { withDependencies } from '../../render/helm/program/dependencies.ts';
+import { checkSchemas } from '../../render/helm/program/schemas.ts';
+import { HelmTemplate } from '../../render/helm/program/template.ts';
 import { renderChart } from '../../render/helm/render.ts';
-import { Chart } from '../../render/helm/run/chart.ts';
-import { withDependencies } from '../../render/helm/run/dependencies.ts';
-import { checkSchemas } from '../../render/helm/run/schemas.ts';
-import { HelmTemplate } from '../../render/helm/run/template.ts';
 import type { Pass } from '../../render/pass.ts';
 import { readSource, render } from '../../render/pipeline.ts';
 import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
@@ -136,7 +136,7 @@ async function templateChart(source: HelmSource, { repository, context }: Pass, 
   const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
   const outcome = await (await new HelmTemplate(chart, source, context, scratch).prepare(values))();
   if ('output' in outcome) return readHelmOutput(outcome.output);
-  throw helmFails(outcome.complaint, chart);
+  throw helmFails(outcome.stderr, chart);
 }
 
 function withoutComplaint(error: unknown, chart: Chart): never {
@@ -146,12 +146,12 @@ function withoutComplaint(error: unknown, chart: Chart): never {
 }
 
 /** Helm quotes values, and those of an Application may be credentials in the clear. So only the place is told. */
-function helmFails(complaint: string, chart: Chart): PurserError {
-  const [place] = placesIn(complaint, chart);
+function helmFails(stderr: string, chart: Chart): PurserError {
+  const [place] = templatesNamedIn(stderr, chart);
   const fails = (how: string, next: string) => new PurserError('input', `helm template fails${how}`, next);
-  if (complaint.includes('chart requires kubeVersion'))
+  if (stderr.includes('chart requires kubeVersion'))
     return fails(': the chart requires another Kubernetes version', "Set kubeVersion to the destination's.");
   const next = "Correct the values or the chart. `helm template` with the Application's values shows Helm's own words.";
-  if (isAboutSchema(complaint)) return fails(": the values do not meet the chart's schema", next);
+  if (isAboutSchema(stderr)) return fails(": the values do not meet the chart's schema", next);
   return fails(place ? ` at ${place}` : '', next);
 }

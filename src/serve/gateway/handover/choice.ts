@@ -1,8 +1,9 @@
 // Which sources go to the plugin.
+
+import { DETAILS, DETAILS_RESPONSE, METHODS, REQUEST, SOURCE } from '../../../argocd/protocol.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { Message } from '../../grpc/message.ts';
 import { GitFiles, isInGit } from '../git-files.ts';
-import { DETAILS, DETAILS_RESPONSE, METHODS, REQUEST, SOURCE } from '../protocol.ts';
 import type { Exchange } from './exchange.ts';
 
 /** Whether `source` is a chart that is to be stable, by its own wish or by its project's default. */

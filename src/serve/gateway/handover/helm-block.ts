@@ -1,8 +1,8 @@
 import { pluginParametersOf } from '../../../argocd/helm-block.ts';
 import type { Parcel } from '../../../argocd/parcel.ts';
+import { ENTRY, HELM, WRAPPED } from '../../../argocd/protocol.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import type { Message } from '../../grpc/message.ts';
-import { ENTRY, HELM, WRAPPED } from '../protocol.ts';
 import type { RefFiles } from './ref-files.ts';
 
 /** The `helm:` block as the plugin takes it, with the files from other sources fetched. */

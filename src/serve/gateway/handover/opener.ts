@@ -1,6 +1,7 @@
 // Opens what the plugin has sealed.
 import { setImmediate } from 'node:timers/promises';
 import { mayHaveSecrets } from '../../../access/projects/policy.ts';
+import { REQUEST, RESPONSE } from '../../../argocd/protocol.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { formatJson, parseJson } from '../../../lib/yaml/json.ts';
 import { isMap } from '../../../lib/yaml/value.ts';
@@ -11,7 +12,6 @@ import type { SealingKey } from '../../sealing/cipher.ts';
 import { currentKey } from '../../sealing/key.ts';
 import { isSealed, openSecret } from '../../sealing/secrets.ts';
 import { DEFAULT_CACHE_SECONDS } from '../cache.ts';
-import { REQUEST, RESPONSE } from '../protocol.ts';
 import type { Exchange } from './exchange.ts';
 
 export class Opener {

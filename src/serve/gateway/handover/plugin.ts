@@ -1,12 +1,11 @@
 // Renders with Purser's own plugin. That resolves everything, so what looks like a reference in its output is data.
 
 import { pluginName } from '../../../access/projects/project.ts';
-import { HANDOVER_PARAMETER, PROJECT_VARIABLE } from '../../../argocd/handover-variables.ts';
-import { PARCEL_FORMAT, pack } from '../../../argocd/parcel.ts';
+import { HANDOVER_PARAMETER, PARCEL_FORMAT, PROJECT_VARIABLE, pack } from '../../../argocd/parcel.ts';
+import { ENTRY, PLUGIN, PLUGIN_PARAMETER, REQUEST, RESPONSE, SOURCE } from '../../../argocd/protocol.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import type { RenderContext } from '../../../render/context.ts';
 import { Message } from '../../grpc/message.ts';
-import { ENTRY, PLUGIN, PLUGIN_PARAMETER, REQUEST, RESPONSE, SOURCE } from '../protocol.ts';
 import type { SentSources } from '../sent-sources.ts';
 import { isForPlugin } from './choice.ts';
 import type { Exchange } from './exchange.ts';

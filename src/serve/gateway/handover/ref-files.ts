@@ -2,12 +2,21 @@
 import { posix } from 'node:path';
 import { replaceVariables } from '../../../argocd/build-variables.ts';
 import type { ParcelFile } from '../../../argocd/parcel.ts';
+import {
+  APPLICATION,
+  ENTRY,
+  METHODS,
+  REF_TARGET,
+  REPOSITORY,
+  REQUEST,
+  RESOLVE,
+  SOURCE,
+} from '../../../argocd/protocol.ts';
 import { Failures, PurserError } from '../../../lib/errors/error.ts';
 import { memo } from '../../../lib/memo.ts';
-import { inGlobOrder, missingFile } from '../../../render/helm/run/value-files.ts';
+import { inGlobOrder, missingFile } from '../../../render/helm/program/value-files.ts';
 import { Message } from '../../grpc/message.ts';
 import { fetchFiles, literalPattern, pathInRepository } from '../git-files.ts';
-import { APPLICATION, ENTRY, METHODS, REF_TARGET, REPOSITORY, REQUEST, RESOLVE, SOURCE } from '../protocol.ts';
 import { buildVariables } from '../request/variables.ts';
 import type { Exchange } from './exchange.ts';
 

@@ -1,3 +1,4 @@
+import { ENTRY } from '../../../argocd/protocol.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import type { Value, ValueMap } from '../../../lib/yaml/value.ts';
 import { listItemsOf, parseParameterName, withValueAt } from '../../../render/helm/parameters.ts';
@@ -5,7 +6,6 @@ import { asText } from '../../../syntax/references/content.ts';
 import { soleReference } from '../../../syntax/references/fill.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
 import type { Message } from '../../grpc/message.ts';
-import { ENTRY } from '../protocol.ts';
 import type { Inputs } from './inputs.ts';
 import { escapeDollars } from './variables.ts';
 

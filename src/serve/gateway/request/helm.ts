@@ -1,3 +1,4 @@
+import { ENTRY, HELM, WRAPPED } from '../../../argocd/protocol.ts';
 import { formatJson } from '../../../lib/yaml/json.ts';
 import { formatPath, type Path, scalars, startsWith } from '../../../lib/yaml/value.ts';
 import { fieldsOf, type Layer, rootOf } from '../../../render/helm/layers.ts';
@@ -5,7 +6,6 @@ import { parseParameterName } from '../../../render/helm/parameters.ts';
 import { setField } from '../../../syntax/references/fields.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { Message } from '../../grpc/message.ts';
-import { ENTRY, HELM, WRAPPED } from '../protocol.ts';
 import { rewriteParameters } from './helm-parameters.ts';
 import type { Inputs } from './inputs.ts';
 import { isValuesFrom, mergeInOrder, readValuesFrom } from './values-from.ts';

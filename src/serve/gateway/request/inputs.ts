@@ -11,7 +11,7 @@ import { typeOfStore } from '../../../stores/registry.ts';
 import { asText } from '../../../syntax/references/content.ts';
 import { fill, soleReference } from '../../../syntax/references/fill.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
-import { type Content, type Found, foundIn, type Part } from '../../../syntax/references/reference.ts';
+import { type FoundReference, foundIn, type Part, type StoredContent } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { StandIns } from '../stand-ins.ts';
 import { expandVariables, type Variables } from './variables.ts';
@@ -44,7 +44,7 @@ export class Inputs {
   ): Promise<Value | undefined> {
     const found = foundIn(parts);
     const values = await Promise.all(found.map((each) => this.#valueFor(each)));
-    const lookup = (each: Found): Value | undefined => values[found.indexOf(each)];
+    const lookup = (each: FoundReference): Value | undefined => values[found.indexOf(each)];
     const sole = soleReference(parts);
     if (sole) return lookup(sole);
     const write = (part: Part): string =>
@@ -53,7 +53,7 @@ export class Inputs {
   }
 
   /** Whether a reference is known to name no secret without reading it. */
-  isPublic({ reference }: Found): boolean {
+  isPublic({ reference }: FoundReference): boolean {
     if (reference instanceof PurserError) return false;
     const { settings, application } = this.pass.context;
     if (typeOfStore(settings, reference.store ?? '')?.isPublic?.(reference)) return true;
@@ -61,7 +61,7 @@ export class Inputs {
   }
 
   /** Undefined for an optional reference that is absent. */
-  async read({ reference }: Found): Promise<Resolved | undefined> {
+  async read({ reference }: FoundReference): Promise<Resolved | undefined> {
     if (reference instanceof PurserError) throw reference;
     const result = await this.pass.resolver.resolve(reference);
     if ('content' in result) return result;
@@ -70,14 +70,14 @@ export class Inputs {
   }
 
   /** `content` with a stand-in for each secret string in it, and for other text that could be taken for a reference. */
-  disguise(found: Found, { content, isSecret }: Resolved, path: Path = []): Value {
-    const inner = (item: Content, step: string | number): Value =>
+  disguise(found: FoundReference, { content, isSecret }: Resolved, path: Path = []): Value {
+    const inner = (item: StoredContent, step: string | number): Value =>
       this.disguise(found, { content: item, isSecret }, [...path, step]);
     if (Array.isArray(content)) return content.map(inner);
     if (isMap(content) && Object.keys(content).some((key) => holdsMarker(key))) {
       throw new PurserError('value', 'a key in the stored document looks like a reference', 'Rename the key.');
     }
-    if (isMap(content)) return mapValues<Content, Value>(content, inner);
+    if (isMap(content)) return mapValues<StoredContent, Value>(content, inner);
     if (content === null) return null;
 
     const leaf = Buffer.isBuffer(content) ? (utf8Text(content) ?? content) : (content as Value);
@@ -93,7 +93,7 @@ export class Inputs {
     return this.standIns.issue({ found, path, value: { content: leaf, isSecret } });
   }
 
-  async #valueFor(found: Found): Promise<Value | undefined> {
+  async #valueFor(found: FoundReference): Promise<Value | undefined> {
     if (this.#isLeftToResponse(found)) return this.standIns.issue({ found, path: [] });
     try {
       const resolved = await this.read(found);
@@ -107,7 +107,7 @@ export class Inputs {
   }
 
   /** A generated value is always text, and must not be made for a reference that turns out to be a child's. */
-  #isLeftToResponse(found: Found): boolean {
+  #isLeftToResponse(found: FoundReference): boolean {
     if (this.isLeftUnread(found.text) || this.pass.context.options.secretsAs === 'external-secret') return true;
     if (found.reference instanceof PurserError || this.isPublic(found)) return false;
     return !mayHaveSecrets(this.pass.context.application) || found.reference.store === 'generated';

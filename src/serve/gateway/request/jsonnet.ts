@@ -1,8 +1,8 @@
+import { ENTRY, JSONNET } from '../../../argocd/protocol.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { asText } from '../../../syntax/references/content.ts';
 import { soleReference } from '../../../syntax/references/fill.ts';
 import type { Message } from '../../grpc/message.ts';
-import { ENTRY, JSONNET } from '../protocol.ts';
 import type { Inputs } from './inputs.ts';
 import { escapeDollars } from './variables.ts';
 

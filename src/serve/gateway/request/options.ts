@@ -1,7 +1,7 @@
 import type { Options } from '../../../argocd/options.ts';
 import { isOption, readOptions } from '../../../argocd/options.ts';
+import { DIRECTORY, ENTRY, HELM, JSONNET, SOURCE } from '../../../argocd/protocol.ts';
 import type { Message } from '../../grpc/message.ts';
-import { DIRECTORY, ENTRY, HELM, JSONNET, SOURCE } from '../protocol.ts';
 
 /** Takes the application's options out of its Helm parameters or its Jsonnet `extVars`. */
 export function takeOptions(written: Message): { source: Message; options: Options } {

@@ -1,13 +1,19 @@
 // Another plugin's `env` and parameters. A secret reference stays as written, for `purser exec` or for the response.
 
+import { ENTRY, PLUGIN, PLUGIN_PARAMETER, WRAPPED } from '../../../argocd/protocol.ts';
 import { showReference } from '../../../render/read-fields.ts';
 import { asText } from '../../../syntax/references/content.ts';
 import { fill } from '../../../syntax/references/fill.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
-import { type Content, type Found, foundIn, keepOnly, type Part } from '../../../syntax/references/reference.ts';
+import {
+  type FoundReference,
+  foundIn,
+  keepOnly,
+  type Part,
+  type StoredContent,
+} from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { Message } from '../../grpc/message.ts';
-import { ENTRY, PLUGIN, PLUGIN_PARAMETER, WRAPPED } from '../protocol.ts';
 import type { Inputs } from './inputs.ts';
 import { escapeDollars } from './variables.ts';
 
@@ -59,8 +65,8 @@ async function fillPublic(
   inputs: Inputs,
   escapeValue: (text: string) => string,
 ): Promise<string | undefined> {
-  const values = new Map<Found, Content | undefined>();
-  const read = async (found: Found): Promise<void> => {
+  const values = new Map<FoundReference, StoredContent | undefined>();
+  const read = async (found: FoundReference): Promise<void> => {
     try {
       const resolved = await inputs.read(found);
       const text = resolved && asText(resolved.content);

@@ -1,5 +1,5 @@
+import { DIRECTORY, SOURCE } from '../../../argocd/protocol.ts';
 import type { Message } from '../../grpc/message.ts';
-import { DIRECTORY, SOURCE } from '../protocol.ts';
 import { rewriteHelm } from './helm.ts';
 import type { Inputs } from './inputs.ts';
 import { rewriteJsonnet } from './jsonnet.ts';

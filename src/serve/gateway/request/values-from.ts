@@ -6,7 +6,7 @@ import { rootOf, valueFileReference } from '../../../render/helm/layers.ts';
 import { showReference } from '../../../render/read-fields.ts';
 import { asBytes } from '../../../syntax/references/content.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
-import type { Content } from '../../../syntax/references/reference.ts';
+import type { StoredContent } from '../../../syntax/references/reference.ts';
 import type { Inputs } from './inputs.ts';
 
 export function isValuesFrom(entry: string): boolean {
@@ -34,7 +34,9 @@ async function readDocument(entry: string, inputs: Inputs): Promise<ValueMap | u
     const resolved = await inputs.read(found);
     if (!resolved) return undefined;
     const { content, isSecret } = resolved;
-    const document: Content = isMap(content) ? content : rootOf({ name: entry, text: decodeFile(asBytes(content)) });
+    const document: StoredContent = isMap(content)
+      ? content
+      : rootOf({ name: entry, text: decodeFile(asBytes(content)) });
     return inputs.disguise(found, { content: document, isSecret }) as ValueMap;
   } catch (error) {
     inputs.failures.add(error, 'valueFiles', showReference(found));

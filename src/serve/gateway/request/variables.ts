@@ -1,7 +1,7 @@
 // Argo CD expands `$NAME` in parameters and variables. A reference is read before that, so the gateway does it first.
 import type { ApplicationIdentity } from '../../../argocd/identity.ts';
+import { SOURCE } from '../../../argocd/protocol.ts';
 import type { Message } from '../../grpc/message.ts';
-import { SOURCE } from '../protocol.ts';
 
 export type Variables = ReadonlyMap<string, string>;
 

@@ -1,13 +1,13 @@
 import { describe, expect, it } from 'vitest';
-import { type Content, foundIn, type Reference } from '../../../syntax/references/reference.ts';
+import { foundIn, type Reference, type StoredContent } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import { withEmbeddingChecks } from './embedding.ts';
 
 /** Runs the check for a value that stands at the % in `text`. */
-function embed(text: string, value: string): Content {
+function embed(text: string, value: string): StoredContent {
   const parts = scan(text.replace('%', 'ref+vault://kv/a#/b+'), { avp: {} }) ?? [];
   const modifiers = foundIn(withEmbeddingChecks(parts)).flatMap(({ reference }) => (reference as Reference).modifiers);
-  return modifiers.reduce<Content>((content, { apply }) => apply(content), value);
+  return modifiers.reduce<StoredContent>((content, { apply }) => apply(content), value);
 }
 
 describe('withEmbeddingChecks', () => {

@@ -6,7 +6,7 @@ import { parseYaml } from '../../../lib/yaml/parse.ts';
 import { isMap } from '../../../lib/yaml/value.ts';
 import { asBytes, asText } from '../../../syntax/references/content.ts';
 import { soleReference } from '../../../syntax/references/fill.ts';
-import type { Content, Part } from '../../../syntax/references/reference.ts';
+import type { Part, StoredContent } from '../../../syntax/references/reference.ts';
 
 const AFTER_YAML_KEY = /^\s*(?:- +){0,200}(?:[^\s:]+: +|- +)(.*)$/s;
 const IN_SINGLE_QUOTES = /(?:^|[\s=:,([])'[^']*$/;
@@ -32,7 +32,7 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
 
     const next = parts[index + 1];
     const after = typeof next === 'object' ? 'x' : (next?.split(/\r?\n| #/, 1)[0] ?? '');
-    const check = (content: Content): Content => {
+    const check = (content: StoredContent): StoredContent => {
       if (isMap(content) || fits(asBytes(content).toString(), before, after)) return content;
       throw new PurserError(
         'value',
@@ -48,7 +48,8 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
 export function sharingFinalBreak(parts: readonly Part[]): Part[] {
   const found = parts.length === 2 && parts[1] === '\n' ? soleReference(parts.slice(0, 1)) : undefined;
   if (!found || found.reference instanceof PurserError) return [...parts];
-  const trim = (content: Content): Content => (isMap(content) ? content : asText(content).replace(/\n$/, ''));
+  const trim = (content: StoredContent): StoredContent =>
+    isMap(content) ? content : asText(content).replace(/\n$/, '');
   return [
     { ...found, reference: { ...found.reference, modifiers: [...found.reference.modifiers, { apply: trim }] } },
     '\n',

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { RESPONSE } from '../../../argocd/protocol.ts';
 import { Message } from '../../grpc/message.ts';
-import { RESPONSE } from '../protocol.ts';
 import { ManifestFilter } from './manifests.ts';
 
 const PLAIN = { kind: 'ConfigMap', data: { a: '<b>' } };

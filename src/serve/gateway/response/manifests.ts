@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { RESPONSE } from '../../../argocd/protocol.ts';
 import { formatJson, parseJson } from '../../../lib/yaml/json.ts';
 import { isMap, mapAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { annotation, isChildApplication } from '../../../syntax/manifests/exempt.ts';
@@ -8,7 +9,6 @@ import { Manifest } from '../../../syntax/manifests/manifest.ts';
 import { findFields } from '../../../syntax/references/fields.ts';
 import type { Message } from '../../grpc/message.ts';
 import { Status } from '../../grpc/status.ts';
-import { RESPONSE } from '../protocol.ts';
 import type { StandIns } from '../stand-ins.ts';
 
 const REMEMBERED_OBJECTS = 100_000;

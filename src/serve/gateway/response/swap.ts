@@ -3,7 +3,13 @@ import { PurserError } from '../../../lib/errors/error.ts';
 import { showReference } from '../../../render/read-fields.ts';
 import { asBytes, asText } from '../../../syntax/references/content.ts';
 import { fill } from '../../../syntax/references/fill.ts';
-import { type Content, type Found, keepOnly, type Modifier, type Part } from '../../../syntax/references/reference.ts';
+import {
+  type FoundReference,
+  keepOnly,
+  type Modifier,
+  type Part,
+  type StoredContent,
+} from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { StandIn, StandIns } from '../stand-ins.ts';
 
@@ -29,7 +35,7 @@ export function swapStandIns(parts: readonly Part[], standIns: StandIns): Part[]
   });
 }
 
-function referenceFor({ found, value, failures }: StandIn, wrappers: Modifier[]): Found {
+function referenceFor({ found, value, failures }: StandIn, wrappers: Modifier[]): FoundReference {
   const { reference } = found;
   if (reference instanceof PurserError) return found;
   const [failure] = failures ?? [];
@@ -45,7 +51,7 @@ function referenceFor({ found, value, failures }: StandIn, wrappers: Modifier[])
 
 /** The text of a field, with each stand-in written as its reference. */
 export function restoreReferences(parts: readonly Part[], standIns: StandIns): string {
-  const restore = (list: readonly Part[], found: Found): string => {
+  const restore = (list: readonly Part[], found: FoundReference): string => {
     const standIn = standIns.find(found.text) as StandIn;
     const intact = !(found.reference instanceof PurserError) && INTACT.exec(found.text);
     if (!intact) throw changed().at(showReference(standIn.found));
@@ -62,7 +68,7 @@ export function restoreReferences(parts: readonly Part[], standIns: StandIns): s
   return asText(fill(own, (found) => restore(own, found)) ?? '');
 }
 
-function isLast(parts: readonly Part[], found: Found): boolean {
+function isLast(parts: readonly Part[], found: FoundReference): boolean {
   return (
     parts.at(-1) === found ||
     parts.some((part) => typeof part === 'object' && 'parts' in part && isLast(part.parts, found))
@@ -74,7 +80,7 @@ function closed(reference: string, isAtEnd: boolean): string {
   return isAtEnd || !/^(secret)?ref\+/.test(reference) || reference.endsWith('+') ? reference : `${reference}+`;
 }
 
-function queryEscape(content: Content): string {
+function queryEscape(content: StoredContent): string {
   const escapeByte = (byte: string): string =>
     byte === ' ' ? '+' : `%${Buffer.from(byte, 'latin1').toString('hex').toUpperCase()}`;
   return asBytes(content)

@@ -1,7 +1,7 @@
 // Sources that count on a gateway or a plugin which the cluster does not have.
 
 import { pluginName } from '../../../access/projects/project.ts';
-import { suggestNearest } from '../../../lib/errors/nearest.ts';
+import { suggestNearest } from '../../../lib/errors/error.ts';
 import { isTemplated } from '../../repository/setup.ts';
 import { finding, subjectOf } from '../finding.ts';
 import type { Installation } from './installation.ts';

@@ -7,8 +7,6 @@ import { walkFiles } from '../../../lib/files/walk.ts';
 import { valueFileIsReference } from '../../../syntax/references/markers.ts';
 import type { ValueFile } from '../../source.ts';
 
-export { valueFileIsReference as isReference };
-
 export function missingFile(name: string): PurserError {
   return new PurserError(
     'input',

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { fuzz, mutations, soup, unlessRefused } from '../../../../test/support/fuzz.js';
-import { evaluateJsonPath, parseJsonPath } from './parse.ts';
+import { fuzz, mutations, soup, unlessRefused } from '../../../test/support/fuzz.js';
+import { evaluateJsonPath, parseJsonPath } from './jsonpath.ts';
 
 const SAMPLES = ['{range .a[*]}{.b}{"\\n"}{end}', "{..a[?(@.b>=1)]['b','c']}", '{$.a[-2:9:2]}{.a[?(@ < $.a[0])]}'];
 const PIECES = [...'{}[]().,:*@$\'"\\ -01ab', '..', '[?(', ')]', '==', '<', 'range ', '{end}', 'true', '\\u0041'];

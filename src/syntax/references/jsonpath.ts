@@ -1,8 +1,8 @@
 // kubectl's JSONPath templates. No library implements this dialect, with its `range` and its quoted literals.
-import { PurserError } from '../../../lib/errors/error.ts';
-import { escapeAsGo, formatJson } from '../../../lib/yaml/json.ts';
-import { isMap, type Value, type ValueMap, valueAt } from '../../../lib/yaml/value.ts';
-import { invalidReference } from '../reference.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { escapeAsGo, formatJson } from '../../lib/yaml/json.ts';
+import { isMap, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { invalidReference } from './reference.ts';
 
 type Step = Selector | { type: 'union'; choices: Selector[] };
 

@@ -30,7 +30,7 @@ export interface TemplateOptions {
   skipSchemaValidation?: boolean;
 }
 
-export type HelmOutcome = { output: string } | { complaint: string };
+export type HelmOutcome = { output: string } | { stderr: string };
 
 /** Runs Helm. With `server`, the chart's `lookup` goes there. */
 export type RunTemplate = (server?: string) => Promise<HelmOutcome>;
@@ -76,7 +76,7 @@ export class HelmTemplate {
     const { ok, stdout, stderr } = await runHelm(['template', ...args], this.context, this.scratch);
     return ok
       ? { output: stdout.toString() }
-      : { complaint: stderr.slice(Math.max(0, stderr.search(/^Error: /m))).trim() };
+      : { stderr: stderr.slice(Math.max(0, stderr.search(/^Error: /m))).trim() };
   }
 
   /** With a server, Helm 4 also validates the manifests against it, unless they go to a folder. */

@@ -1,1 +1,0 @@
-export { explainHelmError as explain, helmFailed, isAboutSchema, templatesNamedIn as placesIn } from './errors.ts';

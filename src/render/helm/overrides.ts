@@ -1,1 +1,0 @@
-export { overriddenFields as overriddenSlots, type ValueSources } from './chart-values.ts';

@@ -1,1 +1,0 @@
-export { findValueFields as findSlots } from './chart-values.ts';
