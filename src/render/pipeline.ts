@@ -36,16 +36,16 @@ export interface RenderRequest {
   reads?: StoreReads;
 }
 
-export interface Rendered {
+export interface RenderResult {
   manifests: Manifest[];
   /** For the user's attention. They hold no secret value. */
   notices: string[];
 }
 
-type Stored = Rendered & { ledger: Ledger | undefined };
+type Stored = RenderResult & { ledger: Ledger | undefined };
 
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
-export async function render(request: RenderRequest): Promise<Rendered> {
+export async function render(request: RenderRequest): Promise<RenderResult> {
   const { context, repository, dialect } = request;
   const reads = request.reads ?? new StoreReads(context, repository, { checkPath: dialect?.checkPath });
   const { manifests, notices, ledger } = await renderUntilStored(request, reads).catch(async (error) => {

@@ -14,10 +14,10 @@ import { missingFile, readRepositoryFile, readValueFiles } from './helm/program/
 import { type HelmSource, parseKubeVersion, type Source, type SourceType } from './source.ts';
 
 /** From the gateway, a file may come with its content. */
-export type Given = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
+export type SourceParameters = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
   Partial<Pick<Parcel['helm'], 'valueFiles' | 'fileParameters'>>;
 
-export function optionsIn(parameters: Given): Options {
+export function optionsIn(parameters: SourceParameters): Options {
   return validate(optionsSchema, Object.fromEntries(Object.entries(parameters).filter(([name]) => optionNamed(name))), {
     code: 'input',
     where: 'the plugin parameters',
@@ -28,7 +28,7 @@ export function optionsIn(parameters: Given): Options {
 /** `env` has the variables that Argo CD gives a plugin. */
 export async function sourceOf(
   type: SourceType,
-  parameters: Given,
+  parameters: SourceParameters,
   env: Environment,
   repository: Repository,
 ): Promise<Source> {
@@ -39,7 +39,7 @@ export async function sourceOf(
     : { type };
 }
 
-async function helmSource(parameters: Given, env: Environment, repository: Repository): Promise<HelmSource> {
+async function helmSource(parameters: SourceParameters, env: Environment, repository: Repository): Promise<HelmSource> {
   const expand = (text: string): string => expandBuildVariables(text, env);
   const toPath = (entry: string): string => {
     if (refOf(entry) === undefined) return expand(entry);

@@ -6,19 +6,19 @@ import { PARCEL_VARIABLE } from '../../argocd/parcel.ts';
 import { handoverFormat, parseParameters } from '../../argocd/plugin-parameters.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { RenderContext } from '../../render/context.ts';
-import { type Rendered, render } from '../../render/pipeline.ts';
-import { type Given, optionsIn, sourceOf } from '../../render/plugin-source.ts';
+import { type RenderResult, render } from '../../render/pipeline.ts';
+import { optionsIn, type SourceParameters, sourceOf } from '../../render/plugin-source.ts';
 import { detectType } from '../../render/source.ts';
 
 /** Renders the application that Argo CD's plugin server describes in `env`. */
-export async function generate(settings: Settings, env: Environment, cwd: string): Promise<Rendered> {
+export async function generate(settings: Settings, env: Environment, cwd: string): Promise<RenderResult> {
   const repository = argoCdCheckout(env, cwd);
   const format = handoverFormat(env.ARGOCD_APP_PARAMETERS);
   // `.argocd-source.yaml` can replace the parameters. The chart must not then render without its values, and unsealed.
   const isHandedOver = format !== undefined || `ARGOCD_ENV_${PARCEL_VARIABLE}0` in env;
   const parcel = isHandedOver ? (await import('../../argocd/parcel.ts')).unpack(format, env) : undefined;
   const type = parcel ? 'helm' : detectType(cwd);
-  const parameters: Given = parcel
+  const parameters: SourceParameters = parcel
     ? { ...parcel.helm, ...parcel.options }
     : parseParameters(env.ARGOCD_APP_PARAMETERS, type);
   const options = optionsIn(parameters);

@@ -3,7 +3,7 @@
 
 import { isOption, OPTION_PREFIX } from '../../argocd/options.ts';
 import type { Value, ValueMap } from '../../lib/yaml/value.ts';
-import type { Place } from '../repository/place.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { ELIDED, withoutCredentials } from './credentials/mask.ts';
 import { type Fix, replaceWith } from './finding.ts';
 
@@ -18,19 +18,19 @@ const SAME_NAME = [
   'skipSchemaValidation',
 ];
 
-function shownValue({ value }: Place): string {
+function shownValue({ value }: YamlNode): string {
   return HARMLESS.test(String(value)) ? String(value) : ELIDED;
 }
 
-export function asPurserPlugin(source: Place, name: string): Fix {
+export function asPurserPlugin(source: YamlNode, name: string): Fix {
   const helm = source.at('helm');
   const given = helm.items('parameters');
   const options = given.filter((parameter) => isOption(parameter.text('name') ?? ''));
-  const assignments = (isForced: boolean): Place[] =>
+  const assignments = (isForced: boolean): YamlNode[] =>
     given.filter((it) => !options.includes(it) && (it.at('forceString').value === true) === isForced);
   const array = (key: string): ValueMap[] =>
     helm.items(key).length > 0 ? [{ name: key, array: helm.items(key).map(shownPath) }] : [];
-  const map = (key: string, items: Place[], show: (item: Place) => string): ValueMap[] =>
+  const map = (key: string, items: YamlNode[], show: (item: YamlNode) => string): ValueMap[] =>
     items.length > 0
       ? [
           {
@@ -62,7 +62,7 @@ export function asPurserPlugin(source: Place, name: string): Fix {
 }
 
 /** `files` are those of other sources, which the plugin was handed. */
-export function asNativeHelm(source: Place, files: string[]): Fix {
+export function asNativeHelm(source: YamlNode, files: string[]): Fix {
   const listed = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'valueFiles');
   const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(withoutCredentials);
   const advice =
@@ -73,6 +73,6 @@ export function asNativeHelm(source: Place, files: string[]): Fix {
 }
 
 /** A URL's query may be a signature. */
-function shownPath({ value }: Place): string {
+function shownPath({ value }: YamlNode): string {
   return withoutCredentials(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
 }

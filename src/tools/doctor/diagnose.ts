@@ -1,4 +1,4 @@
-import type { Setup } from '../repository/setup.ts';
+import type { DeclarativeSetup } from '../repository/setup.ts';
 import type { Finding } from './finding.ts';
 import { Silencer } from './silence.ts';
 
@@ -6,13 +6,17 @@ export interface Diagnosis {
   /** In the order of files and lines. */
   findings: Finding[];
   silenced: number;
-  setup: Setup;
+  setup: DeclarativeSetup;
   /** The address of the cluster, if one was looked at. */
   cluster?: string;
 }
 
 /** Puts findings in order, and takes out those that are silenced, by `ignored` or in the files. */
-export function diagnose(setup: Setup, found: readonly Finding[], ignored: readonly string[] = []): Diagnosis {
+export function diagnose(
+  setup: DeclarativeSetup,
+  found: readonly Finding[],
+  ignored: readonly string[] = [],
+): Diagnosis {
   const silencer = new Silencer(setup, ignored);
   const all = [...found, ...silencer.mistakes];
   const findings = all.filter((finding) => !silencer.silences(finding)).sort(byPosition);

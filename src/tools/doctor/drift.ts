@@ -6,14 +6,19 @@ import { isWorkload, usesOf } from '../../render/restart.ts';
 import { annotation } from '../../syntax/manifests/exempt.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
 import type { Drift } from '../repository/drift.ts';
-import { driftHiddenBy, type Rule, rulesOf, selects } from '../repository/ignore-differences.ts';
-import type { Place } from '../repository/place.ts';
-import type { Application } from '../repository/setup.ts';
+import { driftHiddenBy, type IgnoreRule, rulesOf, selects } from '../repository/ignore-differences.ts';
+import type { DeclaredApplication } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Finding, type Fix, finding, replaceWith, subjectOf } from './finding.ts';
 import { optionsOf } from './tools.ts';
 
 /** `objects` and `drift` are those of `source`. */
-export function checkDrift(application: Application, source: Place, objects: ValueMap[], all: Drift[]): Finding[] {
+export function checkDrift(
+  application: DeclaredApplication,
+  source: YamlNode,
+  objects: ValueMap[],
+  all: Drift[],
+): Finding[] {
   // Hooks are not compared, and many want a new name each time. A hook's Secret still gets a new password.
   const drift = all.filter(({ object }) => !isHook(object) || object.kind === 'Secret');
   const [rules, namespace] = [rulesOf(application.spec), application.spec.text('destination', 'namespace')];
@@ -52,7 +57,7 @@ function isHook(object: ValueMap): boolean {
 }
 
 /** jq that is more than a path gets the benefit of the doubt. */
-function isIgnored(drift: Drift, rules: Rule[], namespace: string | undefined): boolean {
+function isIgnored(drift: Drift, rules: IgnoreRule[], namespace: string | undefined): boolean {
   return rules.some((rule) =>
     rule.fields.some((field) =>
       field.pattern || field.isPointer
@@ -62,7 +67,7 @@ function isIgnored(drift: Drift, rules: Rule[], namespace: string | undefined): 
   );
 }
 
-function makeStable(source: Place): Fix {
+function makeStable(source: YamlNode): Fix {
   if (source.at('plugin').exists) {
     const off = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'stable');
     return off

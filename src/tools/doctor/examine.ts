@@ -1,6 +1,6 @@
+import type { Checkout } from '../repository/checkout.ts';
 import { rulesOf } from '../repository/ignore-differences.ts';
-import type { Checkout } from '../repository/render-checkout.ts';
-import { type Application, childrenByParent, type Setup } from '../repository/setup.ts';
+import { childrenByParent, type DeclarativeSetup, type DeclaredApplication } from '../repository/setup.ts';
 import { checkCredentials, checkInstallationCredentials } from './credentials/check.ts';
 import type { Finding } from './finding.ts';
 import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
@@ -11,7 +11,7 @@ import { examineRenders } from './render.ts';
 import { checkRepoServers } from './repo-server.ts';
 import { checkShape, checkSyntax } from './shape.ts';
 import { checkSource } from './sources.ts';
-import { Installation } from './tools.ts';
+import { RenderingTools } from './tools.ts';
 import { checkOptionsRead, checkVariablesRead } from './unread.ts';
 
 export interface Knowledge {
@@ -22,14 +22,14 @@ export interface Knowledge {
 }
 
 /** Every fault of `setup` that shows without a cluster. */
-export async function examine(setup: Setup, { hasGateway, checkout }: Knowledge = {}): Promise<Finding[]> {
-  const installation = new Installation(setup, hasGateway);
+export async function examine(setup: DeclarativeSetup, { hasGateway, checkout }: Knowledge = {}): Promise<Finding[]> {
+  const installation = new RenderingTools(setup, hasGateway);
   const rendition = checkout && (await examineRenders(setup, installation, checkout));
   // What a cluster lacks is reported by the checks of the cluster.
   const filesLackGateway = hasGateway === undefined && installation.hasGateway === false;
   const children = childrenByParent(setup);
 
-  function* checkApplication(application: Application): Generator<Finding> {
+  function* checkApplication(application: DeclaredApplication): Generator<Finding> {
     const others = children.get(application) ?? [];
     const { sources, spec } = application;
     const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), installation }));

@@ -1,7 +1,7 @@
 import { formatYaml } from '../../lib/yaml/format.ts';
 import type { Path, Value } from '../../lib/yaml/value.ts';
-import type { Document, Place } from '../repository/place.ts';
-import type { Application } from '../repository/setup.ts';
+import type { DeclaredApplication } from '../repository/setup.ts';
+import type { Document, YamlNode } from '../repository/yaml-node.ts';
 import { CATALOG, type FindingId, type Severity } from './catalog.ts';
 
 /** One fault. No part of it ever holds a credential. */
@@ -19,7 +19,7 @@ export interface Finding {
   why: string;
   fix: Fix;
   /** Where comments and annotations that silence it are looked for. Not reported. */
-  origin?: { place?: Place; annotations?: Place[] };
+  origin?: { place?: YamlNode; annotations?: YamlNode[] };
 }
 
 export interface Fix {
@@ -45,17 +45,22 @@ export interface Details {
 }
 
 /** What a finding is about. */
-export interface Subject {
+export interface FindingSubject {
   name: string;
-  annotations?: Place[];
+  annotations?: YamlNode[];
 }
 
-export function subjectOf({ kind, name, annotations }: Application): Subject {
+export function subjectOf({ kind, name, annotations }: DeclaredApplication): FindingSubject {
   return { name: `${kind}/${name}`, annotations };
 }
 
 /** A finding at a place in a file, or, given a string, at something that has no lines. */
-export function finding(id: FindingId, where: Place | string, subject: Subject | undefined, details: Details): Finding {
+export function finding(
+  id: FindingId,
+  where: YamlNode | string,
+  subject: FindingSubject | undefined,
+  details: Details,
+): Finding {
   const place = typeof where === 'string' ? undefined : where;
   return {
     id,
@@ -72,11 +77,11 @@ export function finding(id: FindingId, where: Place | string, subject: Subject |
 }
 
 /** A fix that puts `value` at `place`. */
-export function replaceWith(text: string, place: Place, value: Value): Fix {
+export function replaceWith(text: string, place: YamlNode, value: Value): Fix {
   const { key, path, document } = place;
   return { text, path, document, yaml: formatYaml(typeof key === 'string' ? { [key]: value } : [value]) };
 }
 
-export function removal(text: string, ...places: Place[]): Fix {
+export function removal(text: string, ...places: YamlNode[]): Fix {
   return { text, remove: places.map(({ path }) => path), document: places[0]?.document };
 }

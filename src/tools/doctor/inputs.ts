@@ -1,12 +1,12 @@
 // The values that an Application hands to its tool, wherever in the source they are written.
 
 import { isMap } from '../../lib/yaml/value.ts';
-import type { Place } from '../repository/place.ts';
 import { inlineValues } from '../repository/recognize.ts';
-import { type Application, applicationSetSpec, type Setup } from '../repository/setup.ts';
+import { applicationSetSpec, type DeclarativeSetup, type DeclaredApplication } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 
 export interface Input {
-  place: Place;
+  place: YamlNode;
   /** The names that lead to it, as the chart sees them: `auth`, `password`. */
   names: string[];
   text: string;
@@ -16,7 +16,7 @@ const LOGINS = ['secret', 'repositories', 'credentialTemplates', 'clusterCredent
 const INLINE_DOCUMENT = /^(helm_?)?values(object)?$/i;
 
 /** Every scalar of the source's parameters, values, variables and patches. `others` are places that have their own turn. */
-export function inputsOf(source: Place, others: readonly Place[]): Input[] {
+export function inputsOf(source: YamlNode, others: readonly YamlNode[]): Input[] {
   const inputs = new Inputs(others);
   inputs.addNamed(source.items('helm', 'parameters'));
   inputs.addDocument(inlineValues(source));
@@ -31,7 +31,7 @@ export function inputsOf(source: Place, others: readonly Place[]): Input[] {
 }
 
 /** Those of a dry source, and what an ApplicationSet fills in or lays over its template. */
-export function inputsBesideSources(application: Application): Input[] {
+export function inputsBesideSources(application: DeclaredApplication): Input[] {
   const { kind, spec } = application;
   const dry = spec.at('sourceHydrator', 'drySource');
   if (kind === 'Application') return dry.exists ? inputsOf(dry, []) : [];
@@ -43,7 +43,7 @@ export function inputsBesideSources(application: Application): Input[] {
 }
 
 /** What Argo CD itself logs in with: the argo-cd chart's `configs`, and the variables in the repo-server's pod. */
-export function inputsOfInstallation({ chartConfigs, repoServers }: Setup): Input[] {
+export function inputsOfInstallation({ chartConfigs, repoServers }: DeclarativeSetup): Input[] {
   const inputs = new Inputs([]);
   for (const configs of chartConfigs) for (const key of LOGINS) inputs.add(configs.at(key), []);
   for (const container of repoServers.flatMap(({ main, sidecars }) => (main ? [main, ...sidecars] : sidecars)))
@@ -55,11 +55,11 @@ class Inputs {
   readonly list: Input[] = [];
   readonly #others: unknown[];
 
-  constructor(others: readonly Place[]) {
+  constructor(others: readonly YamlNode[]) {
     this.#others = others.map(({ value }) => value);
   }
 
-  add(place: Place, names: string[]): void {
+  add(place: YamlNode, names: string[]): void {
     const { value } = place;
     if (!place.exists || this.#others.includes(value)) return;
     if (Array.isArray(value)) for (const item of place.items()) this.add(item, names);
@@ -72,12 +72,12 @@ class Inputs {
     } else this.list.push({ place, names, text: String(value) });
   }
 
-  addDocument(place: Place): void {
+  addDocument(place: YamlNode): void {
     const documents = place.embedded().filter(({ value }) => typeof value === 'object');
     for (const document of documents.length > 0 ? documents : [place]) this.add(document, []);
   }
 
-  addNamed(entries: Place[]): void {
+  addNamed(entries: YamlNode[]): void {
     for (const entry of entries) {
       const name = entry.text('name') ?? '';
       // `env[0].value` is named by the parameter `env[0].name`.

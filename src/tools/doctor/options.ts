@@ -5,8 +5,8 @@ import { isOption, OPTION_PREFIX, OPTIONS, optionNamed, readOptions } from '../.
 import { parseParameters, sourceTypeFor } from '../../argocd/plugin-parameters.ts';
 import { failuresOf, type PurserError } from '../../lib/errors/error.ts';
 import type { Value } from '../../lib/yaml/value.ts';
-import type { Place } from '../repository/place.ts';
 import { isTemplated } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { ELIDED } from './credentials/mask.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { SourceContext } from './sources.ts';
@@ -17,7 +17,7 @@ const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no:
 const FURTHEST_TYPO = 2;
 
 export function* checkOptions({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
-  const report = (place: Place, message: string, fix: Finding['fix']): Finding =>
+  const report = (place: YamlNode, message: string, fix: Finding['fix']): Finding =>
     finding('mistyped-option', place, subjectOf(application), { message, fix });
 
   for (const parameter of optionCarriers(source)) {

@@ -1,10 +1,10 @@
 // Faults in the definition of a plugin.
 
+import { argvOf } from '../repository/avp-command.ts';
 import { blocksOf } from '../repository/blocks.ts';
-import { argvOf } from '../repository/plugin-command.ts';
-import type { Plugin, Setup } from '../repository/setup.ts';
+import type { DeclarativeSetup, Plugin } from '../repository/setup.ts';
 import { withoutCredentialsIn } from './credentials/mask.ts';
-import { type Finding, finding, removal, replaceWith, type Subject } from './finding.ts';
+import { type Finding, type FindingSubject, finding, removal, replaceWith } from './finding.ts';
 import { corrected, type Fault } from './shell/correct.ts';
 import { faultsOf } from './shell/faults.ts';
 import { invocationAt } from './shell/invocation.ts';
@@ -20,7 +20,7 @@ const ADVICE: Record<Fault['id'], string> = {
 /** For one command. Each finding repeats the corrected command, which has all faults put right. */
 const MAX_FINDINGS = 10;
 
-export function* checkPlugins(setup: Setup): Generator<Finding> {
+export function* checkPlugins(setup: DeclarativeSetup): Generator<Finding> {
   for (const plugin of setup.plugins) {
     yield* checkCommand(plugin, 'init');
     yield* checkCommand(plugin, 'generate');
@@ -43,7 +43,7 @@ export function isDiscoverable({ spec, isLegacy }: Plugin): boolean {
 }
 
 /** A rule does no harm where no source relies on it. */
-function isAlwaysNamed({ name }: Plugin, { applications }: Setup): boolean {
+function isAlwaysNamed({ name }: Plugin, { applications }: DeclarativeSetup): boolean {
   const sources = applications.flatMap((application) => application.sources).filter((it) => !it.text('ref'));
   return (
     sources.some((source) => source.text('plugin', 'name') === name) &&
@@ -72,6 +72,6 @@ function* checkCommand(plugin: Plugin, step: 'init' | 'generate'): Generator<Fin
   }
 }
 
-function subjectOfPlugin({ name, spec }: Plugin): Subject {
+function subjectOfPlugin({ name, spec }: Plugin): FindingSubject {
   return { name: `ConfigManagementPlugin/${name}`, annotations: [spec.parent.at('metadata', 'annotations')] };
 }

@@ -9,18 +9,18 @@ import { describeObject } from '../../syntax/manifests/manifest.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { discoverersOf } from '../repository/avp.ts';
 import { blocksOf } from '../repository/blocks.ts';
+import type { Checkout } from '../repository/checkout.ts';
 import { driftBetween } from '../repository/drift.ts';
-import type { Place } from '../repository/place.ts';
 import { type Rendering, renderSource } from '../repository/render.ts';
-import type { Checkout } from '../repository/render-checkout.ts';
-import { type Application, isTemplated, type Setup, sourcesToRender } from '../repository/setup.ts';
+import { type DeclarativeSetup, type DeclaredApplication, isTemplated, sourcesToRender } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { checkDrift } from './drift.ts';
 import { type Finding, finding, replaceWith, subjectOf } from './finding.ts';
-import { checkRulesAgainst, type Rendered } from './ignore/rendered.ts';
+import { checkRulesAgainst, type RenderedApplication } from './ignore/rendered.ts';
 import { inputsOf } from './inputs.ts';
 import { isDiscoverable } from './plugins.ts';
 import { resolveFix } from './sources.ts';
-import type { Installation } from './tools.ts';
+import type { RenderingTools } from './tools.ts';
 import { notRendered } from './unrendered.ts';
 
 /** Templates tell the time to the second, so two renders must be further apart than that. */
@@ -31,11 +31,11 @@ const BATCH = 16;
 export interface Rendition {
   findings: Finding[];
   /** The Applications whose every source was rendered. */
-  complete: Set<Application>;
+  complete: Set<DeclaredApplication>;
 }
 
 interface First {
-  source: Place;
+  source: YamlNode;
   /** What its folder holds. */
   type: SourceType;
   objects: ValueMap[];
@@ -43,10 +43,14 @@ interface First {
   again?: () => Promise<Rendering>;
 }
 
-export async function examineRenders(setup: Setup, installation: Installation, checkout: Checkout): Promise<Rendition> {
+export async function examineRenders(
+  setup: DeclarativeSetup,
+  installation: RenderingTools,
+  checkout: Checkout,
+): Promise<Rendition> {
   const rendition: Rendition = { findings: [], complete: new Set() };
   for (let start = 0; start < setup.applications.length; start += BATCH) {
-    const batch = new Map<Application, First[]>();
+    const batch = new Map<DeclaredApplication, First[]>();
     for (const application of setup.applications.slice(start, start + BATCH)) {
       batch.set(application, await renderOnce(application, installation, checkout, rendition));
     }
@@ -57,8 +61,8 @@ export async function examineRenders(setup: Setup, installation: Installation, c
 }
 
 async function renderOnce(
-  application: Application,
-  installation: Installation,
+  application: DeclaredApplication,
+  installation: RenderingTools,
   checkout: Checkout,
   { findings, complete }: Rendition,
 ): Promise<First[]> {
@@ -92,12 +96,12 @@ async function renderOnce(
 }
 
 async function compare(
-  application: Application,
+  application: DeclaredApplication,
   firsts: First[],
-  installation: Installation,
+  installation: RenderingTools,
   { findings, complete }: Rendition,
 ): Promise<void> {
-  const whole: Rendered = { objects: firsts.flatMap(({ objects }) => objects), drift: [], heldStill: [] };
+  const whole: RenderedApplication = { objects: firsts.flatMap(({ objects }) => objects), drift: [], heldStill: [] };
   for (const first of firsts) {
     const { source, objects, again } = first;
     findings.push(...checkOutput(application, first, installation));
@@ -117,9 +121,9 @@ async function compare(
 
 /** References in the repository's files, which the Application does not show. */
 function checkOutput(
-  application: Application,
+  application: DeclaredApplication,
   { source, type, objects }: First,
-  installation: Installation,
+  installation: RenderingTools,
 ): Finding[] {
   const { hasGateway, resolvers, definitions } = installation;
   const isSeenAlready = () => inputsOf(source, []).some(({ text }) => holdsMarker(text));

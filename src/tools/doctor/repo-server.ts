@@ -1,18 +1,18 @@
 // Vault's settings on the repo-server's own container, where a sidecar cannot see them.
 import { dirname } from 'node:path';
 import type { Value } from '../../lib/yaml/value.ts';
-import type { Place } from '../repository/place.ts';
-import type { Setup } from '../repository/setup.ts';
+import type { DeclarativeSetup } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { ELIDED, withoutCredentials } from './credentials/mask.ts';
 import { type Finding, finding, replaceWith } from './finding.ts';
-import { commandsOf, type Installation, isGateway, mentionsResolver } from './tools.ts';
+import { commandsOf, isGateway, mentionsResolver, type RenderingTools } from './tools.ts';
 
 const SETTING = /^(AVP_|VAULT_|PURSER_CONFIG$)/;
 /** Only these have their value shown. */
 const HARMLESS = /_(ADDR|TYPE|ROLE|PATH|NAMESPACE|VERSION|CACERT|CAPATH|VERIFY|CONFIG|TIMEOUT|RETRIES)$/;
 const OWN_SETTINGS = / (-c|-s|--config|--config-path|--secret-name)[ =]/;
 
-export function* checkRepoServers(setup: Setup, { resolvers }: Installation): Generator<Finding> {
+export function* checkRepoServers(setup: DeclarativeSetup, { resolvers }: RenderingTools): Generator<Finding> {
   // A plugin that is handed a file or a Secret of settings needs no variables.
   if (resolvers.length > 0 && resolvers.every((plugin) => commandsOf(plugin).some((it) => OWN_SETTINGS.test(it))))
     return;
@@ -40,14 +40,14 @@ export function* checkRepoServers(setup: Setup, { resolvers }: Installation): Ge
   }
 }
 
-function servesPlugin(sidecar: Place): boolean {
+function servesPlugin(sidecar: YamlNode): boolean {
   return String(sidecar.at('command').value).includes('cmp-server');
 }
 
-function misplaced(entries: Place[], target: Place): Finding {
+function misplaced(entries: YamlNode[], target: YamlNode): Finding {
   const sidecar = target.parent.text('name');
   const names = entries.map(nameOf).join(', ');
-  return finding('settings-on-repo-server', entries[0] as Place, undefined, {
+  return finding('settings-on-repo-server', entries[0] as YamlNode, undefined, {
     message: `the repo-server's container has ${names}, and the sidecar ${sidecar} does not`,
     fix: replaceWith(
       `Move the settings to the container ${sidecar}, at ${target.file}:${target.parent.line}.`,
@@ -57,7 +57,7 @@ function misplaced(entries: Place[], target: Place): Finding {
   });
 }
 
-function shown(entry: Place): Value {
+function shown(entry: YamlNode): Value {
   const name = nameOf(entry);
   if (!entry.at('value').exists) return entry.value ?? null;
   if (HARMLESS.test(name)) return { name, value: withoutCredentials(String(entry.at('value').value)) };
@@ -65,21 +65,21 @@ function shown(entry: Place): Value {
 }
 
 /** Of a variable, or of the Secret or ConfigMap in an `envFrom`. */
-function nameOf(entry: Place): string {
+function nameOf(entry: YamlNode): string {
   return entry.text('name') ?? entry.text('secretRef', 'name') ?? entry.text('configMapRef', 'name') ?? '';
 }
 
 /** The keys of what an `envFrom` names, if that is among the files. */
-function keysOf(bundle: Place, { objects }: Setup): string[] | undefined {
+function keysOf(bundle: YamlNode, { objects }: DeclarativeSetup): string[] | undefined {
   const kind = bundle.at('secretRef').exists ? 'Secret' : 'ConfigMap';
   const object = objects.find((it) => it.text('kind') === kind && it.text('metadata', 'name') === nameOf(bundle));
   return object && [...object.entries('data'), ...object.entries('stringData')].map(({ key }) => String(key));
 }
 
-function holdsSettings(bundle: Place, setup: Setup): boolean {
+function holdsSettings(bundle: YamlNode, setup: DeclarativeSetup): boolean {
   return keysOf(bundle, setup)?.some((key) => SETTING.test(key)) ?? /vault|avp/i.test(nameOf(bundle));
 }
 
-function mayHoldSettings(bundle: Place, known: Place[], setup: Setup): boolean {
+function mayHoldSettings(bundle: YamlNode, known: YamlNode[], setup: DeclarativeSetup): boolean {
   return known.some((it) => nameOf(it) === nameOf(bundle)) || !keysOf(bundle, setup) || holdsSettings(bundle, setup);
 }

@@ -3,8 +3,8 @@ import { distance } from 'fastest-levenshtein';
 import { suggestNearest } from '../../lib/errors/error.ts';
 import { isMap } from '../../lib/yaml/value.ts';
 import { BLOCKS } from '../repository/blocks.ts';
-import type { Place } from '../repository/place.ts';
-import { type Application, isTemplated, type Setup } from '../repository/setup.ts';
+import { type DeclarativeSetup, type DeclaredApplication, isTemplated } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
 
 const RULE_LISTS = ['jsonPointers', 'jqPathExpressions', 'managedFieldsManagers'];
@@ -28,7 +28,7 @@ const FIELDS = {
   plugin: words('name env parameters'),
 };
 
-export function checkSyntax({ passedOver }: Setup): Finding[] {
+export function checkSyntax({ passedOver }: DeclarativeSetup): Finding[] {
   return passedOver
     .filter(({ isBrokenApplication }) => isBrokenApplication)
     .map(({ file, detail = '' }) =>
@@ -40,23 +40,23 @@ export function checkSyntax({ passedOver }: Setup): Finding[] {
     );
 }
 
-export function checkShape(application: Application): Finding[] {
+export function checkShape(application: DeclaredApplication): Finding[] {
   const { spec, sources, holder } = application;
   const findings: Finding[] = [];
-  const report = (place: Place, message: string, text: string): void => {
+  const report = (place: YamlNode, message: string, text: string): void => {
     findings.push(finding('malformed-field', place, subjectOf(application), { message, fix: { text } }));
   };
-  const wantLists = (parent: Place, keys: string[]): void => {
+  const wantLists = (parent: YamlNode, keys: string[]): void => {
     for (const key of present(parent, keys)) {
       const place = parent.at(key);
       if (Array.isArray(place.value) || isTemplated(place.text())) continue;
       report(place, `${key} is not a list`, 'Start each of its items with a dash.');
     }
   };
-  const refuse = (parent: Place, keys: string[], home: string): void => {
+  const refuse = (parent: YamlNode, keys: string[], home: string): void => {
     for (const key of present(parent, keys)) report(parent.at(key), `${key} is in the wrong place`, `Move it ${home}.`);
   };
-  const spell = (parent: Place, fields: string[]): void => {
+  const spell = (parent: YamlNode, fields: string[]): void => {
     if (!isMap(parent.value)) return;
     for (const key in parent.value) {
       if (fields.includes(key)) continue;
@@ -101,6 +101,6 @@ function nearMiss(key: string, fields: string[]): string | undefined {
   return fields.find((field) => distance(key.toLowerCase(), field.toLowerCase()) <= (field.length > 5 ? 2 : 1));
 }
 
-function present<Key extends string>({ value }: Place, keys: readonly Key[]): Key[] {
+function present<Key extends string>({ value }: YamlNode, keys: readonly Key[]): Key[] {
   return isMap(value) ? keys.filter((key) => value[key] !== undefined && value[key] !== null) : [];
 }

@@ -2,8 +2,8 @@
 // line of any key that holds it.
 
 import { suggestNearest } from '../../lib/errors/error.ts';
-import type { Place, YamlText } from '../repository/place.ts';
-import type { Setup } from '../repository/setup.ts';
+import type { DeclarativeSetup } from '../repository/setup.ts';
+import type { YamlNode, YamlText } from '../repository/yaml-node.ts';
 import { FINDING_IDS, isFindingId } from './catalog.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
 
@@ -26,7 +26,7 @@ export class Silencer {
   readonly mistakes: Finding[] = [];
 
   constructor(
-    setup: Setup,
+    setup: DeclarativeSetup,
     private readonly everywhere: readonly string[],
   ) {
     for (const file of setup.files) if (file.text.includes(MARK)) this.#readComments(file);
@@ -63,7 +63,7 @@ export class Silencer {
   }
 }
 
-function idsAt(annotation: Place): string[] {
+function idsAt(annotation: YamlNode): string[] {
   return splitIds(annotation.text() ?? '');
 }
 

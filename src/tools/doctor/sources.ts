@@ -2,22 +2,22 @@
 
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { blocksOf } from '../repository/blocks.ts';
-import type { Place } from '../repository/place.ts';
-import type { Application } from '../repository/setup.ts';
+import type { DeclaredApplication } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { asNativeHelm, asPurserPlugin } from './conversions.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { Input } from './inputs.ts';
-import { type Installation, mentionsResolver, optionsOf } from './tools.ts';
+import { mentionsResolver, optionsOf, type RenderingTools } from './tools.ts';
 
 const FILE_OF_REF = /(?<![\w$])\$?\$\{?([\w-]+)\}?\/[^\s"',]*/g;
 /** A plugin that runs only these resolves nothing. */
 const PLAIN_COMMAND = /^(helm template|helm dep|kustomize|kubectl kustomize|cat|echo|printf|set|cd|rm)\b/;
 
 export interface SourceContext {
-  application: Application;
-  source: Place;
+  application: DeclaredApplication;
+  source: YamlNode;
   inputs: Input[];
-  installation: Installation;
+  installation: RenderingTools;
 }
 
 export function* checkSource(context: SourceContext): Generator<Finding> {
@@ -74,7 +74,7 @@ function unmix({ source, installation }: SourceContext): Finding['fix'] {
   return removal(advice, ...spare.map((tool) => source.at(tool)));
 }
 
-function usesOtherSource(source: Place): boolean {
+function usesOtherSource(source: YamlNode): boolean {
   return source.items('helm', 'valueFiles').some((file) => /^\$(?!ARGOCD_|\{)/.test(file.text() ?? ''));
 }
 
@@ -129,7 +129,7 @@ function isAvpPath({ names }: Input): boolean {
 }
 
 /** How a source whose references nothing resolves can have them resolved. */
-export function resolveFix(source: Place): Finding['fix'] {
+export function resolveFix(source: YamlNode): Finding['fix'] {
   const gateway = 'install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.';
   if (usesOtherSource(source) || blocksOf(source.value).some((tool) => tool !== 'helm')) {
     return { text: `To keep the source as it is, ${gateway}` };

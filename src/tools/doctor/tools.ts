@@ -2,10 +2,10 @@
 
 import { isOption, OPTION_PREFIX } from '../../argocd/options.ts';
 import { scalars } from '../../lib/yaml/value.ts';
-import { type Definition, runsAvp } from '../repository/avp.ts';
+import { type PluginScript, runsAvp } from '../repository/avp.ts';
 import { definitionOf } from '../repository/avp-command.ts';
-import type { Place } from '../repository/place.ts';
-import type { Plugin, Setup } from '../repository/setup.ts';
+import type { DeclarativeSetup, Plugin } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { invocationAt, programLine } from './shell/invocation.ts';
 
 const RESOLVER = /vault-plugin|\bavp\b|purser/i;
@@ -18,21 +18,21 @@ export function commandsOf({ spec }: Plugin): string[] {
 }
 
 /** Whether a name, a command or a container speaks of argocd-vault-plugin or Purser. */
-export function mentionsResolver({ value }: Pick<Place, 'value'>): boolean {
+export function mentionsResolver({ value }: Pick<YamlNode, 'value'>): boolean {
   return [...scalars(value ?? null)].some(([, leaf]) => RESOLVER.test(String(leaf)));
 }
 
 /** What the files say of the Argo CD that will run the Applications. */
-export class Installation {
+export class RenderingTools {
   /** Undefined if nothing shows how Argo CD is installed. */
   readonly hasGateway: boolean | undefined;
   /** The plugins that run argocd-vault-plugin or Purser. */
   readonly resolvers: Plugin[];
   readonly #commands: Map<string, string[]>;
-  readonly definitions: Definition[];
+  readonly definitions: PluginScript[];
 
   /** `hasGateway` is what the user or a cluster says, and outranks the files. */
-  constructor({ plugins, repoServers, objects }: Setup, hasGateway?: boolean) {
+  constructor({ plugins, repoServers, objects }: DeclarativeSetup, hasGateway?: boolean) {
     this.#commands = new Map(plugins.map((plugin) => [plugin.name, commandsOf(plugin)]));
     this.resolvers = plugins.filter(({ spec }) => mentionsResolver(spec.at('generate')));
     const sidecars = repoServers.flatMap((server) => server.sidecars);
@@ -52,7 +52,7 @@ export class Installation {
   }
 
   /** Whether the source asks for stable rendering. A project's default is in the settings, and is not seen. */
-  isStable(source: Place): boolean {
+  isStable(source: YamlNode): boolean {
     if (this.isPurser(source.text('plugin', 'name'))) {
       const parameter = source.items('plugin', 'parameters').find((it) => it.text('name') === 'stable');
       return String(parameter?.at('string').value) !== 'false';
@@ -63,15 +63,15 @@ export class Installation {
 }
 
 /** Where the gateway looks for options: Helm parameters and Jsonnet's `extVars`. */
-export function optionCarriers(source: Place): Place[] {
+export function optionCarriers(source: YamlNode): YamlNode[] {
   return [...source.items('helm', 'parameters'), ...source.items('directory', 'jsonnet', 'extVars')];
 }
 
-export function optionsOf(source: Place): Place[] {
+export function optionsOf(source: YamlNode): YamlNode[] {
   return optionCarriers(source).filter((parameter) => isOption(parameter.text('name') ?? ''));
 }
 
-export function isGateway(container: Place): boolean {
+export function isGateway(container: YamlNode): boolean {
   const words = [container.at('image'), ...container.items('command'), ...container.items('args')];
   const line = words.map(({ value }) => value).join(' ');
   return /purser\S* gateway\b| gateway .*--upstream\b/.test(line);

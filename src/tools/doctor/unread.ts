@@ -1,7 +1,7 @@
 // What a source says to a gateway that is not there, or to a plugin that does not listen.
 
 import { scalars } from '../../lib/yaml/value.ts';
-import { AVP_PROGRAM } from '../repository/plugin-command.ts';
+import { AVP_PROGRAM } from '../repository/avp-command.ts';
 import type { Plugin } from '../repository/setup.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
 import { invocationAt, programLine } from './shell/invocation.ts';

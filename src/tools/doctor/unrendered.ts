@@ -1,6 +1,7 @@
 // Why a source was not rendered: through a fault of its own, or because something is not at hand here.
-import type { Place } from '../repository/place.ts';
-import type { Application } from '../repository/setup.ts';
+
+import type { DeclaredApplication } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { withoutCredentials } from './credentials/mask.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
 
@@ -10,8 +11,8 @@ const SURELY_FAILS =
 const LIKELY_FAILS = /^helm template fails(?!: the chart requires)/;
 
 export function notRendered(
-  application: Application,
-  source: Place,
+  application: DeclaredApplication,
+  source: YamlNode,
   { code, message, next }: { code?: string; message: string; next: string },
 ): Finding {
   const subject = subjectOf(application);

@@ -3,12 +3,12 @@
 import { failuresOf } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { mapAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import type { Definition } from '../repository/avp.ts';
-import type { Place } from '../repository/place.ts';
-import type { Checkout } from '../repository/render-checkout.ts';
+import type { PluginScript } from '../repository/avp.ts';
+import type { Checkout } from '../repository/checkout.ts';
 import { cannotRender, planOf } from '../repository/render-plan.ts';
 import { buildVariablesOf, renderedSources } from '../repository/render-spec.ts';
-import { type Application, isTemplated } from '../repository/setup.ts';
+import { type DeclaredApplication, isTemplated } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import type { Wishes } from './conversion.ts';
 import { convertSource } from './convert.ts';
 import { applyEdits, type Edit } from './edit.ts';
@@ -20,7 +20,7 @@ import { notChecked, type Version, verify, verifyAnyNamespace } from './verify.t
 
 export interface Context extends Wishes {
   checkout: Checkout | undefined;
-  definitions: readonly Definition[];
+  definitions: readonly PluginScript[];
   hasGlobalRules: boolean;
   keepsRules: boolean;
   patches: Patches;
@@ -38,7 +38,7 @@ type SourceMigration = Migration & { becomesStable?: boolean };
 const TEMPLATE = 'an ApplicationSet is rendered only once its generators have run';
 
 export async function migrateApplication(
-  application: Application,
+  application: DeclaredApplication,
   editor: Editor,
   context: Context,
 ): Promise<Migration> {
@@ -67,7 +67,7 @@ export async function migrateApplication(
 
 /** `path` leads from `spec` to the source. */
 async function migrateSource(
-  application: Application,
+  application: DeclaredApplication,
   path: Path,
   editor: Editor,
   context: Context,
@@ -104,7 +104,7 @@ async function migrateSource(
 
 /** An Application that was moved earlier is judged too, so that its rules can go once a checkout is at hand. */
 async function rulesFor(
-  application: Application,
+  application: DeclaredApplication,
   edits: Edit[],
   allBecomeStable: boolean,
   { checkout, hasGlobalRules, keepsRules, plugin }: Context,
@@ -124,7 +124,7 @@ async function rulesFor(
 }
 
 /** For an ApplicationSet, the Application that its template describes. */
-function asObject({ kind, name, namespace, spec: place }: Application, spec: Value | undefined): ValueMap {
+function asObject({ kind, name, namespace, spec: place }: DeclaredApplication, spec: Value | undefined): ValueMap {
   const metadata = {
     name: kind === 'Application' ? name : (place.parent.text('metadata', 'name') ?? ''),
     namespace: namespace ?? null,
@@ -132,6 +132,6 @@ function asObject({ kind, name, namespace, spec: place }: Application, spec: Val
   return { metadata, spec: spec ?? null };
 }
 
-function edited(spec: Place, edits: readonly Edit[]): Value | undefined {
+function edited(spec: YamlNode, edits: readonly Edit[]): Value | undefined {
   return valueAt(applyEdits(spec.document.root, edits), ...spec.path);
 }

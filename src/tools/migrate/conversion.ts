@@ -4,9 +4,9 @@ import { type Parameters, writeParameters } from '../../argocd/plugin-parameters
 import type { Repository } from '../../lib/files/repository.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
-import type { Definition } from '../repository/avp.ts';
+import type { PluginScript } from '../repository/avp.ts';
 import { BLOCKS } from '../repository/blocks.ts';
-import type { Place } from '../repository/place.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import type { Edit } from './edit.ts';
 import type { Editor } from './text/editor.ts';
 
@@ -23,11 +23,11 @@ export interface Wishes {
 }
 
 export interface Subject extends Wishes {
-  source: Place;
+  source: YamlNode;
   /** The source's folder, if it is at hand. */
   folder: Repository | undefined;
   /** The plugins that are defined among the paths. */
-  definitions: readonly Definition[];
+  definitions: readonly PluginScript[];
   variables: Environment;
   isTemplate: boolean;
   editor: Editor;
@@ -43,7 +43,7 @@ export interface Conversion {
 }
 
 /** Puts `blocks` in the place of whichever the source has. */
-export function replaceBlock(source: Place, blocks?: ValueMap): Edit {
+export function replaceBlock(source: YamlNode, blocks?: ValueMap): Edit {
   return { path: source.path, remove: BLOCKS.filter((key) => source.at(key).value !== undefined), add: blocks };
 }
 

@@ -1,6 +1,6 @@
 import { memo } from '../../lib/memo.ts';
 import { isMap, type Path, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import type { Place } from '../repository/place.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 
 /** A change to one map or list of a document. */
 export interface Edit {
@@ -32,10 +32,10 @@ export function applyEdits(root: Value, edits: readonly Edit[]): Value {
 }
 
 /** Removes `places`, and each map or list below `top` that this would leave empty. */
-export function removalOf(places: readonly Place[], top: Place): Edit[] {
-  const byParent = new Map<string, Place[]>();
+export function removalOf(places: readonly YamlNode[], top: YamlNode): Edit[] {
+  const byParent = new Map<string, YamlNode[]>();
   for (const place of places) memo(byParent, JSON.stringify(place.parent.path), () => []).push(place);
-  const groups = [...byParent.values()].map((children) => ({ parent: (children[0] as Place).parent, children }));
+  const groups = [...byParent.values()].map((children) => ({ parent: (children[0] as YamlNode).parent, children }));
   const emptied = groups.find(
     ({ parent, children }) =>
       parent.path.length > top.path.length && Object.keys(parent.value ?? {}).length === children.length,

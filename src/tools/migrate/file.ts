@@ -6,7 +6,7 @@ import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import { replaceFile } from '../../lib/files/replace.ts';
 import { isInside, Repository } from '../../lib/files/repository.ts';
 import { decodeFile, utf8Text } from '../../lib/yaml/text.ts';
-import type { YamlText } from '../repository/place.ts';
+import type { YamlText } from '../repository/yaml-node.ts';
 import { refusal } from './refusal.ts';
 
 /** The text with its byte order mark and its line endings. */

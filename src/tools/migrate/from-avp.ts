@@ -6,7 +6,7 @@ import type { HelmBlock } from '../../argocd/helm-block.ts';
 import { OPTION_PREFIX } from '../../argocd/options.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
-import { type AvpSetup, discoverersOf } from '../repository/avp.ts';
+import { type AvpSource, discoverersOf } from '../repository/avp.ts';
 import { checkScript, namesSettings } from '../repository/avp-command.ts';
 import { readAvpHelm } from '../repository/avp-helm.ts';
 import { unknownRef } from '../repository/render-plan.ts';
@@ -24,7 +24,7 @@ const pluginSchema = z.object({
 const PLUGIN_BLOCK = { code: 'input', where: 'plugin', manual: "Argo CD's manual on plugins" } as const;
 
 /** Undefined if the source is as the target wants it. */
-export function fromAvp(avp: AvpSetup, subject: Subject): Conversion | undefined {
+export function fromAvp(avp: AvpSource, subject: Subject): Conversion | undefined {
   const { source, target } = subject;
   validate(pluginSchema, source.at('plugin').value ?? {}, PLUGIN_BLOCK);
   const mayRunHelm = avp.isDiscovered && discoverersOf('helm', subject.definitions).length > 0;
@@ -94,13 +94,13 @@ function certain({ variables }: Subject): Environment {
   return /^[a-z\d-]+_/.test(variables.ARGOCD_APP_NAME ?? '') ? { ...variables, ARGOCD_APP_NAME: undefined } : variables;
 }
 
-function forPlugin({ type }: AvpSetup, block: HelmBlock | undefined, { plugin, isStable }: Subject): ValueMap {
+function forPlugin({ type }: AvpSource, block: HelmBlock | undefined, { plugin, isStable }: Subject): ValueMap {
   const options =
     type === 'helm' || type === undefined ? { resolve: 'after', ...(!isStable && { stable: false }) } : {};
   return pluginBlock(plugin, withoutDefaults({ ...(block && parametersOf(block)), ...options }));
 }
 
-function forGateway({ type }: AvpSetup, block: HelmBlock | undefined, { isStable }: Subject): ValueMap | undefined {
+function forGateway({ type }: AvpSource, block: HelmBlock | undefined, { isStable }: Subject): ValueMap | undefined {
   // AVP reads nested folders, and Argo CD by default does not, so their objects would be pruned.
   if (!block) return type === 'files' ? { directory: { recurse: true } } : undefined;
   // The gateway itself resolves after Helm. Unlike AVP, it minds a placeholder that the chart does not use.

@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { failuresOf, type PurserError, systemCode } from '../../lib/errors/error.ts';
 import { definitionOf } from '../repository/avp-command.ts';
-import type { YamlText } from '../repository/place.ts';
-import type { Application, Setup } from '../repository/setup.ts';
+import type { DeclarativeSetup, DeclaredApplication } from '../repository/setup.ts';
+import type { YamlText } from '../repository/yaml-node.ts';
 import { type Context, type Migration, migrateApplication } from './application.ts';
 import { diffOf, readExactly, writeInPlace } from './file.ts';
 import { Patches } from './patches.ts';
@@ -26,14 +26,14 @@ export interface FileResult {
 
 const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^[ \t]*application(set)?s:/m;
 
-export async function* migrate(setup: Setup, request: Request): AsyncGenerator<FileResult> {
+export async function* migrate(setup: DeclarativeSetup, request: Request): AsyncGenerator<FileResult> {
   const context = {
     ...request,
     definitions: setup.plugins.map(definitionOf),
     patches: new Patches(setup.applications),
     hasGlobalRules: setup.files.some(({ text }) => /resource\.customizations(\.ignoreDifferences\.|["']?:)/.test(text)),
   };
-  const byFile = new Map(setup.files.map(({ file }) => [file, [] as Application[]]));
+  const byFile = new Map(setup.files.map(({ file }) => [file, [] as DeclaredApplication[]]));
   for (const application of setup.applications) byFile.get(application.spec.file)?.push(application);
 
   for (const yaml of setup.files) {
@@ -55,10 +55,11 @@ export async function* migrate(setup: Setup, request: Request): AsyncGenerator<F
 
 async function migrateFile(
   yaml: YamlText,
-  applications: Application[],
+  applications: DeclaredApplication[],
   context: Context & Request,
 ): Promise<FileResult> {
-  const subjectOf = ({ holder, kind, name }: Application): string => `${yaml.file}:${holder.line}: ${kind} ${name}`;
+  const subjectOf = ({ holder, kind, name }: DeclaredApplication): string =>
+    `${yaml.file}:${holder.line}: ${kind} ${name}`;
   try {
     const editor = new Editor(readExactly(yaml));
     const verdicts: Verdict[] = [];

@@ -1,10 +1,10 @@
 import { BLOCKS } from '../repository/blocks.ts';
-import type { Place } from '../repository/place.ts';
-import { type Application, applicationSetSpec } from '../repository/setup.ts';
+import { applicationSetSpec, type DeclaredApplication } from '../repository/setup.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { refusal } from './refusal.ts';
 
 /** Refuses an Application whose source an edit of its `spec` would not change, or not wholly. */
-export function checkReach(application: Application): void {
+export function checkReach(application: DeclaredApplication): void {
   const { kind, spec } = application;
   if (spec.document.yaml.host)
     throw refusal(
@@ -21,7 +21,7 @@ export function checkReach(application: Application): void {
   }
 }
 
-function overridesSource(place: Place): boolean {
+function overridesSource(place: YamlNode): boolean {
   const has = (...path: string[]): boolean => place.at('template', 'spec', ...path).exists;
   if (has('sources') || BLOCKS.some((block) => has('source', block))) return true;
   return [...place.items(), ...place.entries()].some(overridesSource);

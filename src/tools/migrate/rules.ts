@@ -1,19 +1,19 @@
 // The `ignoreDifferences` that stable rendering makes unnecessary.
 
 import { scalars, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { Checkout } from '../repository/checkout.ts';
 import { comparable, type Drift, driftBetween } from '../repository/drift.ts';
 import {
   covers,
   driftHiddenBy,
-  type Field,
+  type IgnoredField,
+  type IgnoreRule,
   pathsMatching,
-  type Rule,
   rulesOf,
   selects,
 } from '../repository/ignore-differences.ts';
-import type { Place } from '../repository/place.ts';
 import { renderApplication, type Way } from '../repository/render.ts';
-import type { Checkout } from '../repository/render-checkout.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Edit, removalOf } from './edit.ts';
 import { hasImpossibleKey, namesRandomValue } from './rules-by-name.ts';
 
@@ -32,7 +32,7 @@ interface Sample {
  * meant for such a value and misses it. `hasGlobalRules`: argocd-cm has rules too.
  */
 export async function judgeRules(
-  spec: Place,
+  spec: YamlNode,
   migrated: ValueMap,
   checkout: Checkout,
   hasGlobalRules: boolean,
@@ -42,11 +42,11 @@ export async function judgeRules(
   if (typeof native === 'string' || typeof stable === 'string') return unjudged(`${stable}`);
 
   const namespace = spec.text('destination', 'namespace');
-  const isCured = (rule: Rule, field: Field): boolean =>
+  const isCured = (rule: IgnoreRule, field: IgnoredField): boolean =>
     coversOnlyDrift(rule, field, native, namespace) && driftHiddenBy(rule, field, stable.drift, namespace).length === 0;
-  const misses = (rule: Rule, field: Field): boolean =>
+  const misses = (rule: IgnoreRule, field: IgnoredField): boolean =>
     hasImpossibleKey(field) || !native.objects.some((object) => selects(rule, object, namespace));
-  const isSpare = (rule: Rule, field: Field): boolean =>
+  const isSpare = (rule: IgnoreRule, field: IgnoredField): boolean =>
     isCured(rule, field) || (stable.drift.length === 0 && namesRandomValue(rule, field) && misses(rule, field));
   return drop(spec, isSpare, hasGlobalRules, {
     dropped: 'ignoreDifferences that only hid random values are dropped; pods with a checksum of them restart once',
@@ -55,7 +55,7 @@ export async function judgeRules(
 }
 
 /** For an Application that is not rendered, and whose sources are all charts that become stable. */
-export function guessRules(spec: Place, hasGlobalRules: boolean): Judgement {
+export function guessRules(spec: YamlNode, hasGlobalRules: boolean): Judgement {
   return drop(spec, namesRandomValue, hasGlobalRules, {
     dropped:
       'ignoreDifferences for passwords and checksums are dropped by their names alone. If such a password is set by hand or by an operator, the next sync overwrites it: use --repo or --keep-ignores',
@@ -64,8 +64,8 @@ export function guessRules(spec: Place, hasGlobalRules: boolean): Judgement {
 }
 
 function drop(
-  spec: Place,
-  isSpare: (rule: Rule, field: Field) => boolean,
+  spec: YamlNode,
+  isSpare: (rule: IgnoreRule, field: IgnoredField) => boolean,
   hasGlobalRules: boolean,
   say: { dropped: string; kept: string },
 ): Judgement {
@@ -110,7 +110,12 @@ async function sample(application: ValueMap, checkout: Checkout, way: Way): Prom
 }
 
 /** A rule for all of a Secret's `data`, or for every Deployment, may also be there for what a controller changes. */
-function coversOnlyDrift(rule: Rule, field: Field, { objects, drift }: Sample, namespace: string | undefined): boolean {
+function coversOnlyDrift(
+  rule: IgnoreRule,
+  field: IgnoredField,
+  { objects, drift }: Sample,
+  namespace: string | undefined,
+): boolean {
   const { pattern } = field;
   const hidden = driftHiddenBy(rule, field, drift, namespace);
   if (!pattern || hidden.length === 0) return false;

@@ -3,10 +3,10 @@
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { formatPath, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
+import type { Checkout } from '../repository/checkout.ts';
 import { comparable, type Drift, driftBetween, identityOf } from '../repository/drift.ts';
 import { covers } from '../repository/ignore-differences.ts';
 import { renderSource, type Way } from '../repository/render.ts';
-import type { Checkout } from '../repository/render-checkout.ts';
 import { ASK_ARGO_CD } from '../repository/render-plan.ts';
 import { refusal } from './refusal.ts';
 

@@ -1,10 +1,11 @@
 // Checks that an AVP plugin's script is one of those in AVP's manual, and finds the arguments that it gives to Helm.
+
 import { PurserError } from '../../lib/errors/error.ts';
 import { scalars } from '../../lib/yaml/value.ts';
-import { parseScript, type ShellCommand } from '../../syntax/shell.ts';
-import type { AvpSetup, Definition } from './avp.ts';
-import { AVP_PROGRAM, scriptOf } from './plugin-command.ts';
+import { parseScript, type ShellCommand, shellIn } from '../../syntax/shell.ts';
+import type { AvpSource, PluginScript } from './avp.ts';
 import type { Plugin } from './setup.ts';
+import type { YamlNode } from './yaml-node.ts';
 
 /** A word, or for `<(echo "$VARIABLE")` the text of the file. */
 export type HelmArgument = string | { content: string };
@@ -32,20 +33,20 @@ const VARIABLE_AS_FILE = /^<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)$/;
 const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^{}]*))?\}/g;
 
 /** Its script is the plugin's `generate`, after its `init` if that may change what is rendered. */
-export function definitionOf({ name, spec, isLegacy }: Plugin): Definition {
+export function definitionOf({ name, spec, isLegacy }: Plugin): PluginScript {
   const discovers = !isLegacy && [...scalars(spec.at('discover').value ?? null)].some(([, leaf]) => leaf);
   const [init, generate] = [scriptOf(spec.at('init')), scriptOf(spec.at('generate'))];
   return { name, script: tidy(afterPreamble(init)?.length === 0 ? generate : `${init}\n${generate}`), discovers };
 }
 
 /** Whether the script names a file or a Secret with AVP's settings. */
-export function namesSettings({ script = '' }: AvpSetup): boolean {
+export function namesSettings({ script = '' }: AvpSource): boolean {
   const pattern = new RegExp(` generate (.* )?${SETTINGS_FLAG}[ =]`);
   return parseScript(script).lists.some((list) => list.some((command) => pattern.test(lineOf(command))));
 }
 
 /** Refuses a script that does more than AVP's manual shows. Returns the pipeline that renders, if the script is known. */
-export function checkScript({ type = 'files', script, isChained, rivals }: AvpSetup): ShellCommand[] | undefined {
+export function checkScript({ type = 'files', script, isChained, rivals }: AvpSource): ShellCommand[] | undefined {
   if (rivals) throw ambiguous(rivals);
   if (isChained) throw unknownScript();
   if (script === undefined) return undefined;
@@ -60,7 +61,7 @@ export function checkScript({ type = 'files', script, isChained, rivals }: AvpSe
  * Expands the script as the shell does. An unquoted variable is split at white space, and nothing else happens to it:
  * quotes and backslashes in HELM_ARGS reach Helm. Without a definition, the script is taken to be that of AVP's manual.
  */
-export function helmCommandOf(setup: AvpSetup, valueFor: (name: string) => string | undefined): HelmCommand {
+export function helmCommandOf(setup: AvpSource, valueFor: (name: string) => string | undefined): HelmCommand {
   const used = new Set<string>();
   const read = (name: string): string => {
     used.add(name);
@@ -136,4 +137,21 @@ function unknownScript(): PurserError {
     "the plugin's `init` or `generate` does more than pipe Helm, Kustomize or a folder into argocd-vault-plugin",
     'Keep the plugin, and put Purser in the place of argocd-vault-plugin there: see docs/avp.md.',
   );
+}
+
+// A plugin's `command` and `args`, which Argo CD joins and runs without a shell of its own.
+
+/** A pattern for the names under which argocd-vault-plugin, or Purser in its place, is run. */
+export const AVP_PROGRAM = '(?:argocd-vault-plugin|avp|purser)';
+
+/** `step` is `init` or `generate`. */
+export function argvOf(step: YamlNode): YamlNode[] {
+  return [...step.items('command'), ...step.items('args')];
+}
+
+/** The script, or the command as one line. */
+export function scriptOf(step: YamlNode): string {
+  const words = argvOf(step).map(({ value }) => String(value));
+  const shell = shellIn(words);
+  return shell ? (words[shell.scriptAt] as string) : words.join(' ');
 }

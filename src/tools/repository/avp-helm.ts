@@ -5,7 +5,7 @@ import type { HelmBlock } from '../../argocd/helm-block.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { mapStrings, type Value } from '../../lib/yaml/value.ts';
-import type { AvpSetup } from './avp.ts';
+import type { AvpSource } from './avp.ts';
 import { type HelmArgument, helmCommandOf } from './avp-command.ts';
 
 export interface AvpHelm {
@@ -24,7 +24,7 @@ const REF_OF_FILE = /(?<=(?:-f|--values)[ =]?|\.ya?ml,)\$?(\$[\w-]+)(?=\/)/g;
  * `variables` are the build variables that the Application itself fixes. In an ApplicationSet's template, `{{ }}` is
  * replaced before Argo CD or the shell sees it, so it is carried over untouched.
  */
-export function readAvpHelm(setup: AvpSetup, variables: Environment, isTemplate = false): AvpHelm {
+export function readAvpHelm(setup: AvpSource, variables: Environment, isTemplate = false): AvpHelm {
   const notes = new Set<string>();
   const kept: string[] = [];
   // Text that must not be expanded or split is replaced by its number between two private characters, until the end.

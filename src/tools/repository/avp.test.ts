@@ -1,12 +1,12 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are variables of the shell
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it } from 'vitest';
-import { type AvpSetup, recogniseAvp } from './avp.ts';
+import { type AvpSource, recogniseAvp } from './avp.ts';
 import { checkScript, helmCommandOf, namesSettings } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
 
 const VARIABLES = { ARGOCD_APP_NAME: 'shop', ARGOCD_APP_NAMESPACE: 'prod' };
-const helmWith = (env: Record<string, string>, script?: string): AvpSetup => ({
+const helmWith = (env: Record<string, string>, script?: string): AvpSource => ({
   type: 'helm',
   isDiscovered: false,
   env: new Map(Object.entries(env)),

@@ -4,7 +4,7 @@ import { listAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts'
 import { detectType, type SourceType } from '../../render/source.ts';
 import { holdsPlaceholders } from './avp-markers.ts';
 
-export interface AvpSetup {
+export interface AvpSource {
   /** What is piped into AVP, or `files`. Undefined where only the source's folder could tell. */
   type: SourceType | undefined;
   /** No plugin is named, so Argo CD takes the first whose discovery rule matches. */
@@ -21,7 +21,7 @@ export interface AvpSetup {
   helmNamespace?: string;
 }
 
-export interface Definition {
+export interface PluginScript {
   name: string;
   /** What it runs to render a source. */
   script: string;
@@ -29,17 +29,17 @@ export interface Definition {
   discovers: boolean;
 }
 
-export interface AvpClues extends Pick<AvpSetup, 'helmNamespace'> {
+export interface AvpClues extends Pick<AvpSource, 'helmNamespace'> {
   /** The source's folder, if it is at hand. */
   folder?: Repository;
-  definitions?: readonly Definition[];
+  definitions?: readonly PluginScript[];
 }
 
 const AVP_NAME = /vault-(plugin|helm|kustomize)|(^|[-_.])avp($|[-_.])/i;
 const AVP_COMMAND = /\b(vault-plugin|avp|purser)\s+generate\b/;
 
 /** Undefined for a source that is native or another plugin's, as far as `clues` tell. */
-export function recogniseAvp(source: ValueMap, clues: AvpClues = {}): AvpSetup | undefined {
+export function recogniseAvp(source: ValueMap, clues: AvpClues = {}): AvpSource | undefined {
   const { folder, definitions = [], helmNamespace } = clues;
   const name = textAt(source, 'plugin', 'name');
   const env = new Map(
@@ -85,17 +85,17 @@ export function recogniseAvp(source: ValueMap, clues: AvpClues = {}): AvpSetup |
 }
 
 /** The plugins of AVP that may discover a source of this type. */
-export function discoverersOf(type: SourceType | undefined, definitions: readonly Definition[]): Definition[] {
+export function discoverersOf(type: SourceType | undefined, definitions: readonly PluginScript[]): PluginScript[] {
   return definitions.filter(
     (each) => each.discovers && runsAvp(each) && (typeNamedIn(each.script) ?? 'files') === type,
   );
 }
 
-export function runsAvp({ script }: Definition): boolean {
+export function runsAvp({ script }: PluginScript): boolean {
   return AVP_COMMAND.test(script);
 }
 
-function rivalsAmong(definitions: readonly Definition[]): string[] | undefined {
+function rivalsAmong(definitions: readonly PluginScript[]): string[] | undefined {
   const commands = new Set(definitions.map(({ script }) => script.replace(/\s+/g, ' ')));
   return commands.size > 1 ? [...new Set(definitions.map(({ name }) => name))] : undefined;
 }

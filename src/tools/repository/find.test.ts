@@ -8,8 +8,8 @@ import { application, indent } from '../../../test/support/doctor.js';
 import { SEED } from '../../../test/support/fuzz.js';
 import { formatPath, scalars } from '../../lib/yaml/value.ts';
 import { addFile, findSetup } from './find.ts';
-import { YamlText } from './place.ts';
 import { emptySetup } from './setup.ts';
+import { YamlText } from './yaml-node.ts';
 
 const APP = application('source: { path: shop }');
 const PLUGIN = 'kind: ConfigManagementPlugin\nmetadata: { name: avp }\nspec:\n  version: v1\n  generate: {}\n';

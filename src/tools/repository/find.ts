@@ -6,9 +6,9 @@ import { MAX_INPUT_BYTES, tooLarge } from '../../lib/yaml/limits.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import type { Value } from '../../lib/yaml/value.ts';
 import { isBrokenApplication } from './broken.ts';
-import { YamlText } from './place.ts';
 import { recognize } from './recognize.ts';
-import { emptySetup, type PassedOver, type Setup } from './setup.ts';
+import { type DeclarativeSetup, emptySetup, type PassedOver } from './setup.ts';
+import { YamlText } from './yaml-node.ts';
 
 const YAML_NAME = /\.(ya?ml|json)$/i;
 const TEMPLATE_NAME = /\.(tpl|gotmpl)$|(^|\/)templates\/NOTES\.txt$/;
@@ -17,7 +17,7 @@ const SURELY_HELM = /^\{\{|\.Values\b/m;
 const NOT_ENTERED = new Set(['.git', 'node_modules']);
 
 /** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
-export function findSetup(paths: readonly string[]): Setup {
+export function findSetup(paths: readonly string[]): DeclarativeSetup {
   const setup = emptySetup();
   const seen = new Set<string>();
 
@@ -50,7 +50,7 @@ export function findSetup(paths: readonly string[]): Setup {
 }
 
 /** Adds one file to `setup`, or notes why it is passed over. `file` need not exist. */
-export function addFile(setup: Setup, file: string, content: Buffer | string): Setup {
+export function addFile(setup: DeclarativeSetup, file: string, content: Buffer | string): DeclarativeSetup {
   let text = '';
   try {
     if (content.length > MAX_INPUT_BYTES) throw tooLarge('the file');

@@ -2,37 +2,37 @@
 import picomatch from 'picomatch';
 import { listAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { comparable, type Drift } from './drift.ts';
-import type { Place } from './place.ts';
+import type { YamlNode } from './yaml-node.ts';
 
 /** In a path, any key or index. */
 export const ANY = Symbol('any');
 export type Pattern = readonly (string | typeof ANY)[];
 
 /** One of a rule's `jsonPointers` or `jqPathExpressions`. */
-export interface Field {
-  place: Place;
+export interface IgnoredField {
+  place: YamlNode;
   text: string;
   isPointer: boolean;
   /** Undefined for a pointer without its first slash, and for jq that is more than a path. */
   pattern: Pattern | undefined;
 }
 
-export interface Rule {
-  place: Place;
+export interface IgnoreRule {
+  place: YamlNode;
   group: string;
   kind: string;
   name: string;
   namespace: string;
-  fields: Field[];
+  fields: IgnoredField[];
   /** `managedFieldsManagers`, which only a live object can answer for. */
   hasManagers: boolean;
 }
 
 const JQ_STEP = /\.([A-Za-z_]\w*)\??|\."([^"\\]*)"\??|\.?\[\s*(?:(?:"([^"\\]*)"|(\d+))\s*)?\]\??/y;
 
-export function rulesOf(spec: Place): Rule[] {
+export function rulesOf(spec: YamlNode): IgnoreRule[] {
   return spec.items('ignoreDifferences').map((place) => {
-    const fields = (key: string, isPointer: boolean): Field[] =>
+    const fields = (key: string, isPointer: boolean): IgnoredField[] =>
       place.items(key).flatMap((item) => {
         const text = item.text();
         return text === undefined
@@ -86,7 +86,7 @@ function matchesGlob(glob: string, text: string): boolean {
 }
 
 /** Whether `rule` applies to `object`. `namespace` is the destination's, which an object without one gets. */
-export function selects(rule: Rule, object: ValueMap, namespace: string | undefined): boolean {
+export function selects(rule: IgnoreRule, object: ValueMap, namespace: string | undefined): boolean {
   return (
     matchesGlob(rule.group, groupOf(object)) &&
     matchesGlob(rule.kind, textAt(object, 'kind') ?? '') &&
@@ -113,8 +113,8 @@ export function covers(pattern: Pattern, path: Path): boolean {
 
 /** The drifting fields that `field` of `rule` keeps out of Argo CD's diff. */
 export function driftHiddenBy(
-  rule: Rule,
-  { pattern }: Field,
+  rule: IgnoreRule,
+  { pattern }: IgnoredField,
   drift: readonly Drift[],
   namespace: string | undefined,
 ): Drift[] {

@@ -1,7 +1,7 @@
 // Finds Applications, plugins and repo-servers in a document, whatever they are wrapped in.
 import { isMap, valueAt } from '../../lib/yaml/value.ts';
-import type { Place } from './place.ts';
-import type { Application, Setup } from './setup.ts';
+import type { DeclarativeSetup, DeclaredApplication } from './setup.ts';
+import type { YamlNode } from './yaml-node.ts';
 
 /** A string is parsed only if it may hold something to find. */
 const PROMISING =
@@ -9,17 +9,17 @@ const PROMISING =
 const REPO_SERVER = /repo-server$/;
 
 /** Adds what `place` holds to `setup`. */
-export function recognize(place: Place, setup: Setup, parent?: Application): void {
+export function recognize(place: YamlNode, setup: DeclarativeSetup, parent?: DeclaredApplication): void {
   new Recognizer(setup, parent).visit(place);
 }
 
 class Recognizer {
   constructor(
-    private readonly setup: Setup,
-    private readonly parent: Application | undefined,
+    private readonly setup: DeclarativeSetup,
+    private readonly parent: DeclaredApplication | undefined,
   ) {}
 
-  visit(place: Place): void {
+  visit(place: YamlNode): void {
     const { value } = place;
     if (typeof value === 'string') {
       if (value.includes('\n') && PROMISING.test(value)) this.#visitAll(place.embedded());
@@ -28,11 +28,11 @@ class Recognizer {
     else if (isMap(value) && !this.#pod(place)) for (const entry of place.entries()) this.#valuesEntry(entry);
   }
 
-  #visitAll(places: Place[]): void {
+  #visitAll(places: YamlNode[]): void {
     for (const place of places) this.visit(place);
   }
 
-  #object(object: Place): void {
+  #object(object: YamlNode): void {
     const kind = object.text('kind') as string;
     const isArgo = object.text('apiVersion')?.startsWith('argoproj.io/') ?? true;
     const metadata = object.at('metadata');
@@ -56,7 +56,7 @@ class Recognizer {
   }
 
   /** The keys of the argocd-apps and argo-cd charts, at any depth, since either may be another chart's dependency. */
-  #valuesEntry(entry: Place): void {
+  #valuesEntry(entry: YamlNode): void {
     const { key } = entry;
     if (key === 'configs' && !this.parent) this.setup.chartConfigs.push(entry);
     if (key === 'applications' || key === 'additionalApplications' || key === 'applicationsets') {
@@ -71,7 +71,7 @@ class Recognizer {
     else this.visit(entry);
   }
 
-  #chartEntry(holder: Place): void {
+  #chartEntry(holder: YamlNode): void {
     const name = typeof holder.key === 'string' ? holder.key : (holder.text('name') ?? '');
     const identity = { name, namespace: holder.text('namespace'), holder };
     const annotations = holder.at('additionalAnnotations');
@@ -81,15 +81,19 @@ class Recognizer {
     } else this.visit(holder);
   }
 
-  #template(identity: Pick<Application, 'name' | 'namespace' | 'holder'>, template: Place, annotations: Place): void {
+  #template(
+    identity: Pick<DeclaredApplication, 'name' | 'namespace' | 'holder'>,
+    template: YamlNode,
+    annotations: YamlNode,
+  ): void {
     const all = [annotations, template.at('metadata', 'annotations')];
     this.#application({ ...identity, kind: 'ApplicationSet' }, template.at('spec'), all);
   }
 
   #application(
-    identity: Omit<Application, 'spec' | 'sources' | 'annotations'>,
-    spec: Place,
-    annotations: Place[],
+    identity: Omit<DeclaredApplication, 'spec' | 'sources' | 'annotations'>,
+    spec: YamlNode,
+    annotations: YamlNode[],
   ): void {
     if (!isMap(spec.value)) return;
     const several = spec.items('sources');
@@ -100,14 +104,14 @@ class Recognizer {
     for (const source of sources) recognize(inlineValues(source), this.setup, application);
   }
 
-  #plugin(name: string, spec: Place): void {
+  #plugin(name: string, spec: YamlNode): void {
     const { value: version } = spec.at('version');
     if (isMap(spec.value))
       this.setup.plugins.push({ name: version ? `${name}-${version}` : name, spec, isLegacy: false });
   }
 
   /** A Deployment, or a patch that does not say what it is. */
-  #pod(object: Place): boolean {
+  #pod(object: YamlNode): boolean {
     const containers = object.items('spec', 'template', 'spec', 'containers');
     const main = containers.find((container) => REPO_SERVER.test(container.text('name') ?? ''));
     if (!main && !(containers.length > 0 && REPO_SERVER.test(object.text('metadata', 'name') ?? ''))) return false;
@@ -115,14 +119,14 @@ class Recognizer {
     return true;
   }
 
-  #repoServerValues(main: Place): void {
+  #repoServerValues(main: YamlNode): void {
     const sidecars = ['extraContainers', 'sidecars', 'sidecarContainers'].flatMap((key) => main.items(key));
     if (isMap(main.value)) this.setup.repoServers.push({ main, sidecars });
   }
 }
 
 /** A source's `valuesObject`, or else its `values`, which is a string. Argo CD does not merge the two. */
-export function inlineValues(source: Place): Place {
+export function inlineValues(source: YamlNode): YamlNode {
   const object = source.at('helm', 'valuesObject');
   return object.exists ? object : source.at('helm', 'values');
 }

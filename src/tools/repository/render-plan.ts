@@ -12,14 +12,14 @@ import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, mergeMaps, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { readValueFiles } from '../../render/helm/program/value-files.ts';
-import type { Given } from '../../render/plugin-source.ts';
+import type { SourceParameters } from '../../render/plugin-source.ts';
 import { detectType, type SourceType } from '../../render/source.ts';
 import { valueFileIsReference } from '../../syntax/references/markers.ts';
 import { type AvpClues, recogniseAvp } from './avp.ts';
 import { checkScript } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
 import { blocksOf } from './blocks.ts';
-import type { Checkout } from './render-checkout.ts';
+import type { Checkout } from './checkout.ts';
 import { parametersOf, readHelmBlock } from './render-spec.ts';
 
 export interface Plan {
@@ -78,7 +78,7 @@ export async function withRefFiles(
   spec: Value | undefined,
   checkout: Checkout,
   variables: Environment,
-): Promise<Given> {
+): Promise<SourceParameters> {
   const read = async (entry: string, ignoreMissing = false): Promise<ParcelFile[]> => {
     const ref = refOf(entry);
     if (ref === undefined) return [entry];

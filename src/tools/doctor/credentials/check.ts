@@ -1,6 +1,6 @@
 import { withoutLogin } from '../../../lib/mask.ts';
-import type { Place } from '../../repository/place.ts';
-import type { Application, Setup } from '../../repository/setup.ts';
+import type { DeclarativeSetup, DeclaredApplication } from '../../repository/setup.ts';
+import type { YamlNode } from '../../repository/yaml-node.ts';
 import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
 import { type Input, inputsOfInstallation } from '../inputs.ts';
 import { RESOLVER_SETTING } from '../tools.ts';
@@ -12,7 +12,7 @@ const LOGIN_ADVICE =
 const INSTALLATION_ADVICE =
   'Replace it, since Git remembers this one. Keep the new one in a Secret that is not in Git, and have Argo CD read that.';
 
-export function* checkCredentials(application: Application, inputs: readonly Input[]): Generator<Finding> {
+export function* checkCredentials(application: DeclaredApplication, inputs: readonly Input[]): Generator<Finding> {
   const subject = subjectOf(application);
   for (const { place, names, text } of inputs) {
     const isWhole = isCredential(names, text);
@@ -48,7 +48,7 @@ export function* checkCredentials(application: Application, inputs: readonly Inp
 }
 
 /** `known` has those of an Argo CD that manages itself, whose values are an Application's. */
-export function checkInstallationCredentials(setup: Setup, known: readonly Finding[]): Finding[] {
+export function checkInstallationCredentials(setup: DeclarativeSetup, known: readonly Finding[]): Finding[] {
   return inputsOfInstallation(setup)
     .filter(({ names, text }) => isCredential(names, text) || credentialsIn(text).length > 0)
     .map(({ place, names }) =>
@@ -73,14 +73,14 @@ function linesOf(offsets: readonly number[], text: string): number[] {
 }
 
 /** For a variable of `plugin.env` that the plugin logs in with, which no reference can stand for. */
-function loginFix(value: Place): Fix | undefined {
+function loginFix(value: YamlNode): Fix | undefined {
   const { path } = value;
   const isLogin =
     path.at(-4) === 'plugin' && path.at(-3) === 'env' && RESOLVER_SETTING.test(value.parent.text('name') ?? '');
   return isLogin ? removal(LOGIN_ADVICE, value.parent) : undefined;
 }
 
-function referenceFor({ name }: Application, key: string | undefined): string {
+function referenceFor({ name }: DeclaredApplication, key: string | undefined): string {
   const plain = (text: string | undefined, otherwise: string): string =>
     (/^[\w.-]+$/.test(text ?? '') && text) || otherwise;
   return `ref+vault://kv/${plain(name, 'APP')}#/${plain(key, 'KEY')}`;

@@ -1,5 +1,5 @@
 // The mistakes in a pointer or a jq path that show without the object.
-import { ANY, type Field, formatPointer, type Pattern } from '../../repository/ignore-differences.ts';
+import { ANY, formatPointer, type IgnoredField, type Pattern } from '../../repository/ignore-differences.ts';
 
 export interface Mistake {
   /** Completes "the path ...". */
@@ -10,7 +10,7 @@ export interface Mistake {
 const UNQUOTED_JQ = /^(\.[A-Za-z_][\w/-]*(\[\d*\])?)+$/;
 
 /** `kind` is the rule's, corrected. Returns the first problem, with a path that has none. */
-export function mistakeIn({ text, isPointer, pattern }: Field, kind: string): Mistake | undefined {
+export function mistakeIn({ text, isPointer, pattern }: IgnoredField, kind: string): Mistake | undefined {
   const problems: string[] = [];
   let steps = pattern;
   if (!steps && isPointer && text !== '') {

@@ -7,20 +7,20 @@ import { comparable, type Drift } from '../../repository/drift.ts';
 import {
   ANY,
   driftHiddenBy,
-  type Field,
   groupOf,
+  type IgnoredField,
+  type IgnoreRule,
   type Pattern,
   pathsMatching,
-  type Rule,
   rulesOf,
   selects,
 } from '../../repository/ignore-differences.ts';
-import type { Application } from '../../repository/setup.ts';
+import type { DeclaredApplication } from '../../repository/setup.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from '../finding.ts';
 import { formatPattern } from './paths.ts';
 import { hidesChanges, isBroad, isSound, mistakeOf, spare } from './written.ts';
 
-export interface Rendered {
+export interface RenderedApplication {
   objects: ValueMap[];
   drift: Drift[];
   /** The part of `drift` that comes from sources which Purser renders, and so never reaches Argo CD. */
@@ -32,7 +32,10 @@ const ADDED_LATER =
   /^\/(status|metadata|secrets|imagePullSecrets|rules)\b|\/(replicas|caBundle|clusterIPs?|nodePort|volumeClaimTemplates|volumeName|resources|namespaceSelector|conversion|preserveUnknownFields|annotations|labels)\b/;
 const FURTHEST_TYPO = 2;
 
-export function* checkRulesAgainst(application: Application, rendered: Rendered): Generator<Finding> {
+export function* checkRulesAgainst(
+  application: DeclaredApplication,
+  rendered: RenderedApplication,
+): Generator<Finding> {
   const namespace = application.spec.text('destination', 'namespace');
   for (const rule of rulesOf(application.spec).filter(isSound)) {
     const objects = rendered.objects.filter((object) => selects(rule, object, namespace));
@@ -50,10 +53,16 @@ export function* checkRulesAgainst(application: Application, rendered: Rendered)
   }
 }
 
-function selectsNothing(application: Application, rule: Rule, all: ValueMap[], namespace: string | undefined): Finding {
+function selectsNothing(
+  application: DeclaredApplication,
+  rule: IgnoreRule,
+  all: ValueMap[],
+  namespace: string | undefined,
+): Finding {
   const subject = subjectOf(application);
-  const except = (change: Partial<Rule>) => all.filter((object) => selects({ ...rule, ...change }, object, namespace));
-  const correct = (id: Finding['id'], key: keyof Rule & string, value: string, message: string): Finding =>
+  const except = (change: Partial<IgnoreRule>) =>
+    all.filter((object) => selects({ ...rule, ...change }, object, namespace));
+  const correct = (id: Finding['id'], key: keyof IgnoreRule & string, value: string, message: string): Finding =>
     finding(id, rule.place.at(key), subject, {
       message,
       fix: replaceWith(`Correct the ${key}.`, rule.place.at(key), value),
@@ -90,7 +99,12 @@ function selectsNothing(application: Application, rule: Rule, all: ValueMap[], n
   });
 }
 
-function missingPath(application: Application, rule: Rule, field: Field, objects: ValueMap[]): Finding | undefined {
+function missingPath(
+  application: DeclaredApplication,
+  rule: IgnoreRule,
+  field: IgnoredField,
+  objects: ValueMap[],
+): Finding | undefined {
   const pattern = field.pattern as Pattern;
   const message = `${field.text} is in no ${rule.kind} that the rule selects`;
   const meant = objects.map((object) => nearPath(object, pattern)).find(Boolean);
@@ -134,11 +148,11 @@ function nearPath(object: ValueMap, pattern: Pattern): Pattern | undefined {
 }
 
 function whatIsHidden(
-  application: Application,
-  rule: Rule,
-  field: Field,
+  application: DeclaredApplication,
+  rule: IgnoreRule,
+  field: IgnoredField,
   objects: ValueMap[],
-  { drift, heldStill }: Rendered,
+  { drift, heldStill }: RenderedApplication,
 ): Finding | undefined {
   const hidden = driftHiddenBy(rule, field, drift, application.spec.text('destination', 'namespace'));
   const isHeld = hidden.length > 0 && hidden.every((each) => heldStill.includes(each));

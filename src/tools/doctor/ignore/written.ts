@@ -1,8 +1,8 @@
 // Faults of `ignoreDifferences` that the text alone shows.
 
 import { mapAt } from '../../../lib/yaml/value.ts';
-import { ANY, type Field, type Rule } from '../../repository/ignore-differences.ts';
-import { type Application, isTemplated } from '../../repository/setup.ts';
+import { ANY, type IgnoredField, type IgnoreRule } from '../../repository/ignore-differences.ts';
+import { type DeclaredApplication, isTemplated } from '../../repository/setup.ts';
 import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
 import { correctKind } from './kinds.ts';
 import { formatPattern, type Mistake, mistakeIn } from './paths.ts';
@@ -11,7 +11,7 @@ import { formatPattern, type Mistake, mistakeIn } from './paths.ts';
 const BROAD =
   /^\/spec(\/jobTemplate(\/spec)?)?(\/template(\/metadata(\/annotations)?|\/spec(\/containers(\/(\d+|\*))?)?)?)?$/;
 
-export function* checkWrittenRules(application: Application, rules: Rule[]): Generator<Finding> {
+export function* checkWrittenRules(application: DeclaredApplication, rules: IgnoreRule[]): Generator<Finding> {
   const subject = subjectOf(application);
   for (const rule of rules) {
     const { place } = rule;
@@ -47,7 +47,11 @@ export function* checkWrittenRules(application: Application, rules: Rule[]): Gen
 }
 
 /** What rules hide, as far as it can be told without the objects. `isStable`: Purser renders every source. */
-export function* guessWhatRulesHide(application: Application, rules: Rule[], isStable: boolean): Generator<Finding> {
+export function* guessWhatRulesHide(
+  application: DeclaredApplication,
+  rules: IgnoreRule[],
+  isStable: boolean,
+): Generator<Finding> {
   for (const rule of rules.filter(isSound)) {
     for (const field of rule.fields.filter((field) => !mistakeOf(rule, field))) {
       const [first, last] = [field.pattern?.[0], field.pattern?.at(-1)];
@@ -64,12 +68,12 @@ export function* guessWhatRulesHide(application: Application, rules: Rule[], isS
 }
 
 /** Whether the rule's group, kind and name have none of the faults above. */
-export function isSound(rule: Rule): boolean {
+export function isSound(rule: IgnoreRule): boolean {
   const { group, kind } = correctKind(rule.group, rule.kind);
   return group === rule.group && kind === rule.kind && !hasWildcard(rule.name) && !hasWildcard(rule.namespace);
 }
 
-export function mistakeOf(rule: Rule, field: Field): Mistake | undefined {
+export function mistakeOf(rule: IgnoreRule, field: IgnoredField): Mistake | undefined {
   if (isTemplated(field.text)) return undefined;
   const mistake = mistakeIn(field, correctKind(rule.group, rule.kind).kind);
   if (!mistake || rule.fields.length === 1) return mistake;
@@ -78,12 +82,17 @@ export function mistakeOf(rule: Rule, field: Field): Mistake | undefined {
   return rule.fields.some(({ pattern }) => pattern && formatPattern(pattern, true) === right) ? undefined : mistake;
 }
 
-export function isBroad({ kind }: Rule, { pattern }: Field): boolean {
+export function isBroad({ kind }: IgnoreRule, { pattern }: IgnoredField): boolean {
   const path = pattern?.map((step) => `/${step === ANY ? '*' : step}`).join('') ?? '';
   return BROAD.test(path) || (/^\/data(\/\*)?$/.test(path) && /^(Secret|ConfigMap|\*)$/.test(kind));
 }
 
-export function hidesChanges(application: Application, field: Field, what: string, narrower?: string[]): Finding {
+export function hidesChanges(
+  application: DeclaredApplication,
+  field: IgnoredField,
+  what: string,
+  narrower?: string[],
+): Finding {
   const list = field.place.parent;
   const others = list.items().flatMap((item) => (item.key === field.place.key ? [] : [item.value ?? null]));
   return finding('ignore-hides-changes', field.place, subjectOf(application), {
@@ -95,11 +104,11 @@ export function hidesChanges(application: Application, field: Field, what: strin
 }
 
 /** What to remove so that `field` is gone: the whole rule, if it has nothing else. */
-export function spare(rule: Rule, field: Field) {
+export function spare(rule: IgnoreRule, field: IgnoredField) {
   return rule.fields.length === 1 && !rule.hasManagers ? rule.place : field.place;
 }
 
-function correctedField(rule: Rule, field: Field, { pattern }: Mistake): Fix {
+function correctedField(rule: IgnoreRule, field: IgnoredField, { pattern }: Mistake): Fix {
   const text = formatPattern(pattern, field.isPointer);
   if (!field.isPointer || !pattern.includes(ANY)) return replaceWith('Correct the path.', field.place, text);
   const texts = (isPointer: boolean): string[] =>

@@ -5,7 +5,7 @@ import { argoCdNamespace } from '../../../access/projects/project.ts';
 import type { Settings } from '../../../access/settings/schema.ts';
 import type { Environment } from '../../../lib/process/run.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
-import type { Setup } from '../../repository/setup.ts';
+import type { DeclarativeSetup } from '../../repository/setup.ts';
 import type { Diagnosis } from '../diagnose.ts';
 import type { Finding } from '../finding.ts';
 import { checkBypass } from './bypass.ts';
@@ -39,7 +39,7 @@ export interface Visit {
 }
 
 /** Adds the cluster's Applications, plugins and repo-server to `setup`, and finds what only a cluster shows. */
-export async function visitCluster(setup: Setup, options: LiveOptions): Promise<Visit> {
+export async function visitCluster(setup: DeclarativeSetup, options: LiveOptions): Promise<Visit> {
   const scene = await observe(setup, options);
   const { cluster, notebook, installation, settings, objects } = scene;
   const uses = findUses(scene);
@@ -77,7 +77,7 @@ function inObject(found: Finding): Finding {
   return { ...found, line: undefined, subject: isRepeated ? undefined : found.subject };
 }
 
-async function observe(setup: Setup, { settings: own, namespace, env }: LiveOptions): Promise<Scene> {
+async function observe(setup: DeclarativeSetup, { settings: own, namespace, env }: LiveOptions): Promise<Scene> {
   const cluster = await Cluster.connect(currentConnection(env));
   const notebook = new Notebook(cluster.address);
   const home = namespace || own?.argocd?.namespace || (await findArgoCdNamespace(cluster));

@@ -1,6 +1,6 @@
 import { failuresOf } from '../../../lib/errors/error.ts';
 import { mapAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
-import { YamlText } from '../../repository/place.ts';
+import { YamlText } from '../../repository/yaml-node.ts';
 import type { FindingId } from '../catalog.ts';
 import { type Details, type Finding, finding } from '../finding.ts';
 import { nameOf, namespaceOf } from './cluster.ts';

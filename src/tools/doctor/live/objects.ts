@@ -5,7 +5,7 @@ import { PurserError } from '../../../lib/errors/error.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
 import { mapAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { addFile } from '../../repository/find.ts';
-import type { Setup } from '../../repository/setup.ts';
+import type { DeclarativeSetup } from '../../repository/setup.ts';
 import { type Cluster, type Kind, namespaceOf } from './cluster.ts';
 import type { Installation } from './installation.ts';
 import { locationOf, type Notebook } from './notebook.ts';
@@ -49,7 +49,7 @@ export async function readObjects(
 }
 
 /** Without the copies of a spec that the status and kubectl keep, which would be found again. */
-export function addObjects(setup: Setup, objects: Objects): void {
+export function addObjects(setup: DeclarativeSetup, objects: Objects): void {
   for (const [location, { status: _status, operation: _operation, ...object }] of objects) {
     const { managedFields: _fields, annotations: all, ...metadata } = mapAt(object, 'metadata');
     const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...annotations } = mapAt(all);

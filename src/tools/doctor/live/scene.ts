@@ -1,7 +1,7 @@
 import type { ServiceAccount } from '../../../access/projects/project.ts';
 import type { Settings } from '../../../access/settings/schema.ts';
 import type { Environment } from '../../../lib/process/run.ts';
-import type { Setup } from '../../repository/setup.ts';
+import type { DeclarativeSetup } from '../../repository/setup.ts';
 import type { Cluster } from './cluster.ts';
 import type { Installation } from './installation.ts';
 import type { Notebook } from './notebook.ts';
@@ -20,7 +20,7 @@ export interface Scene {
   /** Whether the settings are the caller's own file. Those from a cluster choose no file here, and get no token. */
   hasOwnSettings: boolean;
   /** The files, and the cluster's objects. */
-  setup: Setup;
+  setup: DeclarativeSetup;
   objects: Objects;
   env: Environment;
 }

@@ -8,24 +8,24 @@ import { PurserError } from '../../../lib/errors/error.ts';
 import { listAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { foundIn, type Reference } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
-import type { Place } from '../../repository/place.ts';
-import { type Application, childrenByParent, sourcesToRender } from '../../repository/setup.ts';
+import { childrenByParent, type DeclaredApplication, sourcesToRender } from '../../repository/setup.ts';
+import type { YamlNode } from '../../repository/yaml-node.ts';
 import { inputsOf } from '../inputs.ts';
 import { optionsOf } from '../tools.ts';
 import type { Scene } from './scene.ts';
 
 export interface Use {
-  application: Application;
+  application: DeclaredApplication;
   /** The Application in the cluster; undefined for one in a file. */
   object: ValueMap | undefined;
-  source: Place;
+  source: YamlNode;
   /** Undefined where a template fills it in. */
   project: string | undefined;
   /** What renders it: Argo CD itself, Purser's plugin, a plugin that runs Purser, or any other. */
   renderer: 'native' | 'plugin' | 'helper' | 'foreign';
   references: Reference[];
   /** Its `purser.` parameters. */
-  options: Place[];
+  options: YamlNode[];
   /** `asked` by the source, or by a `default` that holds if the source turns out to be a chart. */
   stable: 'asked' | 'default' | undefined;
   isNewInstall: boolean;
@@ -65,7 +65,7 @@ export function generates({ stable, references }: Use): boolean {
   return stable === 'asked' || references.some(({ store }) => store === 'generated');
 }
 
-function describe(application: Application, source: Place, children: Place[], scene: Scene): Use {
+function describe(application: DeclaredApplication, source: YamlNode, children: YamlNode[], scene: Scene): Use {
   const written = application.spec.text('project') || 'default';
   const project = isProjectName(written) ? written : undefined;
   const object = application.parent ? undefined : scene.objects.get(source.file);
@@ -103,7 +103,7 @@ function describe(application: Application, source: Place, children: Place[], sc
   };
 }
 
-function rendererOf(source: Place, scene: Scene): Use['renderer'] {
+function rendererOf(source: YamlNode, scene: Scene): Use['renderer'] {
   if (!source.at('plugin').exists) return 'native';
   const name = source.text('plugin', 'name');
   const sidecar = scene.installation?.sidecars.find(({ plugin }) => plugin && plugin.name === name);
@@ -112,7 +112,7 @@ function rendererOf(source: Place, scene: Scene): Use['renderer'] {
 }
 
 /** A child Application among the values keeps its references for its own project. */
-function referencesIn(source: Place, children: Place[]): Reference[] {
+function referencesIn(source: YamlNode, children: YamlNode[]): Reference[] {
   return inputsOf(source, children)
     .flatMap(({ text }) => foundIn(scan(text, { avp: {} }) ?? []))
     .flatMap(({ reference }) => (reference instanceof PurserError ? [] : [reference]));

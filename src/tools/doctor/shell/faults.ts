@@ -1,6 +1,6 @@
 // What is wrong with a plugin's command, and the edits that put it right.
 import { applyShellOptions, type ShellCommand, type Span, type Substitution } from '../../../syntax/shell.ts';
-import { AVP_PROGRAM } from '../../repository/plugin-command.ts';
+import { AVP_PROGRAM } from '../../repository/avp-command.ts';
 import { corrected, type Fault, requoted } from './correct.ts';
 import { type Invocation, invocationOf, programLine } from './invocation.ts';
 

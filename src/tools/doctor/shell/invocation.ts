@@ -1,8 +1,8 @@
 // The commands that a plugin's `init` or `generate` runs.
 import { basename } from 'node:path';
 import { parseScript, type Script, type Shell, type ShellCommand, shellIn } from '../../../syntax/shell.ts';
-import type { Place } from '../../repository/place.ts';
-import { argvOf } from '../../repository/plugin-command.ts';
+import { argvOf } from '../../repository/avp-command.ts';
+import type { YamlNode } from '../../repository/yaml-node.ts';
 
 export interface Invocation extends Pick<Script, 'lists' | 'substitutions'> {
   /** The program and its arguments. */
@@ -12,7 +12,7 @@ export interface Invocation extends Pick<Script, 'lists' | 'substitutions'> {
 }
 
 /** `place` is `init` or `generate`. */
-export function invocationAt(place: Place): Invocation {
+export function invocationAt(place: YamlNode): Invocation {
   return invocationOf(argvOf(place).map(({ value }) => String(value)));
 }
 

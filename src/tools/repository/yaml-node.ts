@@ -8,27 +8,27 @@ import { listAt, mapAt, type Path, textAt, type Value, valueAt } from '../../lib
 /** The YAML of a file, or of a string inside another text. */
 export class YamlText {
   /** The documents that are not empty. */
-  readonly documents: Place[];
+  readonly documents: YamlNode[];
   readonly #outline = once(() => outlineYaml(this.text));
-  readonly #embedded = new Map<string, Place[]>();
+  readonly #embedded = new Map<string, YamlNode[]>();
 
   /** Throws if `text` is not YAML. `host` is the string that holds it, if it is not the whole file. */
   constructor(
     readonly file: string,
     readonly text: string,
-    readonly host?: Place,
+    readonly host?: YamlNode,
   ) {
-    this.documents = parseYaml(text).map((root, index) => new Place({ yaml: this, index, root }, root));
+    this.documents = parseYaml(text).map((root, index) => new YamlNode({ yaml: this, index, root }, root));
   }
 
   /** The position of the document, then of each step on the way to `place` that exists. */
-  positions({ document, path }: Place): Position[] {
+  positions({ document, path }: YamlNode): Position[] {
     return this.#outline()(document.index, path);
   }
 
   /** Each string is parsed once, so that its values can be told apart by identity. */
-  documentsIn(host: Place, text: string): Place[] {
-    const parse = (): Place[] => new Failures().attempt(() => new YamlText(this.file, text, host).documents) ?? [];
+  documentsIn(host: YamlNode, text: string): YamlNode[] {
+    const parse = (): YamlNode[] => new Failures().attempt(() => new YamlText(this.file, text, host).documents) ?? [];
     return memo(this.#embedded, [host.document.index, ...host.path].join('\0'), parse);
   }
 
@@ -46,13 +46,13 @@ export interface Document {
 }
 
 /** A path in a document, and the value there, if any. */
-export class Place {
+export class YamlNode {
   /** Without `above`, it is the document's root. */
   constructor(
     readonly document: Document,
     readonly value: Value | undefined,
     readonly key?: string | number,
-    private readonly above?: Place,
+    private readonly above?: YamlNode,
   ) {}
 
   get path(): Path {
@@ -88,12 +88,15 @@ export class Place {
     return this.value !== undefined && this.value !== null;
   }
 
-  get parent(): Place {
+  get parent(): YamlNode {
     return this.above ?? this;
   }
 
-  at(...path: Path): Place {
-    return path.reduce<Place>((above, key) => new Place(this.document, valueAt(above.value, key), key, above), this);
+  at(...path: Path): YamlNode {
+    return path.reduce<YamlNode>(
+      (above, key) => new YamlNode(this.document, valueAt(above.value, key), key, above),
+      this,
+    );
   }
 
   text(...path: Path): string | undefined {
@@ -101,17 +104,17 @@ export class Place {
   }
 
   /** The items of the list at `path`; none if it is no list. */
-  items(...path: Path): Place[] {
+  items(...path: Path): YamlNode[] {
     return listAt(this.value, ...path).map((_item, index) => this.at(...path, index));
   }
 
   /** The values of the map at `path`; none if it is no map. */
-  entries(...path: Path): Place[] {
+  entries(...path: Path): YamlNode[] {
     return Object.keys(mapAt(this.value, ...path)).map((key) => this.at(...path, key));
   }
 
   /** The documents in this string; none if it is no string, or not YAML. */
-  embedded(): Place[] {
+  embedded(): YamlNode[] {
     return typeof this.value === 'string' ? this.document.yaml.documentsIn(this, this.value) : [];
   }
 }
