@@ -44,7 +44,7 @@ export async function findDestination(
 /** The Application of this name, if there is one in this project. */
 export async function readApplication(
   client: KubernetesClient,
-  application: ApplicationIdentity,
+  application: Pick<ApplicationIdentity, 'name' | 'project'>,
   settings: Settings,
 ): Promise<Application | undefined> {
   const { namespace = argoCdNamespace(settings), name } = splitName(application.name ?? '');

@@ -1,10 +1,8 @@
-import { argoCdNamespace } from '../access/projects/project.ts';
 import type { ProjectSession } from '../access/projects/session.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
 import { PurserError, suggestNearest } from '../lib/errors/error.ts';
-import { type ApplicationSummary, applicationId, readApplication } from '../render/reads/application.ts';
-import type { Read } from '../render/reads/record.ts';
-import { loadRecord } from '../render/reads/record.ts';
+import { type ApplicationSummary, readSummary } from '../render/reads/application.ts';
+import { loadRecord, type Read } from '../render/reads/record.ts';
 import { listReferences, type ReferenceStatus } from '../render/reads/status.ts';
 import { objectId } from '../render/stable/fields.ts';
 import { type Item, listItems } from '../render/stable/ledger/inventory.ts';
@@ -74,15 +72,10 @@ async function ownersIn(
   );
   const chosen = keys.filter((key) => key.application === (application ?? key.application));
   if (application !== undefined && chosen.length === 0) {
-    const next = `${suggestNearest(
-      application,
-      keys.map((key) => key.application),
-    )}Check --project, --config and --state-dir.`;
-    throw new PurserError(
-      'absent',
-      `nothing has been generated for the application ${application}, and it has read nothing`,
-      next,
-    );
+    const known = keys.map((key) => key.application);
+    const message = `nothing has been generated for the application ${application}, and it has read nothing`;
+    const next = `${suggestNearest(application, known)}Check --project, --config and --state-dir.`;
+    throw new PurserError('absent', message, next);
   }
   const owners = new Map(
     chosen.map(({ project, application }) => [`${project}/${application}`, { project, application }]),
@@ -95,26 +88,21 @@ async function statusOf(owner: Owner, state: StateStore, operator: ProjectSessio
     loadRecord(state, owner),
     LedgerSession.load(state, owner),
   ]);
-  const view = version === undefined ? undefined : await applicationOf(owner, operator);
+  const summary = version === undefined ? undefined : await applicationOf(owner, operator);
   const generated = listItems(ledger);
   // The objects that hold generated values are watched too, and the other table says how they stand.
   const holders = new Set(generated.map(objectId));
   const isHolder = ({ subject }: Read): boolean => subject.type === 'lookup' && holders.has(objectId(subject));
-  const references = listReferences(record, view).filter(({ reference }) => !isHolder(record.reads[reference] as Read));
+  const references = listReferences(record, summary).filter(
+    ({ reference }) => !isHolder(record.reads[reference] as Read),
+  );
   return { ...owner, references, generated };
 }
 
 /** The state may be within reach of someone who cannot read Applications. */
-async function applicationOf(
-  { project, application }: Owner,
-  operator: ProjectSession,
-): Promise<ApplicationSummary | undefined> {
+async function applicationOf(owner: Owner, operator: ProjectSession): Promise<ApplicationSummary | undefined> {
   try {
-    const view = await readApplication(
-      await operator.ownClient(),
-      applicationId(application, argoCdNamespace(operator.settings)),
-    );
-    return view?.project === project ? view : undefined;
+    return await readSummary(await operator.ownClient(), owner, operator.settings);
   } catch (error) {
     if (error instanceof PurserError) return undefined;
     throw error;
@@ -129,41 +117,22 @@ function referenceCells({ reference, changedAt, state, unwatched }: ReferenceSta
   ];
 }
 
-function generatedCells({
-  namespace,
-  kind,
-  name,
-  key,
-  madeBy,
-  createdAt,
-  expiresAt,
-  deployedIn,
-  state,
-}: Item): string[] {
+function generatedCells(item: Item): string[] {
+  const { namespace, kind, name, key, madeBy, createdAt, expiresAt, deployedIn, state } = item;
   const where = state === 'deployed' ? deployedIn.join(',') : `(${state})`;
   return [namespace || '-', kind, `${name}/${key}`, madeBy, ageOf(createdAt), expiresAt?.slice(0, 10) ?? '-', where];
 }
 
 function ageOf(time: string): string {
   const hours = Math.max(0, Date.now() - Date.parse(time)) / HOUR_MS;
-  return hours >= 48
-    ? `${Math.floor(hours / 24)}d`
-    : hours >= 1
-      ? `${Math.floor(hours)}h`
-      : `${Math.floor(hours * 60)}m`;
+  if (hours >= 48) return `${Math.floor(hours / 24)}d`;
+  return hours >= 1 ? `${Math.floor(hours)}h` : `${Math.floor(hours * 60)}m`;
 }
 
 function table(rows: string[][]): string {
   const widthOf = (column: number): number =>
     rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0);
   const widths = rows[0]?.map((_, column) => widthOf(column) + 2) ?? [];
-  return rows
-    .map(
-      (row) =>
-        `${row
-          .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-          .join('')
-          .trimEnd()}\n`,
-    )
-    .join('');
+  const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(''));
+  return lines.map((line) => `${line.trimEnd()}\n`).join('');
 }

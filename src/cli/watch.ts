@@ -1,6 +1,6 @@
 import { namesState } from '../access/state/open.ts';
 import { PurserError } from '../lib/errors/error.ts';
-import { serve } from '../serve/watch/serve.ts';
+import { serveWatch } from '../serve/watch/election.ts';
 import { readArguments } from './command.ts';
 import { duration, endpoint, rate } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';
@@ -52,6 +52,6 @@ export async function run(args: string[]): Promise<number> {
 
   const stopping = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stopping.abort());
-  await serve(options, settings, process.env, stopping.signal);
+  await serveWatch(options, settings, process.env, stopping.signal);
   return 0;
 }

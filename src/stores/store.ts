@@ -106,6 +106,7 @@ export function storeType<Settings>(descriptor: StoreType<Settings>): StoreType 
 }
 
 export interface StoredObject {
+  apiVersion: string;
   kind: string;
   namespace: string;
   name: string;

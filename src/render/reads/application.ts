@@ -1,7 +1,9 @@
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
 import type { ObjectMeta } from '../../access/kubernetes/objects.ts';
-import { APPLICATIONS, type Application, projectOf, revisionsOf } from '../../argocd/application.ts';
-import { splitName } from '../../argocd/identity.ts';
+import type { Settings } from '../../access/settings/schema.ts';
+import type { Owner } from '../../access/state/store.ts';
+import { type Application, projectOf, revisionsOf } from '../../argocd/application.ts';
+import { readApplication } from '../../argocd/destination.ts';
 
 export const REFRESH_ANNOTATION = 'argocd.argoproj.io/refresh';
 
@@ -47,15 +49,12 @@ export function summaryOf(application: Application): ApplicationSummary {
   };
 }
 
-/** `NAMESPACE/NAME` of the Application that Argo CD calls `application`. `home` is Argo CD's own namespace. */
-export function applicationId(application: string, home: string): string {
-  const { namespace = home, name } = splitName(application);
-  return `${namespace}/${name}`;
-}
-
-export async function readApplication(client: KubernetesClient, id: string): Promise<ApplicationSummary | undefined> {
-  // Argo CD renders a new Application before Kubernetes has checked its name.
-  const [, namespace, name] = /^([a-z0-9-]+)\/([a-z0-9][a-z0-9.-]*)$/.exec(id) ?? [];
-  const application = name && (await client.read(APPLICATIONS, namespace, name));
-  return application ? summaryOf(application) : undefined;
+/** Undefined unless the Application exists in the owner's project. */
+export async function readSummary(
+  client: KubernetesClient,
+  { project, application }: Owner,
+  settings: Settings,
+): Promise<ApplicationSummary | undefined> {
+  const stored = await readApplication(client, { project, name: application }, settings);
+  return stored && summaryOf(stored);
 }

@@ -57,7 +57,7 @@ const read = z.object({
   /** For a lookup, a fingerprint of what was rendered with it. */
   output: optionalText,
   changedAt: optionalText,
-  /** The penalty by which `watch` damps a read that keeps changing; see `penaltyOf` in watch/decide.ts. */
+  /** The penalty by which `watch` damps a read that keeps changing; see `penaltyAfter` in watch/decide.ts. */
   unrest: z.optional(z.number()),
 });
 

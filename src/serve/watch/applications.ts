@@ -1,35 +1,54 @@
+// What `watch` knows of Argo CD's Applications, and all that it does to them.
+
+import { randomBytes } from 'node:crypto';
 import type { KubernetesClient } from '../../access/kubernetes/client.ts';
 import { type Follower, follow } from '../../access/kubernetes/follow.ts';
-import { pathOf } from '../../access/kubernetes/resources.ts';
+import type { ObjectMeta } from '../../access/kubernetes/objects.ts';
+import { EVENTS, pathOf } from '../../access/kubernetes/resources.ts';
 import { argoCdNamespace } from '../../access/projects/project.ts';
+import type { Owner } from '../../access/state/store.ts';
 import { APP_PROJECTS, APPLICATIONS, type Application } from '../../argocd/application.ts';
+import { splitName } from '../../argocd/identity.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { pause } from '../../lib/time.ts';
-import { type ApplicationSummary, applicationId, summaryOf } from '../../render/reads/application.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
+import { type ApplicationSummary, REFRESH_ANNOTATION, readSummary, summaryOf } from '../../render/reads/application.ts';
 import { log } from '../monitoring.ts';
-import type { Context } from './context.ts';
+import type { Term } from './term.ts';
 
-/** An Application lists every object that it manages. */
+/** Pages are small, since an Application lists every object that it manages. */
 const PAGE_SIZE = 50;
 const RETRY_ALL_NAMESPACES_MS = 60_000;
+const LONGEST_EVENT_MESSAGE = 1000;
 
-/** The Applications in all namespaces, or in Argo CD's own if RBAC allows no more. They go by Argo CD's names for them. */
+/**
+ * The Applications in all namespaces, or in Argo CD's own if RBAC allows no more. They go by Argo CD's names for them:
+ * `shop` in its own namespace, and `team_shop` in the namespace `team`.
+ */
 export class Applications {
-  readonly #views = new Map<string, ApplicationSummary>();
+  readonly #summaries = new Map<string, ApplicationSummary>();
   readonly #projects = new Set<string>();
   readonly #home: string;
   #isEverywhere = false;
 
-  constructor(private readonly context: Context) {
-    this.#home = argoCdNamespace(context.sessions.settings);
+  constructor(private readonly term: Term) {
+    this.#home = argoCdNamespace(term.sessions.settings);
   }
 
+  /** As the watch last showed it. */
   get(application: string): ApplicationSummary | undefined {
-    return this.#views.get(this.idOf(application));
+    return this.#summaries.get(this.idOf(application));
   }
 
+  /** As the API server has it now; undefined unless it exists in the owner's project. */
+  read(owner: Owner): Promise<ApplicationSummary | undefined> {
+    return this.#withClient((client) => readSummary(client, owner, this.term.sessions.settings));
+  }
+
+  /** `NAMESPACE/NAME` */
   idOf(application: string): string {
-    return applicationId(application, this.#home);
+    const { namespace = this.#home, name } = splitName(application);
+    return `${namespace}/${name}`;
   }
 
   /** Whether it would be known if it existed. Argo CD's namespace always holds an AppProject, if only `default`. */
@@ -43,12 +62,12 @@ export class Applications {
     onChange: (application: string, before: ApplicationSummary | undefined) => void,
     onListed: () => void,
   ): Promise<void> {
-    const { signal, telemetry } = this.context;
+    const { signal, telemetry } = this.term;
     const follower: Follower<Application> = {
       onChange: (id, object) => {
-        const before = this.#views.get(id);
-        if (object) this.#views.set(id, summaryOf(object));
-        else this.#views.delete(id);
+        const before = this.#summaries.get(id);
+        if (object) this.#summaries.set(id, summaryOf(object));
+        else this.#summaries.delete(id);
         onChange(id.startsWith(`${this.#home}/`) ? id.slice(this.#home.length + 1) : id.replace('/', '_'), before);
       },
       onListed,
@@ -76,23 +95,68 @@ export class Applications {
           next: 'Set argocd.namespace to where Argo CD runs. Until then, Applications there are not refreshed.',
         });
       },
-      onError: (error) => this.context.telemetry.failed('cannot watch AppProjects', error),
+      onError: (error) => this.term.telemetry.failed('cannot watch AppProjects', error),
     };
     const collection = { withClient: this.#withClient, path: pathOf(APP_PROJECTS, this.#home), isMetadataOnly: true };
-    return follow(collection, follower, this.context.signal);
+    return follow(collection, follower, this.term.signal);
+  }
+
+  /** False if the Application has changed since it was read. A normal refresh could otherwise replace a hard one. */
+  requestRefresh({ metadata }: ApplicationSummary, type: 'hard' | 'normal'): Promise<boolean> {
+    const precondition: ObjectMeta = type === 'normal' ? { resourceVersion: metadata.resourceVersion } : {};
+    return this.#patch(metadata, { metadata: { ...precondition, annotations: { [REFRESH_ANNOTATION]: type } } });
+  }
+
+  /**
+   * Argo CD syncs a revision once. Without its note of the last sync it does so again, by its own rules for sync
+   * windows, pruning and retries. False if the Application has changed since it was read.
+   */
+  requestSync({ metadata }: ApplicationSummary): Promise<boolean> {
+    const changed: ObjectMeta = {
+      resourceVersion: metadata.resourceVersion,
+      annotations: { [REFRESH_ANNOTATION]: 'normal' },
+    };
+    return this.#patch(metadata, { metadata: changed, status: { operationState: null } });
+  }
+
+  /** Creates an Event on the Application that names the reads that have changed. */
+  async announceChange({ metadata }: ApplicationSummary, reads: readonly string[]): Promise<void> {
+    const { namespace, name = '', uid } = metadata;
+    const now = new Date().toISOString().replace(/\.\d+/, '');
+    const involved: ObjectMeta = { namespace, name, uid };
+    const event = {
+      apiVersion: EVENTS.apiVersion,
+      kind: 'Event',
+      metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${randomBytes(8).toString('hex')}` },
+      involvedObject: { apiVersion: APPLICATIONS.apiVersion, kind: 'Application', ...involved },
+      type: 'Normal',
+      reason: 'ReferenceChanged',
+      message: `Refreshing after a change of ${reads.join(', ')}`.slice(0, LONGEST_EVENT_MESSAGE).toWellFormed(),
+      source: { component: 'purser-watch' },
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1,
+    };
+    await this.#withClient((client) => client.send('POST', pathOf(EVENTS, namespace), event));
+  }
+
+  async #patch({ namespace, name }: ObjectMeta, changes: ValueMap): Promise<boolean> {
+    const path = pathOf(APPLICATIONS, namespace, name);
+    const headers = { 'Content-Type': 'application/merge-patch+json' };
+    return (await this.#withClient((client) => client.send('PATCH', path, changes, [404, 409], headers))).status < 300;
   }
 
   readonly #withClient = <Result>(action: (client: KubernetesClient) => Promise<Result>): Promise<Result> =>
-    this.context.sessions.own(action);
+    this.term.sessions.own(action);
 
   async #mayListEverywhere(): Promise<boolean> {
     const path = `${pathOf(APPLICATIONS)}?limit=1`;
     return (await this.#withClient((client) => client.send('GET', path, undefined, [403]))).status !== 403;
   }
 
-  /** Ends the term, so that the next one sees all namespaces. */
+  /** Throws once RBAC allows it. That ends the term, and the next one watches all namespaces. */
   async #untilAllowedEverywhere(): Promise<void> {
-    const { signal } = this.context;
+    const { signal } = this.term;
     do await pause(RETRY_ALL_NAMESPACES_MS, signal);
     while (!signal.aborted && !(await this.#mayListEverywhere().catch(() => false)));
     throw new PurserError('settings', 'RBAC now allows watching Applications in all namespaces', 'Nothing.');

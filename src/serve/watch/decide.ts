@@ -1,12 +1,19 @@
-// The next step for one application. A change goes: refresh requested, seen by a render, synced. No I/O.
-import type { ApplicationSummary } from '../../render/reads/application.ts';
-import type { Read, ReadsRecord, Refresh } from '../../render/reads/record.ts';
-import { canChange, isDormant } from '../../render/reads/record.ts';
-import { heldUntil, unrestAt } from './damping.ts';
-import { settle } from './settle.ts';
+// Chooses the next step for one application, without any I/O. The first row that applies wins:
+//
+//   Argo CD is refreshing or deleting the Application            wait
+//   The requested refresh has ended and achieved something       save what it delivered
+//   A read has changed, or an unfinished refresh is due again    refresh
+//   A delivered change is not deployed, and sync is automated    arm a sync, once
+//   A read has been dormant for longer than Argo CD's cache      save the record without it
+//   Otherwise                                                    wait
 
-const FIRST_RETRY_MS = 2000;
-const LONGEST_RETRY_MS = 10 * 60_000;
+import { backOffMs } from '../../lib/retry.ts';
+import type { ApplicationSummary } from '../../render/reads/application.ts';
+import { canChange, isDormant, type Read, type ReadsRecord, type Refresh } from '../../render/reads/record.ts';
+
+const RETRY = { firstMs: 2000, longestMs: 10 * 60_000 };
+/** After this many refreshes, a failing or silent render is taken to be the application's own doing. */
+const CONVINCING_ATTEMPTS = 4;
 /** After a sync, the status stays OutOfSync until Argo CD has compared again. */
 const STATUS_LAG_MS = 15_000;
 /** Argo CD keeps what it has rendered for a day, and may go back to it without a render. */
@@ -22,28 +29,29 @@ export interface Situation {
   now: number;
 }
 
-/** `record` is what is to be stored. */
+/** `record` is what is to be stored. `changed` names the reads that no earlier attempt was made for. */
 export type Step =
   | { action: 'wait'; until?: number }
   | { action: 'save'; record: ReadsRecord }
   | { action: 'arm'; record: ReadsRecord }
-  | { action: 'refresh'; record: ReadsRecord; type: 'hard' | 'normal'; news: string[] };
+  | { action: 'refresh'; record: ReadsRecord; type: 'hard' | 'normal'; changed: string[] };
 
 export function decide(situation: Situation): Step {
   const { record, application, now } = situation;
   // A request made during a refresh can be erased with it.
   if (application.refresh !== undefined || application.isDeleting) return { action: 'wait' };
   const { refresh } = record;
-  const settled = refresh && situation.isRequested && settle(record, refresh, application);
-  if (settled) return { action: 'save', record: settled };
+  const updated = refresh && situation.isRequested && recordAfterRefresh(record, refresh, application);
+  if (updated) return { action: 'save', record: updated };
 
   const changes = changesOf(situation);
   const times = changes.filter(({ name, mark }) => refresh?.wanted[name] !== mark).map(({ read }) => heldUntil(read));
-  if (refresh) times.push(situation.isRequested ? retryAt(refresh) : now);
+  if (refresh)
+    times.push(situation.isRequested ? Date.parse(refresh.requestedAt) + backOffMs(RETRY, refresh.attempt) : now);
   const until = Math.min(...times);
-  if (until <= now) return refreshFor(changes, situation);
+  if (until <= now) return refreshStep(changes, situation);
 
-  const step = (!refresh && syncStep(situation)) || pruneStep(situation) || { action: 'wait' };
+  const step = (!refresh && (syncStep(situation) ?? pruneStep(situation))) || { action: 'wait' };
   if (step.action !== 'wait') return step;
   const next = Math.min(until, step.until ?? until);
   return Number.isFinite(next) ? { action: 'wait', until: next } : step;
@@ -68,23 +76,70 @@ function changesOf({ record, application, currentMark }: Situation): Change[] {
   });
 }
 
-function retryAt({ requestedAt, attempt }: Refresh): number {
-  return Date.parse(requestedAt) + Math.min(FIRST_RETRY_MS * 2 ** (attempt - 1), LONGEST_RETRY_MS);
-}
-
-function refreshFor(changes: Change[], { record: before, application, isRequested, now }: Situation): Step {
+function refreshStep(changes: Change[], { record: before, application, isRequested, now }: Situation): Step {
   const record = structuredClone(before);
   const requestedAt = new Date(now).toISOString();
   const wanted = { ...before.refresh?.wanted };
-  const news = changes.filter(({ name, mark }) => wanted[name] !== mark);
-  for (const { name, read, mark } of news) {
+  const fresh = changes.filter(({ name, mark }) => wanted[name] !== mark);
+  for (const { name, read, mark } of fresh) {
     wanted[name] = mark;
-    record.reads[name] = { ...read, changedAt: requestedAt, unrest: unrestAt(read, now) };
+    record.reads[name] = { ...read, changedAt: requestedAt, unrest: penaltyAt(read, now) };
   }
-  const attempt = news.length > 0 ? 1 : (before.refresh?.attempt ?? 0) + (isRequested ? 1 : 0);
+  const attempt = fresh.length > 0 ? 1 : (before.refresh?.attempt ?? 0) + (isRequested ? 1 : 0);
   record.epoch = requestedAt;
   record.refresh = { wanted, attempt, requestedAt, reconciledAt: application.reconciledAt, seen: {}, revisions: [] };
-  return { action: 'refresh', record, type: refreshType(record, record.refresh), news: news.map(({ name }) => name) };
+  const changed = fresh.map(({ name }) => name);
+  return { action: 'refresh', record, type: refreshType(record, record.refresh), changed };
+}
+
+/**
+ * The record with what an ended refresh has achieved; undefined if that is nothing. A wanted read that a render has
+ * seen since the request is delivered. One that no render has seen is dropped if the deployed revision rendered
+ * without it, and otherwise stays wanted for the next attempt.
+ */
+function recordAfterRefresh(
+  before: ReadsRecord,
+  refresh: Refresh,
+  application: ApplicationSummary,
+): ReadsRecord | undefined {
+  const isLastAttempt = refresh.attempt >= CONVINCING_ATTEMPTS;
+  // After a failed render, Argo CD goes back to the manifests that it has cached.
+  if (refresh.failure === 'interrupted' || (refresh.failure && !isLastAttempt)) return undefined;
+  const isRendered = refresh.revisions.some((revision) => application.revisions.includes(revision));
+  // A render that reads nothing at all leaves no trace.
+  const isSilent = isLastAttempt && application.reconciledAt !== refresh.reconciledAt;
+  // Argo CD may fail before any render, as when Git is down. That is kept, since its cache will clear the error.
+  const failure = refresh.failure ?? (application.hasComparisonError ? 'failed' : undefined);
+  const isRestUnused = !failure && (isRendered || isSilent);
+
+  const record = structuredClone(before);
+  const open: Refresh['wanted'] = {};
+  for (const [name, wanted] of Object.entries(refresh.wanted)) {
+    const [read, seen] = [record.reads[name], refresh.seen[name]];
+    if (read && seen) {
+      const isOutputSame = seen.output !== undefined && seen.output === read.output;
+      if (!isOutputSame || read.other !== undefined) record.sync = 'due';
+      record.reads[name] = delivered(read, wanted, seen, isOutputSame);
+    } else if (read && !isRestUnused) open[name] = wanted;
+    else delete record.reads[name];
+  }
+  const left = Object.keys(open).length;
+  if (left > 0 && left === Object.keys(refresh.wanted).length && failure === refresh.failure) return undefined;
+  return { ...record, refresh: left > 0 ? { ...refresh, wanted: open, seen: {}, failure } : undefined };
+}
+
+function delivered(read: Read, wanted: string, seen: Refresh['seen'][string], isOutputSame: boolean): Read {
+  // It is the render that replaces a generated value, so what it saw is never what was wanted.
+  const mark = read.subject.type === 'generated' ? seen.mark : wanted;
+  const isUnexpected = read.subject.type === 'generated' ? seen.mark === read.mark : seen.mark !== wanted;
+  return {
+    ...read,
+    mark,
+    // A preview may be what saw this, so it takes another refresh to be sure.
+    other: seen.mark === mark || read.nature ? undefined : seen.mark,
+    output: seen.output,
+    unrest: penaltyAfter(read, isOutputSame, isUnexpected),
+  };
 }
 
 function syncStep({ record, application, now }: Situation): Step | undefined {
@@ -96,7 +151,7 @@ function syncStep({ record, application, now }: Situation): Step | undefined {
 
   const armed: ReadsRecord = { ...record, sync: 'armed' };
   if (!lastOperation) return record.sync === 'due' ? { action: 'save', record: armed } : undefined;
-  // One sync for one change, whatever came of it.
+  // One change gets one sync, whether or not that succeeds.
   if (record.sync === 'armed') return done;
   const finishedAt = Date.parse(lastOperation.finishedAt ?? '');
   // Argo CD's times are in whole seconds.
@@ -111,7 +166,37 @@ function syncStep({ record, application, now }: Situation): Step | undefined {
 function pruneStep({ record, application, now }: Situation): Step | undefined {
   const isOver = (read: Read): boolean =>
     isDormant(read, application.revisions) && now - Date.parse(read.omitted?.at ?? '') > KEEP_DORMANT_MS;
-  if (record.refresh || !Object.values(record.reads).some(isOver)) return undefined;
+  if (!Object.values(record.reads).some(isOver)) return undefined;
   const reads = Object.fromEntries(Object.entries(record.reads).filter(([, read]) => !isOver(read)));
   return { action: 'save', record: { ...record, reads } };
+}
+
+// A read that never stops changing must not cause refreshes without end. As with a flapping route in BGP, each refresh
+// adds to its penalty, which is stored as `unrest`. A penalty of 6 holds the next refresh back for 15 seconds, and each
+// further point doubles that. The change is then late, but not lost.
+
+const HOLD = { firstMs: 15_000, longestMs: 30 * 60_000 };
+const FREE_PENALTY = 5;
+/** Enough for the longest hold. */
+const HIGHEST_PENALTY = 13;
+const QUIET_MS_PER_POINT = 60_000;
+
+/** A secret that its render finds as expected was simply rotated. That clears the penalty, however often it happens. */
+function penaltyAfter(read: Read, isOutputSame: boolean, isUnexpected: boolean): number | undefined {
+  const penalty = read.unrest ?? 0;
+  if (isOutputSame) return penalty + 3;
+  if (isUnexpected) return penalty + 2;
+  return read.subject.type === 'lookup' ? penalty + 1 : undefined;
+}
+
+/** The penalty fades point by point. If one quiet spell cleared it, so would every slow refresh or long queue. */
+function penaltyAt(read: Read, now: number): number | undefined {
+  const quietMs = now - Math.max(heldUntil(read), Date.parse(read.changedAt ?? ''));
+  const left = Math.min(read.unrest ?? 0, HIGHEST_PENALTY) - Math.max(0, Math.floor(quietMs / QUIET_MS_PER_POINT));
+  return left > 0 ? left : undefined;
+}
+
+/** The earliest time at which a change of this read may cause a refresh. */
+function heldUntil({ unrest: penalty = 0, changedAt = '' }: Read): number {
+  return penalty > FREE_PENALTY ? Date.parse(changedAt) + backOffMs(HOLD, penalty - FREE_PENALTY) || 0 : 0;
 }

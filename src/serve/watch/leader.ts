@@ -1,21 +1,20 @@
-// One term as the leader. It starts from what is stored, and keeps nothing that a successor would need.
+// The work of one term: follows the Applications and the state, and keeps a tracker for each record of reads.
+// It starts from what is stored, and keeps nothing in memory that a successor would need.
 
 import { followState } from '../../access/state/follow.ts';
 import { type Owner, type RecordKey, type StoredRecord, stateError } from '../../access/state/store.ts';
 import { pause } from '../../lib/time.ts';
-import { type ApplicationSummary, readApplication } from '../../render/reads/application.ts';
+import type { ApplicationSummary } from '../../render/reads/application.ts';
 import { type Ages, agesOf, Fingerprinter } from '../../render/reads/fingerprints.ts';
 import { parseRecord } from '../../render/reads/record.ts';
 import { parseLedger } from '../../render/stable/ledger/parse.ts';
 import { log } from '../monitoring.ts';
 import { Applications } from './applications.ts';
-import { requestRefresh } from './argocd.ts';
-import type { Context } from './context.ts';
 import { Orphans } from './orphans.ts';
-import { Pacer } from './pacer.ts';
-import { Sources } from './sources.ts';
+import { Targets } from './targets.ts';
 import type { Census } from './telemetry.ts';
-import { Tracker, type Tracking } from './tracker.ts';
+import type { Term } from './term.ts';
+import { Tracker, type TrackerContext } from './tracker.ts';
 
 export class Leader {
   readonly #trackers = new Map<string, Tracker>();
@@ -23,37 +22,35 @@ export class Leader {
   readonly #unlisted = new Set(['applications', 'ledger', 'reads']);
   readonly #applications: Applications;
   readonly #orphans: Orphans;
-  readonly #pacer: Pacer;
 
-  constructor(private readonly context: Context) {
-    this.#pacer = new Pacer(context.refreshesPerSecond);
-    this.#applications = new Applications(context);
-    this.#orphans = new Orphans(this.#applications, this.#pacer, context);
+  constructor(private readonly term: Term) {
+    this.#applications = new Applications(term);
+    this.#orphans = new Orphans(this.#applications, term);
   }
 
   get isReady(): boolean {
     return this.#unlisted.size === 0;
   }
 
-  /** Runs until the context's signal fires, or throws if the term must start over. */
+  /** Runs until the term ends, or throws if it must start over. */
   async run(): Promise<void> {
-    const { context } = this;
-    const checks = new Pacer(context.checksPerSecond);
-    context.signal.addEventListener('abort', () => {
-      for (const part of [checks, this.#pacer, ...this.#trackers.values(), context.sessions]) part.stop();
-      context.telemetry.census = undefined;
+    const { signal, sessions, telemetry, checkLimiter, refreshLimiter } = this.term;
+    let targets: Targets | undefined;
+    signal.addEventListener('abort', () => {
+      for (const part of [checkLimiter, refreshLimiter, ...this.#trackers.values(), targets, sessions]) part?.stop();
+      telemetry.census = undefined;
     });
-    const marks = await context.sessions.state(Fingerprinter.open);
-    if (context.signal.aborted) return;
-    const sources = new Sources({ ...context, marks, pacer: checks });
-    const tracking: Tracking = {
-      ...context,
-      sources,
-      pacer: this.#pacer,
+    const fingerprinter = await sessions.state(Fingerprinter.open);
+    if (signal.aborted) return;
+    targets = new Targets(this.term, fingerprinter);
+    const context: TrackerContext = {
+      ...this.term,
+      targets,
+      applications: this.#applications,
       applicationOf: (owner) => this.#applicationOf(owner),
       agesOf: (owner) => this.#ages.get(keyOf(owner)),
     };
-    context.telemetry.census = () => ({ applications: this.#census(), sources: sources.census() });
+    telemetry.census = () => ({ applications: this.#census(), sources: context.targets.census() });
 
     await Promise.all([
       this.#applications.follow(
@@ -61,9 +58,9 @@ export class Leader {
         () => this.#onListed('applications'),
       ),
       this.#applications.followProjects((project) => this.#onProject(project)),
-      this.#followState('reads', (owner, stored) => this.#onRecord(owner, stored, tracking)),
+      this.#followState('reads', (owner, stored) => this.#onRecord(owner, stored, context)),
       this.#followState('ledger', (owner, stored) => this.#onLedger(owner, stored)),
-      this.#keepTime(marks),
+      this.#reviewPeriodically(fingerprinter),
     ]);
   }
 
@@ -71,7 +68,7 @@ export class Leader {
     kind: RecordKey['kind'],
     apply: (owner: Owner, stored: StoredRecord | undefined) => void,
   ): Promise<void> {
-    const { sessions, telemetry, signal } = this.context;
+    const { sessions, telemetry, signal } = this.term;
     const onChange = (owner: Owner, stored: StoredRecord | undefined): void => {
       try {
         apply(owner, stored);
@@ -85,13 +82,14 @@ export class Leader {
   }
 
   /** Certificates fall due, and orphans expire, without any event. */
-  async #keepTime(marks: Fingerprinter): Promise<void> {
-    const { intervalMs, sessions, signal } = this.context;
+  async #reviewPeriodically(fingerprinter: Fingerprinter): Promise<void> {
+    const { intervalMs, sessions, signal } = this.term;
     for (await pause(intervalMs, signal); !signal.aborted; await pause(intervalMs, signal)) {
       this.#reviewAll();
-      this.#orphans.recallAll();
-      const current = await sessions.state(Fingerprinter.open).catch(() => marks);
-      if (current.of('') !== marks.of('')) throw stateError('the key for fingerprints has been replaced', 'Nothing.');
+      this.#orphans.restoreAll();
+      const current = await sessions.state(Fingerprinter.open).catch(() => fingerprinter);
+      if (current.of('') !== fingerprinter.of(''))
+        throw stateError('the key for fingerprints has been replaced', 'Nothing.');
     }
   }
 
@@ -110,17 +108,17 @@ export class Leader {
     }
   }
 
-  #onRecord(owner: Owner, stored: StoredRecord | undefined, tracking: Tracking): void {
+  #onRecord(owner: Owner, stored: StoredRecord | undefined, context: TrackerContext): void {
     const key = keyOf(owner);
     const record = stored && parseRecord(stored.text);
     if (!record) {
       this.#trackers.get(key)?.stop();
       this.#trackers.delete(key);
       if (stored) throw stateError('the record of reads is damaged', 'A hard refresh of the application replaces it.');
-      void this.#orphans.recall(owner.application);
+      void this.#orphans.restore(owner.application);
       return;
     }
-    const tracker = this.#trackers.get(key) ?? new Tracker(owner, record, tracking);
+    const tracker = this.#trackers.get(key) ?? new Tracker(owner, record, context);
     this.#trackers.set(key, tracker);
     tracker.record = record;
     tracker.review();
@@ -142,29 +140,28 @@ export class Leader {
       former.review();
       this.#orphans.review(former, true);
     }
-    void this.#orphans.recall(application);
+    void this.#orphans.restore(application);
   }
 
   /** A sync window may have been lifted. Argo CD would notice only at its next periodic comparison. */
   #onProject(project: string): void {
-    const { sessions, telemetry } = this.context;
-    const nudge = async ({ application }: Owner): Promise<void> => {
-      await this.#pacer.turn();
-      await sessions.own(async (client) => {
-        const view = await readApplication(client, this.#applications.idOf(application));
-        if (view && !view.lastOperation && view.refresh === undefined) await requestRefresh(client, view, 'normal');
-      });
+    const { refreshLimiter, telemetry } = this.term;
+    const refresh = async (owner: Owner): Promise<void> => {
+      await refreshLimiter.turn();
+      const application = await this.#applications.read(owner);
+      if (application && !application.lastOperation && application.refresh === undefined)
+        await this.#applications.requestRefresh(application, 'normal');
     };
     for (const { owner, record } of this.#trackers.values()) {
       if (owner.project === project && record.sync === 'armed')
-        nudge(owner).catch((error) => telemetry.failed('cannot refresh', error, owner));
+        refresh(owner).catch((error) => telemetry.failed('cannot refresh', error, owner));
     }
   }
 
   /** Nothing is decided until everything has been listed. */
   #applicationOf({ project, application }: Owner): ApplicationSummary | undefined {
-    const view = this.isReady ? this.#applications.get(application) : undefined;
-    return view?.project === project ? view : undefined;
+    const summary = this.isReady ? this.#applications.get(application) : undefined;
+    return summary?.project === project ? summary : undefined;
   }
 
   #census(): Census['applications'] {

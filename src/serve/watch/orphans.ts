@@ -1,11 +1,8 @@
-// Records of reads whose Application is gone, or never came to be. Ledgers are never touched.
+// Removes the records of reads whose Application is gone, or was never created. Ledgers are never touched.
 
-import { readApplication } from '../../render/reads/application.ts';
 import { log } from '../monitoring.ts';
 import type { Applications } from './applications.ts';
-import { requestRefresh } from './argocd.ts';
-import type { Context } from './context.ts';
-import type { Pacer } from './pacer.ts';
+import type { Term } from './term.ts';
 import type { Tracker } from './tracker.ts';
 
 /** Argo CD renders a new Application before it creates it. */
@@ -16,12 +13,11 @@ export class Orphans {
   readonly #removeAt = new WeakMap<Tracker, number>();
   /** When the record of each plugin application was removed, oldest first. */
   readonly #removed = new Map<string, number>();
-  readonly #recalling = new Set<string>();
+  readonly #restoring = new Set<string>();
 
   constructor(
     private readonly applications: Applications,
-    private readonly pacer: Pacer,
-    private readonly context: Context,
+    private readonly term: Term,
   ) {}
 
   /** Removes the record if it has been without its Application for long enough, or at once if that `wasDeleted`. */
@@ -31,49 +27,48 @@ export class Orphans {
       this.#removeAt.delete(tracker);
       return;
     }
-    const grace = wasDeleted ? 0 : INTERVALS_OF_GRACE * this.context.intervalMs;
+    const grace = wasDeleted ? 0 : INTERVALS_OF_GRACE * this.term.intervalMs;
     const removeAt = Math.min(this.#removeAt.get(tracker) ?? Number.POSITIVE_INFINITY, Date.now() + grace);
-    const isDue = removeAt <= Date.now();
-    if (isDue) this.#removeAt.delete(tracker);
-    else this.#removeAt.set(tracker, removeAt);
-    if (isDue)
-      this.#remove(tracker).catch((error) =>
-        this.context.telemetry.failed('cannot remove a record of reads', error, tracker.owner),
-      );
+    this.#removeAt.set(tracker, removeAt);
+    if (removeAt > Date.now()) return;
+    this.#removeAt.delete(tracker);
+    this.#remove(tracker).catch((error) =>
+      this.term.telemetry.failed('cannot remove a record of reads', error, tracker.owner),
+    );
   }
 
   /**
-   * An Application that comes back, or moves to another project, gets a plugin's output from Argo CD's cache, and
-   * so leaves no record. A hard refresh has it rendered.
+   * Gets a removed record written again if its Application is back, or has moved to another project. That takes a
+   * hard refresh: Argo CD would otherwise take the plugin's output from its cache, and no render would leave a record.
    */
-  async recall(application: string): Promise<void> {
-    const { sessions, telemetry } = this.context;
-    const view = this.#removed.has(application) ? this.applications.get(application) : undefined;
-    if (!view?.reconciledAt || view.refresh !== undefined || this.#recalling.has(application)) return;
-    this.#recalling.add(application);
-    await this.pacer.turn();
+  async restore(application: string): Promise<void> {
+    const { sessions, telemetry, refreshLimiter } = this.term;
+    const summary = this.#removed.has(application) ? this.applications.get(application) : undefined;
+    if (!summary?.reconciledAt || summary.refresh !== undefined || this.#restoring.has(application)) return;
+    this.#restoring.add(application);
+    await refreshLimiter.turn();
     try {
-      const stored = await sessions.state((state) => state.get({ kind: 'reads', project: view.project, application }));
-      if (stored || (await sessions.own((client) => requestRefresh(client, view, 'hard'))))
-        this.#removed.delete(application);
+      const stored = await sessions.state((state) =>
+        state.get({ kind: 'reads', project: summary.project, application }),
+      );
+      if (stored || (await this.applications.requestRefresh(summary, 'hard'))) this.#removed.delete(application);
     } catch (error) {
       telemetry.failed('cannot refresh', error, { application });
     }
-    this.#recalling.delete(application);
+    this.#restoring.delete(application);
   }
 
-  /** Makes up for a request that failed. */
-  recallAll(): void {
-    for (const application of this.#removed.keys()) void this.recall(application);
+  /** Tries again where a request has failed. */
+  restoreAll(): void {
+    for (const application of this.#removed.keys()) void this.restore(application);
   }
 
   async #remove({ owner, record }: Tracker): Promise<void> {
-    const { sessions } = this.context;
+    const { sessions, refreshLimiter } = this.term;
     const key = { kind: 'reads', ...owner } as const;
-    await this.pacer.turn();
+    await refreshLimiter.turn();
     const stored = await sessions.state((state) => state.get(key));
-    const view = await sessions.own((client) => readApplication(client, this.applications.idOf(owner.application)));
-    if (!stored || view?.project === owner.project) return;
+    if (!stored || (await this.applications.read(owner))) return;
 
     for (const [name, at] of this.#removed) {
       if (Date.now() - at < ARGO_CD_CACHE_MS) break;

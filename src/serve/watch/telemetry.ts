@@ -9,7 +9,7 @@ const MAX_REMEMBERED = 10_000;
 export interface Census {
   /** By what they wait for. */
   applications: Record<'nothing' | 'refresh' | 'sync', number>;
-  /** By how they are kept up with. */
+  /** The targets, by how their changes are noticed. */
   sources: Record<'watched' | 'polled' | 'failing', number>;
 }
 
@@ -30,7 +30,7 @@ export class Telemetry {
     this.#count('sources', 'state', 'Distinct secrets and objects');
   }
 
-  /** Counts every failure, and logs one that repeats every few minutes. */
+  /** Counts every failure. One that keeps happening is logged only once in five minutes. */
   failed(what: string, error: unknown, facts: object = {}): void {
     this.#errors.inc({ code: error instanceof PurserError ? error.code : 'internal' });
     const line = { ...facts, error: report(error).trim() };

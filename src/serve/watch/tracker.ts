@@ -1,36 +1,33 @@
-// One application's record of reads: which sources it depends on, and carrying out what `decide` says.
+// Keeps one application's record of reads tied to its targets, and carries out what `decide` says.
 
-import { argoCdNamespace } from '../../access/projects/project.ts';
 import type { Owner } from '../../access/state/store.ts';
-import { type ApplicationSummary, applicationId, readApplication } from '../../render/reads/application.ts';
+import { backOffMs } from '../../lib/retry.ts';
+import type { ApplicationSummary } from '../../render/reads/application.ts';
 import { type Ages, agesOf, markOfAges } from '../../render/reads/fingerprints.ts';
 import type { Read, ReadsRecord } from '../../render/reads/record.ts';
 import { ABSENT, canChange, isDormant, type LoadedRecord, loadRecord, saveRecord } from '../../render/reads/record.ts';
 import { LedgerSession } from '../../render/stable/ledger/session.ts';
 import { log } from '../monitoring.ts';
-import { announceChange, requestRefresh, requestSync } from './argocd.ts';
-import type { Context } from './context.ts';
+import type { Applications } from './applications.ts';
 import { decide, refreshType, type Step } from './decide.ts';
-import type { Pacer } from './pacer.ts';
-import type { Source } from './source.ts';
-import type { Sources } from './sources.ts';
+import type { Target, Targets } from './targets.ts';
+import type { Term } from './term.ts';
 
-const FIRST_PAUSE_MS = 500;
-const LONGEST_PAUSE_MS = 60_000;
+const BACK_OFF = { firstMs: 500, longestMs: 60_000 };
 
-export interface Tracking extends Context {
-  sources: Sources;
-  /** For requests to Argo CD. */
-  pacer: Pacer;
+export interface TrackerContext extends Term {
+  targets: Targets;
+  applications: Applications;
   /** As the watches last showed them. */
   applicationOf: (owner: Owner) => ApplicationSummary | undefined;
   agesOf: (owner: Owner) => Map<string, Ages> | undefined;
 }
 
+/** Ties one read to its target. */
 interface Link {
-  source: Source;
-  /** What the record says of the read, and since when. Only a check that began later can contradict it. */
-  claim: string;
+  target: Target;
+  /** The read's marks in the record, and since when it has had them. */
+  recorded: string;
   since: number;
 }
 
@@ -47,7 +44,7 @@ export class Tracker {
   constructor(
     readonly owner: Owner,
     public record: ReadsRecord,
-    private readonly context: Tracking,
+    private readonly context: TrackerContext,
   ) {}
 
   /** Call when anything about the application has changed. It costs no request unless there is something to do. */
@@ -85,100 +82,99 @@ export class Tracker {
     return decide({ record, application, currentMark, isRequested: this.#requested === record.epoch, now: Date.now() });
   }
 
+  /**
+   * The target's mark for a read; undefined while that is not known. A check may be older than the render that wrote
+   * the record, so a mark that differs counts only if its check began later. Otherwise a new check is asked for.
+   */
   #markOf(name: string, read: Read): string | undefined {
     const link = this.#links.get(name);
-    const mark = link?.source.marks.get(name);
+    const mark = link?.target.marks.get(name);
     if (!link || (mark === read.mark && read.other === undefined)) return mark;
-    if (mark !== undefined && link.source.checkedAt > link.since) return mark;
-    if (mark !== undefined || read.other !== undefined) link.source.confirm();
+    if (mark !== undefined && link.target.checkedAt > link.since) return mark;
+    if (mark !== undefined || read.other !== undefined) link.target.confirm();
     return undefined;
   }
 
+  /** Joins the targets of `reads`, and leaves all others. */
   #link(reads: [string, Read][]): void {
-    const { sources } = this.context;
+    const { targets } = this.context;
     const before = new Map(this.#links);
     this.#links.clear();
     for (const [name, { subject, mark, other }] of reads) {
       if (subject.type === 'generated') continue;
-      const [link, claim] = [before.get(name), other === undefined ? mark : `${mark} ${other}`];
-      const source = link?.source ?? sources.join(this.owner.project, name, subject, this.review);
-      this.#links.set(name, link?.claim === claim ? link : { source, claim, since: performance.now() });
+      const [link, recorded] = [before.get(name), other === undefined ? mark : `${mark} ${other}`];
+      const target = link?.target ?? targets.join(this.owner.project, name, subject, this.review);
+      this.#links.set(name, link?.recorded === recorded ? link : { target, recorded, since: performance.now() });
     }
-    const unused = new Set([...before.values()].map(({ source }) => source));
-    for (const { source } of this.#links.values()) unused.delete(source);
-    for (const source of unused) sources.leave(source, this.review);
+    const unused = new Set([...before.values()].map(({ target }) => target));
+    for (const { target } of this.#links.values()) unused.delete(target);
+    for (const target of unused) targets.leave(target, this.review);
   }
 
   #reviewAt(time: number | undefined): void {
     clearTimeout(this.#timer);
-    this.#timer =
-      time === undefined
-        ? undefined
-        : setTimeout(this.review, Math.max(0, Math.min(time - Date.now(), LONGEST_PAUSE_MS)));
+    if (time === undefined) return;
+    this.#timer = setTimeout(this.review, Math.max(0, Math.min(time - Date.now(), BACK_OFF.longestMs)));
   }
 
-  async #act(isPaced: boolean): Promise<void> {
-    const { pacer, signal, telemetry } = this.context;
+  async #act(isRefresh: boolean): Promise<void> {
+    const { refreshLimiter, signal, telemetry } = this.context;
     this.#isActing = true;
     try {
-      if (isPaced) await pacer.turn(true);
-      const until = await this.#actOnFreshFacts(isPaced);
+      if (isRefresh) await refreshLimiter.turn(true);
+      const until = await this.#actOnFreshFacts(isRefresh);
       this.#failures = 0;
       this.#reviewAt(this.#hasNews ? Date.now() : until);
     } catch (error) {
       if (!signal.aborted) telemetry.failed('cannot roll out a change', error, this.owner);
-      this.#reviewAt(Date.now() + FIRST_PAUSE_MS * 2 ** this.#failures++);
+      this.#reviewAt(Date.now() + backOffMs(BACK_OFF, ++this.#failures));
     }
     this.#isActing = false;
   }
 
-  /** A watch may lag, so it never decides a write. Returns when to look again. */
-  async #actOnFreshFacts(isPaced: boolean): Promise<number | undefined> {
-    const { sessions } = this.context;
-    const id = applicationId(this.owner.application, argoCdNamespace(sessions.settings));
+  /** A watch may lag, so this reads everything again and decides anew before it writes. Returns when to look again. */
+  async #actOnFreshFacts(hasTurn: boolean): Promise<number | undefined> {
+    const { sessions, applications, refreshLimiter, signal } = this.context;
     // In this order: once the Application shows that a refresh has ended, its renders are in the record.
-    const application = await sessions.own((client) => readApplication(client, id));
+    const application = await applications.read(this.owner);
     const loaded = await sessions.state((state) => loadRecord(state, this.owner));
-    if (application?.project !== this.owner.project || loaded.version === undefined) return undefined;
+    if (!application || loaded.version === undefined) return undefined;
     const hasLedger = Object.values(loaded.record.reads).some(({ subject }) => subject.type === 'generated');
     const session = hasLedger ? await sessions.state((state) => LedgerSession.load(state, this.owner)) : undefined;
 
     const step = this.#decide(loaded.record, application, session && agesOf(session.ledger));
-    if (step.action === 'wait' || this.context.signal.aborted) return step.action === 'wait' ? step.until : undefined;
-    if (step.action === 'refresh' && !isPaced)
-      return this.context.pacer.turn(true).then(() => this.#actOnFreshFacts(true));
+    if (step.action === 'wait') return step.until;
+    if (signal.aborted) return undefined;
+    if (step.action === 'refresh' && !hasTurn) return refreshLimiter.turn(true).then(() => this.#actOnFreshFacts(true));
     const isDone = await this.#carryOut(step, application, { record: step.record, version: loaded.version });
     return isDone ? undefined : Date.now();
   }
 
-  /** False if someone else was quicker. */
+  /** False if the record or the Application has changed since it was read. */
   async #carryOut(
     step: Exclude<Step, { action: 'wait' }>,
     application: ApplicationSummary,
     next: LoadedRecord,
   ): Promise<boolean> {
-    const { sessions, telemetry } = this.context;
+    const { sessions, applications, telemetry } = this.context;
     if (step.action === 'arm') {
-      if (!(await sessions.own((client) => requestSync(client, application)))) return false;
+      if (!(await applications.requestSync(application))) return false;
       telemetry.syncs.inc();
       log('info', 'sync requested', this.owner);
     }
     if (!(await sessions.state((state) => saveRecord(state, next)))) return false;
     if (step.action !== 'refresh') return true;
 
-    const isRequested = await sessions.own((client) => requestRefresh(client, application, step.type));
+    const isRequested = await applications.requestRefresh(application, step.type);
     if (isRequested) {
       this.#requested = step.record.epoch;
       telemetry.refreshes.inc({ type: step.type });
-      log('info', 'refresh requested', {
-        ...this.owner,
-        type: step.type,
-        for: Object.keys(step.record.refresh?.wanted ?? {}),
-      });
+      const wanted = Object.keys(step.record.refresh?.wanted ?? {});
+      log('info', 'refresh requested', { ...this.owner, type: step.type, for: wanted });
     }
-    if (step.news.length > 0) {
-      await sessions
-        .own((client) => announceChange(client, application, step.news))
+    if (step.changed.length > 0) {
+      await applications
+        .announceChange(application, step.changed)
         .catch((error) => telemetry.failed('cannot create an Event', error));
     }
     return isRequested;

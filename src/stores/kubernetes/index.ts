@@ -82,5 +82,5 @@ function parseObjectPath(
       'Use lower-case letters, digits and "-".',
     );
   }
-  return { kind, namespace, name, key, cluster: parameters.cluster };
+  return { apiVersion: 'v1', kind, namespace, name, key, cluster: parameters.cluster };
 }

@@ -1,5 +1,5 @@
 /** Lets callers through at a steady rate, after a burst of a tenth of a second's worth. */
-export class Pacer {
+export class RateLimiter {
   readonly #urgent: (() => void)[] = [];
   readonly #others: (() => void)[] = [];
   #credit: number;
@@ -12,10 +12,11 @@ export class Pacer {
     this.#credit = this.#burst;
   }
 
-  get waiting(): number {
+  get #waiting(): number {
     return this.#urgent.length + this.#others.length;
   }
 
+  /** Resolves when the caller may go ahead. Urgent callers go before all others. */
   turn(isUrgent = false): Promise<void> {
     return new Promise((resolve) => {
       (isUrgent ? this.#urgent : this.#others).push(resolve);
@@ -23,7 +24,7 @@ export class Pacer {
     });
   }
 
-  /** Those who wait never get their turn. */
+  /** Drops the callers that are waiting: their promises never resolve. */
   stop(): void {
     clearTimeout(this.#timer);
     this.#urgent.length = 0;
@@ -34,8 +35,8 @@ export class Pacer {
     const now = performance.now();
     this.#credit = Math.min(this.#burst, this.#credit + ((now - this.#creditedAt) / 1000) * this.perSecond);
     this.#creditedAt = now;
-    for (; this.#credit >= 1 && this.waiting > 0; this.#credit--) (this.#urgent.shift() ?? this.#others.shift())?.();
+    for (; this.#credit >= 1 && this.#waiting > 0; this.#credit--) (this.#urgent.shift() ?? this.#others.shift())?.();
     const wait = ((1 - this.#credit) / this.perSecond) * 1000;
-    this.#timer = this.waiting > 0 ? setTimeout(() => this.#release(), wait) : undefined;
+    this.#timer = this.#waiting > 0 ? setTimeout(() => this.#release(), wait) : undefined;
   }
 }

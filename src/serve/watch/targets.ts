@@ -1,0 +1,242 @@
+// A target is one secret or object as one project sees it. It is checked once, however many applications read it.
+
+import { lookUp } from '../../access/projects/lookup.ts';
+import type { Scope } from '../../access/projects/pool.ts';
+import { settingsFor } from '../../access/projects/project.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
+import type { Settings } from '../../access/settings/schema.ts';
+import { noCheckout } from '../../lib/files/repository.ts';
+import { memo } from '../../lib/memo.ts';
+import { pause } from '../../lib/time.ts';
+import type { Fingerprinter } from '../../render/reads/fingerprints.ts';
+import { type LookupSubject, type SecretSubject, subjectName } from '../../render/reads/record.ts';
+import { openStore, typeOfStore } from '../../stores/registry.ts';
+import type { Reader } from '../../stores/store.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
+import { log } from '../monitoring.ts';
+import { ObjectWatches, type Priority, type Subscription } from './object-watches.ts';
+import type { Census } from './telemetry.ts';
+import type { Term } from './term.ts';
+
+const NO_CHECKOUT = noCheckout();
+const SHORTEST_REST_MS = 100;
+/** The share of the time that may go into checking a list that changes without end. */
+const LIST_DUTY = 0.2;
+/** The fractions of its multiples spread evenly between 0 and 1, however many there are. */
+const GOLDEN_RATIO = 0.618_033_988_75;
+/** A watch does not show that the right to read has been withdrawn, so a watched object is still read now and then. */
+const INTERVALS_BETWEEN_WATCHED_READS = 20;
+
+type Subject = SecretSubject | LookupSubject;
+
+/** The targets that at least one application reads. */
+export class Targets {
+  readonly #targets = new Map<string, Target>();
+  readonly #projects = new Map<string, { reader: string; settings: Settings }>();
+  readonly #readerBySettings = new Map<string, string>();
+  readonly #watches: ObjectWatches;
+  #started = 0;
+
+  constructor(
+    private readonly term: Term,
+    private readonly fingerprinter: Fingerprinter,
+  ) {
+    this.#watches = new ObjectWatches(term);
+  }
+
+  /** The target that covers the read called `name`. `listener` is called when there is news of it, until it leaves. */
+  join(project: string, name: string, subject: Subject, listener: () => void): Target {
+    const { reader, settings } = this.#readerFor(project);
+    const target = memo(this.#targets, `${reader} ${targetName(subject)}`, () => {
+      const created = new Target(reader, subject, this.term, this.fingerprinter);
+      const object =
+        subject.type === 'lookup'
+          ? subject
+          : typeOfStore(settings, subject.store)?.objects?.parse(subject as SecretAddress);
+      const subscription = object && this.#watches.subscribe(created.scope, object, (how) => created.check(how));
+      created.start(this.#started++, subscription);
+      return created;
+    });
+    target.listeners.add(listener);
+    target.include(name, subject);
+    return target;
+  }
+
+  leave(target: Target, listener: () => void): void {
+    target.listeners.delete(listener);
+    if (target.listeners.size > 0) return;
+    target.stop();
+    this.#targets.delete(`${target.scope.project} ${targetName(target.subject)}`);
+  }
+
+  stop(): void {
+    for (const target of this.#targets.values()) target.stop();
+  }
+
+  census(): Census['sources'] {
+    const counts = { watched: 0, polled: 0, failing: 0 };
+    for (const { state } of this.#targets.values()) counts[state]++;
+    return counts;
+  }
+
+  /** In `single` mode, projects with the same settings see the same, so the first of them reads for all. */
+  #readerFor(project: string): { reader: string; settings: Settings } {
+    return memo(this.#projects, project, () => {
+      const settings = settingsFor(this.term.sessions.settings, project);
+      const isShared = settings.tenancy?.mode === 'single' && !settings.argocd?.useClusterSecrets;
+      const reader = isShared ? memo(this.#readerBySettings, JSON.stringify(settings), () => project) : project;
+      return { reader, settings };
+    });
+  }
+}
+
+/** It keeps marks, never values. */
+export class Target {
+  readonly listeners = new Set<() => void>();
+  /** The marks as of `checkedAt`, by the names of the reads. A secret has one for each key that is read. */
+  readonly marks = new Map<string, string>();
+  /** When the last check that succeeded began. */
+  checkedAt = Number.NEGATIVE_INFINITY;
+  readonly scope: Scope;
+  readonly #subjects = new Map<string, Subject>();
+  #timer: NodeJS.Timeout | undefined;
+  #subscription: Subscription | undefined;
+  #version: string | undefined;
+  /** Whether each read makes new credentials, so that it must never be checked. Undefined until that is known. */
+  #isIssued: boolean | undefined;
+  #pending: Priority | undefined;
+  #isChecking = false;
+  #isFailing = false;
+  #isConfirming = false;
+
+  constructor(
+    project: string,
+    readonly subject: Subject,
+    private readonly term: Term,
+    private readonly fingerprinter: Fingerprinter,
+  ) {
+    this.scope = subject.type === 'secret' ? { project, store: subject.store } : { project, cluster: subject.cluster };
+  }
+
+  get state(): keyof Census['sources'] {
+    if (this.#isFailing) return 'failing';
+    return this.#subscription?.isLive() ? 'watched' : 'polled';
+  }
+
+  /** Starts polling. Each `serial` number gets a different moment in the interval, which spreads the load. */
+  start(serial: number, subscription: Subscription | undefined): void {
+    const { intervalMs } = this.term;
+    let ticks = serial;
+    const tick = (): void => {
+      if (this.state !== 'watched' || ++ticks % INTERVALS_BETWEEN_WATCHED_READS === 0) this.check('routine');
+    };
+    const firstTick = (): void => {
+      this.#timer = setInterval(tick, intervalMs);
+      tick();
+    };
+    this.#timer = setTimeout(firstTick, ((serial * GOLDEN_RATIO) % 1) * intervalMs);
+    this.#subscription = subscription;
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+    this.#subscription?.end();
+  }
+
+  include(name: string, subject: Subject): void {
+    if (!this.#subjects.has(name)) this.#subjects.set(name, subject);
+    // No poll would come soon to fill in the mark.
+    if (!this.marks.has(name) && this.#subscription?.isLive()) this.check('routine');
+  }
+
+  /** Checks soon, and tells the listeners even if nothing has changed. */
+  confirm(): void {
+    if (this.#isConfirming || this.#isFailing) return;
+    this.#isConfirming = true;
+    this.check('urgent');
+  }
+
+  /** Asks for a check. All requests that arrive before it begins share it. */
+  check(priority: Priority): void {
+    if (this.#isIssued || this.#pending === 'urgent' || this.#pending === priority) return;
+    this.#pending = priority;
+    if (!this.#isChecking) void this.#queue();
+  }
+
+  async #queue(): Promise<void> {
+    const { checkLimiter, signal } = this.term;
+    await checkLimiter.turn(this.#pending === 'urgent');
+    if (!this.#pending || this.#isChecking || this.listeners.size === 0 || signal.aborted) return;
+    this.#pending = undefined;
+    this.#isChecking = true;
+    const startedAt = performance.now();
+    await this.#check(startedAt);
+    const isList = this.subject.type === 'lookup' && this.subject.name === '';
+    await pause(Math.max(SHORTEST_REST_MS, isList ? (performance.now() - startedAt) / LIST_DUTY : 0), signal);
+    this.#isChecking = false;
+    if (this.#pending) void this.#queue();
+  }
+
+  async #check(startedAt: number): Promise<void> {
+    const { sessions, telemetry, signal } = this.term;
+    const store = this.scope.store ?? 'lookup';
+    const facts = { project: this.scope.project, source: targetName(this.subject) };
+    const isAwaited = this.#isConfirming || this.#isFailing;
+    this.#isConfirming = false;
+    let fresh: Map<string, string> | undefined;
+    try {
+      fresh = await sessions.as(this.scope, (session) => this.#readMarks(session));
+    } catch (error) {
+      if (signal.aborted) return;
+      this.#isFailing = true;
+      telemetry.checks.inc({ store, result: 'failed' });
+      return telemetry.failed('cannot check for a change', error, facts);
+    }
+    if (this.#isFailing) log('info', 'can check for changes again', facts);
+    this.#isFailing = false;
+    this.checkedAt = startedAt;
+    telemetry.checks.inc({ store, result: fresh ? 'read' : 'version' });
+    const changed = [...(fresh ?? [])].filter(([name, mark]) => this.marks.get(name) !== mark);
+    for (const [name, mark] of changed) this.marks.set(name, mark);
+    if (changed.length > 0 || isAwaited) for (const listener of [...this.listeners]) listener();
+  }
+
+  /** Undefined if the secret was not read, because its version is the same or a read would issue credentials. */
+  async #readMarks(session: ProjectSession): Promise<Map<string, string> | undefined> {
+    const { subject, fingerprinter } = this;
+    if (subject.type === 'lookup') {
+      const answer = await lookUp(await session.client(subject.cluster), session.settings, subject);
+      return new Map([[subjectName(subject), fingerprinter.markOfLookup(subject.name, answer)]]);
+    }
+
+    const [store, address] = [await openStore(session, subject.store).store(), subject as SecretAddress];
+    // A path that was absent or denied may turn out to be of any kind, so this is asked until it has been read.
+    if (this.#isIssued === undefined && (await store.issuesCredentials?.(address))) this.#isIssued = true;
+    if (this.#isIssued) return undefined;
+    const version = await store.versionOf?.(address);
+    if (version !== undefined && version === this.#version && this.marks.size === this.#subjects.size) return undefined;
+
+    const answer = await store.read(address, freshReader(session));
+    if ('content' in answer) this.#isIssued = answer.nature === 'issued';
+    this.#version = version;
+    return new Map(
+      [...this.#subjects].map(([name, each]) => [name, fingerprinter.markOfSecret(each as SecretSubject, answer)]),
+    );
+  }
+}
+
+/** The name of the whole secret, without a key. */
+function targetName(subject: Subject): string {
+  return subjectName(subject.type === 'secret' ? { ...subject, key: [] } : subject);
+}
+
+/** A check has no application and no checkout, and must never be answered from an earlier read. */
+function freshReader(session: ProjectSession): Reader {
+  return {
+    cached: (_id, fetch) => fetch(),
+    repository: NO_CHECKOUT,
+    readFile: async () => undefined,
+    destination: {},
+    client: (cluster) => session.client(cluster),
+  };
+}
