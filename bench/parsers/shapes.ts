@@ -3,7 +3,7 @@
 import { matchesPattern } from '../../src/access/projects/policy.ts';
 import { replaceVariables } from '../../src/argocd/build-variables.ts';
 import { argoCdCheckout } from '../../src/argocd/checkout.ts';
-import { assignments } from '../../src/cli/assignments.ts';
+import { assignments } from '../../src/cli/flag-values.ts';
 import { PurserError } from '../../src/lib/errors/error.ts';
 import { parseJsonStream } from '../../src/lib/yaml/json.ts';
 import { typePlainScalar } from '../../src/lib/yaml/scalars.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fuzz, soup, unlessRefused } from '../../test/support/fuzz.js';
-import { assignments } from './assignments.ts';
+import { assignments } from './flag-values.ts';
 
 const written = (list: { name: string; value: string }[]) =>
   list.map(({ name, value }) => `${name}=${value}`).join(',');

@@ -11,8 +11,8 @@ import { render } from '../render/pipeline.ts';
 import { detectType, type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../render/source.ts';
 import { printJson, printYaml } from '../syntax/manifests/print.ts';
 import { valueFileIsReference } from '../syntax/references/markers.ts';
-import { assignments } from './assignments.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
+import { assignments } from './flag-values.ts';
 import {
   applicationWith,
   folderOf,

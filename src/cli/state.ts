@@ -1,8 +1,8 @@
 import { ageIdentities, ageKeysFromEnvironment } from '../access/settings/age.ts';
 import { type StateStore, stateError } from '../access/state/store.ts';
 import { failuresOf, PurserError } from '../lib/errors/error.ts';
-import { writeOutputFile } from '../lib/files/output.ts';
 import { readSettingFile } from '../lib/files/read.ts';
+import { writeOutputFile } from '../lib/files/replace.ts';
 import { RenderContext } from '../render/context.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../render/stable/ledger/backup.ts';
 import { retireKey } from '../serve/sealing/key.ts';

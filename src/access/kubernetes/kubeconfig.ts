@@ -7,8 +7,7 @@ import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile, encodeBase64 } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, textAt, type Value, type ValueMap } from '../../lib/yaml/value.ts';
 import { homeOf } from '../settings/environment.ts';
-import { type Connection, type Credentials, SERVICE_ACCOUNT_FOLDER } from './connection.ts';
-import { execCredentials } from './exec-plugin.ts';
+import { type Connection, type Credentials, execCredentials, SERVICE_ACCOUNT_FOLDER } from './connection.ts';
 
 interface Entry {
   content: ValueMap;

@@ -5,7 +5,7 @@ import { encodeBase64 } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, mapValues, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { secretContent } from '../../syntax/manifests/secret.ts';
 import type { Connection, Credentials } from '../kubernetes/connection.ts';
-import { execCredentials } from '../kubernetes/exec-plugin.ts';
+import { execCredentials } from '../kubernetes/connection.ts';
 import type { Secret } from '../kubernetes/objects.ts';
 
 export interface ClusterSecret {

@@ -1,8 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import type { ZodMiniType } from 'zod/mini';
 import { Failures, PurserError } from '../../lib/errors/error.ts';
-import { lineOfDuplicateKey } from '../../lib/yaml/duplicate-keys.ts';
-import { parseYaml } from '../../lib/yaml/parse.ts';
+import { lineOfDuplicateKey, parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { isMap, mapValues, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { SHARED_SETTINGS, withOverrides } from '../projects/project.ts';

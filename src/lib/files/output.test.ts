@@ -1,7 +1,7 @@
 import { chmodSync, linkSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { writeOutputFile } from './output.ts';
+import { writeOutputFile } from './replace.ts';
 import { Scratch } from './scratch.ts';
 
 test('a new file is private, and an old one keeps its mode', () => {

@@ -3,6 +3,7 @@ import {
   fchmodSync,
   fchownSync,
   fsyncSync,
+  lstatSync,
   openSync,
   renameSync,
   type Stats,
@@ -10,6 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { systemCode } from '../errors/error.ts';
 import { quietly, sweep } from './sweep.ts';
 
 const DRAFT = '.purser-draft-';
@@ -48,4 +50,24 @@ function createFile(path: string, content: string, like: Access | undefined): vo
   } finally {
     closeSync(descriptor);
   }
+}
+
+/** The folder is not this user's to write, the file is another's, or it is mounted on its own. */
+const NOT_REPLACEABLE = /^(EACCES|EPERM|EROFS|EBUSY|EINVAL|ENAMETOOLONG)$/;
+
+/**
+ * Writes a file that the user has named. Where it can be replaced whole, a full disk does not cost its previous content.
+ * It keeps its owner and mode; a new one is private.
+ */
+export function writeOutputFile(path: string, content: string): void {
+  const before = lstatSync(path, { throwIfNoEntry: false });
+  if (!before || (before.isFile() && before.nlink === 1)) {
+    try {
+      replaceFile(path, content, before);
+      return;
+    } catch (error) {
+      if (!NOT_REPLACEABLE.test(systemCode(error) ?? '')) throw error;
+    }
+  }
+  writeFileSync(path, content, { mode: 0o600 });
 }

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { once } from '../memo.ts';
 import { inTemporaryFolder, privateFolder } from './private.ts';
@@ -41,16 +41,8 @@ const removeScratchesOnExit = once(() => {
   });
 });
 
-/** `rmSync` asks for every file's status first. It is left the cases that need care. */
 export function removeFolder(path: string): void {
-  try {
-    for (const entry of readdirSync(path, { withFileTypes: true })) {
-      (entry.isDirectory() ? removeFolder : unlinkSync)(`${path}/${entry.name}`);
-    }
-    rmdirSync(path);
-  } catch {
-    rmSync(path, { recursive: true, force: true, maxRetries: 3 });
-  }
+  rmSync(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
 /** For a path inside a scratch folder. */

@@ -90,11 +90,11 @@ function resultOf(child: ChildProcess, program: string, signal: AbortSignal): Pr
     child.on('error', (error) => reject(cannotStart(program, error)));
     child.on('close', (status, killedBy) => {
       timeLimit[Symbol.dispose]();
-      const complaint = Buffer.concat(stderr).toString();
-      const failure = launchFailure(status, complaint);
+      const errorOutput = Buffer.concat(stderr).toString();
+      const failure = launchFailure(status, errorOutput);
       if (killedBy) reject(killed(program, killedBy));
       else if (failure) reject(cannotStart(program, failure));
-      else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: complaint });
+      else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: errorOutput });
     });
   });
 }

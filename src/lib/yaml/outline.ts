@@ -13,7 +13,7 @@ interface Outline {
 }
 
 /** Where one step of a path is written. Lines count from 0. */
-export interface Position {
+export interface SourcePosition {
   /** Of its key or list item. */
   line: number;
   /** Where its text starts, if it is a `|` block, whose lines are those of the file. */
@@ -32,7 +32,7 @@ const LITERAL_HEADER = /[ \t]*(?:[!&]\S*[ \t]+)*\|/y;
  * A function that gives the position of a document of `parseYaml`, and then of each step of `path` that exists.
  * A value that comes through an alias or a merge is found where it is written, under the anchor.
  */
-export function outlineYaml(text: string): (document: number, path: Path) => Position[] {
+export function outlineYaml(text: string): (document: number, path: Path) => SourcePosition[] {
   const documents: Outline[] = [];
   const open: Outline[] = [];
   const collections = new Map<unknown, Outline[]>();
@@ -55,8 +55,8 @@ export function outlineYaml(text: string): (document: number, path: Path) => Pos
   return (document, path) => followPath(traced, roots[document] as Outline, path);
 }
 
-function followPath(text: string, root: Outline, path: Path): Position[] {
-  const steps: Position[] = [{ line: root.children[0]?.line ?? root.line }];
+function followPath(text: string, root: Outline, path: Path): SourcePosition[] {
+  const steps: SourcePosition[] = [{ line: root.children[0]?.line ?? root.line }];
   let node = root;
   for (const name of path) {
     const entry = Array.isArray(node.result) ? itemOf(node, Number(name)) : entryOf(text, node, String(name));

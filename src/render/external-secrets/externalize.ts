@@ -11,9 +11,8 @@ import type { ManifestField } from '../collect.ts';
 import { reportExposure } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { locate, showReference } from '../read-fields.ts';
-import { referenceOf } from './field.ts';
-import { toExternalSecret } from './secret.ts';
-import { SecretStores } from './secret-stores.ts';
+import { SecretStores } from './fetches.ts';
+import { referenceOf, toExternalSecret } from './secret.ts';
 
 /** Turns each Secret among `fields` into an ExternalSecret, in place, or throws all that is wrong. */
 export async function externalize(fields: readonly ManifestField[], pass: Pass, failures: Failures): Promise<void> {

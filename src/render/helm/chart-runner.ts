@@ -14,7 +14,7 @@ import { nameOf, objectId } from '../stable/fields.ts';
 import type { SuppliedValue } from '../stable/guards/supplied.ts';
 import type { Lookups } from '../stable/lookups.ts';
 import { StableRender } from '../stable/render.ts';
-import { Complaint } from '../stable/runner.ts';
+import { HelmFailure } from '../stable/runner.ts';
 import { RewrittenChart } from '../stable/template/chart.ts';
 import { UNORDERED_FUNCTIONS } from '../stable/template/functions.ts';
 import { purityOf } from '../stable/template/purity.ts';
@@ -93,7 +93,7 @@ function stableRunner(helm: HelmTemplate, values: HelmValues, stored: readonly C
       JSON.stringify([names, namespace, kubeVersion, apiVersions.toSorted(), skipCrds, skipTests]),
     ],
     supplied: once(() => [...suppliedValues(values, helm.chart.files), ...secrets]),
-    render: context,
+    context,
     ledger,
     notify,
   });
@@ -113,7 +113,7 @@ function stableRunner(helm: HelmTemplate, values: HelmValues, stored: readonly C
         lookedUp.push(inputOf(text, 'a live value', true));
       return { manifests, lookedUp, withLookups: withLookupsOf(lookups) };
     } catch (error) {
-      if (!(error instanceof Complaint)) throw error;
+      if (!(error instanceof HelmFailure)) throw error;
       const { text, lookups } = error;
       return { stderr: text, lookedUp: inputsIn(lookups, helm), withLookups: withLookupsOf(lookups) };
     } finally {

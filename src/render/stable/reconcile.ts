@@ -20,7 +20,7 @@ import { verifyOutput } from './keep/verify.ts';
 import type { RenderPlan } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import { addReplay, type MissedReplay } from './replay.ts';
-import { type ChartRender, type ChartRun, Complaint, Runner, unlessRefused } from './runner.ts';
+import { type ChartRender, type ChartRun, HelmFailure, Runner, unlessRefused } from './runner.ts';
 
 /** Each costs a look through the output. */
 const PLANS_TRIED = 24;
@@ -95,7 +95,7 @@ function installWithPlans(
   ];
   // The values of another render may not suit this chart.
   return runAsInstall(request, runner, () => hintsFrom(plans, session), { own, foreign }).catch((error) => {
-    if (!(error instanceof Complaint) || Object.keys(session.ledger.values).length === 0) throw error;
+    if (!(error instanceof HelmFailure) || Object.keys(session.ledger.values).length === 0) throw error;
     return runAsInstall(request, runner, () => ALL_FRESH, { own, foreign });
   });
 }

@@ -29,15 +29,16 @@ import type { ChartRender, HelmRun, StableRequest, StableResult } from './runner
 import { LookupServer } from './server/routes.ts';
 import { inputsAmong } from './template/purity.ts';
 
-/** One chart's stable render. It throws a `Complaint` when Helm fails. */
+/** One chart's stable render. It throws a `HelmFailure` when Helm fails. */
 export class StableRender implements AsyncDisposable {
   readonly live: LiveCluster;
   readonly #chart: ChartRender;
 
-  constructor({ render: context, ...request }: StableRequest) {
+  constructor(request: StableRequest) {
+    const { context } = request;
     this.live = new LiveCluster(context);
     const destination = new VisibleCluster(this.live, context, request.notify);
-    this.#chart = { ...request, context, live: this.live, destination, server: new LookupServer() };
+    this.#chart = { ...request, live: this.live, destination, server: new LookupServer() };
   }
 
   async run(): Promise<StableResult> {

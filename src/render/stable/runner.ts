@@ -38,14 +38,13 @@ export interface StableRequest {
   /** The values and flags, in any form that changes when they do. */
   inputs: readonly (string | Buffer)[];
   supplied: () => SuppliedValue[];
-  render: RenderContext;
+  context: RenderContext;
   ledger: () => Promise<LedgerSession>;
   notify: (text: string) => void;
 }
 
 /** A request, with what all its runs of Helm share. */
-export interface ChartRender extends Omit<StableRequest, 'render'> {
-  context: RenderContext;
+export interface ChartRender extends StableRequest {
   live: LiveCluster;
   destination: VisibleCluster;
   server: LookupServer;
@@ -69,7 +68,7 @@ export interface ChartRun extends SourceRun {
 }
 
 /** Helm refused the chart. Its words may hold secrets and show the rewriting, so they are not for the user. */
-export class Complaint extends Error {
+export class HelmFailure extends Error {
   constructor(
     readonly text: string,
     readonly lookups: Lookups,
@@ -80,7 +79,7 @@ export class Complaint extends Error {
 
 /** The run, or undefined if Helm refused it. */
 export function unlessRefused(run: Promise<ChartRun>): Promise<ChartRun | undefined> {
-  return run.catch((error) => (error instanceof Complaint ? undefined : Promise.reject(error)));
+  return run.catch((error) => (error instanceof HelmFailure ? undefined : Promise.reject(error)));
 }
 
 /** Runs one rewriting of a chart, as often as is needed. */
@@ -105,7 +104,7 @@ export class Runner {
     const backend: Backend = { capabilities: helm.capabilities, lookups, answer: (sent) => tracker.answer(sent) };
     const asksNothing = this.extent !== 'traced' && this.extent.recorded;
     const outcome = await (asksNothing ? runHelm() : server.serve(backend, runHelm));
-    if ('stderr' in outcome) throw new Complaint(outcome.stderr, lookups);
+    if ('stderr' in outcome) throw new HelmFailure(outcome.stderr, lookups);
     return {
       text: outcome.output,
       output: Output.ofHelm(outcome.output, helm.namespace),

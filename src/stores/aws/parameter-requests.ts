@@ -12,7 +12,7 @@ const MAX_PAGES = 1000;
 type Values = Map<string, string>;
 
 /** The parameters of one region. Those that are asked for at the same time share requests. */
-export class Parameters {
+export class ParameterRequests {
   #filling: { names: string[]; values: Promise<Values> } | undefined;
 
   constructor(

@@ -8,13 +8,13 @@ import type { SecretAddress, StoredContent } from '../../syntax/references/refer
 import type { Absent, Reader, Store, StoredSecret } from '../store.ts';
 import { RegionalClients } from './clients.ts';
 import { parameterNameOf, regionOf } from './names.ts';
-import { Parameters } from './parameter-requests.ts';
+import { ParameterRequests } from './parameter-requests.ts';
 import type { AwsSettings } from './settings.ts';
 
 /** AWS Systems Manager's Parameter Store. A path names a parameter, or else the parameters below it. */
 export class ParameterStore implements Store {
   readonly #clients: RegionalClients<SSMClient>;
-  readonly #regions = new Map<SSMClient, Parameters>();
+  readonly #regions = new Map<SSMClient, ParameterRequests>();
 
   constructor(
     private readonly settings: AwsSettings,
@@ -27,9 +27,9 @@ export class ParameterStore implements Store {
     const { name, means } = parameterNameOf(address);
     reader.checkPath?.(name);
     const region = regionOf(address) ?? this.settings.region;
-    const inRegion = async (): Promise<Parameters> => {
+    const inRegion = async (): Promise<ParameterRequests> => {
       const client = await this.#clients.in(region);
-      return memo(this.#regions, client, () => new Parameters(client, this.session.signal));
+      return memo(this.#regions, client, () => new ParameterRequests(client, this.session.signal));
     };
 
     const selector = address.version === undefined ? name : `${name}:${address.version}`;
@@ -52,7 +52,7 @@ export class ParameterStore implements Store {
 }
 
 async function readFolder(
-  parameters: Parameters,
+  parameters: ParameterRequests,
   folder: string,
   isSecondGuess: boolean,
 ): Promise<ValueMap | undefined> {

@@ -1,7 +1,7 @@
 // A value in a file together with where it is written, so that a finding can name its line and a fix its path.
 import { Failures } from '../../lib/errors/error.ts';
 import { memo, once } from '../../lib/memo.ts';
-import { outlineYaml, type Position } from '../../lib/yaml/outline.ts';
+import { outlineYaml, type SourcePosition } from '../../lib/yaml/outline.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { listAt, mapAt, type Path, textAt, type Value, valueAt } from '../../lib/yaml/value.ts';
 
@@ -22,7 +22,7 @@ export class YamlText {
   }
 
   /** The position of the document, then of each step on the way to `place` that exists. */
-  positions({ document, path }: YamlNode): Position[] {
+  positions({ document, path }: YamlNode): SourcePosition[] {
     return this.#outline()(document.index, path);
   }
 
@@ -66,7 +66,7 @@ export class YamlNode {
   /** The line of this key or list item, counted from 1. For a path that does not exist, of its nearest parent. */
   get line(): number {
     const { yaml } = this.document;
-    return yaml.lineInFile((yaml.positions(this).at(-1) as Position).line);
+    return yaml.lineInFile((yaml.positions(this).at(-1) as SourcePosition).line);
   }
 
   /** The lines of the document's start and of each key on the way here, through any strings that hold YAML. */
@@ -79,7 +79,7 @@ export class YamlNode {
   /** The file's line for a line of this string, counted from 0. Only a `|` block keeps its lines apart. */
   lineWithin(offset: number): number {
     const { yaml } = this.document;
-    const { line, literalLine } = yaml.positions(this).at(-1) as Position;
+    const { line, literalLine } = yaml.positions(this).at(-1) as SourcePosition;
     return yaml.lineInFile(literalLine === undefined ? line : literalLine + offset);
   }
 

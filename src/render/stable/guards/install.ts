@@ -2,7 +2,7 @@ import type { KubernetesObject } from '../../../access/kubernetes/objects.ts';
 import type { Answerer } from '../draws.ts';
 import { holdsData, nameOf, parseFieldId } from '../fields.ts';
 import type { OwnObjectsView } from '../lookups.ts';
-import { type ChartRender, type ChartRun, Complaint, type Runner } from '../runner.ts';
+import { type ChartRender, type ChartRun, HelmFailure, type Runner } from '../runner.ts';
 
 const MAX_ROUNDS = 6;
 
@@ -39,17 +39,17 @@ export async function runAsInstall(
   for (let round = 1; ; round++) {
     const run = await runner.run(answerer(), { own, mayBeOwn }).catch((error) => {
       // The chart may insist on a Secret that the user provides.
-      const hasHidden = error instanceof Complaint && error.lookups.ownAsked.size + error.lookups.ownListed.size > 0;
-      if (hasHidden && round < MAX_ROUNDS) return error as Complaint;
+      const hasHidden = error instanceof HelmFailure && error.lookups.ownAsked.size + error.lookups.ownListed.size > 0;
+      if (hasHidden && round < MAX_ROUNDS) return error as HelmFailure;
       throw error;
     });
     const { ownAsked, ownListed, othersAsked, shown, isUsed } = run.lookups;
-    const isWritten = (id: string): boolean => !(run instanceof Complaint) && run.output.object(id) !== undefined;
-    let isSettled = !(run instanceof Complaint);
+    const isWritten = (id: string): boolean => !(run instanceof HelmFailure) && run.output.object(id) !== undefined;
+    let isSettled = !(run instanceof HelmFailure);
 
     const hidden = [...ownAsked, ...ownListed];
     // Where the chart has failed, those that it is not known to write are the likelier cause.
-    const tried = run instanceof Complaint ? hidden.filter(([id]) => !own.has(id)) : [];
+    const tried = run instanceof HelmFailure ? hidden.filter(([id]) => !own.has(id)) : [];
     for (const [id, name] of tried.length > 0 ? tried : hidden) {
       if (isWritten(id)) own.add(id);
       else {
@@ -65,7 +65,7 @@ export async function runAsInstall(
       own.add(id);
       if (shown.has(id)) isSettled = false;
     }
-    if (run instanceof Complaint || (!isSettled && round < MAX_ROUNDS)) continue;
+    if (run instanceof HelmFailure || (!isSettled && round < MAX_ROUNDS)) continue;
 
     for (const [id, name] of [...ownAsked, ...othersAsked]) {
       const [from, to] = own.has(id) ? [othersAsked, ownAsked] : [ownAsked, othersAsked];

@@ -1,9 +1,42 @@
-import { Failures } from '../../lib/errors/error.ts';
+// What an ExternalSecret cannot do for a chart: keep a value that the chart made or looked up, or let it compute with one.
+
+import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { formatPath, scalars, valueAt } from '../../lib/yaml/value.ts';
 import { inexpressible } from '../../stores/store.ts';
-import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
+import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { describeObject } from '../../syntax/manifests/manifest.ts';
+import { findFields } from '../../syntax/references/fields.ts';
+import { type FoundReference, foundIn } from '../../syntax/references/reference.ts';
 import { type ChartInput, maskInputs } from '../exposure.ts';
+import { findValueFields, overriddenFields, type ValueSources } from '../helm/chart-values.ts';
 import type { Pass } from '../pass.ts';
+import { showReference } from '../read-fields.ts';
+
+/** The chart saw a reference in place of its value. If it never comes out, the chart may have hashed it as a password. */
+export function refuseUnusedReferences(manifests: readonly Manifest[], sources: ValueSources): void {
+  const valueFields = findValueFields(sources, new Failures());
+  if (valueFields.length === 0) return;
+  const overridden = overriddenFields(valueFields, sources, new Failures());
+  const nameOf = ({ text }: FoundReference): string => text.replace(/\+$/, '');
+  const fields = manifests.flatMap(({ root }) => findFields(root, { avp: {} }));
+  const printed = new Set(fields.flatMap(({ parts }) => foundIn(parts).map(nameOf)));
+  const failures = new Failures();
+  for (const { parts, location } of valueFields.filter((field) => !overridden.has(field))) {
+    for (const found of foundIn(parts).filter((each) => !printed.has(nameOf(each)))) {
+      failures.add(unused(), ...location, showReference(found));
+    }
+  }
+  failures.throwIfAny();
+}
+
+function unused(): PurserError {
+  return new PurserError(
+    'value',
+    'this reference never reaches the output, so the chart ignored it or computed with its text',
+    'If a template must compute with the value, use plain output. If it is not needed, remove it, or set the option ' +
+      'allowUnused (--allow-unused).',
+  );
+}
 
 /** A shorter value would be found in ordinary text by chance. */
 const SHORTEST_MATCH = 6;
