@@ -1,10 +1,10 @@
 // Reads a shell script, to tell which commands it runs and how they are joined. It runs nothing and expands nothing.
-// The grammar is unbash's. Any text is accepted, but what follows a syntax error may be left out.
+// The grammar is unbash's. Any text is accepted, but what follows a syntax error or passes a limit may be left out.
 import { basename } from 'node:path';
 import { forEachChild, type ParsedScript, parse, parseRegion, type SyntaxNode } from 'unbash';
 
 /** A stretch of a script. `start` and `end` are offsets in the whole script, also inside a substitution. */
-export interface Span {
+export interface ScriptSpan {
   text: string;
   start: number;
   end: number;
@@ -24,14 +24,14 @@ interface Position {
 
 export interface ShellCommand extends Position {
   /** The program and its arguments, without their quotes. */
-  words: Span[];
+  words: ScriptSpan[];
   /** Its words, assignments and redirections, as they are written. */
-  tokens: Span[];
+  tokens: ScriptSpan[];
   end: number;
 }
 
 /** `$(...)`, `<(...)`, `>(...)` or backquotes, as written. */
-export interface Substitution extends Span {
+export interface Substitution extends ScriptSpan {
   commands: ShellCommand[];
   /** The command that it is part of. One that only assigns has no words, and is in no list. */
   owner: ShellCommand;
@@ -45,19 +45,26 @@ export interface Script {
   lists: ShellCommand[][];
   substitutions: Substitution[];
   /** Those of every command, also of one that only assigns. Keywords, comments and here-documents lie between them. */
-  tokens: Span[];
+  tokens: ScriptSpan[];
   /** `lists` tells all of it: there is no block, subshell, bare assignment, `!`, `|&` or syntax error. */
   isPlain: boolean;
 }
 
 /** The nodes inside a block that hold its commands. */
 const PART_OF_BLOCK = /^(CompoundList|Elif|CaseItem|BraceGroup|Subshell|Redirected)$/;
-/** The nodes in which substitutions are looked for. Those in a here-document, `${ }` or arithmetic are not seen. */
+/** Where substitutions are looked for: not in a here-document, `${ }`, `[[ ]]`, arithmetic or the word of a `case`. */
 const PART_OF_WORD = /^(Word|DoubleQuoted|Assignment|ArrayValue|Redirect|HereString)$/;
+/** unbash reads the text of a substitution again at each level, so their depth multiplies the time. */
+const MAX_SUBSTITUTION_DEPTH = 8;
+/** Linux starts no program with a longer argument, so `sh -c` cannot be given a longer script. */
+const MAX_LENGTH = 128 * 1024;
 
 export function parseScript(text: string): Script {
+  const unread: Script = { lists: [[]], substitutions: [], tokens: [], isPlain: false };
+  if (text.length > MAX_LENGTH) return unread;
   const script: Script = { lists: [], substitutions: [], tokens: [], isPlain: true };
-  const spanOf = ({ pos, end }: SyntaxNode): Span => ({ text: text.slice(pos, end), start: pos, end });
+  const spanOf = ({ pos, end }: SyntaxNode): ScriptSpan => ({ text: text.slice(pos, end), start: pos, end });
+  let depth = 0;
 
   function addList(root: ParsedScript): ShellCommand[] {
     const list: ShellCommand[] = [];
@@ -134,13 +141,26 @@ export function parseScript(text: string): Script {
   function addSubstitutions(node: SyntaxNode, owner: ShellCommand): void {
     if (PART_OF_WORD.test(node.type)) forEachChild(node, (child) => addSubstitutions(child, owner));
     if (node.type !== 'CommandExpansion' && node.type !== 'ProcessSubstitution') return;
+    const isClosed = /[)`]/.test(text.charAt(node.end - 1));
+    if (!isClosed || depth === MAX_SUBSTITUTION_DEPTH) {
+      script.isPlain = false;
+      return;
+    }
     // Between backquotes unbash first removes escapes, and then counts offsets in what is left, its `source`.
     const inner = node.script?.source ? parseRegion(text, node.pos + 1, node.end - 1) : node.script;
+    depth++;
     if (inner) script.substitutions.push({ ...spanOf(node), commands: addList(inner), owner });
+    depth--;
   }
 
-  addList(parse(text));
-  return script;
+  try {
+    addList(parse(text));
+    return script;
+  } catch (error) {
+    // unbash limits the depth of most blocks, but functions within functions can overflow the stack.
+    if (error instanceof RangeError) return unread;
+    throw error;
+  }
 }
 
 function isPlain(node: SyntaxNode): boolean {

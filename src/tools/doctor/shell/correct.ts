@@ -1,6 +1,6 @@
 // A plugin's command with its faults put right.
 
-import type { Span } from '../../../syntax/shell.ts';
+import type { ScriptSpan } from '../../../syntax/shell.ts';
 import type { Invocation } from './invocation.ts';
 
 export interface Fault {
@@ -11,7 +11,7 @@ export interface Fault {
   /** The option that the shell needs. */
   option?: 'pipefail' | 'errexit';
   /** Each replaces a stretch of the script with its `text`. Without a shell, each drops the argument at `start`. */
-  edits?: Span[];
+  edits?: ScriptSpan[];
 }
 
 /** `command` and `args` as one list, without any of `faults`. */
@@ -36,7 +36,7 @@ export function corrected({ argv, shell }: Invocation, faults: readonly Fault[])
     );
 }
 
-function edited(script: string, edits: readonly Span[]): string {
+function edited(script: string, edits: readonly ScriptSpan[]): string {
   let [result, position] = ['', 0];
   for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
     // An edit inside a stretch that is already replaced is skipped. The next run of doctor reports that fault again.

@@ -1,5 +1,5 @@
 // What is wrong with a plugin's command, and the edits that put it right.
-import { applyShellOptions, type ShellCommand, type Span, type Substitution } from '../../../syntax/shell.ts';
+import { applyShellOptions, type ScriptSpan, type ShellCommand, type Substitution } from '../../../syntax/shell.ts';
 import { AVP_PROGRAM } from '../../repository/avp-command.ts';
 import { corrected, type Fault, requoted } from './correct.ts';
 import { type Invocation, invocationOf, programLine } from './invocation.ts';
@@ -104,7 +104,7 @@ function inNestedShell(command: ShellCommand, script: string, shells: number): F
   if (!inner.shell || CANNOT_FAIL.test(nameOfProgram(command))) return [];
   const faults = faultsOf(inner, shells);
   const { at, scriptAt } = inner.shell;
-  const [program, body] = [words[at] as Span, words[scriptAt] as Span];
+  const [program, body] = [words[at] as ScriptSpan, words[scriptAt] as ScriptSpan];
   const right = corrected(inner, faults);
   const added = right.length - words.length;
   const edits = [{ ...program, text: right.slice(at, at + added + 1).join(' ') }];
