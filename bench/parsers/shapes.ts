@@ -24,7 +24,7 @@ import { foundIn } from '../../src/syntax/references/reference.ts';
 import { scan } from '../../src/syntax/references/scan.ts';
 import { parseAutoJoin } from '../../src/tools/consul/discovery/auto-join.ts';
 import { credentialsIn, isCredential } from '../../src/tools/doctor/credentials/detect.ts';
-import { withoutCredentials, withoutCredentialsIn } from '../../src/tools/doctor/credentials/mask.ts';
+import { elideCommand, elideText } from '../../src/tools/doctor/credentials/elide.ts';
 import { corrected } from '../../src/tools/doctor/shell/correct.ts';
 import { faultsOf } from '../../src/tools/doctor/shell/faults.ts';
 import { invocationOf } from '../../src/tools/doctor/shell/invocation.ts';
@@ -173,8 +173,8 @@ export const PARSERS: Record<string, [parse: (text: string) => unknown, shapes: 
         .map((names) => isCredential(names, text))
         .concat(
           credentialsIn(text).length > 0,
-          withoutCredentials(text) === text,
-          withoutCredentialsIn(['sh', '-c', text]).includes(text),
+          elideText(text) === text,
+          elideCommand(['sh', '-c', text]).includes(text),
         ),
     floods(
       [

@@ -4,7 +4,7 @@
 import { isOption, OPTION_PREFIX } from '../../argocd/options.ts';
 import type { Value, ValueMap } from '../../lib/yaml/value.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
-import { ELIDED, withoutCredentials } from './credentials/mask.ts';
+import { ELIDED, elideText } from './credentials/elide.ts';
 import { type Fix, replaceWith } from './finding.ts';
 
 const HARMLESS = /^(true|false|\d{1,3}|v?\d+\.\d+\.\d+|ref\+[\w-]+:\/\/[\w./#+-]+|<path:[\w./#-]+>)$/;
@@ -35,7 +35,7 @@ export function asPurserPlugin(source: YamlNode, name: string): Fix {
       ? [
           {
             name: key,
-            map: Object.fromEntries(items.map((it) => [withoutCredentials(it.text('name') ?? ''), show(it)])),
+            map: Object.fromEntries(items.map((it) => [elideText(it.text('name') ?? ''), show(it)])),
           },
         ]
       : [];
@@ -64,7 +64,7 @@ export function asPurserPlugin(source: YamlNode, name: string): Fix {
 /** `files` are those of other sources, which the plugin was handed. */
 export function asNativeHelm(source: YamlNode, files: string[]): Fix {
   const listed = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'valueFiles');
-  const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(withoutCredentials);
+  const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(elideText);
   const advice =
     'Keep the file beside the chart. Or replace plugin: by helm:, with the rest of its settings, and let the gateway ' +
     'hand the source to the plugin.';
@@ -74,5 +74,5 @@ export function asNativeHelm(source: YamlNode, files: string[]): Fix {
 
 /** A URL's query may be a signature. */
 function shownPath({ value }: YamlNode): string {
-  return withoutCredentials(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
+  return elideText(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
 }

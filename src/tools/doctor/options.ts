@@ -7,7 +7,7 @@ import { failuresOf, type PurserError } from '../../lib/errors/error.ts';
 import type { Value } from '../../lib/yaml/value.ts';
 import { isTemplated } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
-import { ELIDED } from './credentials/mask.ts';
+import { ELIDED } from './credentials/elide.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { SourceContext } from './sources.ts';
 import { optionCarriers } from './tools.ts';

@@ -3,7 +3,7 @@
 import { argvOf } from '../repository/avp-command.ts';
 import { blocksOf } from '../repository/blocks.ts';
 import type { DeclarativeSetup, Plugin } from '../repository/setup.ts';
-import { withoutCredentialsIn } from './credentials/mask.ts';
+import { elideCommand } from './credentials/elide.ts';
 import { type Finding, type FindingSubject, finding, removal, replaceWith } from './finding.ts';
 import { corrected, type Fault } from './shell/correct.ts';
 import { faultsOf } from './shell/faults.ts';
@@ -58,7 +58,7 @@ function* checkCommand(plugin: Plugin, step: 'init' | 'generate'): Generator<Fin
   const faults = faultsOf(invocation);
   if (faults.length === 0) return;
 
-  const command = withoutCredentialsIn(corrected(invocation, faults));
+  const command = elideCommand(corrected(invocation, faults));
   for (const { id, message, offset } of faults.slice(0, MAX_FINDINGS)) {
     const where = argvOf(place)[shell?.scriptAt ?? offset] ?? place;
     const linesBefore = shell ? String(where.value).slice(0, offset).split('\n').length - 1 : 0;

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type { Value } from '../../lib/yaml/value.ts';
 import type { DeclarativeSetup } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
-import { ELIDED, withoutCredentials } from './credentials/mask.ts';
+import { ELIDED, elideText } from './credentials/elide.ts';
 import { type Finding, finding, replaceWith } from './finding.ts';
 import { commandsOf, isGateway, mentionsResolver, type RenderingTools } from './tools.ts';
 
@@ -60,7 +60,7 @@ function misplaced(entries: YamlNode[], target: YamlNode): Finding {
 function shown(entry: YamlNode): Value {
   const name = nameOf(entry);
   if (!entry.at('value').exists) return entry.value ?? null;
-  if (HARMLESS.test(name)) return { name, value: withoutCredentials(String(entry.at('value').value)) };
+  if (HARMLESS.test(name)) return { name, value: elideText(String(entry.at('value').value)) };
   return { name, value: ELIDED };
 }
 

@@ -2,7 +2,7 @@
 
 import type { DeclaredApplication } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
-import { withoutCredentials } from './credentials/mask.ts';
+import { elideText } from './credentials/elide.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
 
 const SURELY_FAILS =
@@ -17,8 +17,8 @@ export function notRendered(
 ): Finding {
   const subject = subjectOf(application);
   // A program's own words may quote any value, so only the name of what failed is kept.
-  const reason = withoutCredentials(code === 'program' ? (message.split(/: |\n/, 1)[0] as string) : message);
-  const fix = { text: withoutCredentials(next) };
+  const reason = elideText(code === 'program' ? (message.split(/: |\n/, 1)[0] as string) : message);
+  const fix = { text: elideText(next) };
   if (SURELY_FAILS.test(message)) return finding('render-fails', source, subject, { message: reason, fix });
   if (LIKELY_FAILS.test(message))
     return finding('render-fails', source, subject, { message: reason, fix, severity: 'warning' });

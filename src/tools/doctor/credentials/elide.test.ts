@@ -2,9 +2,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { SEED } from '../../../../test/support/fuzz.js';
-import { withoutCredentials, withoutCredentialsIn } from './mask.ts';
+import { elideCommand, elideText } from './elide.ts';
 
-const shown = (script: string) => withoutCredentialsIn(['sh', '-c', script])[2];
+const shown = (script: string) => elideCommand(['sh', '-c', script])[2];
 
 test.each([
   'set -euo pipefail; helm template $ARGOCD_APP_NAME --set replicas=2 ${ARGOCD_ENV_HELM_ARGS} . | avp generate -',
@@ -62,7 +62,7 @@ test('no part of a password is shown, whatever it holds and however it is quoted
         expect(shown(`a ${script} | b`)).not.toContain('hunter');
         expect(shown(`sh -c ${quoteScript(`a ${script}`)}`)).not.toContain('hunter');
       }
-      expect(withoutCredentialsIn(['a', '--password', password]).join()).not.toContain('hunter');
+      expect(elideCommand(['a', '--password', password]).join()).not.toContain('hunter');
     }),
     { seed: SEED, numRuns: 2000 },
   );
@@ -75,5 +75,5 @@ test.each([
   ['https://hunter2@git.example/values.yaml', 'https://...'],
   ['db.password=ab&hunter2', 'db.password=...'],
 ])('the text %s is shown as %s', (text, cut) => {
-  expect(withoutCredentials(text)).toBe(cut);
+  expect(elideText(text)).toBe(cut);
 });

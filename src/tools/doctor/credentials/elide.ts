@@ -1,6 +1,6 @@
-// Elides what may be a credential from text that doctor quotes from someone's files. lib/mask.ts has the easier job:
-// it is told the secrets, or given one whole URL, and so removes just those. Here a credential is only suspected, and
-// where it ends cannot be told from its characters, so everything from its start is left out.
+// Shortens text that doctor quotes from someone's files, so that it shows nothing that may be a credential. To mask
+// (lib/mask.ts) is to replace secrets whose values are known. Here a credential is only suspected, and where it ends
+// cannot be told from its characters, so everything from its start is left out.
 import { parseScript, shellIn } from '../../../syntax/shell.ts';
 import { assignmentsIn, CREDENTIAL_HINT, credentialsIn, isCredentialSubstitute, PLAIN_NAME } from './detect.ts';
 
@@ -27,7 +27,7 @@ const KEYWORD_OR_REST_OF_LINE =
 const SUBSTITUTION = /^((?:\w+=)?"?[$<]\()(.*)(\)"?)$/s;
 
 /** Cuts a path, a URL or a message at the first suspected credential: `db.password=a&b` gives `db.password=...`. */
-export function withoutCredentials(text: string): string {
+export function elideText(text: string): string {
   const named = assignmentsIn(text).find(
     ({ names, value }) =>
       CREDENTIAL_HINT.test(names.join()) ||
@@ -40,9 +40,9 @@ export function withoutCredentials(text: string): string {
 }
 
 /** A command as it is, unless it hints at a credential. Then it keeps only the words that are sure to be none. */
-export function withoutCredentialsIn(argv: readonly string[]): string[] {
+export function elideCommand(argv: readonly string[]): string[] {
   const line = argv.join(' ').replace(MERE_MENTION, '');
-  if (!CREDENTIAL_HINT.test(line) && !LOGIN.test(line) && withoutCredentials(line) === line) return [...argv];
+  if (!CREDENTIAL_HINT.test(line) && !LOGIN.test(line) && elideText(line) === line) return [...argv];
   const shell = shellIn(argv);
   return argv.map((word, index) => {
     if (index === shell?.scriptAt) return outlineOf(word);
