@@ -1,10 +1,13 @@
 // A native Helm source on its way from the gateway to the plugin, whose only channel is the environment.
+
 import { promisify } from 'node:util';
 import { gunzipSync, gzip } from 'node:zlib';
 import * as z from 'zod/mini';
 import { PurserError } from '../lib/errors/error.ts';
 import type { Environment } from '../lib/process/run.ts';
-import { optionsSchema } from './options.ts';
+import { mapValues } from '../lib/yaml/value.ts';
+import { HELM_SETTINGS, type HelmParameters, KIND_SCHEMAS } from './helm-block.ts';
+import { type Options, optionsSchema } from './options.ts';
 
 export const PARCEL_FORMAT = '1';
 /** Linux allows 128 KiB for one variable and, with the usual stack, 2 MiB for all. */
@@ -12,31 +15,24 @@ const PART_LENGTH = 96 << 10;
 const MAX_LENGTH = 16 * PART_LENGTH;
 const MAX_UNPACKED_BYTES = 64 << 20;
 
-const optionalText = z.optional(z.string());
 const assignments = z.record(z.string(), z.string());
 /** A path in the chart's own source, or a file that was fetched from another, in base64. */
 const file = z.union([z.string(), z.strictObject({ name: z.string(), content: z.string() })]);
+const settings = mapValues(HELM_SETTINGS, ({ kind }) => KIND_SCHEMAS[kind]);
 
 const parcelSchema = z.strictObject({
   options: optionsSchema,
   helm: z.strictObject({
     valueFiles: z.array(file),
     fileParameters: z.record(z.string(), file),
-    values: optionalText,
+    values: KIND_SCHEMAS.text,
     parameters: assignments,
     stringParameters: assignments,
-    releaseName: optionalText,
-    namespace: optionalText,
-    kubeVersion: optionalText,
-    apiVersions: z.array(z.string()),
-    ignoreMissingValueFiles: z.boolean(),
-    skipCrds: z.boolean(),
-    skipTests: z.boolean(),
-    skipSchemaValidation: z.boolean(),
+    ...settings,
   }),
 });
 
-export type Parcel = z.infer<typeof parcelSchema>;
+export type Parcel = { options: Options; helm: HelmParameters<ParcelFile> };
 export type ParcelFile = z.infer<typeof file>;
 
 /** The variables that carry `parcel`. The same parcel gives the same ones, so Argo CD's cache works. */
@@ -64,7 +60,7 @@ export function unpack(format: string | undefined, env: Environment): Parcel {
   for (let index = 0; partAt(index); index++) text += partAt(index);
   try {
     const json = gunzipSync(Buffer.from(text, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES });
-    return parcelSchema.parse(JSON.parse(json.toString()));
+    return parcelSchema.parse(JSON.parse(json.toString())) as Parcel;
   } catch {
     throw unreadable();
   }

@@ -3,29 +3,10 @@
 import { Failures, PurserError, suggestNearest } from '../lib/errors/error.ts';
 import { parseJson } from '../lib/yaml/json.ts';
 import { isMap, mapValues, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
-import type { Option, Options } from './options.ts';
-import { OPTIONS } from './options.ts';
+import { HELM_FIELDS, type HelmField, type HelmParameters } from './helm-block.ts';
+import { OPTIONS, type Option, type Options } from './options.ts';
 import { HANDOVER_PARAMETER } from './parcel.ts';
-
-const SOURCE_PARAMETERS = {
-  valueFiles: ['helm', 'array', 'Value files, weakest first: paths, globs or references'],
-  values: ['helm', 'string', 'Inline values, as YAML'],
-  valuesObject: ['helm', 'string', 'Inline values, as JSON or YAML; replaces `values`'],
-  parameters: ['helm', 'map', 'Values to set, as with --set'],
-  stringParameters: ['helm', 'map', 'Values to set, as with --set-string'],
-  fileParameters: ['helm', 'map', 'Values to set from files, as with --set-file'],
-  releaseName: ['helm', 'string', "The Helm release; the application's name by default"],
-  namespace: ['helm', 'string', 'The namespace for Helm; the destination namespace by default'],
-  kubeVersion: ['helm', 'string', "The Kubernetes version for Helm; the destination's by default"],
-  apiVersions: ['helm', 'array', "The API versions for Helm; the destination's by default"],
-  ignoreMissingValueFiles: ['helm', 'boolean', 'Pass over value files that do not exist'],
-  skipCrds: ['helm', 'boolean', "Leave out the chart's crds folder"],
-  skipTests: ['helm', 'boolean', 'Leave out test hooks'],
-  skipSchemaValidation: ['helm', 'boolean', 'Do not check the values against values.schema.json'],
-  recurse: ['files', 'boolean', 'Read nested folders; true by default'],
-  include: ['files', 'string', 'Read only the files that match this glob'],
-  exclude: ['files', 'string', 'Leave out the files that match this glob'],
-} as const;
+import type { SourceType } from './renderer.ts';
 
 interface Types {
   string: string;
@@ -33,23 +14,42 @@ interface Types {
   array: string[];
   map: Record<string, string>;
 }
-type Parameter = readonly [appliesTo: string, type: keyof Types, tooltip: string];
+type Parameter = readonly [appliesTo: SourceType | 'any', type: keyof Types, tooltip: string];
+
+const TYPE_OF_KIND = {
+  text: 'string',
+  flag: 'boolean',
+  list: 'array',
+  object: 'string',
+  assignments: 'map',
+  files: 'map',
+} as const;
 
 const PARAMETERS: Record<string, Parameter> = {
-  ...SOURCE_PARAMETERS,
+  ...Object.fromEntries(Object.entries(HELM_FIELDS).flatMap(parametersForHelmField)),
+  recurse: ['files', 'boolean', 'Read nested folders; true by default'],
+  include: ['files', 'string', 'Read only the files that match this glob'],
+  exclude: ['files', 'string', 'Leave out the files that match this glob'],
   ...mapValues<Option, Parameter>(OPTIONS, ({ form, meaning, default: usual }) => [
     'any',
-    form === 'flag' ? 'boolean' : form === 'list' ? 'array' : 'string',
+    typeof form === 'string' ? TYPE_OF_KIND[form] : 'string',
     usual ? `${meaning}; ${usual} by default` : meaning,
   ]),
 };
 
-export type Parameters = Options & {
-  -readonly [Name in keyof typeof SOURCE_PARAMETERS]?: Types[(typeof SOURCE_PARAMETERS)[Name][1]];
-};
+/** `File` is what stands for a file: its path or, from the gateway, also its content. */
+export type PluginParameters<File = string> = Options &
+  Partial<HelmParameters<File>> & { valuesObject?: string; recurse?: boolean; include?: string; exclude?: string };
+
+function parametersForHelmField([name, { kind, tooltip }]: [string, HelmField]): [string, Parameter][] {
+  if (!tooltip) return [];
+  const own: [string, Parameter] = [name, ['helm', TYPE_OF_KIND[kind], tooltip]];
+  // A map has no room for `forceString`, so the assignments that have it get a map of their own.
+  return kind === 'assignments' ? [own, ['stringParameters', ['helm', 'map', `${tooltip}-string`]]] : [own];
+}
 
 /** Reads ARGOCD_APP_PARAMETERS. A parameter that would have no effect on this kind of source is an error. */
-export function parseParameters(json: string | undefined, sourceType: string): Parameters {
+export function parseParameters(json: string | undefined, sourceType: SourceType): PluginParameters {
   const entries = parseJson(json || 'null');
   if (entries !== null && !Array.isArray(entries))
     throw invalid('ARGOCD_APP_PARAMETERS is not a JSON list', 'Run this command from Argo CD.');
@@ -79,7 +79,7 @@ export function parseParameters(json: string | undefined, sourceType: string): P
 }
 
 /** `parameters` as an Application writes them under `plugin.parameters`. Empty ones are left out. */
-export function writeParameters(parameters: Parameters): ValueMap[] {
+export function writeParameters(parameters: Record<string, Types[keyof Types] | undefined>): ValueMap[] {
   return Object.entries(parameters).flatMap(([name, value]): ValueMap[] => {
     if (value === undefined || (typeof value === 'object' && Object.keys(value).length === 0)) return [];
     return [
@@ -98,7 +98,7 @@ export function handoverFormat(json: string | undefined): string | undefined {
 }
 
 /** What Argo CD's user interface offers for this kind of source. */
-export function announceParameters(sourceType: string): Value {
+export function announceParameters(sourceType: SourceType): Value {
   const offered = Object.entries(PARAMETERS).filter(([, [appliesTo]]) => fits(appliesTo, sourceType));
   return offered.map(([name, [, type, tooltip]]) => ({
     name,
@@ -114,7 +114,7 @@ export function sourceTypeFor(name: string): string | undefined {
   return Object.hasOwn(PARAMETERS, name) ? PARAMETERS[name]?.[0] : undefined;
 }
 
-function fits(appliesTo: string, sourceType: string): boolean {
+function fits(appliesTo: string, sourceType: SourceType): boolean {
   return appliesTo === 'any' || appliesTo === sourceType;
 }
 

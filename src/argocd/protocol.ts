@@ -1,4 +1,8 @@
 // The methods and field numbers of Argo CD's repo-server that the gateway reads. Argo CD has only ever added to them.
+
+import { mapValues } from '../lib/yaml/value.ts';
+import { HELM_FIELDS } from './helm-block.ts';
+
 const SERVICE = '/repository.RepoServerService';
 
 export const METHODS = {
@@ -59,23 +63,7 @@ export const SOURCE = {
   plugin: 11,
   chart: 12,
 } as const;
-export const HELM = {
-  valueFiles: 1,
-  parameters: 2,
-  releaseName: 3,
-  values: 4,
-  fileParameters: 5,
-  version: 6,
-  passCredentials: 7,
-  ignoreMissingValueFiles: 8,
-  skipCrds: 9,
-  valuesObject: 10,
-  namespace: 11,
-  kubeVersion: 12,
-  apiVersions: 13,
-  skipTests: 14,
-  skipSchemaValidation: 15,
-} as const;
+export const HELM = mapValues(HELM_FIELDS, ({ number }) => number) as Record<keyof typeof HELM_FIELDS, number>;
 export const DIRECTORY = { jsonnet: 2 } as const;
 export const JSONNET = { extVars: 1, tlas: 2 } as const;
 export const PLUGIN = { name: 1, env: 2, parameters: 3 } as const;

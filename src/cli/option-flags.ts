@@ -1,7 +1,6 @@
 // An application's options as flags: the option `newInstall` is `--new-install`.
 
-import type { Option, Options } from '../argocd/options.ts';
-import { OPTION_ENTRIES, OPTIONS } from '../argocd/options.ts';
+import { OPTION_ENTRIES, OPTIONS, type Option, type Options } from '../argocd/options.ts';
 import { mapValues } from '../lib/yaml/value.ts';
 import { oneOf } from './command.ts';
 
@@ -9,7 +8,7 @@ type Values = Record<string, string | boolean | string[] | undefined>;
 
 const HELP_COLUMN = 30;
 
-function flagOf(name: string): string {
+export function flagOf(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 }
 

@@ -1,6 +1,6 @@
 import { announceParameters } from '../argocd/plugin-parameters.ts';
+import { detectType } from '../argocd/renderer.ts';
 import { formatJson } from '../lib/yaml/json.ts';
-import { detectType } from '../render/source.ts';
 import { generate } from '../serve/plugin/generate.ts';
 import { printYaml } from '../syntax/manifests/print.ts';
 import { readArguments, usageError } from './command.ts';

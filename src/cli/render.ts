@@ -1,14 +1,16 @@
 import { basename, relative, resolve } from 'node:path';
 import { argoCdCheckout } from '../argocd/checkout.ts';
-import type { ApplicationIdentity } from '../argocd/identity.ts';
-import { splitName } from '../argocd/identity.ts';
+import { HELM_SETTINGS, type HelmSettings, helmSettingsOf } from '../argocd/helm-block.ts';
+import { type ApplicationIdentity, splitName } from '../argocd/identity.ts';
+import { detectType } from '../argocd/renderer.ts';
 import { Failures } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import { isInside, Repository } from '../lib/files/repository.ts';
+import { mapValues } from '../lib/yaml/value.ts';
 import { RenderContext } from '../render/context.ts';
 import { missingFile } from '../render/helm/program/value-files.ts';
 import { render } from '../render/pipeline.ts';
-import { detectType, type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../render/source.ts';
+import { type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../render/source.ts';
 import { printJson, printYaml } from '../syntax/manifests/print.ts';
 import { valueFileIsReference } from '../syntax/references/markers.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
@@ -21,9 +23,18 @@ import {
   repositoryAround,
   standardInputSource,
 } from './invocation.ts';
-import { OPTION_FLAGS, OPTION_FLAGS_HELP, optionsFromFlags, respellSwitch } from './option-flags.ts';
+import { flagOf, OPTION_FLAGS, OPTION_FLAGS_HELP, optionsFromFlags, respellSwitch } from './option-flags.ts';
 import { personalSettings } from './settings.ts';
 import { printNotices } from './streams.ts';
+
+/** The setting `skipCrds` of a `helm:` block is the flag `--skip-crds`. */
+const SETTING_FLAGS = Object.fromEntries(
+  Object.entries(HELM_SETTINGS).map(([name, { kind }]) => [
+    flagOf(name),
+    { type: kind === 'flag' ? 'boolean' : 'string', multiple: kind === 'list' } as const,
+  ]),
+);
+const SWITCHES = Object.keys(SETTING_FLAGS).filter((flag) => SETTING_FLAGS[flag]?.type === 'boolean');
 
 export const help = `Usage: purser render [PATH|-] [FLAGS]
 
@@ -49,7 +60,7 @@ For a chart:
       --kube-version VERSION
       --api-versions LIST
       --revision TEXT         The revision that --fresh follows
-      --ignore-missing-value-files, --skip-crds, --skip-tests, --skip-schema-validation
+      --${SWITCHES.join(', --')}
 
 Example:
   purser render charts/shop -n shop --set 'db.password=ref+vault://kv/shop#/password'
@@ -65,6 +76,7 @@ const CHART_FLAGS = {
 const FLAGS = {
   ...OPTION_FLAGS,
   ...CHART_FLAGS,
+  ...SETTING_FLAGS,
   namespace: { type: 'string', short: 'n' },
   app: { type: 'string' },
   project: { type: 'string' },
@@ -73,14 +85,7 @@ const FLAGS = {
   live: { type: 'boolean' },
   'repo-root': { type: 'string' },
   output: { type: 'string', short: 'o' },
-  'release-name': { type: 'string' },
-  'kube-version': { type: 'string' },
-  'api-versions': { type: 'string', multiple: true },
   revision: { type: 'string' },
-  'ignore-missing-value-files': { type: 'boolean' },
-  'skip-crds': { type: 'boolean' },
-  'skip-tests': { type: 'boolean' },
-  'skip-schema-validation': { type: 'boolean' },
 } as const;
 
 type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
@@ -120,7 +125,7 @@ function folderNameIn({ root, directory }: Repository): string {
 
 function applicationOf(flags: Flags, folderName: string | undefined): ApplicationIdentity {
   const { project, namespace, revision, live: isLive } = flags;
-  const name = flags.app ?? flags['release-name'] ?? folderName;
+  const name = flags.app ?? helmSettingsIn(flags).releaseName ?? folderName;
   return applicationWith({ project, name, namespace, revision, isLive, options: optionsFromFlags(flags) });
 }
 
@@ -130,8 +135,13 @@ function repositoryOf(path: string, root: string | undefined): Repository {
   return new Repository(checkout.root, checkout.confine(folderOf(path)), false, checkout.rootHint);
 }
 
+function helmSettingsIn(flags: Record<string, unknown>): HelmSettings {
+  return helmSettingsOf(mapValues(HELM_SETTINGS, (_field, name) => flags[flagOf(name)]));
+}
+
 /** The chart that the flags of `purser render` describe. */
 function helmSource(flags: Flags, repository: Repository): HelmSource {
+  const settings = helmSettingsIn(flags);
   const failures = new Failures();
   // A person may name any file of theirs, but a link inside the repository is the repository's doing.
   const read = (name: string, mayBeMissing = false): Buffer | undefined =>
@@ -143,16 +153,17 @@ function helmSource(flags: Flags, repository: Repository): HelmSource {
     });
   const valueFile = (name: string): ValueFile[] => {
     if (valueFileIsReference(name)) return [{ reference: name }];
-    const content = read(name, flags['ignore-missing-value-files']);
+    const content = read(name, settings.ignoreMissingValueFiles);
     return content ? [{ name, content }] : [];
   };
 
   const source: HelmSource = {
     type: 'helm',
-    releaseName: flags['release-name'] ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
+    ...settings,
+    releaseName: settings.releaseName ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
     namespace: flags.namespace ?? process.env.ARGOCD_APP_NAMESPACE,
-    kubeVersion: parseKubeVersion(flags['kube-version']),
-    apiVersions: (flags['api-versions'] ?? []).flatMap((list) => list.split(',')).filter(Boolean),
+    kubeVersion: parseKubeVersion(settings.kubeVersion),
+    apiVersions: settings.apiVersions.flatMap((list) => list.split(',')).filter(Boolean),
     valueFiles: (flags.values ?? []).flatMap(valueFile),
     parameters: [
       ...assignments(flags.set).map((assignment) => ({ ...assignment, forceString: false })),
@@ -162,9 +173,6 @@ function helmSource(flags: Flags, repository: Repository): HelmSource {
       name,
       content: read(value) ?? Buffer.alloc(0),
     })),
-    skipCrds: flags['skip-crds'] ?? false,
-    skipTests: flags['skip-tests'] ?? false,
-    skipSchemaValidation: flags['skip-schema-validation'] ?? false,
   };
   failures.throwIfAny();
   return source;

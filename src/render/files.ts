@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
+import { KUSTOMIZATION_FILES } from '../argocd/renderer.ts';
 import { Failures, PurserError } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import type { Repository } from '../lib/files/repository.ts';
@@ -27,7 +28,6 @@ export interface FilesSource {
 
 const MANIFEST_FILE = /\.(ya?ml|json|jsonnet)$/i;
 const SKIP_MARKER = '+argocd:skip-file-rendering';
-export const KUSTOMIZATION_FILES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 
 export async function readFiles(
   source: FilesSource,

@@ -2,6 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { checkRemote } from '../access/projects/policy.ts';
+import { KUSTOMIZATION_FILES } from '../argocd/renderer.ts';
 import { Failures, PurserError } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import type { Repository } from '../lib/files/repository.ts';
@@ -12,7 +13,6 @@ import { scalars, type Value } from '../lib/yaml/value.ts';
 import type { Manifest } from '../syntax/manifests/manifest.ts';
 import { readManifests } from '../syntax/manifests/read.ts';
 import type { RenderContext } from './context.ts';
-import { KUSTOMIZATION_FILES } from './files.ts';
 
 /** The fields that name a file or a folder. Kustomize reads field names without regard to case. */
 const LOCATION_FIELD =

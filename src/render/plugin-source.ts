@@ -2,22 +2,19 @@
 
 import { validate } from '../access/settings/validate.ts';
 import { expandBuildVariables, refOf } from '../argocd/build-variables.ts';
+import { helmSettingsOf } from '../argocd/helm-block.ts';
 import { splitName } from '../argocd/identity.ts';
-import type { Options } from '../argocd/options.ts';
-import { optionNamed, optionsSchema } from '../argocd/options.ts';
-import type { Parcel, ParcelFile } from '../argocd/parcel.ts';
-import type { Parameters } from '../argocd/plugin-parameters.ts';
+import { type Options, optionNamed, optionsSchema } from '../argocd/options.ts';
+import type { ParcelFile } from '../argocd/parcel.ts';
+import type { PluginParameters } from '../argocd/plugin-parameters.ts';
+import type { SourceType } from '../argocd/renderer.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import type { Repository } from '../lib/files/repository.ts';
 import type { Environment } from '../lib/process/run.ts';
 import { missingFile, readRepositoryFile, readValueFiles } from './helm/program/value-files.ts';
-import { type HelmSource, parseKubeVersion, type Source, type SourceType } from './source.ts';
+import { type HelmSource, parseKubeVersion, type Source } from './source.ts';
 
-/** From the gateway, a file may come with its content. */
-export type SourceParameters = Omit<Parameters, 'valueFiles' | 'fileParameters'> &
-  Partial<Pick<Parcel['helm'], 'valueFiles' | 'fileParameters'>>;
-
-export function optionsIn(parameters: SourceParameters): Options {
+export function optionsIn(parameters: PluginParameters<ParcelFile>): Options {
   return validate(optionsSchema, Object.fromEntries(Object.entries(parameters).filter(([name]) => optionNamed(name))), {
     code: 'input',
     where: 'the plugin parameters',
@@ -28,7 +25,7 @@ export function optionsIn(parameters: SourceParameters): Options {
 /** `env` has the variables that Argo CD gives a plugin. */
 export async function sourceOf(
   type: SourceType,
-  parameters: SourceParameters,
+  parameters: PluginParameters<ParcelFile>,
   env: Environment,
   repository: Repository,
 ): Promise<Source> {
@@ -39,7 +36,11 @@ export async function sourceOf(
     : { type };
 }
 
-async function helmSource(parameters: SourceParameters, env: Environment, repository: Repository): Promise<HelmSource> {
+async function helmSource(
+  parameters: PluginParameters<ParcelFile>,
+  env: Environment,
+  repository: Repository,
+): Promise<HelmSource> {
   const expand = (text: string): string => expandBuildVariables(text, env);
   const toPath = (entry: string): string => {
     if (refOf(entry) === undefined) return expand(entry);
@@ -61,6 +62,7 @@ async function helmSource(parameters: SourceParameters, env: Environment, reposi
 
   return {
     type: 'helm',
+    ...helmSettingsOf(parameters),
     releaseName: parameters.releaseName ?? splitName(env.ARGOCD_APP_NAME || 'release-name').name,
     namespace: parameters.namespace ?? env.ARGOCD_APP_NAMESPACE,
     kubeVersion: parseKubeVersion(parameters.kubeVersion ?? env.KUBE_VERSION),
@@ -75,9 +77,6 @@ async function helmSource(parameters: SourceParameters, env: Environment, reposi
     values: parameters.valuesObject ?? parameters.values,
     parameters: [...assignments(parameters.parameters, false), ...assignments(parameters.stringParameters, true)],
     fileParameters: Object.entries(parameters.fileParameters ?? {}).map(readParameter),
-    skipCrds: parameters.skipCrds ?? false,
-    skipTests: parameters.skipTests ?? false,
-    skipSchemaValidation: parameters.skipSchemaValidation ?? false,
   };
 }
 

@@ -1,7 +1,6 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import type { HelmSettings } from '../argocd/helm-block.ts';
 import { PurserError } from '../lib/errors/error.ts';
-import { type FilesSource, KUSTOMIZATION_FILES } from './files.ts';
+import type { FilesSource } from './files.ts';
 
 export interface HelmParameter {
   /** In the syntax of Helm's `--set`. */
@@ -10,36 +9,24 @@ export interface HelmParameter {
   forceString: boolean;
 }
 
-/** The settings of Argo CD's `helm:` block. The chart is the application's folder. */
-export interface HelmSource {
+/** Argo CD's `helm:` block, with its files read. The chart is the application's folder. */
+export interface HelmSource extends HelmSettings {
   type: 'helm';
   releaseName: string;
-  namespace?: string;
-  kubeVersion?: string;
-  apiVersions: readonly string[];
   /** Weakest first. Each is a reference, or the name of a file with the way to read it. */
   valueFiles: readonly ValueFile[];
   /** Inline values, as YAML. */
   values?: string;
   parameters: readonly HelmParameter[];
   fileParameters: readonly { name: string; content: Buffer }[];
-  skipCrds: boolean;
-  skipTests: boolean;
-  skipSchemaValidation: boolean;
+  /** Run the chart as the repo-server does: not stably, and with the references in its values as text. */
+  isNative?: boolean;
 }
 
 export type ValueFile = { name: string; content: Buffer } | { reference: string };
 
 export type Source =
   FilesSource | HelmSource | { type: 'kustomize' } | { type: 'stream'; name: string; content: Buffer };
-
-export type SourceType = 'helm' | 'kustomize' | 'files';
-
-/** What kind of source a folder is, by Argo CD's rules. */
-export function detectType(folder: string): SourceType {
-  if (KUSTOMIZATION_FILES.some((name) => existsSync(join(folder, name)))) return 'kustomize';
-  return existsSync(join(folder, 'Chart.yaml')) ? 'helm' : 'files';
-}
 
 /** The numbers alone, as Argo CD passes them: with a suffix like `-eks-abc`, a chart's `>=1.25` would not be met. */
 export function parseKubeVersion(text: string | undefined): string | undefined {

@@ -2,13 +2,13 @@ import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { argoCdCheckout } from '../../argocd/checkout.ts';
 import { applicationFromArgoCd } from '../../argocd/identity.ts';
-import { PARCEL_VARIABLE } from '../../argocd/parcel.ts';
-import { handoverFormat, parseParameters } from '../../argocd/plugin-parameters.ts';
+import { PARCEL_VARIABLE, type ParcelFile } from '../../argocd/parcel.ts';
+import { handoverFormat, type PluginParameters, parseParameters } from '../../argocd/plugin-parameters.ts';
+import { detectType } from '../../argocd/renderer.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { RenderContext } from '../../render/context.ts';
 import { type RenderResult, render } from '../../render/pipeline.ts';
-import { optionsIn, type SourceParameters, sourceOf } from '../../render/plugin-source.ts';
-import { detectType } from '../../render/source.ts';
+import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
 
 /** Renders the application that Argo CD's plugin server describes in `env`. */
 export async function generate(settings: Settings, env: Environment, cwd: string): Promise<RenderResult> {
@@ -18,7 +18,7 @@ export async function generate(settings: Settings, env: Environment, cwd: string
   const isHandedOver = format !== undefined || `ARGOCD_ENV_${PARCEL_VARIABLE}0` in env;
   const parcel = isHandedOver ? (await import('../../argocd/parcel.ts')).unpack(format, env) : undefined;
   const type = parcel ? 'helm' : detectType(cwd);
-  const parameters: SourceParameters = parcel
+  const parameters: PluginParameters<ParcelFile> = parcel
     ? { ...parcel.helm, ...parcel.options }
     : parseParameters(env.ARGOCD_APP_PARAMETERS, type);
   const options = optionsIn(parameters);

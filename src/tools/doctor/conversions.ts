@@ -1,22 +1,15 @@
 // Corrected YAML that moves a source's settings between `helm:` and `plugin:`. A value may be a credential under any
 // name, so none is copied unless it plainly is not one.
 
-import { isOption, OPTION_PREFIX } from '../../argocd/options.ts';
-import type { Value, ValueMap } from '../../lib/yaml/value.ts';
+import { HELM_SETTINGS } from '../../argocd/helm-block.ts';
+import { isOption, OPTION_PREFIX, optionNamed } from '../../argocd/options.ts';
+import { writeParameters } from '../../argocd/plugin-parameters.ts';
+import { mapValues } from '../../lib/yaml/value.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { ELIDED, elideText } from './credentials/elide.ts';
 import { type Fix, replaceWith } from './finding.ts';
 
 const HARMLESS = /^(true|false|\d{1,3}|v?\d+\.\d+\.\d+|ref\+[\w-]+:\/\/[\w./#+-]+|<path:[\w./#-]+>)$/;
-const SAME_NAME = [
-  'releaseName',
-  'namespace',
-  'kubeVersion',
-  'ignoreMissingValueFiles',
-  'skipCrds',
-  'skipTests',
-  'skipSchemaValidation',
-];
 
 function shownValue({ value }: YamlNode): string {
   return HARMLESS.test(String(value)) ? String(value) : ELIDED;
@@ -24,33 +17,31 @@ function shownValue({ value }: YamlNode): string {
 
 export function asPurserPlugin(source: YamlNode, name: string): Fix {
   const helm = source.at('helm');
-  const given = helm.items('parameters');
-  const options = given.filter((parameter) => isOption(parameter.text('name') ?? ''));
-  const assignments = (isForced: boolean): YamlNode[] =>
-    given.filter((it) => !options.includes(it) && (it.at('forceString').value === true) === isForced);
-  const array = (key: string): ValueMap[] =>
-    helm.items(key).length > 0 ? [{ name: key, array: helm.items(key).map(shownPath) }] : [];
-  const map = (key: string, items: YamlNode[], show: (item: YamlNode) => string): ValueMap[] =>
-    items.length > 0
-      ? [
-          {
-            name: key,
-            map: Object.fromEntries(items.map((it) => [elideText(it.text('name') ?? ''), show(it)])),
-          },
-        ]
-      : [];
+  const options = helm.items('parameters').filter((parameter) => isOption(parameter.text('name') ?? ''));
+  const byName = (items: YamlNode[], show: (item: YamlNode) => string): Record<string, string> =>
+    Object.fromEntries(items.map((item) => [elideText(item.text('name') ?? ''), show(item)]));
+  const assignments = (isForced: boolean): Record<string, string> =>
+    byName(
+      helm
+        .items('parameters')
+        .filter((it) => !isOption(it.text('name') ?? '') && (it.at('forceString').value === true) === isForced),
+      (it) => shownValue(it.at('value')),
+    );
 
-  const parameters: Value[] = [
-    ...array('valueFiles'),
-    ...(helm.at('values').exists || helm.at('valuesObject').exists ? [{ name: 'values', string: ELIDED }] : []),
-    ...map('parameters', assignments(false), (it) => shownValue(it.at('value'))),
-    ...map('stringParameters', assignments(true), (it) => shownValue(it.at('value'))),
-    ...map('fileParameters', helm.items('fileParameters'), (it) => shownPath(it.at('path'))),
-    ...array('apiVersions'),
-    ...SAME_NAME.filter((key) => helm.at(key).value).map((key) => ({ name: key, string: `${helm.at(key).value}` })),
-    ...options.map((option): Value => {
+  const parameters = [
+    ...writeParameters({
+      valueFiles: helm.items('valueFiles').map(shownPath),
+      values: helm.at('values').exists || helm.at('valuesObject').exists ? ELIDED : undefined,
+      parameters: assignments(false),
+      stringParameters: assignments(true),
+      fileParameters: byName(helm.items('fileParameters'), (it) => shownPath(it.at('path'))),
+      ...mapValues(HELM_SETTINGS, ({ kind }, key) =>
+        kind === 'list' ? helm.items(key).map(shownPath) : String(helm.at(key).value || '') || undefined,
+      ),
+    }),
+    ...options.flatMap((option) => {
       const [key, value] = [option.text('name')?.slice(OPTION_PREFIX.length) ?? '', shownValue(option.at('value'))];
-      return key === 'fresh' ? { name: key, array: [value] } : { name: key, string: value };
+      return writeParameters({ [key]: optionNamed(key)?.form === 'list' ? [value] : value });
     }),
   ];
   const hasOwn = source.items('plugin', 'parameters').length > 0 && source.text('plugin', 'name') === name;

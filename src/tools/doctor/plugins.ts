@@ -1,7 +1,7 @@
 // Faults in the definition of a plugin.
 
+import { blocksOf } from '../../argocd/renderer.ts';
 import { argvOf } from '../repository/avp-command.ts';
-import { blocksOf } from '../repository/blocks.ts';
 import type { DeclarativeSetup, Plugin } from '../repository/setup.ts';
 import { elideCommand } from './credentials/elide.ts';
 import { type Finding, type FindingSubject, finding, removal, replaceWith } from './finding.ts';

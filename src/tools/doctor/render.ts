@@ -1,14 +1,13 @@
 // The checks that render each Application from a checkout.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { blocksOf, detectType, type SourceType } from '../../argocd/renderer.ts';
 import type { PurserError } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { formatPath, mapAt, scalars, type ValueMap } from '../../lib/yaml/value.ts';
-import { detectType, type SourceType } from '../../render/source.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../../syntax/manifests/exempt.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { discoverersOf } from '../repository/avp.ts';
-import { blocksOf } from '../repository/blocks.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { driftBetween } from '../repository/drift.ts';
 import { type Rendering, renderSource } from '../repository/render.ts';

@@ -1,8 +1,10 @@
 // Fields that are in the wrong place or have the wrong form. The other checks pass over them, and so does Argo CD.
+
 import { distance } from 'fastest-levenshtein';
+import { HELM_FIELDS } from '../../argocd/helm-block.ts';
+import { BLOCKS } from '../../argocd/renderer.ts';
 import { suggestNearest } from '../../lib/errors/error.ts';
 import { isMap } from '../../lib/yaml/value.ts';
-import { BLOCKS } from '../repository/blocks.ts';
 import { type DeclarativeSetup, type DeclaredApplication, isTemplated } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Finding, finding, subjectOf } from './finding.ts';
@@ -20,8 +22,7 @@ const FIELDS = {
   destination: words('server name namespace'),
   syncPolicy: words('automated syncOptions retry managedNamespaceMetadata'),
   source: words('repoURL path targetRevision chart ref name helm kustomize directory plugin'),
-  helm: words(`valueFiles parameters releaseName values valuesObject fileParameters version passCredentials namespace
-    ignoreMissingValueFiles skipCrds skipTests skipSchemaValidation kubeVersion apiVersions`),
+  helm: Object.keys(HELM_FIELDS),
   kustomize: words(`namePrefix nameSuffix images commonLabels commonAnnotations version namespace replicas patches
     components kubeVersion apiVersions`),
   directory: words('recurse jsonnet include exclude'),

@@ -1,7 +1,7 @@
 // Faults in how a source chooses its tool, and in what it expects that tool to do.
 
+import { blocksOf } from '../../argocd/renderer.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
-import { blocksOf } from '../repository/blocks.ts';
 import type { DeclaredApplication } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { asNativeHelm, asPurserPlugin } from './conversions.ts';

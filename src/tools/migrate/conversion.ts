@@ -1,11 +1,12 @@
 // What the conversions of a source share.
 
-import { type Parameters, writeParameters } from '../../argocd/plugin-parameters.ts';
+import { HELM_SETTINGS } from '../../argocd/helm-block.ts';
+import { type PluginParameters, writeParameters } from '../../argocd/plugin-parameters.ts';
+import { BLOCKS } from '../../argocd/renderer.ts';
 import type { Repository } from '../../lib/files/repository.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import type { PluginScript } from '../repository/avp.ts';
-import { BLOCKS } from '../repository/blocks.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import type { Edit } from './edit.ts';
 import type { Editor } from './text/editor.ts';
@@ -47,7 +48,7 @@ export function replaceBlock(source: YamlNode, blocks?: ValueMap): Edit {
   return { path: source.path, remove: BLOCKS.filter((key) => source.at(key).value !== undefined), add: blocks };
 }
 
-export function pluginBlock(name: string, parameters: Parameters): ValueMap {
+export function pluginBlock(name: string, parameters: PluginParameters): ValueMap {
   const entries = writeParameters(parameters);
   return { plugin: entries.length > 0 ? { name, parameters: entries } : { name } };
 }
@@ -55,6 +56,6 @@ export function pluginBlock(name: string, parameters: Parameters): ValueMap {
 /** Without the Helm flags that are off, as they are by default. */
 export function withoutDefaults<Settings extends object>(settings: Settings): Settings {
   const isDefault = ([name, value]: [string, unknown]): boolean =>
-    value === undefined || (value === false && /^(skip|ignore)/.test(name));
+    value === undefined || (value === false && name in HELM_SETTINGS);
   return Object.fromEntries(Object.entries(settings).filter((entry) => !isDefault(entry))) as Settings;
 }

@@ -1,9 +1,8 @@
 // Decides what becomes of each source of an Application.
 
+import { blocksOf, detectType } from '../../argocd/renderer.ts';
 import { mapAt } from '../../lib/yaml/value.ts';
-import { detectType } from '../../render/source.ts';
 import { recogniseAvp } from '../repository/avp.ts';
-import { blocksOf } from '../repository/blocks.ts';
 import type { Conversion, Subject } from './conversion.ts';
 import { fromAvp } from './from-avp.ts';
 import { fromHelm } from './from-helm.ts';

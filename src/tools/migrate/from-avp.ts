@@ -2,7 +2,7 @@
 import * as z from 'zod/mini';
 import { validate } from '../../access/settings/validate.ts';
 import { refOf } from '../../argocd/build-variables.ts';
-import type { HelmBlock } from '../../argocd/helm-block.ts';
+import { type HelmBlock, pluginParametersOf } from '../../argocd/helm-block.ts';
 import { OPTION_PREFIX } from '../../argocd/options.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
@@ -10,7 +10,6 @@ import { type AvpSource, discoverersOf } from '../repository/avp.ts';
 import { checkScript, namesSettings } from '../repository/avp-command.ts';
 import { readAvpHelm } from '../repository/avp-helm.ts';
 import { unknownRef } from '../repository/render-plan.ts';
-import { parametersOf } from '../repository/render-spec.ts';
 import { type Conversion, pluginBlock, replaceBlock, type Subject, withoutDefaults } from './conversion.ts';
 import { refusal } from './refusal.ts';
 
@@ -97,7 +96,7 @@ function certain({ variables }: Subject): Environment {
 function forPlugin({ type }: AvpSource, block: HelmBlock | undefined, { plugin, isStable }: Subject): ValueMap {
   const options =
     type === 'helm' || type === undefined ? { resolve: 'after', ...(!isStable && { stable: false }) } : {};
-  return pluginBlock(plugin, withoutDefaults({ ...(block && parametersOf(block)), ...options }));
+  return pluginBlock(plugin, withoutDefaults({ ...(block && pluginParametersOf(block)), ...options }));
 }
 
 function forGateway({ type }: AvpSource, block: HelmBlock | undefined, { isStable }: Subject): ValueMap | undefined {

@@ -1,13 +1,12 @@
 // A native Helm source, for the plugin or for the gateway.
 
 import { refOf } from '../../argocd/build-variables.ts';
+import { pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
 import { OPTION_PREFIX } from '../../argocd/options.ts';
-import type { Parameters } from '../../argocd/plugin-parameters.ts';
+import type { PluginParameters } from '../../argocd/plugin-parameters.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { mapAt, scalars } from '../../lib/yaml/value.ts';
 import { valueFileIsReference } from '../../syntax/references/markers.ts';
-
-import { parametersOf, readHelmBlock } from '../repository/render-spec.ts';
 import { type Conversion, pluginBlock, replaceBlock, type Subject, withoutDefaults } from './conversion.ts';
 import type { Edit } from './edit.ts';
 import { refusal } from './refusal.ts';
@@ -19,8 +18,8 @@ const FIELD_OF: Record<string, string[]> = { values: ['valuesObject', 'values'],
 /** Undefined if the source is as the target wants it. */
 export function fromHelm(subject: Subject): Conversion | undefined {
   const { source, target, isStable } = subject;
-  const block = readHelmBlock(mapAt(source.value));
-  const parameters = parametersOf(block);
+  const block = readHelmBlock(source.at('helm').value);
+  const parameters = pluginParametersOf(block);
   if (target === 'gateway' && (!isStable || parameters.stable !== undefined)) return undefined;
 
   checkFiles(parameters, target);
@@ -55,7 +54,7 @@ export function fromHelm(subject: Subject): Conversion | undefined {
   return { edit: replaceBlock(source, pluginBlock(subject.plugin, ordered)), notes, becomesStable };
 }
 
-function checkFiles({ valueFiles = [], fileParameters = {} }: Parameters, target: Subject['target']): void {
+function checkFiles({ valueFiles = [], fileParameters = {} }: PluginParameters, target: Subject['target']): void {
   for (const path of [...valueFiles, ...Object.values(fileParameters)].filter((each) => !valueFileIsReference(each))) {
     const [scheme] = /^[a-z][a-z\d+.-]*:\/\//i.exec(path) ?? [];
     if (scheme) {
@@ -87,7 +86,7 @@ function addStable({ source }: Subject): Edit {
   return { path: helm.path, remove: list.value === undefined ? [] : ['parameters'], add: { parameters } };
 }
 
-function inOrderOf(fields: string[], parameters: Parameters): Parameters {
+function inOrderOf(fields: string[], parameters: PluginParameters): PluginParameters {
   const rank = ([name]: [string, unknown]): number =>
     (FIELD_OF[name] ?? [name]).map((field) => fields.indexOf(field)).find((index) => index >= 0) ?? fields.length;
   return Object.fromEntries(Object.entries(parameters).sort((a, b) => rank(a) - rank(b)));

@@ -1,5 +1,5 @@
 // Kustomize's patches of Applications. A patch replaces a list whole, so neither it nor its base can change alone.
-import { BLOCKS } from '../repository/blocks.ts';
+import { BLOCKS } from '../../argocd/renderer.ts';
 import type { DeclaredApplication } from '../repository/setup.ts';
 import { refusal } from './refusal.ts';
 

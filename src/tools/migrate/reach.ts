@@ -1,4 +1,4 @@
-import { BLOCKS } from '../repository/blocks.ts';
+import { BLOCKS } from '../../argocd/renderer.ts';
 import { applicationSetSpec, type DeclaredApplication } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { refusal } from './refusal.ts';

@@ -17,6 +17,9 @@ export interface HelmCommand {
   used: Set<string>;
 }
 
+/** A pattern for the names under which argocd-vault-plugin, or Purser in its place, is run. */
+export const AVP_PROGRAM = '(?:argocd-vault-plugin|avp|purser)';
+
 const SETTINGS_FLAG = '(?:-[cs]|--config-path|--secret-name)';
 const AVP_FLAGS = String.raw`(?: ${SETTINGS_FLAG}[ =](?!-)\S+| --[\w-]+)*`;
 const avpReading = (input: string): RegExp =>
@@ -139,12 +142,7 @@ function unknownScript(): PurserError {
   );
 }
 
-// A plugin's `command` and `args`, which Argo CD joins and runs without a shell of its own.
-
-/** A pattern for the names under which argocd-vault-plugin, or Purser in its place, is run. */
-export const AVP_PROGRAM = '(?:argocd-vault-plugin|avp|purser)';
-
-/** `step` is `init` or `generate`. */
+/** The `command` and `args` of a plugin's `init` or `generate`, which Argo CD joins and runs without a shell. */
 export function argvOf(step: YamlNode): YamlNode[] {
   return [...step.items('command'), ...step.items('args')];
 }

@@ -1,6 +1,7 @@
 // Whether a source's files hold placeholders of argocd-vault-plugin.
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
+import { KUSTOMIZATION_FILES } from '../../argocd/renderer.ts';
 import { Failures } from '../../lib/errors/error.ts';
 import { readInput } from '../../lib/files/read.ts';
 import type { Repository } from '../../lib/files/repository.ts';
@@ -8,7 +9,6 @@ import { walkFiles } from '../../lib/files/walk.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { listAt } from '../../lib/yaml/value.ts';
-import { KUSTOMIZATION_FILES } from '../../render/files.ts';
 
 /** What the discovery rule of AVP's stock plugin looks for. */
 const MARKER = /<path:|avp\.kubernetes\.io\//;

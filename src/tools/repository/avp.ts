@@ -1,7 +1,8 @@
 // Recognises the sources that argocd-vault-plugin (AVP) renders.
+
+import { detectType, type SourceType } from '../../argocd/renderer.ts';
 import type { Repository } from '../../lib/files/repository.ts';
 import { listAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import { detectType, type SourceType } from '../../render/source.ts';
 import { holdsPlaceholders } from './avp-markers.ts';
 
 export interface AvpSource {

@@ -2,6 +2,7 @@
 import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
 import { expandBuildVariables } from '../../argocd/build-variables.ts';
+import { KUSTOMIZATION_FILES } from '../../argocd/renderer.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { readInput } from '../../lib/files/read.ts';
 import { Repository } from '../../lib/files/repository.ts';
@@ -12,7 +13,6 @@ import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../../render/context.ts';
-import { KUSTOMIZATION_FILES } from '../../render/files.ts';
 
 /** `folder` if `block` changes nothing; else an edited copy of the checkout in `scratch`. */
 export async function withKustomizeBlock(

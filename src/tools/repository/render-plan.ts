@@ -1,8 +1,10 @@
 // What renders a source, and from which inputs.
 
 import { expandBuildVariables, refOf } from '../../argocd/build-variables.ts';
+import { pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
 import type { ParcelFile } from '../../argocd/parcel.ts';
-import { type Parameters, parseParameters } from '../../argocd/plugin-parameters.ts';
+import { type PluginParameters, parseParameters } from '../../argocd/plugin-parameters.ts';
+import { blocksOf, detectType, type SourceType } from '../../argocd/renderer.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { readInput } from '../../lib/files/read.ts';
 import type { Repository } from '../../lib/files/repository.ts';
@@ -12,20 +14,16 @@ import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import { listAt, mapAt, mergeMaps, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { readValueFiles } from '../../render/helm/program/value-files.ts';
-import type { SourceParameters } from '../../render/plugin-source.ts';
-import { detectType, type SourceType } from '../../render/source.ts';
 import { valueFileIsReference } from '../../syntax/references/markers.ts';
 import { type AvpClues, recogniseAvp } from './avp.ts';
 import { checkScript } from './avp-command.ts';
 import { readAvpHelm } from './avp-helm.ts';
-import { blocksOf } from './blocks.ts';
 import type { Checkout } from './checkout.ts';
-import { parametersOf, readHelmBlock } from './render-spec.ts';
 
 export interface Plan {
   renderer: 'argocd' | 'plugin' | 'avp';
   type: SourceType;
-  parameters: Parameters;
+  parameters: PluginParameters;
   /** A native source's `kustomize:` block. */
   kustomize?: ValueMap;
 }
@@ -57,7 +55,8 @@ export function planOf(written: ValueMap, context: PlanContext): Plan {
   const avp = blocks[0] === 'plugin' || context.avpDiscovers ? recogniseAvp(source, context) : undefined;
   if (avp) {
     checkScript(avp);
-    const parameters: Parameters = avp.type === 'helm' ? parametersOf(readAvpHelm(avp, variables).block) : {};
+    const parameters: PluginParameters =
+      avp.type === 'helm' ? pluginParametersOf(readAvpHelm(avp, variables).block) : {};
     if (parameters.valueFiles?.some(refOf))
       throw cannotRender("Argo CD hands argocd-vault-plugin no file of another source, so today's render is not known");
     return { renderer: 'avp', type: avp.type ?? detected, parameters };
@@ -66,7 +65,7 @@ export function planOf(written: ValueMap, context: PlanContext): Plan {
     throw cannotRender(`the source is rendered by ${name ? `the plugin ${name}` : 'another plugin'}`);
 
   const type = blocks[0] === 'directory' ? 'files' : ((blocks[0] as SourceType | undefined) ?? detected);
-  if (type === 'helm') return { renderer: 'argocd', type, parameters: parametersOf(readHelmBlock(source)) };
+  if (type === 'helm') return { renderer: 'argocd', type, parameters: pluginParametersOf(readHelmBlock(source.helm)) };
   const [include, exclude] = ['include', 'exclude'].map((key) => textAt(source, 'directory', key));
   const recurse = valueAt(source, 'directory', 'recurse') === true;
   return { renderer: 'argocd', type, parameters: { recurse, include, exclude }, kustomize: mapAt(source, 'kustomize') };
@@ -74,11 +73,11 @@ export function planOf(written: ValueMap, context: PlanContext): Plan {
 
 /** `parameters`, with the files that lie in other sources read. */
 export async function withRefFiles(
-  { valueFiles = [], fileParameters = {}, ...rest }: Parameters,
+  { valueFiles = [], fileParameters = {}, ...rest }: PluginParameters,
   spec: Value | undefined,
   checkout: Checkout,
   variables: Environment,
-): Promise<SourceParameters> {
+): Promise<PluginParameters<ParcelFile>> {
   const read = async (entry: string, ignoreMissing = false): Promise<ParcelFile[]> => {
     const ref = refOf(entry);
     if (ref === undefined) return [entry];
@@ -97,7 +96,7 @@ export async function withRefFiles(
   return { ...rest, valueFiles: files.flat(), fileParameters: Object.fromEntries(named) };
 }
 
-export function refuseStoredInputs({ valueFiles = [] }: Parameters): void {
+export function refuseStoredInputs({ valueFiles = [] }: PluginParameters): void {
   if (valueFiles.some(valueFileIsReference))
     throw cannotRender('a value file is a reference, and no store is read here');
 }
@@ -115,7 +114,7 @@ export function unknownRef(path: string): PurserError {
 }
 
 function isHandedOver(source: ValueMap): boolean {
-  return parametersOf(readHelmBlock(source)).stable === true;
+  return pluginParametersOf(readHelmBlock(source.helm)).stable === true;
 }
 
 function overridesHelm(context: PlanContext): boolean {

@@ -1,6 +1,7 @@
 // Which sources go to the plugin.
 
 import { DETAILS, DETAILS_RESPONSE, METHODS, REQUEST, SOURCE } from '../../../argocd/protocol.ts';
+import { BLOCKS, chooseRenderer } from '../../../argocd/renderer.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { Message } from '../../grpc/message.ts';
 import { GitFiles, isInGit } from '../git-files.ts';
@@ -25,9 +26,9 @@ export async function isForPlugin(source: Message, exchange: Exchange): Promise<
 }
 
 async function isChart(source: Message, { call, request }: Exchange): Promise<boolean> {
-  const has = (field: number): boolean => source.all(field).length > 0;
-  if ([SOURCE.kustomize, SOURCE.directory, SOURCE.plugin].some(has)) return false;
-  if (has(SOURCE.helm)) return true;
+  const blocks = BLOCKS.filter((name) => source.all(SOURCE[name]).length > 0);
+  const renderer = chooseRenderer(blocks, undefined);
+  if (renderer) return renderer === 'helm';
   // Uploaded files are in no repository that could be asked.
   if (call.isStreaming) return false;
   if (isInGit(source) && !(await new GitFiles(call, request).read('Chart.yaml'))) return false;

@@ -9,7 +9,7 @@ import { Message } from '../../grpc/message.ts';
 import type { SentSources } from '../sent-sources.ts';
 import { isForPlugin } from './choice.ts';
 import type { Exchange } from './exchange.ts';
-import { readHelmBlock } from './helm-block.ts';
+import { decodeHelmBlock } from './helm-block.ts';
 import type { Opener } from './opener.ts';
 import { RefFiles } from './ref-files.ts';
 
@@ -39,7 +39,7 @@ export async function renderWithPlugin(
 
   call.facts.handedTo = name;
   const files = new RefFiles(exchange);
-  const helm = await readHelmBlock(source.message(SOURCE.helm) ?? Message.EMPTY, files);
+  const helm = await decodeHelmBlock(source.message(SOURCE.helm) ?? Message.EMPTY, files);
   const variables = await pack({ helm, options: { ...context.application.options, stable: true } });
   const format = Message.EMPTY.with(PLUGIN_PARAMETER.name, HANDOVER_PARAMETER).with(
     PLUGIN_PARAMETER.string,
