@@ -15,7 +15,7 @@ import { purityOf } from '../../src/render/stable/template/purity.ts';
 import { rewriteTemplate } from '../../src/render/stable/template/rewrite.ts';
 import { withEmbeddingChecks } from '../../src/serve/gateway/response/embedding.ts';
 import { Message } from '../../src/serve/grpc/message.ts';
-import { Status } from '../../src/serve/grpc/status.ts';
+import { StatusError } from '../../src/serve/grpc/status.ts';
 import { parseDotenv } from '../../src/stores/sops/dotenv.ts';
 import { reasonOf } from '../../src/stores/vault/api.ts';
 import { readDocuments } from '../../src/syntax/manifests/read.ts';
@@ -34,7 +34,7 @@ import { checkScript } from '../../src/tools/repository/avp-command.ts';
 export function isRefusal(error: unknown): boolean {
   return error instanceof AggregateError
     ? error.errors.every(isRefusal)
-    : error instanceof PurserError || error instanceof Status;
+    : error instanceof PurserError || error instanceof StatusError;
 }
 
 type Shape = (count: number) => string;

@@ -3,7 +3,7 @@ import { setFlagsFromString } from 'node:v8';
 import { PurserError } from '../lib/errors/error.ts';
 import { formatEndpoint } from '../lib/http/listen.ts';
 import { isLoopback } from '../lib/http/transport.ts';
-import { type GatewayOptions, serve } from '../serve/gateway/gateway.ts';
+import { type GatewayOptions, serveGateway } from '../serve/gateway/gateway.ts';
 import { readArguments, usageError } from './command.ts';
 import { endpoint, wholeNumber } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';
@@ -73,7 +73,7 @@ export async function run(args: string[]): Promise<number> {
   const settings = requiredSettings(flags.config);
   // Left alone, V8 lets the heap grow to four times what is in use, which a sidecar's memory limit may not allow.
   setFlagsFromString('--heap-growing-percent=50');
-  await serve(options, settings, process.env, Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]));
+  await serveGateway(options, settings, process.env, Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]));
   return 0;
 }
 
@@ -92,13 +92,9 @@ function optionsFrom(flags: Flags): GatewayOptions {
       'Add --client-ca FILE. If a NetworkPolicy admits only Argo CD, say so with --network-is-restricted.',
     );
   }
-  if (
-    listen.port === upstream.port &&
-    isLoopback(upstream.host) &&
-    (listen.host === upstream.host || /^(0\.0\.0\.0|::)$/.test(listen.host))
-  ) {
+  const listensAtUpstream = listen.host === upstream.host || /^(0\.0\.0\.0|::)$/.test(listen.host);
+  if (listen.port === upstream.port && isLoopback(upstream.host) && listensAtUpstream)
     throw usageError('--upstream is the address of the gateway itself');
-  }
   const upstreamFiles = {
     cert: flags['upstream-cert'],
     key: flags['upstream-key'],

@@ -24,8 +24,10 @@ Example:
 
 const HOUR_MS = 60 * 60 * 1000;
 const BATCH = 20;
+const REFERENCE_COLUMNS = ['PROJECT', 'APP', 'REFERENCE', 'CHANGED', 'STATE'];
+const GENERATED_COLUMNS = ['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'MADE BY', 'AGE', 'EXPIRES', 'DEPLOYED'];
 
-interface Status extends Owner {
+interface ApplicationStatus extends Owner {
   references: ReferenceStatus[];
   generated: Item[];
 }
@@ -40,26 +42,20 @@ export async function run(args: string[]): Promise<string> {
   const state = await operator.state();
   const owners = await ownersIn(state, application, flags.project);
 
-  const applications: Status[] = [];
-  for (let at = 0; at < owners.length; at += BATCH)
-    applications.push(
-      ...(await Promise.all(owners.slice(at, at + BATCH).map((owner) => statusOf(owner, state, operator)))),
-    );
+  const applications: ApplicationStatus[] = [];
+  for (let at = 0; at < owners.length; at += BATCH) {
+    const batch = owners.slice(at, at + BATCH).map((owner) => statusOf(owner, state, operator));
+    applications.push(...(await Promise.all(batch)));
+  }
   if (isJson) return `${JSON.stringify({ applications }, null, 2)}\n`;
 
-  const rowsOf = (cells: (status: Status) => string[][]): string[][] =>
+  const rowsOf = (cells: (status: ApplicationStatus) => string[][]): string[][] =>
     applications.flatMap((status) => cells(status).map((row) => [status.project, status.application, ...row]));
   const references = rowsOf((status) => status.references.map(referenceCells));
   const generated = rowsOf((status) => status.generated.map(generatedCells));
-  const tables = [
-    references.length > 0 && table([['PROJECT', 'APP', 'REFERENCE', 'CHANGED', 'STATE'], ...references]),
-    (generated.length > 0 || references.length === 0) &&
-      table([
-        ['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'MADE BY', 'AGE', 'EXPIRES', 'DEPLOYED'],
-        ...generated,
-      ]),
-  ];
-  return tables.filter(Boolean).join('\n');
+  const tables = references.length > 0 ? [table([REFERENCE_COLUMNS, ...references])] : [];
+  if (generated.length > 0 || tables.length === 0) tables.push(table([GENERATED_COLUMNS, ...generated]));
+  return tables.join('\n');
 }
 
 async function ownersIn(
@@ -83,7 +79,7 @@ async function ownersIn(
   return [...owners].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, owner]) => owner);
 }
 
-async function statusOf(owner: Owner, state: StateStore, operator: ProjectSession): Promise<Status> {
+async function statusOf(owner: Owner, state: StateStore, operator: ProjectSession): Promise<ApplicationStatus> {
   const [{ record, version }, { ledger }] = await Promise.all([
     loadRecord(state, owner),
     LedgerSession.load(state, owner),
@@ -110,11 +106,8 @@ async function applicationOf(owner: Owner, operator: ProjectSession): Promise<Ap
 }
 
 function referenceCells({ reference, changedAt, state, unwatched }: ReferenceStatus): string[] {
-  return [
-    reference,
-    changedAt ? `${ageOf(changedAt)} ago` : '-',
-    unwatched ? `${state} (not watched: ${unwatched})` : state,
-  ];
+  const changed = changedAt ? `${ageOf(changedAt)} ago` : '-';
+  return [reference, changed, unwatched ? `${state} (not watched: ${unwatched})` : state];
 }
 
 function generatedCells(item: Item): string[] {

@@ -43,11 +43,8 @@ export async function run(args: string[]): Promise<number> {
   const settings = requiredSettings(flags.config);
   if (!namesState(settings)) {
     const next = 'Add `state: { namespace: purser-state }` to the settings of both the renders and this command.';
-    throw new PurserError(
-      'settings',
-      'renders leave their records of reads in the state, and the settings name none',
-      next,
-    );
+    const message = 'renders leave their records of reads in the state, and the settings name none';
+    throw new PurserError('settings', message, next);
   }
 
   const stopping = new AbortController();

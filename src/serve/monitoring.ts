@@ -10,6 +10,16 @@ export function log(level: 'info' | 'warning' | 'error', msg: string, facts: obj
   process.stderr.write(`${JSON.stringify({ time: new Date().toISOString(), level, msg, ...facts })}\n`);
 }
 
+/** Returns a function that gives the configuration of one metric in `registry`. */
+export function describeMetrics(prefix: string, registry: Registry) {
+  return (name: string, help: string, ...labelNames: string[]) => ({
+    name: `${prefix}_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+}
+
 /** Serves /healthz, /readyz and /metrics. */
 export function monitoringServer({ registry }: { registry: Registry }, isReady: () => Promise<boolean>): Server {
   collectDefaultMetrics({ register: registry });

@@ -86,6 +86,8 @@ export interface StoreType<Settings = unknown> {
   howToAdd?: string;
   /** Throws if the settings do not lead to a store that can serve. It needs no login, and reads no secret. */
   checkAddress?(settings: Settings, signal: AbortSignal): Promise<void>;
+  /** Settings besides the credentials that `checkAddress` ignores. Stores that differ only in these get one check. */
+  ignoredByCheck?: readonly string[];
   /** For `doctor --live`: reports what would keep a project from logging in. */
   checkLogin?(settings: Settings, check: LoginCheck): Promise<void>;
   /** The next step when a credential is shared, if there is more to say than that it must differ. */

@@ -1,4 +1,4 @@
-// Keeps up with a collection: list it, watch from there, and list again when the server has forgotten that place.
+// Keeps up with a collection: list it, watch from there, and list again when the server has forgotten that version.
 
 import { PurserError } from '../../lib/errors/error.ts';
 import { backOffMs, withJitter } from '../../lib/retry.ts';
@@ -8,8 +8,9 @@ import type { KubernetesClient } from './client.ts';
 import type { KubernetesObject, List, Status } from './objects.ts';
 
 const PAGE_SIZE = 100;
-const WATCH_SECONDS = 240;
-/** A connection can die without a word. One that outlasts what the server was asked for has. */
+/** With jitter, so that watches that began together do not end together. */
+const WATCH_SECONDS = 160;
+/** A connection can die unnoticed, so one that outlasts its `timeoutSeconds` by this much is given up. */
 const GRACE_SECONDS = 20;
 /** The first pause is also the one between two connections that went well. */
 const BACK_OFF = { firstMs: 150, longestMs: 3000 };
@@ -60,7 +61,8 @@ export async function follow<Item extends KubernetesObject>(
 type WatchEvent<Item> = { type?: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR'; object: Item };
 
 class Cursor<Item extends KubernetesObject> {
-  #place: string | undefined;
+  /** The version of the collection up to which everything has been reported. */
+  #resourceVersion: string | undefined;
   readonly #versions = new Map<string, string | undefined>();
 
   constructor(
@@ -71,12 +73,12 @@ class Cursor<Item extends KubernetesObject> {
 
   /** Follows for the length of one connection. */
   async advance(): Promise<void> {
-    this.#place ??= await this.#list();
-    const seconds = Math.ceil(WATCH_SECONDS * (0.75 + Math.random() / 4));
+    this.#resourceVersion ??= await this.#list();
+    const seconds = Math.ceil(withJitter(WATCH_SECONDS));
     const path = this.#path({
       watch: 'true',
       allowWatchBookmarks: 'true',
-      resourceVersion: this.#place,
+      resourceVersion: this.#resourceVersion,
       timeoutSeconds: String(seconds),
     });
     const options = { signal: this.signal, seconds: seconds + GRACE_SECONDS, onOpen: this.follower.onWatching };
@@ -84,13 +86,13 @@ class Cursor<Item extends KubernetesObject> {
     for await (const line of await this.collection.withClient((client) => client.stream(path, accept, options))) {
       const { type, object } = (parseJson(line) ?? {}) as WatchEvent<Item>;
       if (type === 'ERROR' || type === undefined) {
-        this.#place = undefined;
+        this.#resourceVersion = undefined;
         if ((object as Status | undefined)?.code === 410) return;
         throw new PurserError('unavailable', 'Kubernetes ended a watch with an error', 'Check the API server.');
       }
       if (type === 'DELETED') await this.#remove(idOf(object));
       else if (type !== 'BOOKMARK') await this.#put(object);
-      this.#place = object.metadata?.resourceVersion;
+      this.#resourceVersion = object.metadata?.resourceVersion;
     }
   }
 
@@ -101,9 +103,9 @@ class Cursor<Item extends KubernetesObject> {
       const [path, accept] = [this.#path({ limit, continue: next }), this.#accept('PartialObjectMetadataList')];
       const { json } = await this.collection.withClient((client) => client.send('GET', path, undefined, [], accept));
       const { metadata, items } = (json ?? {}) as List<Item>;
-      const place = metadata?.resourceVersion;
+      const version = metadata?.resourceVersion;
       // An answer that is no list must not pass for an empty one.
-      if (!place) throw new PurserError('unavailable', 'Kubernetes did not answer with a list', 'Check its address.');
+      if (!version) throw new PurserError('unavailable', 'Kubernetes did not answer with a list', 'Check its address.');
       for (const object of items ?? []) {
         gone.delete(idOf(object));
         await this.#put(object);
@@ -112,7 +114,7 @@ class Cursor<Item extends KubernetesObject> {
       if (next !== '') continue;
       for (const id of gone) await this.#remove(id);
       this.follower.onListed?.();
-      return place;
+      return version;
     }
   }
 

@@ -38,6 +38,7 @@ export interface Origin {
 
 /** A record as it was read, with the means to update it. */
 export interface OpenRecord {
+  owner: Owner;
   withState: <Result>(action: (state: StateStore) => Promise<Result>) => Promise<Result>;
   fingerprinter: Fingerprinter;
   loaded: LoadedRecord;
@@ -67,8 +68,9 @@ export async function recordReads(
 
 /** Writes the record only if this render changes it. */
 async function updateRecord(context: RenderContext, log: ReadLog, result: RenderResult, origin: Origin): Promise<void> {
-  const owner = { project: context.session.project, application: context.application.name ?? '' };
-  const { withState, fingerprinter, loaded: first } = origin.opened ?? (await openRecord(context, owner));
+  const { session } = context;
+  const opened = origin.opened ?? (await openRecord(context, async (action) => action(await session.state())));
+  const { owner, withState, fingerprinter, loaded: first } = opened;
   const isRendered = 'manifests' in result;
   const report: RenderReport = {
     observed: await observedReads(log, isRendered ? result.ledger : undefined, context, fingerprinter),
@@ -92,10 +94,15 @@ async function updateRecord(context: RenderContext, log: ReadLog, result: Render
   throw stateError('other renders kept changing it', 'Render again.');
 }
 
-async function openRecord(context: RenderContext, owner: Owner): Promise<OpenRecord> {
-  const state = await context.session.state();
-  const fingerprinter = await Fingerprinter.open(state);
-  return { withState: (action) => action(state), fingerprinter, loaded: await loadRecord(state, owner) };
+/** `key` is for a caller that keeps the key for fingerprints between renders. */
+export async function openRecord(
+  { session, application }: RenderContext,
+  withState: OpenRecord['withState'],
+  key = withState(Fingerprinter.open),
+): Promise<OpenRecord> {
+  const owner = { project: session.project, application: application.name ?? '' };
+  const [fingerprinter, loaded] = await Promise.all([key, withState((state) => loadRecord(state, owner))]);
+  return { owner, withState, fingerprinter, loaded };
 }
 
 function pluginOrigin({ env, application }: RenderContext): Origin {
@@ -114,7 +121,7 @@ function outcomeOf(error: unknown): RenderReport['outcome'] {
 }
 
 /** By `subjectName`. Where the log holds a subject twice, the first entry counts. */
-export async function observedReads(
+async function observedReads(
   log: ReadLog,
   ledger: Ledger | undefined,
   context: RenderContext,

@@ -1,48 +1,86 @@
-import { LRUCache } from 'lru-cache';
-import type { RenderContext } from '../../render/context.ts';
-import type { RecentReads } from '../../render/store-reads.ts';
-import type { CallRecord } from './records.ts';
-import type { Metrics } from './telemetry.ts';
+// What the stores have answered lately, and when that is too old. `watch` starts a new epoch in an application's record
+// of reads before it asks for a refresh. Whichever replica of the gateway then gets the call sees that, and reads anew.
 
-export const DEFAULT_CACHE_SECONDS = 30;
+import { LRUCache } from 'lru-cache';
+import { SessionPool } from '../../access/projects/pool.ts';
+import type { Settings } from '../../access/settings/schema.ts';
+import { once } from '../../lib/memo.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import type { RenderContext } from '../../render/context.ts';
+import { Fingerprinter } from '../../render/reads/fingerprints.ts';
+import { isRecorded, type OpenRecord, openRecord } from '../../render/reads/recorder.ts';
+import type { RecentReads } from '../../render/store-reads.ts';
+import type { Metrics } from './metrics.ts';
+
+const DEFAULT_CACHE_SECONDS = 30;
 const MAX_BYTES = 32 << 20;
 const OVERHEAD_BYTES = 100;
+const REMEMBERED_EPOCHS = 100_000;
+/** A call goes on without its record rather than wait long for it. */
+const RECORD_TIMEOUT_SECONDS = 3;
+const FINGERPRINT_KEY_MS = 30_000;
 
-/** What the stores answered lately. Failures are not kept, and an expired value never stands in during an outage. */
+/** Failures are not kept, and an expired value never stands in during an outage. */
 export class ReadCache {
   readonly #answers = new LRUCache<string, { answer: unknown }>({
     maxSize: MAX_BYTES,
     sizeCalculation: ({ answer }, key) => key.length + sizeOf(answer),
     ttlAutopurge: true,
   });
+  /** The epoch under which each application last fetched each secret. */
+  readonly #epochs = new LRUCache<string, string>({ max: REMEMBERED_EPOCHS });
+  readonly #sessions: SessionPool;
+  #key: { fingerprinter: Fingerprinter; until: number } | undefined;
 
-  constructor(private readonly metrics: Metrics) {}
-
-  /** The cache as one call sees it. A hard refresh, or a change that `watch` has seen, reads past it. */
-  forCall({ session, settings }: RenderContext, isHardRefresh: boolean, record: CallRecord): RecentReads {
-    const ttl = Math.ceil((settings.gateway?.cacheSeconds ?? DEFAULT_CACHE_SECONDS) * 1000);
-    return <Answer>(
-      { store, key: own, isCounted }: Parameters<RecentReads>[0],
-      fetch: () => Promise<Answer>,
-    ): Promise<Answer> => {
-      const key = `${session.project} ${own}`;
-      return record.guard(key, async (isStale) => {
-        const isBypassed = isHardRefresh || isStale;
-        if (isBypassed) this.#answers.delete(key);
-        const kept = this.#answers.get(key);
-        const answer = kept
-          ? (kept.answer as Answer)
-          : await fetch().catch((error) => {
-              this.metrics.reads.inc({ store, result: 'failed' });
-              throw error;
-            });
-        if (isCounted) this.metrics.reads.inc({ store, result: kept ? 'cached' : 'fetched' });
-        // A slow read must not replace what a hard refresh has fetched since.
-        if (!kept && ttl > 0 && (isBypassed || !this.#answers.has(key))) this.#answers.set(key, { answer }, { ttl });
-        return answer;
-      });
-    };
+  constructor(
+    settings: Settings,
+    env: Environment,
+    private readonly metrics: Metrics,
+  ) {
+    this.#sessions = new SessionPool({ ...settings, timeoutSeconds: RECORD_TIMEOUT_SECONDS }, env);
   }
+
+  /**
+   * The cache as one call sees it, and the call's record of reads, which is fetched once when it is first needed.
+   * A hard refresh, a new epoch, or a record that cannot be fetched makes the call read past the cache.
+   */
+  forCall(context: RenderContext, isHardRefresh: boolean): { recent: RecentReads; record: () => Promise<OpenRecord> } {
+    const record = once(() => openRecord(context, (action) => this.#sessions.state(action), this.#fingerprinter()));
+    const ttl = cacheLifetimeMs(context.settings);
+    const recent: RecentReads = async <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>) => {
+      const key = `${context.session.project} ${read.key}`;
+      const epochKey = `${context.application.name} ${key}`;
+      const opened = isRecorded(context) ? await record().catch(() => undefined) : undefined;
+      const epoch = opened?.loaded.record.epoch;
+      const isStale = opened ? epoch !== undefined && epoch !== this.#epochs.get(epochKey) : isRecorded(context);
+      const isBypassed = isHardRefresh || isStale;
+      if (isBypassed) this.#answers.delete(key);
+
+      const kept = this.#answers.get(key);
+      const onFailure = (error: unknown): never => {
+        this.metrics.reads.inc({ store: read.store, result: 'failed' });
+        throw error;
+      };
+      const answer = kept ? (kept.answer as Answer) : await fetch().catch(onFailure);
+      if (read.isCounted) this.metrics.reads.inc({ store: read.store, result: kept ? 'cached' : 'fetched' });
+      // A slow read must not replace what a hard refresh has fetched since.
+      if (!kept && ttl > 0 && (isBypassed || !this.#answers.has(key))) this.#answers.set(key, { answer }, { ttl });
+      if (epoch !== undefined) this.#epochs.set(epochKey, epoch);
+      return answer;
+    };
+    return { recent, record };
+  }
+
+  async #fingerprinter(): Promise<Fingerprinter> {
+    if (this.#key && this.#key.until >= Date.now()) return this.#key.fingerprinter;
+    const fingerprinter = await this.#sessions.state(Fingerprinter.open);
+    this.#key = { fingerprinter, until: Date.now() + FINGERPRINT_KEY_MS };
+    return fingerprinter;
+  }
+}
+
+export function cacheLifetimeMs({ gateway }: Settings): number {
+  return Math.ceil((gateway?.cacheSeconds ?? DEFAULT_CACHE_SECONDS) * 1000);
 }
 
 function sizeOf(answer: unknown): number {

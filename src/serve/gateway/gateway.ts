@@ -1,4 +1,5 @@
-import { unescape as percentDecode } from 'node:querystring';
+// The process of `purser gateway`: a gRPC proxy in front of the repo-server, which intercepts a few of its calls.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../../access/settings/schema.ts';
 import { METHODS } from '../../argocd/protocol.ts';
@@ -9,12 +10,14 @@ import type { Environment } from '../../lib/process/run.ts';
 import { Call } from '../grpc/call.ts';
 import { Listener } from '../grpc/listener.ts';
 import { Message } from '../grpc/message.ts';
-import { Status } from '../grpc/status.ts';
+import { StatusError } from '../grpc/status.ts';
 import { Upstream } from '../grpc/upstream.ts';
 import { log, monitoringServer } from '../monitoring.ts';
+import { ReadCache } from './cache.ts';
+import { GatewayState } from './generate.ts';
 import { type Interceptor, interceptors } from './interceptors.ts';
+import { Metrics } from './metrics.ts';
 import { reportUnreachableStores } from './store-check.ts';
-import { Metrics } from './telemetry.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';
 
 export interface GatewayOptions {
@@ -35,7 +38,7 @@ const HEALTH_TIMEOUT_MS = 2000;
 const SERVING = Buffer.from([8, 1]);
 
 /** Serves until `stop` resolves, and then until the running calls have finished. */
-export async function serve(
+export async function serveGateway(
   options: GatewayOptions,
   settings: Settings,
   env: Environment,
@@ -48,19 +51,17 @@ export async function serve(
     options.upstreamTls && upstreamTls(options.upstreamTls),
     maxMessageBytes,
   );
-  const routes = interceptors(settings, env, metrics);
+  const routes = interceptors(new GatewayState(settings, env, new ReadCache(settings, env, metrics)));
   const tls = options.tls && (await serverTls(options.tls));
   const listener = new Listener(tls?.(), (stream, headers) => {
     const call = new Call(stream, headers, upstream);
     const interceptor = routes.get(call.path);
-    void observe(call, metrics, interceptor !== undefined);
+    void metrics.observe(call, interceptor !== undefined);
     handle(call, interceptor, maxMessageBytes).catch((error) => call.end(statusFor(error, call).trailers));
   });
   listener.onRefusal((reason) => {
-    log('warning', 'refused a connection', {
-      reason,
-      next: "Compare the client's TLS settings with --plaintext and --client-ca.",
-    });
+    const next = "Compare the client's TLS settings with --plaintext and --client-ca.";
+    log('warning', 'refused a connection', { reason, next });
   });
 
   const port = await listenOn(listener.server, options.listen);
@@ -76,7 +77,7 @@ export async function serve(
   setInterval(renew, CERTIFICATE_RELOAD_MS).unref();
   process.on('SIGHUP', renew);
   log('info', 'listening', { host: options.listen.host, port, metricsPort, upstream: options.upstream });
-  void reportUnreachableStores(settings);
+  reportUnreachableStores(settings);
 
   await stop;
   log('info', 'finishing the running calls');
@@ -90,43 +91,27 @@ async function handle(call: Call, interceptor: Interceptor | undefined, maxMessa
   call.answer(await interceptor(request, call));
 }
 
-/** Never Unavailable for a store that is down: Argo CD would wait for it three times over. */
-function statusFor(error: unknown, call: Call): Status {
-  if (error instanceof Status) return error;
+/** A store that is down does not give Unavailable: Argo CD tries such a call three times, and would wait as often. */
+function statusFor(error: unknown, call: Call): StatusError {
+  if (error instanceof StatusError) return error;
   const text = report(error).trimEnd();
   call.facts.error = text;
   const errors = error instanceof AggregateError ? error.errors : [error];
-  if (!errors.every((each) => each instanceof PurserError)) return Status.of('Internal', `purser gateway: ${text}`);
+  if (!errors.every((each) => each instanceof PurserError))
+    return StatusError.of('Internal', `purser gateway: ${text}`);
   const isRefusal = errors.every(({ code }) => code === 'denied' || code === 'policy' || code === 'identity');
-  return Status.of(isRefusal ? 'PermissionDenied' : 'FailedPrecondition', `purser gateway: ${text}`);
-}
-
-async function observe(call: Call, metrics: Metrics, isIntercepted: boolean): Promise<void> {
-  const name = call.path.slice(call.path.lastIndexOf('/') + 1).slice(0, 100);
-  const method = isIntercepted ? name : 'other';
-  const stopClock = metrics.seconds.startTimer({ method });
-  metrics.running.inc();
-  const code = await call.outcome;
-  metrics.running.dec();
-  metrics.calls.inc({ method, code });
-  const ms = Math.round(stopClock() * 1000);
-  log(code === 'OK' ? 'info' : 'warning', 'finished call', { method: name, code, ms, ...call.facts });
+  return StatusError.of(isRefusal ? 'PermissionDenied' : 'FailedPrecondition', `purser gateway: ${text}`);
 }
 
 async function isServing(upstream: Upstream): Promise<boolean> {
   const headers = { ':method': 'POST', ':path': METHODS.health, 'content-type': 'application/grpc', te: 'trailers' };
-  return upstream.exchange(headers, Message.EMPTY.toBytes(), AbortSignal.timeout(HEALTH_TIMEOUT_MS)).then(
-    ({ message }) => message.equals(SERVING),
-    (error) => {
-      const reason =
-        error instanceof Status
-          ? percentDecode(String(error.trailers['grpc-message'] ?? error.message))
-          : report(error);
-      log('warning', 'the repo-server is not ready', {
-        reason,
-        next: 'Check the --upstream flags against its TLS settings.',
-      });
-      return false;
-    },
-  );
+  try {
+    const reply = await upstream.request(headers, Message.EMPTY.toBytes(), AbortSignal.timeout(HEALTH_TIMEOUT_MS));
+    return reply.message.equals(SERVING);
+  } catch (error) {
+    const reason = error instanceof StatusError ? error.details : report(error);
+    const next = 'Check the --upstream flags against its TLS settings.';
+    log('warning', 'the repo-server is not ready', { reason, next });
+    return false;
+  }
 }

@@ -1,9 +1,12 @@
+// The gateway's answer to GenerateManifest: chooses the renderer, and resolves the references on the way.
+
 import type { Settings } from '../../access/settings/schema.ts';
 import type { ApplicationIdentity } from '../../argocd/identity.ts';
 import { REQUEST, RESPONSE } from '../../argocd/protocol.ts';
 import { noCheckout } from '../../lib/files/repository.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
+import { sharedController } from '../../lib/time.ts';
 import { RenderContext } from '../../render/context.ts';
 import type { Pass } from '../../render/pass.ts';
 import { render } from '../../render/pipeline.ts';
@@ -11,64 +14,53 @@ import { StoreReads } from '../../render/store-reads.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import type { Call } from '../grpc/call.ts';
 import { Message } from '../grpc/message.ts';
-import { type Attempt, renderSource } from './attempt.ts';
 import type { ReadCache } from './cache.ts';
 import { GitFiles } from './git-files.ts';
-import type { Exchange } from './handover/exchange.ts';
-import type { Opener } from './handover/opener.ts';
 import { renderWithPlugin } from './handover/plugin.ts';
-import type { Records } from './records.ts';
+import { type ManifestCall, StoreClock } from './manifest-call.ts';
 import { takeOptions } from './request/options.ts';
-import { type ManifestFilter, writeResponse } from './response/manifests.ts';
+import { ManifestFilter, writeResponse } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
-import type { SentSources } from './sent-sources.ts';
-import { StoreClock } from './store-clock.ts';
-
-/** What outlives a call. */
-export interface Shared {
-  settings: Settings;
-  env: Environment;
-  cache: ReadCache;
-  records: Records;
-  sent: SentSources;
-  filter: ManifestFilter;
-  opener: Opener;
-}
-
-type Forward = (request: Message) => Promise<Message>;
+import { SentSources } from './sent-sources.ts';
+import { renderWithStandIns, type StandInRender } from './stand-in-render.ts';
+import { Unsealer } from './unseal.ts';
 
 const NO_CHECKOUT = noCheckout();
-/** A store that hangs holds up one of the application controller's few workers, so the wait is short. */
-const DEFAULT_STORE_SECONDS = 15;
 
-export async function generate(request: Message, forward: Forward, call: Call, shared: Shared): Promise<Message> {
+/** What outlives a call. */
+export class GatewayState {
+  readonly sent = new SentSources();
+  readonly filter = new ManifestFilter();
+  readonly unsealer = new Unsealer();
+
+  constructor(
+    readonly settings: Settings,
+    readonly env: Environment,
+    readonly cache: ReadCache,
+  ) {}
+}
+
+export async function generateManifest(
+  request: Message,
+  forward: ManifestCall['forward'],
+  call: Call,
+  state: GatewayState,
+): Promise<Message> {
   const application = applicationOf(request, call);
-  Object.assign(call.facts, {
-    project: application.project,
-    application: application.name,
-    caller: application.caller,
-  });
+  const { project, name, caller } = application;
+  Object.assign(call.facts, { project, application: name, caller });
   const written = request.message(REQUEST.source) ?? Message.EMPTY;
   const { source, options } = takeOptions(written);
-  const clock = new StoreClock(call);
-  const context = RenderContext.open(shared.settings, { ...application, options }, shared.env, clock.signal);
-  const storeSeconds = context.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS;
-  const exchange: Exchange = {
-    call,
-    request,
-    context,
-    forward,
-    withState: (action) => clock.run(storeSeconds, action),
-  };
-  const fromPlugin = await renderWithPlugin(source, exchange, shared);
+  const controller = sharedController();
+  const context = RenderContext.open(state.settings, { ...application, options }, state.env, controller.signal);
+  const clock = new StoreClock(call, controller, context.settings.timeoutSeconds);
+  const manifestCall: ManifestCall = { call, request, context, forward, clock };
+  const fromPlugin = await renderWithPlugin(source, manifestCall, state);
   if (fromPlugin) return fromPlugin;
 
   const files = new GitFiles(call, request);
-  const record = shared.records.of(context);
-  const reads = new StoreReads(context, NO_CHECKOUT, {
-    readFile: (path) => files.read(path),
-    recent: shared.cache.forCall(context, request.flag(REQUEST.noCache), record),
-  });
+  const { recent, record } = state.cache.forCall(context, request.flag(REQUEST.noCache));
+  const reads = new StoreReads(context, NO_CHECKOUT, { readFile: (path) => files.read(path), recent });
 
   // The pipeline renders again when it generates a value. Stand-ins do not change, so one answer serves.
   const responses = new Map<string, Promise<Message>>();
@@ -77,19 +69,19 @@ export async function generate(request: Message, forward: Forward, call: Call, s
       clock.stop();
       const response = await forward(changed === written ? request : request.with(REQUEST.source, changed));
       files.commit = response.text(RESPONSE.revision);
-      clock.start(storeSeconds);
+      clock.start();
       return response;
     });
 
-  const attempts = new Map<Manifest[], Attempt>();
+  const renders = new Map<Manifest[], StandInRender>();
   const produce = async (pass: Pass): Promise<Manifest[]> => {
-    const attempt = await renderSource(source, send, shared.filter, pass);
-    const { manifests, standIns, response } = attempt;
+    const rendered = await renderWithStandIns(source, send, state.filter, pass);
+    const { manifests, standIns, response } = rendered;
     await resolveManifests(manifests, standIns, response.text(RESPONSE.sourceType) === 'Helm', pass);
-    attempts.set(manifests, attempt);
+    renders.set(manifests, rendered);
     return manifests;
   };
-  clock.start(storeSeconds);
+  clock.start();
   const { manifests, notices } = await render({
     source: { type: 'external', produce },
     context,
@@ -99,18 +91,18 @@ export async function generate(request: Message, forward: Forward, call: Call, s
       source: written.toBytes(),
       revision: files.commit ?? '',
       isCached: false,
-      opened: await record.open(),
+      opened: await record(),
     }),
   });
 
-  // Not always the latest: that may have been a trial, with values that were never stored.
-  const { source: sent, response, selection, standIns } = attempts.get(manifests) as Attempt;
+  // The pipeline may return an earlier render than the last, which can be a trial with values that were never stored.
+  const { source: sent, response, selection, standIns } = renders.get(manifests) as StandInRender;
   if (notices.length > 0) call.facts.notices = notices;
-  if (sent !== written) shared.sent.remember(application, written, sent);
+  if (sent !== written) state.sent.remember(application, written, sent);
   const resolved = writeResponse(response, selection, standIns);
-  // A file in the repository, `.argocd-source.yaml`, may have chosen the plugin.
   clock.stop();
-  return shared.opener.open(resolved, request.with(REQUEST.source, sent), exchange);
+  // The answer may be sealed after all: the repository's `.argocd-source.yaml` can choose the plugin.
+  return state.unsealer.unseal(resolved, request.with(REQUEST.source, sent), manifestCall);
 }
 
 /** Only the hydrator renders for no cluster, and so without a Kubernetes version. */

@@ -1,8 +1,14 @@
-import { X509Certificate } from 'node:crypto';
+import 'reflect-metadata';
+import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import type { SecureClientSessionOptions } from 'node:http2';
 import { createSecureContext, type TlsOptions } from 'node:tls';
+import { X509CertificateGenerator } from '@peculiar/x509';
 import { PurserError, systemCode } from '../../lib/errors/error.ts';
 import { readSettingFile } from '../../lib/files/read.ts';
+
+/** An elliptic curve keeps handshakes cheap, and Argo CD makes one for each comparison. */
+const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+const LIFETIME_MS = 10 * 365 * 24 * 3_600_000;
 
 /** Paths of PEM files: one side's own certificate, and the CA that the other side's must come from. */
 export interface TlsFiles {
@@ -15,7 +21,7 @@ export interface TlsFiles {
 
 /** As in Argo CD, the server makes itself a certificate unless it is given one. Each call reads the files again. */
 export async function serverTls(files: TlsFiles): Promise<() => TlsOptions> {
-  const own = files.cert === undefined && (await (await import('./certificate.ts')).selfSignedCertificate());
+  const own = files.cert === undefined && (await selfSignedCertificate());
   const requestCert = files.ca !== undefined;
   return () => ({
     ...read(files, '--tls-cert, --tls-key and --client-ca'),
@@ -52,4 +58,19 @@ function read(files: TlsFiles, flags: string): Pick<TlsOptions, 'cert' | 'key' |
     throw new PurserError('settings', message, `Check that ${flags} name PEM files that belong together.`);
   }
   return { cert, key, ca };
+}
+
+/** A certificate for clients that encrypt without verifying. Its key never leaves the memory. */
+async function selfSignedCertificate(): Promise<{ cert: string; key: string | Buffer }> {
+  const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
+  const certificate = await X509CertificateGenerator.createSelfSigned({
+    name: 'CN=purser-gateway',
+    notAfter: new Date(Date.now() + LIFETIME_MS),
+    signingAlgorithm: ALGORITHM,
+    keys,
+  });
+  return {
+    cert: certificate.toString('pem'),
+    key: KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' }),
+  };
 }

@@ -1,11 +1,14 @@
 import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { sharedController } from '../../lib/time.ts';
-import { readMessage, readOnlyMessage, writeMessage } from './frames.ts';
-import { GRPC_RESPONSE, ignore, respond, timeoutOf } from './http2.ts';
 import { Message } from './message.ts';
-import { type Code, codeOf, Status } from './status.ts';
+import { codeOf, StatusError } from './status.ts';
+import { ignore, readMessage, readOnlyMessage, writeMessage } from './transport.ts';
 import type { Reply, Upstream } from './upstream.ts';
 
+const GRPC_RESPONSE = { ':status': 200, 'content-type': 'application/grpc' };
+const MS_PER_UNIT: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
+/** The most that `grpc-timeout` can say in milliseconds, and within what a timer can wait. */
+const LONGEST_TIMEOUT_MS = 99_999_999;
 /** Bounds the wait for a request from a client that set no deadline. */
 const LONGEST_ARRIVAL_MS = 60_000;
 
@@ -14,13 +17,10 @@ export class Call {
   readonly path: string;
   /** What the log says about the call. Never a secret value. */
   readonly facts: Record<string, string | string[]> = {};
-  /** Resolves when the call has its status. */
-  readonly outcome: Promise<Code>;
   /** Whether more messages may follow the one that was received. */
   isStreaming = false;
   readonly #ending = sharedController();
   readonly #deadline: number;
-  #settle: (code: Code) => void = ignore;
   #trailers: OutgoingHttpHeaders = {};
   #reply: Reply | undefined;
 
@@ -30,19 +30,16 @@ export class Call {
     private readonly upstream: Upstream,
   ) {
     this.path = headers[':path'] ?? '';
-    this.outcome = new Promise((resolve) => {
-      this.#settle = resolve;
-    });
     const timeout = timeoutOf(headers);
     this.#deadline = performance.now() + timeout;
     const timer = Number.isFinite(timeout) ? setTimeout(() => this.#expire(), timeout) : undefined;
     stream.on('error', ignore).on('close', () => {
       clearTimeout(timer);
-      this.#conclude('Canceled');
+      this.#ending.abort('Canceled');
     });
   }
 
-  /** Fires when the call is over, for whatever reason. */
+  /** Fires when the call is over, for whatever reason. Its `reason` is the `Code` of the status. */
   get signal(): AbortSignal {
     return this.#ending.signal;
   }
@@ -60,7 +57,7 @@ export class Call {
         trailers = headers;
         outgoing.resume();
       } else if (this.#isOpen) {
-        respond(this.stream, headers, () => this.#trailers);
+        this.#respond(headers);
         outgoing.pipe(this.stream, { end: false });
       }
     });
@@ -81,20 +78,20 @@ export class Call {
     const bytes = await (isStreaming ? readMessage : readOnlyMessage)(this.stream, maxBytes).finally(() =>
       clearTimeout(timer),
     );
-    if (!bytes) throw Status.of('Internal', 'the call holds no message');
+    if (!bytes) throw StatusError.of('Internal', 'the call holds no message');
     return Message.parse(bytes);
   }
 
   /** Makes this call of the repo-server, with `request` in place of the client's. */
   async forward(request: Message): Promise<Message> {
     const rest = this.isStreaming ? this.stream : undefined;
-    this.#reply = await this.upstream.exchange(this.#headersFor(this.path), request.toBytes(), this.signal, rest);
+    this.#reply = await this.upstream.request(this.#headersFor(this.path), request.toBytes(), this.signal, rest);
     return Message.parse(this.#reply.message);
   }
 
   /** Makes another call of the repo-server, with this one's metadata and deadline. */
   async ask(path: string, request: Message): Promise<Message> {
-    const { message } = await this.upstream.exchange(this.#headersFor(path), request.toBytes(), this.signal);
+    const { message } = await this.upstream.request(this.#headersFor(path), request.toBytes(), this.signal);
     return Message.parse(message);
   }
 
@@ -102,18 +99,18 @@ export class Call {
   answer(response: Message): void {
     if (!this.#isOpen) return;
     const { 'content-length': _length, ...headers } = this.#reply?.headers ?? {};
-    respond(this.stream, { ...GRPC_RESPONSE, ...headers }, () => this.#trailers);
+    this.#respond({ ...GRPC_RESPONSE, ...headers });
     writeMessage(this.stream, response.toBytes());
     this.end(this.#reply?.trailers ?? { 'grpc-status': 0 });
   }
 
-  /** Only the first status counts. */
+  /** Ends the call with the status in `trailers`, unless it has ended already. */
   end(trailers: OutgoingHttpHeaders): void {
     if (!this.#isOpen) return;
     this.#trailers = trailers;
     if (this.stream.headersSent) this.stream.end();
     else this.stream.respond({ ...GRPC_RESPONSE, ...trailers }, { endStream: true });
-    this.#conclude(codeOf(trailers));
+    this.#ending.abort(codeOf(trailers));
     // What the client is still sending has nowhere to go.
     this.stream.unpipe().resume();
   }
@@ -122,15 +119,16 @@ export class Call {
     return !this.signal.aborted && !this.stream.closed && !this.stream.destroyed;
   }
 
-  #conclude(code: Code): void {
-    this.#settle(code);
-    this.#ending.abort(code);
+  /** Sends the headers of a response that has a body. The status follows in trailers when that has ended. */
+  #respond(headers: OutgoingHttpHeaders): void {
+    this.stream.respond(headers, { waitForTrailers: true });
+    this.stream.once('wantTrailers', () => this.stream.sendTrailers(this.#trailers));
   }
 
-  /** Also lets go of an answer that the client is too slow to take. */
+  /** Ends the call at its deadline. The reset also frees an answer that the client is too slow to take. */
   #expire(): void {
-    if (!this.stream.headersSent) this.end(Status.of('DeadlineExceeded', 'the deadline passed').trailers);
-    this.#conclude('DeadlineExceeded');
+    if (!this.stream.headersSent) this.end(StatusError.of('DeadlineExceeded', 'the deadline passed').trailers);
+    this.#ending.abort('DeadlineExceeded');
     setImmediate(() => this.stream.close(constants.NGHTTP2_CANCEL));
   }
 
@@ -142,4 +140,10 @@ export class Call {
     };
     return { ...headers, ...timeout, ':path': path };
   }
+}
+
+/** Infinity if the caller set no deadline. */
+function timeoutOf(headers: IncomingHttpHeaders): number {
+  const [, amount, unit = ''] = /^(\d{1,8})([HMSmun])$/.exec(String(headers['grpc-timeout'])) ?? [];
+  return amount ? Math.min(Number(amount) * (MS_PER_UNIT[unit] as number), LONGEST_TIMEOUT_MS) : Infinity;
 }

@@ -4,9 +4,9 @@ import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
 import { fuzz } from '../../../test/support/fuzz.js';
-import { readMessage, writeMessage } from './frames.ts';
 import { Message } from './message.ts';
-import { Status } from './status.ts';
+import { StatusError } from './status.ts';
+import { readMessage, writeMessage } from './transport.ts';
 
 const SAMPLE = protobuf
   .parse(`syntax = "proto2"; message Sample {
@@ -21,7 +21,7 @@ const noise = fc
   .map((list) => Buffer.from(list));
 
 function unlessStatus(error: unknown): undefined {
-  expect(error).toBeInstanceOf(Status);
+  expect(error).toBeInstanceOf(StatusError);
 }
 
 function inChunks(data: Buffer, sizes: number[]): Readable {
@@ -91,7 +91,7 @@ test('a stream that is cut short or damaged is refused with a status, or every b
 
 test('any message makes a trailer that a client can decode', () =>
   fuzz(fc.string({ unit: 'binary' }), fc.nat(1000), (piece, count) => {
-    const trailer = String(Status.of('Internal', piece.repeat(count)).trailers['grpc-message']);
+    const trailer = String(StatusError.of('Internal', piece.repeat(count)).trailers['grpc-message']);
     expect(trailer).toMatch(/^[ -~]{0,6004}$/);
     expect(piece.repeat(count)).toContain(decodeURIComponent(trailer).replace(/ ?\.\.\.$/, ''));
   }));

@@ -10,7 +10,7 @@ import {
 import type { Socket } from 'node:net';
 import type { TLSSocket, TlsOptions } from 'node:tls';
 import { systemCode } from '../../lib/errors/error.ts';
-import { ignore, SESSION_OPTIONS, widenWindow } from './http2.ts';
+import { ignore, SESSION_OPTIONS, widenWindow } from './transport.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const IDLE_TIMEOUT_MS = 300_000;
@@ -42,7 +42,7 @@ export class Listener {
     });
   }
 
-  /** A client that fails the handshake makes no call, so this is the only sign of it. A TCP probe is no such client. */
+  /** Reports clients that fail the handshake, and so make no call. A probe that only opens the port is not reported. */
   onRefusal(report: (reason: string) => void): void {
     this.server.on('sessionError', (error) => {
       if (!HUNG_UP.test(systemCode(error) ?? '')) report(systemCode(error) ?? 'protocol error');

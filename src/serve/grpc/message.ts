@@ -1,5 +1,5 @@
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { Status } from './status.ts';
+import { StatusError } from './status.ts';
 
 interface Field {
   number: number;
@@ -31,7 +31,7 @@ export class Message {
         fields.push({ number, value, encoded: bytes.subarray(start, reader.pos) });
       }
     } catch {
-      throw Status.of('Internal', 'the message is not valid protobuf');
+      throw StatusError.of('Internal', 'the message is not valid protobuf');
     }
     return new Message(fields, bytes);
   }

@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders } from 'node:http2';
+import { unescape as percentDecode } from 'node:querystring';
 
 const CODES = [
   'OK',
@@ -25,19 +26,24 @@ export type Code = (typeof CODES)[number];
 const LONGEST_MESSAGE = 6000;
 
 /** Ends a call with these trailers: the gateway's own, or the repo-server's as they came. */
-export class Status extends Error {
+export class StatusError extends Error {
   constructor(readonly trailers: OutgoingHttpHeaders) {
     super(codeOf(trailers));
   }
 
-  static of(code: Code, message: string): Status {
+  /** The status's message, or else the name of its code. */
+  get details(): string {
+    return percentDecode(String(this.trailers['grpc-message'] ?? this.message));
+  }
+
+  static of(code: Code, message: string): StatusError {
     const encoded = message.toWellFormed().replace(/[^ -$&-~]+/g, encodeURIComponent);
     // The cut must not split a character's escapes.
     const shown =
       encoded.length > LONGEST_MESSAGE
         ? `${encoded.slice(0, LONGEST_MESSAGE).replace(/(%[0-9A-F]{0,2})+$/, '')} ...`
         : encoded;
-    return new Status({ 'grpc-status': CODES.indexOf(code), 'grpc-message': shown.trim() });
+    return new StatusError({ 'grpc-status': CODES.indexOf(code), 'grpc-message': shown.trim() });
   }
 }
 

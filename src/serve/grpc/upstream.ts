@@ -9,9 +9,8 @@ import {
 } from 'node:http2';
 import type { Readable } from 'node:stream';
 import { systemCode } from '../../lib/errors/error.ts';
-import { readOnlyMessage, writeMessage } from './frames.ts';
-import { ignore, SESSION_OPTIONS, widenWindow } from './http2.ts';
-import { codeOf, Status } from './status.ts';
+import { codeOf, StatusError } from './status.ts';
+import { ignore, readOnlyMessage, SESSION_OPTIONS, widenWindow, writeMessage } from './transport.ts';
 
 /** A connection runs out of stream numbers after 2^30 calls. */
 const CALLS_PER_SESSION = 1_000_000;
@@ -50,7 +49,7 @@ export class Upstream {
   }
 
   /** Sends `message`, then the frames in `rest`, and reads the one answer. Any status but OK is thrown. */
-  async exchange(headers: OutgoingHttpHeaders, message: Buffer, signal: AbortSignal, rest?: Readable): Promise<Reply> {
+  async request(headers: OutgoingHttpHeaders, message: Buffer, signal: AbortSignal, rest?: Readable): Promise<Reply> {
     const stream = this.open(headers, signal);
     let first: IncomingHttpHeaders = {};
     let trailers: IncomingHttpHeaders | undefined;
@@ -69,15 +68,18 @@ export class Upstream {
       throw stream.destroyed && !trailers ? this.failureOf(stream) : error;
     });
     if (!trailers) throw this.failureOf(stream);
-    if (codeOf(trailers) !== 'OK') throw new Status(trailers);
-    if (!answer) throw Status.of('Internal', 'the repo-server reported success and sent no answer');
+    if (codeOf(trailers) !== 'OK') throw new StatusError(trailers);
+    if (!answer) throw StatusError.of('Internal', 'the repo-server reported success and sent no answer');
     return { headers: first, message: answer, trailers };
   }
 
   /** Why a stream ended without a status. */
-  failureOf({ errored }: ClientHttp2Stream): Status {
+  failureOf({ errored }: ClientHttp2Stream): StatusError {
     const reason = systemCode(errored?.cause) ?? systemCode(errored) ?? 'the connection ended';
-    return Status.of('Unavailable', `the gateway got no answer from the repo-server at ${this.address} (${reason})`);
+    return StatusError.of(
+      'Unavailable',
+      `the gateway got no answer from the repo-server at ${this.address} (${reason})`,
+    );
   }
 
   close(): void {

@@ -1,14 +1,30 @@
-// Seals and opens the data of a Secret. What is opened is what was written, `stringData` included.
+// Argo CD caches a plugin's output in Redis, so the plugin seals the data of Secrets and the gateway opens it again.
+// What is opened is what was written, `stringData` included.
 
 import type { Owner } from '../../access/state/store.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { formatJson, parseJson } from '../../lib/yaml/json.ts';
 import { isMap, mapAt, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import { describeObject } from '../../syntax/manifests/manifest.ts';
-import { SEALED } from '../../syntax/manifests/secret.ts';
-import type { Place, SealingKey } from './cipher.ts';
+import type { RenderContext } from '../../render/context.ts';
+import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
+import { SEALED, secretsOf } from '../../syntax/manifests/secret.ts';
+import { currentKey, type SealingKey, type ValueAddress } from './key.ts';
 
 const SECTIONS = ['data', 'stringData'] as const;
+
+export async function sealManifests(manifests: readonly Manifest[], context: RenderContext): Promise<void> {
+  const secrets = secretsOf(manifests);
+  if (secrets.length === 0) return;
+  const key = await currentKey(context);
+  for (const { manifest, secret } of secrets) {
+    sealSecret(secret, sealingOwner(context), key);
+    manifest.markEdited();
+  }
+}
+
+export function sealingOwner({ application }: RenderContext): Owner {
+  return { project: application.project ?? '', application: application.name ?? '' };
+}
 
 /** Everything goes under `data`: under `stringData`, sealed text would make a valid Secret. */
 export function sealSecret(secret: ValueMap, owner: Owner, sealingKey: SealingKey): void {
@@ -22,7 +38,7 @@ export function sealSecret(secret: ValueMap, owner: Owner, sealingKey: SealingKe
   const seal = (key: string): string => {
     const written = SECTIONS.map((section) => [section, valueAt(secret, section, key)]);
     const content = Object.fromEntries(written.filter(([, value]) => value !== undefined));
-    return sealingKey.seal(formatJson(content), placeOf(secret, owner, key));
+    return sealingKey.seal(formatJson(content), addressOf(secret, owner, key));
   };
   secret.data = Object.fromEntries([...keys].map((key) => [key, seal(key)]));
   delete secret.stringData;
@@ -36,7 +52,7 @@ export function isSealed(secret: ValueMap): boolean {
 export function openSecret(secret: ValueMap, owner: Owner, sealingKey: SealingKey): ValueMap | undefined {
   const contents: [string, Value | undefined][] = [];
   for (const [key, sealed] of Object.entries(mapAt(secret, 'data'))) {
-    const json = typeof sealed === 'string' ? sealingKey.open(sealed, placeOf(secret, owner, key)) : undefined;
+    const json = typeof sealed === 'string' ? sealingKey.open(sealed, addressOf(secret, owner, key)) : undefined;
     if (json === undefined) return undefined;
     contents.push([key, parseJson(json)]);
   }
@@ -50,7 +66,7 @@ export function openSecret(secret: ValueMap, owner: Owner, sealingKey: SealingKe
   return opened;
 }
 
-function placeOf(secret: ValueMap, owner: Owner, key: string): Place {
+function addressOf(secret: ValueMap, owner: Owner, key: string): ValueAddress {
   const field = (name: string): string => textAt(secret, 'metadata', name) ?? '';
   return { ...owner, namespace: field('namespace'), secret: field('name') || `${field('generateName')}*`, key };
 }

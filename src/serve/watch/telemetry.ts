@@ -1,7 +1,8 @@
+import { LRUCache } from 'lru-cache';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { PurserError } from '../../lib/errors/error.ts';
 import { report } from '../../lib/errors/report.ts';
-import { log } from '../monitoring.ts';
+import { describeMetrics, log } from '../monitoring.ts';
 
 const REPEAT_AFTER_MS = 5 * 60_000;
 const MAX_REMEMBERED = 10_000;
@@ -16,12 +17,13 @@ export interface Census {
 /** No label holds a path or an application, so none grows without bound. */
 export class Telemetry {
   readonly registry = new Registry();
+  readonly #describe = describeMetrics('purser_watch', this.registry);
   readonly leader = new Gauge(this.#describe('leader', 'Whether this replica leads'));
   readonly checks = new Counter(this.#describe('checks_total', 'Looks at a secret or an object', 'store', 'result'));
   readonly refreshes = new Counter(this.#describe('refreshes_total', 'Refreshes requested', 'type'));
   readonly syncs = new Counter(this.#describe('syncs_total', 'Times that Argo CD was told to sync again'));
   readonly #errors = new Counter(this.#describe('errors_total', 'Failures, each of which is retried', 'code'));
-  readonly #loggedAt = new Map<string, number>();
+  readonly #logged = new LRUCache<string, true>({ max: MAX_REMEMBERED, ttl: REPEAT_AFTER_MS });
   /** Set by the leader. */
   census: (() => Census) | undefined;
 
@@ -35,9 +37,8 @@ export class Telemetry {
     this.#errors.inc({ code: error instanceof PurserError ? error.code : 'internal' });
     const line = { ...facts, error: report(error).trim() };
     const key = what + JSON.stringify(line);
-    if (Date.now() - (this.#loggedAt.get(key) ?? 0) < REPEAT_AFTER_MS) return;
-    if (this.#loggedAt.size >= MAX_REMEMBERED) this.#loggedAt.clear();
-    this.#loggedAt.set(key, Date.now());
+    if (this.#logged.has(key)) return;
+    this.#logged.set(key, true);
     log('error', what, line);
   }
 
@@ -49,9 +50,5 @@ export class Telemetry {
         for (const [value, count] of Object.entries(this.census?.()[name] ?? {})) gauge.set({ [label]: value }, count);
       },
     });
-  }
-
-  #describe(name: string, help: string, ...labelNames: string[]) {
-    return { name: `purser_watch_${name}`, help, labelNames, registers: [this.registry] };
   }
 }

@@ -4,8 +4,16 @@ import type { Owner } from '../../access/state/store.ts';
 import { backOffMs } from '../../lib/retry.ts';
 import type { ApplicationSummary } from '../../render/reads/application.ts';
 import { type Ages, agesOf, markOfAges } from '../../render/reads/fingerprints.ts';
-import type { Read, ReadsRecord } from '../../render/reads/record.ts';
-import { ABSENT, canChange, isDormant, type LoadedRecord, loadRecord, saveRecord } from '../../render/reads/record.ts';
+import {
+  ABSENT,
+  canChange,
+  isDormant,
+  type LoadedRecord,
+  loadRecord,
+  type Read,
+  type ReadsRecord,
+  saveRecord,
+} from '../../render/reads/record.ts';
 import { LedgerSession } from '../../render/stable/ledger/session.ts';
 import { log } from '../monitoring.ts';
 import type { Applications } from './applications.ts';

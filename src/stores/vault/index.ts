@@ -31,6 +31,7 @@ const common: Omit<StoreType<VaultSettings>, 'name'> = {
   hasVersions: true,
   open: (settings, session) => new VaultStore(settings, session),
   checkAddress: checkVault,
+  ignoredByCheck: ['namespace'],
   checkLogin: checkRole,
   externalSecret: { parameters: [], holdsText: false, locate: locateForOperator },
 };

@@ -5,10 +5,10 @@ import { BLOCKS, chooseRenderer } from '../../../argocd/renderer.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { Message } from '../../grpc/message.ts';
 import { GitFiles, isInGit } from '../git-files.ts';
-import type { Exchange } from './exchange.ts';
+import type { ManifestCall } from '../manifest-call.ts';
 
 /** Whether `source` is a chart that is to be stable, by its own wish or by its project's default. */
-export async function isForPlugin(source: Message, exchange: Exchange): Promise<boolean> {
+export async function isForPlugin(source: Message, exchange: ManifestCall): Promise<boolean> {
   const { context, request } = exchange;
   const rendersNothing =
     request.flag(REQUEST.hasMultipleSources) && !source.text(SOURCE.path) && !source.text(SOURCE.chart);
@@ -25,7 +25,7 @@ export async function isForPlugin(source: Message, exchange: Exchange): Promise<
   );
 }
 
-async function isChart(source: Message, { call, request }: Exchange): Promise<boolean> {
+async function isChart(source: Message, { call, request }: ManifestCall): Promise<boolean> {
   const blocks = BLOCKS.filter((name) => source.all(SOURCE[name]).length > 0);
   const renderer = chooseRenderer(blocks, undefined);
   if (renderer) return renderer === 'helm';

@@ -6,24 +6,24 @@ import { ENTRY, PLUGIN, PLUGIN_PARAMETER, REQUEST, RESPONSE, SOURCE } from '../.
 import { PurserError } from '../../../lib/errors/error.ts';
 import type { RenderContext } from '../../../render/context.ts';
 import { Message } from '../../grpc/message.ts';
+import type { ManifestCall } from '../manifest-call.ts';
 import type { SentSources } from '../sent-sources.ts';
+import type { Unsealer } from '../unseal.ts';
 import { isForPlugin } from './choice.ts';
-import type { Exchange } from './exchange.ts';
 import { decodeHelmBlock } from './helm-block.ts';
-import type { Opener } from './opener.ts';
 import { RefFiles } from './ref-files.ts';
 
 /** The answer for a source that names the plugin or is handed to it; undefined for any other. */
 export async function renderWithPlugin(
   source: Message,
-  exchange: Exchange,
-  shared: { opener: Opener; sent: SentSources },
+  exchange: ManifestCall,
+  shared: { unsealer: Unsealer; sent: SentSources },
 ): Promise<Message | undefined> {
   const { call, request, context } = exchange;
   const forward = async (sent: Message): Promise<Message> => requirePlugin(await exchange.forward(sent));
   const send = async (changed: Message): Promise<Message> => {
     const sent = request.with(REQUEST.source, changed);
-    return shared.opener.open(await forward(sent), sent, { ...exchange, forward });
+    return shared.unsealer.unseal(await forward(sent), sent, { ...exchange, forward });
   };
   const remember = (changed: Message): void =>
     shared.sent.remember(context.application, request.message(REQUEST.source) ?? Message.EMPTY, changed);

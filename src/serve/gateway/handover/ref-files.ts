@@ -17,8 +17,8 @@ import { memo } from '../../../lib/memo.ts';
 import { inGlobOrder, missingFile } from '../../../render/helm/program/value-files.ts';
 import { Message } from '../../grpc/message.ts';
 import { fetchFiles, literalPattern, pathInRepository } from '../git-files.ts';
+import type { ManifestCall } from '../manifest-call.ts';
 import { buildVariables } from '../request/variables.ts';
-import type { Exchange } from './exchange.ts';
 
 interface Located {
   /** `$values` */
@@ -31,7 +31,7 @@ export class RefFiles {
   readonly #targets: Map<string, Message | undefined>;
   readonly #commits = new Map<string, Promise<string>>();
 
-  constructor(private readonly exchange: Exchange) {
+  constructor(private readonly exchange: ManifestCall) {
     const entries = exchange.request.messages(REQUEST.refSources);
     this.#targets = new Map(entries.map((entry) => [entry.text(ENTRY.name), entry.message(ENTRY.value)]));
   }

@@ -1,33 +1,28 @@
-import type { Options } from '../../../argocd/options.ts';
-import { isOption, readOptions } from '../../../argocd/options.ts';
+import { isOption, type Options, readOptions } from '../../../argocd/options.ts';
 import { DIRECTORY, ENTRY, HELM, JSONNET, SOURCE } from '../../../argocd/protocol.ts';
 import type { Message } from '../../grpc/message.ts';
 
-/** Takes the application's options out of its Helm parameters or its Jsonnet `extVars`. */
+/**
+ * Takes the application's options, such as `purser.stable`, out of its Helm parameters and its Jsonnet `extVars`.
+ * A source without any is returned as it is.
+ */
 export function takeOptions(written: Message): { source: Message; options: Options } {
   const given: { name: string; value: string }[] = [];
-  const take = (holder: Message, [field, ...below]: number[]): Message => {
-    if (field === undefined) return holder;
-    if (below.length > 0) {
+  const take = (holder: Message, field: number, ...below: number[]): Message => {
+    const [next, ...rest] = below;
+    if (next !== undefined) {
       const block = holder.message(field);
-      const changed = block && take(block, below);
+      const changed = block && take(block, next, ...rest);
       return changed && changed !== block ? holder.with(field, changed) : holder;
     }
     const entries = holder.messages(field);
     const own = entries.filter((entry) => isOption(entry.text(ENTRY.name)));
+    const others = entries.filter((entry) => !own.includes(entry));
     for (const entry of own) given.push({ name: entry.text(ENTRY.name), value: entry.text(ENTRY.value) });
-    return own.length > 0
-      ? holder.with(
-          field,
-          entries.filter((entry) => !own.includes(entry)),
-        )
-      : holder;
+    return own.length > 0 ? holder.with(field, others) : holder;
   };
 
-  const source = take(take(written, [SOURCE.helm, HELM.parameters]), [
-    SOURCE.directory,
-    DIRECTORY.jsonnet,
-    JSONNET.extVars,
-  ]);
+  const withoutParameters = take(written, SOURCE.helm, HELM.parameters);
+  const source = take(withoutParameters, SOURCE.directory, DIRECTORY.jsonnet, JSONNET.extVars);
   return { source, options: readOptions(given) };
 }

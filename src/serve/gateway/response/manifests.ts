@@ -8,7 +8,7 @@ import { annotation, isChildApplication } from '../../../syntax/manifests/exempt
 import { Manifest } from '../../../syntax/manifests/manifest.ts';
 import { findFields } from '../../../syntax/references/fields.ts';
 import type { Message } from '../../grpc/message.ts';
-import { Status } from '../../grpc/status.ts';
+import { StatusError } from '../../grpc/status.ts';
 import type { StandIns } from '../stand-ins.ts';
 
 const REMEMBERED_OBJECTS = 100_000;
@@ -30,7 +30,7 @@ export class ManifestFilter {
       if (!wantsAll && this.#plain.get(digest)) continue;
       const text = bytes.toString();
       const root = parseJson(text);
-      if (!isMap(root)) throw Status.of('Internal', 'the repo-server sent a manifest that is not a JSON object');
+      if (!isMap(root)) throw StatusError.of('Internal', 'the repo-server sent a manifest that is not a JSON object');
       if (!wantsAll && annotation(root, 'purser/on-change') !== undefined) return this.select(response, true);
       if (!wantsAll && isPlain(root)) this.#plain.set(digest, true);
       else selection.set(new Manifest('', textAt(root, 'kind') ?? '', { text, root }), position);

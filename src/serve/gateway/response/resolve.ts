@@ -1,6 +1,6 @@
 import { mayHaveSecrets } from '../../../access/projects/policy.ts';
 import { Failures, PurserError } from '../../../lib/errors/error.ts';
-import { formatPath, type Path, type ValueMap } from '../../../lib/yaml/value.ts';
+import { formatPath, type Path, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { collectFields, type ManifestField } from '../../../render/collect.ts';
 import type { Pass } from '../../../render/pass.ts';
 import { showReference } from '../../../render/read-fields.ts';
@@ -12,7 +12,8 @@ import { foundIn } from '../../../syntax/references/reference.ts';
 import type { StandIn, StandIns } from '../stand-ins.ts';
 import { sharingFinalBreak, withEmbeddingChecks } from './embedding.ts';
 import { restoreReferences, swapStandIns } from './swap.ts';
-import { isTrackingId, restamp } from './tracking.ts';
+
+const TRACKING_ID = ['metadata', 'annotations', 'argocd.argoproj.io/tracking-id'];
 
 /** Replaces references and stand-ins in place, or throws all that is wrong. */
 export async function resolveManifests(
@@ -130,4 +131,19 @@ function unused({ found }: StandIn): PurserError {
       'remove it, or set the parameter purser.allowUnused to "true".',
     [showReference(found)],
   );
+}
+
+function isTrackingId({ path }: ManifestField): boolean {
+  return path.length === TRACKING_ID.length && TRACKING_ID.every((step, index) => step === path[index]);
+}
+
+/**
+ * The repo-server has stamped the object with `APP:GROUP/KIND:NAMESPACE/NAME` before its references were resolved.
+ * With a stale stamp, Argo CD would never prune it.
+ */
+function restamp({ manifest, object, path }: ManifestField, destination: string): void {
+  const [application, kind] = textAt(object, ...path)?.split(':') ?? [];
+  const namespace = textAt(object, 'metadata', 'namespace') || destination;
+  setField(object, path, `${application}:${kind}:${namespace}/${textAt(object, 'metadata', 'name') ?? ''}`);
+  manifest.markEdited();
 }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { fuzz, soup } from '../../../test/support/fuzz.js';
-import { replaceVariables } from '../../argocd/build-variables.ts';
+import { fuzz, soup } from '../../test/support/fuzz.js';
+import { replaceVariables } from './build-variables.ts';
 
 /** The rule of Go's `os.Expand` in one pattern, which is too slow for text that is meant to be. */
 const VARIABLE = /\$(?:\{([^}]*)\}|\{|([*#$@!?\d-]|\w+))/g;

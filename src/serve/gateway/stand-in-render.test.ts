@@ -4,9 +4,9 @@ import { PurserError } from '../../lib/errors/error.ts';
 import type { Pass } from '../../render/pass.ts';
 import type { Reference, StoredContent } from '../../syntax/references/reference.ts';
 import { Message } from '../grpc/message.ts';
-import { renderSource } from './attempt.ts';
 import { ManifestFilter } from './response/manifests.ts';
 import { resolveManifests } from './response/resolve.ts';
+import { renderWithStandIns } from './stand-in-render.ts';
 
 const SETTING = 'ref+k8s://v1/ConfigMap/./settings/a';
 const SECRET = 'ref+k8s://v1/Secret/./inputs/a';
@@ -34,7 +34,7 @@ async function rendered({ reference, stored, chart, caller = 'argocd' }: Case): 
     return Message.EMPTY.with(RESPONSE.manifests, JSON.stringify(chart(a)));
   };
   const source = Message.EMPTY.with(SOURCE.helm, Message.EMPTY.with(HELM.values, `a: ${reference}`));
-  const { manifests, standIns, response } = await renderSource(source, send, new ManifestFilter(), pass);
+  const { manifests, standIns, response } = await renderWithStandIns(source, send, new ManifestFilter(), pass);
   await resolveManifests(manifests, standIns, true, pass);
   return manifests[0]?.root ?? JSON.parse(response.text(RESPONSE.manifests));
 }

@@ -4,7 +4,7 @@ import type { Pass } from '../../render/pass.ts';
 import { isChildApplication } from '../../syntax/manifests/exempt.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import type { Message } from '../grpc/message.ts';
-import { codeOf, Status } from '../grpc/status.ts';
+import { codeOf, StatusError } from '../grpc/status.ts';
 import { Inputs } from './request/inputs.ts';
 import { rewriteSource } from './request/source.ts';
 import { buildVariables } from './request/variables.ts';
@@ -12,7 +12,7 @@ import type { ManifestFilter, Selection } from './response/manifests.ts';
 import { childReferences } from './response/resolve.ts';
 import { StandIns } from './stand-ins.ts';
 
-export interface Attempt {
+export interface StandInRender {
   /** As it was sent. */
   source: Message;
   standIns: StandIns;
@@ -27,28 +27,28 @@ export interface Attempt {
  * Has the repo-server render `written`. A child Application's references are for its own project to read, and only
  * a render with nothing but stand-ins shows which those are.
  */
-export async function renderSource(
+export async function renderWithStandIns(
   written: Message,
   send: (source: Message) => Promise<Message>,
   filter: ManifestFilter,
   pass: Pass,
-): Promise<Attempt> {
+): Promise<StandInRender> {
   const { application, options } = pass.context;
   const restartsAll = 'onChange' in options && options.onChange === 'restart';
-  const attempt = async (isLeftUnread: (reference: string) => boolean): Promise<Attempt> => {
+  const render = async (isLeftUnread: (reference: string) => boolean): Promise<StandInRender> => {
     const standIns = new StandIns();
     const inputs = new Inputs(pass, standIns, buildVariables(application, written), isLeftUnread);
     const source = await rewriteSource(written, inputs);
     const response = await send(source).catch((error) => {
-      // A value that could not be read is the likelier cause of the complaint.
-      if (isComplaint(error)) standIns.throwReadFailures();
+      // A value that could not be read is the likelier cause of the failure.
+      if (isRenderFailure(error)) standIns.throwReadFailures();
       throw error;
     });
     const selection = await filter.select(response, restartsAll);
     return { source, standIns, carriesData: inputs.carriesData, response, selection, manifests: [...selection.keys()] };
   };
 
-  const first = await attempt(() => false);
+  const first = await render(() => false);
   if (
     !first.carriesData ||
     !first.manifests.some(({ root }) => isChildApplication(root)) ||
@@ -57,12 +57,12 @@ export async function renderSource(
     return first;
 
   // A chart that refuses stand-ins leaves no way to tell, and then keeps the values.
-  const probe = await attempt(() => true).catch((error) => (isComplaint(error) ? undefined : Promise.reject(error)));
+  const probe = await render(() => true).catch((error) => (isRenderFailure(error) ? undefined : Promise.reject(error)));
   const forChildren = probe ? childReferences(probe.manifests, probe.standIns) : new Set();
-  return forChildren.size > 0 ? attempt((reference) => forChildren.has(reference)) : first;
+  return forChildren.size > 0 ? render((reference) => forChildren.has(reference)) : first;
 }
 
 /** Whether the repo-server failed on the source, and not for want of time or a connection. */
-function isComplaint(error: unknown): boolean {
-  return error instanceof Status && ['Unknown', 'FailedPrecondition'].includes(codeOf(error.trailers));
+function isRenderFailure(error: unknown): boolean {
+  return error instanceof StatusError && ['Unknown', 'FailedPrecondition'].includes(codeOf(error.trailers));
 }

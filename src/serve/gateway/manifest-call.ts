@@ -1,0 +1,53 @@
+import type { RenderContext } from '../../render/context.ts';
+import type { Call } from '../grpc/call.ts';
+import type { Message } from '../grpc/message.ts';
+
+/** A store that hangs holds up one of the application controller's few workers, so the wait is short. */
+const DEFAULT_STORE_SECONDS = 15;
+/** Stopping this long before the caller does leaves time to say why. */
+const MARGIN_MS = 1000;
+
+/** One call of GenerateManifest, or of its form for uploaded files. */
+export interface ManifestCall {
+  call: Call;
+  /** As Argo CD sent it. */
+  request: Message;
+  context: RenderContext;
+  /** Has the repo-server answer a request in place of Argo CD's. */
+  forward: (request: Message) => Promise<Message>;
+  clock: StoreClock;
+}
+
+/**
+ * Limits how long a call waits for stores. It is stopped while the repo-server works, and each start allows the full
+ * time again. When the time is up or the call is over it aborts `controller`, which closes the connections to the stores.
+ */
+export class StoreClock {
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly call: Call,
+    private readonly controller: AbortController,
+    private readonly seconds = DEFAULT_STORE_SECONDS,
+  ) {
+    call.signal.addEventListener('abort', () => this.#expire());
+    if (call.signal.aborted) this.#expire();
+  }
+
+  start(): void {
+    this.stop();
+    if (this.controller.signal.aborted) return;
+    const { remainingMs } = this.call;
+    const ms = Math.min(this.seconds * 1000, Math.max(remainingMs - MARGIN_MS, remainingMs * 0.8));
+    this.#timer = setTimeout(() => this.#expire(), ms);
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+  }
+
+  #expire(): void {
+    this.stop();
+    this.controller.abort(this.call.signal.reason);
+  }
+}
