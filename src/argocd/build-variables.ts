@@ -1,9 +1,40 @@
-/** What Argo CD expands in a native source's parameters and value files. */
+// The variables that Argo CD gives a plugin, and expands in a native source's parameters and value files.
+
+import type { Environment } from '../lib/process/run.ts';
+import { type Application, type ApplicationSource, projectOf } from './application.ts';
+import type { ApplicationIdentity } from './identity.ts';
+
 export const BUILD_VARIABLE =
   /^ARGOCD_APP_(NAME|NAMESPACE|PROJECT_NAME|REVISION(_SHORT(_8)?)?|SOURCE_(REPO_URL|PATH|TARGET_REVISION))$/;
 /** What Go's `os.Expand` takes for a variable. */
 const VARIABLE = /\$(?:\{[^}]*\}|[*#$@!?\d-]|\w+)/g;
 const UNBRACED = /\$(?:[{*#$@!?\d-]|\w+)/g;
+
+/** The build variables that are known before a render, which the revision is not. */
+export function buildVariables(
+  { name, namespace, project }: Pick<ApplicationIdentity, 'name' | 'namespace' | 'project'>,
+  { repoURL = '', path = '', targetRevision = '' }: ApplicationSource,
+): Environment {
+  return {
+    ARGOCD_APP_NAME: name,
+    ARGOCD_APP_NAMESPACE: namespace ?? '',
+    ARGOCD_APP_PROJECT_NAME: project,
+    ARGOCD_APP_SOURCE_REPO_URL: repoURL,
+    ARGOCD_APP_SOURCE_PATH: path,
+    ARGOCD_APP_SOURCE_TARGET_REVISION: targetRevision,
+  };
+}
+
+/** Those of one of the sources of `application`. `home` is Argo CD's own namespace. */
+export function buildVariablesOf(application: Application, source: ApplicationSource, home = 'argocd'): Environment {
+  const { metadata: { name, namespace } = {}, spec } = application;
+  const identity = {
+    name: !namespace || namespace === home ? name : `${namespace}_${name}`,
+    namespace: spec?.destination?.namespace,
+    project: projectOf(application),
+  };
+  return buildVariables(identity, source);
+}
 
 /** Replaces each variable in `text` by what `lookUp` gives, as Argo CD does: `$$` is a dollar sign. */
 export function replaceVariables(text: string, lookUp: (name: string) => string): string {
@@ -16,7 +47,7 @@ export function replaceVariables(text: string, lookUp: (name: string) => string)
   return text.slice(0, end).replace(VARIABLE, replace) + text.slice(end).replace(UNBRACED, replace);
 }
 
-export function expandBuildVariables(text: string, env: Readonly<Record<string, string | undefined>>): string {
+export function expandBuildVariables(text: string, env: Environment): string {
   return replaceVariables(text, (name) => (BUILD_VARIABLE.test(name) && env[name]) || '');
 }
 

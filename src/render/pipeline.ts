@@ -5,12 +5,13 @@ import { decodeFile } from '../lib/yaml/text.ts';
 import { checkCiphertext } from '../syntax/manifests/ciphertext.ts';
 import type { Manifest } from '../syntax/manifests/manifest.ts';
 import { readManifests } from '../syntax/manifests/read.ts';
+import type { Reference } from '../syntax/references/reference.ts';
 import { collectFields } from './collect.ts';
 import type { RenderContext } from './context.ts';
 import { readFiles } from './files.ts';
 import type { Dialect, Pass } from './pass.ts';
 import { type Origin, recordReads } from './reads/recorder.ts';
-import { Resolver } from './resolver.ts';
+import { type Resolved, Resolver } from './resolver.ts';
 import { applyRestartPolicy } from './restart.ts';
 import type { Source } from './source.ts';
 import type { GeneratedStore } from './stable/generated.ts';
@@ -34,6 +35,8 @@ export interface RenderRequest {
   dialect?: Dialect;
   /** For a caller that puts a cache in front of the stores. */
   reads?: StoreReads;
+  /** For a caller that must not read secrets. It answers every reference, in the place of the stores. */
+  standIn?: (reference: Reference) => Resolved;
 }
 
 export interface RenderResult {
@@ -72,7 +75,7 @@ async function renderUntilStored(request: RenderRequest, reads: StoreReads): Pro
 
 /** Undefined if another render changed the ledger first. Its values then hold, and this render starts over. */
 async function renderAndStore(
-  { source, context, repository, dialect = { isAvp: false } }: RenderRequest,
+  { source, context, repository, dialect = { isAvp: false }, standIn }: RenderRequest,
   reads: StoreReads,
   notices: Set<string>,
 ): Promise<Stored | undefined> {
@@ -88,14 +91,15 @@ async function renderAndStore(
     generated = new (await import('./stable/generated.ts')).GeneratedStore(await ledger(), context);
     return generated;
   });
-  const pass: Pass = { context, repository, dialect, ledger, notify, resolver: new Resolver(reads, openGenerated) };
+  const resolver = new Resolver(reads, openGenerated, standIn);
+  const pass: Pass = { context, repository, dialect, ledger, notify, resolver };
 
   let manifests = await produce(source, pass);
   if (generated) {
     const { live } = generated;
     const again = (isTrial: boolean): Promise<Manifest[]> =>
       produce(source, isTrial ? { ...pass, notify: () => undefined } : pass);
-    manifests = await generated.settle(manifests, again, notify).finally(() => pass.resolver.noteLookups(live.answers));
+    manifests = await generated.settle(manifests, again, notify).finally(() => resolver.noteLookups(live.answers));
   }
   await applyRestartPolicy(manifests, context);
   if (session && !(await session.commit())) return undefined;
@@ -104,7 +108,7 @@ async function renderAndStore(
 
 async function produce(source: Source | ExternalSource, pass: Pass): Promise<Manifest[]> {
   if (source.type === 'external') return source.produce(pass);
-  if (source.type === 'helm') return (await import('./helm/render.ts')).renderChart(source, pass);
+  if (source.type === 'helm' && !source.isNative) return (await import('./helm/render.ts')).renderChart(source, pass);
   const manifests = await readSource(source, pass);
   const failures = new Failures();
   checkCiphertext(manifests, failures);
@@ -112,12 +116,12 @@ async function produce(source: Source | ExternalSource, pass: Pass): Promise<Man
   return manifests;
 }
 
-/** The objects of a source that is no chart, with their references as written. */
-export async function readSource(
-  source: Exclude<Source, { type: 'helm' }>,
-  { repository, context, notify }: Pass,
-): Promise<Manifest[]> {
+/** The objects of a source as Argo CD itself would render them, with their references as written. */
+export async function readSource(source: Source, pass: Pass): Promise<Manifest[]> {
+  const { repository, context, notify } = pass;
   switch (source.type) {
+    case 'helm':
+      return (await import('./helm/render.ts')).renderChartNatively(source, pass);
     case 'files':
       return readFiles(source, repository, notify);
     case 'kustomize':

@@ -22,6 +22,8 @@ export class Resolver {
     private readonly reads: StoreReads,
     /** Opens the store `generated`, which lives in the ledger and not in the settings. */
     private readonly generated: () => Promise<OpenStore>,
+    /** If given, it answers every reference, and no store is read. */
+    private readonly standIn?: (reference: Reference) => Resolved,
   ) {}
 
   follow(reference: Reference): Promise<Reference> {
@@ -29,6 +31,7 @@ export class Resolver {
   }
 
   async resolve(reference: Reference): Promise<Resolved | Missing> {
+    if (this.standIn) return this.standIn(reference);
     if (this.reads.context.options.secretsAs === 'external-secret') throw readsNoStore();
     if (reference.syntax === 'kapitan') return this.resolve(await this.follow(reference));
     const { settings } = this.reads.context;

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { Checkout } from '../../src/tools/repository/checkout.ts';
-import { renderApplication, type Way } from '../../src/tools/repository/render.ts';
+import { type RenderOptions, renderApplication } from '../../src/tools/repository/render.ts';
 import { serveChart } from '../support/chart-repository.js';
 import { manifest } from '../support/charts.js';
 import { lacks, tool } from '../support/tools.js';
@@ -53,7 +53,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     workspace.remove();
   });
 
-  const render = (sources: object[], as: Way['as'] = 'native', from = checkout) => {
+  const render = (sources: object[], as: RenderOptions['as'] = 'native', from = checkout) => {
     const spec = {
       destination: { namespace: 'prod' },
       sources: sources.map((source) => ({ repoURL: REPO, ...source })),

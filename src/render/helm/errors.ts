@@ -15,6 +15,17 @@ export function helmFailed(stderr: string): PurserError {
   );
 }
 
+/** For doctor and migrate. An Application's own values may be credentials in the clear, so only the place is told. */
+export function helmFailedWithoutValues(stderr: string, chart: Chart): PurserError {
+  const fails = (how: string, next: string) => new PurserError('input', `helm template fails${how}`, next);
+  if (stderr.includes('chart requires kubeVersion'))
+    return fails(': the chart requires another Kubernetes version', "Set kubeVersion to the destination's.");
+  const [place] = templatesNamedIn(stderr, chart);
+  const how = isAboutSchema(stderr) ? ": the values do not meet the chart's schema" : place ? ` at ${place}` : '';
+  const next = "Correct the values or the chart. `helm template` with the Application's values shows Helm's own words.";
+  return fails(how, next).tagged('chart-fails-locally');
+}
+
 export function isAboutSchema(stderr: string): boolean {
   return stderr.includes('specifications of the schema');
 }
@@ -81,7 +92,7 @@ function withheld(message: string, next: string): PurserError {
 }
 
 /** The templates that `stderr` names. Only those that the chart has count, so that no value passes as one. */
-export function templatesNamedIn(stderr: string, chart: Chart): string[] {
+function templatesNamedIn(stderr: string, chart: Chart): string[] {
   const templates = chart.files.filter(isTemplate);
   return (stderr.match(PLACE) ?? []).flatMap((place) => {
     const [path = '', line] = place.split(':');

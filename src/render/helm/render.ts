@@ -1,8 +1,10 @@
 import { Failures, failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { Scratch } from '../../lib/files/scratch.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
 import { checkCiphertext, holdsCiphertext } from '../../syntax/manifests/ciphertext.ts';
 import { isIgnored } from '../../syntax/manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
+import { readHelmOutput } from '../../syntax/manifests/read.ts';
 import { normalizeSecret, secretsOf } from '../../syntax/manifests/secret.ts';
 import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
 import { collectFields } from '../collect.ts';
@@ -17,10 +19,9 @@ import { checkCharacters, checkEmptyLines, checkNumbers, checkQuoting } from './
 import { openChartRunner } from './chart-runner.ts';
 import { ChartValues, type ResolvedField } from './chart-values.ts';
 import { ChildApplications } from './children.ts';
-import { explainHelmError, helmFailed, isAboutSchema } from './errors.ts';
+import { explainHelmError, helmFailed, helmFailedWithoutValues, isAboutSchema } from './errors.ts';
 import { checkLayersParse } from './layers.ts';
-import { Chart } from './program/chart.ts';
-import { withDependencies } from './program/dependencies.ts';
+import { loadChart } from './program/dependencies.ts';
 import { checkSchemas } from './program/schemas.ts';
 import { HelmTemplate } from './program/template.ts';
 import { authoredFields } from './provenance.ts';
@@ -28,17 +29,30 @@ import { hideSecrets, type RenderedChart } from './stand-ins.ts';
 
 /** Resolves the values, runs Helm, and resolves the references that the chart itself wrote. */
 export async function renderChart(source: HelmSource, pass: Pass): Promise<Manifest[]> {
-  const { repository, context } = pass;
   using scratch = new Scratch();
-  const chart = await withDependencies(
-    await Chart.load(repository, repository.directory),
-    repository,
-    context,
-    scratch,
-  );
-  if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
-  const values = await ChartValues.load(new HelmTemplate(chart, source, context, scratch), pass);
+  const values = await ChartValues.load(await openTemplate(source, pass, scratch), pass);
   return await renderWith(values, new ChildApplications(values), pass);
+}
+
+/** Runs Helm as the repo-server does, with the values as they were written. */
+export async function renderChartNatively(source: HelmSource, pass: Pass): Promise<Manifest[]> {
+  using scratch = new Scratch();
+  const helm = await openTemplate(source, pass, scratch);
+  const files = source.valueFiles.flatMap((file) => ('content' in file ? decodeFile(file.content) : []));
+  const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
+  const outcome = await (await helm.prepare(values))();
+  if ('output' in outcome) return readHelmOutput(outcome.output);
+  throw helmFailedWithoutValues(outcome.stderr, helm.chart);
+}
+
+async function openTemplate(
+  source: HelmSource,
+  { repository, context }: Pass,
+  scratch: Scratch,
+): Promise<HelmTemplate> {
+  const chart = await loadChart(repository, context, scratch);
+  if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
+  return new HelmTemplate(chart, source, context, scratch);
 }
 
 async function renderWith(values: ChartValues, children: ChildApplications, pass: Pass): Promise<Manifest[]> {
@@ -72,7 +86,8 @@ async function renderWith(values: ChartValues, children: ChildApplications, pass
     const hide = (text: string): string => maskInputs(text, inputs);
     throw new AggregateError(
       failuresOf(error).map(
-        ({ code, message, next, location }) => new PurserError(code, hide(message), hide(next), location.map(hide)),
+        ({ code, message, next, location, tag }) =>
+          new PurserError(code, hide(message), hide(next), location.map(hide), tag),
       ),
     );
   }

@@ -8,6 +8,7 @@ const QUESTIONS = {
   manifest: markers.manifestMayHoldReference,
   valueFile: markers.valueFileIsReference,
   data: markers.dataMayPassForReference,
+  avp: markers.avpWouldDiscover,
 };
 
 test.each([
@@ -16,7 +17,8 @@ test.each([
   [encodeBase64('ref+vault://db#/password'), 'string values manifest data'],
   [String.raw`"ref\x2bvault://db"`, 'values manifest'],
   [String.raw`"r\x65f"`, 'manifest'],
-  ['avp.kubernetes.io/path: db', 'manifest'],
+  ['avp.kubernetes.io/path: db', 'manifest avp'],
+  ['<path:db#password>', 'string values manifest valueFile data avp'],
   ['ref+v:db', 'valueFile data'],
   ['<password>', 'data'],
   [encodeBase64('<password>'), 'data'],

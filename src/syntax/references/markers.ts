@@ -38,3 +38,8 @@ export function valueFileIsReference(entry: string): boolean {
 export function dataMayPassForReference(text: string): boolean {
   return /<|ref ?\+/.test(text) || scan(text, WIDEST_SCAN) !== undefined;
 }
+
+/** For any file of a repository. This is what the discovery rule of argocd-vault-plugin's stock plugin looks for. */
+export function avpWouldDiscover(text: string): boolean {
+  return /<path:|avp\.kubernetes\.io\//.test(text);
+}

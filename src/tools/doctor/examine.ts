@@ -7,7 +7,7 @@ import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
 import { inputsBesideSources, inputsOf } from './inputs.ts';
 import { checkOptions } from './options.ts';
 import { checkPlugins } from './plugins.ts';
-import { examineRenders } from './render.ts';
+import { RenderChecks } from './render.ts';
 import { checkRepoServers } from './repo-server.ts';
 import { checkShape, checkSyntax } from './shape.ts';
 import { checkSource } from './sources.ts';
@@ -24,7 +24,7 @@ export interface Knowledge {
 /** Every fault of `setup` that shows without a cluster. */
 export async function examine(setup: DeclarativeSetup, { hasGateway, checkout }: Knowledge = {}): Promise<Finding[]> {
   const installation = new RenderingTools(setup, hasGateway);
-  const rendition = checkout && (await examineRenders(setup, installation, checkout));
+  const renders = checkout && (await new RenderChecks(installation, checkout).run(setup.applications));
   // What a cluster lacks is reported by the checks of the cluster.
   const filesLackGateway = hasGateway === undefined && installation.hasGateway === false;
   const children = childrenByParent(setup);
@@ -44,7 +44,7 @@ export async function examine(setup: DeclarativeSetup, { hasGateway, checkout }:
     const rules = rulesOf(spec);
     yield* checkWrittenRules(application, rules);
     const isStable = sources.some((source) => installation.isStable(source));
-    if (!rendition?.complete.has(application)) yield* guessWhatRulesHide(application, rules, isStable);
+    if (!renders?.complete.has(application)) yield* guessWhatRulesHide(application, rules, isStable);
   }
 
   const ofApplications = setup.applications.flatMap((application) => [...checkApplication(application)]);
@@ -54,6 +54,6 @@ export async function examine(setup: DeclarativeSetup, { hasGateway, checkout }:
     ...checkInstallationCredentials(setup, ofApplications),
     ...checkPlugins(setup),
     ...checkRepoServers(setup, installation),
-    ...(rendition?.findings ?? []),
+    ...(renders?.findings ?? []),
   ];
 }

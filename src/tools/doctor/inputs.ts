@@ -1,8 +1,12 @@
 // The values that an Application hands to its tool, wherever in the source they are written.
 
 import { isMap } from '../../lib/yaml/value.ts';
-import { inlineValues } from '../repository/recognize.ts';
-import { applicationSetSpec, type DeclarativeSetup, type DeclaredApplication } from '../repository/setup.ts';
+import {
+  applicationSetSpec,
+  type DeclarativeSetup,
+  type DeclaredApplication,
+  inlineValues,
+} from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 
 export interface Input {

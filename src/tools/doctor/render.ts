@@ -1,18 +1,21 @@
 // The checks that render each Application from a checkout.
+
 import { setTimeout as sleep } from 'node:timers/promises';
-import { blocksOf, detectType, type SourceType } from '../../argocd/renderer.ts';
-import type { PurserError } from '../../lib/errors/error.ts';
+import { readApplicationSource } from '../../argocd/application.ts';
+import { blocksOf, type SourceType } from '../../argocd/renderer.ts';
+import { failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
-import { formatPath, mapAt, scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import { formatPath, scalars, type ValueMap } from '../../lib/yaml/value.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../../syntax/manifests/exempt.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { discoverersOf } from '../repository/avp.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { driftBetween } from '../repository/drift.ts';
-import { type Rendering, renderSource } from '../repository/render.ts';
-import { type DeclarativeSetup, type DeclaredApplication, isTemplated, sourcesToRender } from '../repository/setup.ts';
+import { renderSource } from '../repository/render.ts';
+import { applicationOf, type DeclaredApplication, isTemplated, sourcesToRender } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
+import { elideText } from './credentials/elide.ts';
 import { checkDrift } from './drift.ts';
 import { type Finding, finding, replaceWith, subjectOf } from './finding.ts';
 import { checkRulesAgainst, type RenderedApplication } from './ignore/rendered.ts';
@@ -20,108 +23,111 @@ import { inputsOf } from './inputs.ts';
 import { isDiscoverable } from './plugins.ts';
 import { resolveFix } from './sources.ts';
 import type { RenderingTools } from './tools.ts';
-import { notRendered } from './unrendered.ts';
 
 /** Templates tell the time to the second, so two renders must be further apart than that. */
 const PAUSE_MS = 1000;
 /** Applications that share one pause. */
 const BATCH = 16;
 
-export interface Rendition {
-  findings: Finding[];
-  /** The Applications whose every source was rendered. */
-  complete: Set<DeclaredApplication>;
-}
-
-interface First {
+/** A source that has been rendered once. */
+interface RenderedSource {
   source: YamlNode;
-  /** What its folder holds. */
   type: SourceType;
   objects: ValueMap[];
-  /** Only for a chart. */
-  again?: () => Promise<Rendering>;
 }
 
-export async function examineRenders(
-  setup: DeclarativeSetup,
-  installation: RenderingTools,
-  checkout: Checkout,
-): Promise<Rendition> {
-  const rendition: Rendition = { findings: [], complete: new Set() };
-  for (let start = 0; start < setup.applications.length; start += BATCH) {
-    const batch = new Map<DeclaredApplication, First[]>();
-    for (const application of setup.applications.slice(start, start + BATCH)) {
-      batch.set(application, await renderOnce(application, installation, checkout, rendition));
+export class RenderChecks {
+  readonly findings: Finding[] = [];
+  /** The Applications whose every source was rendered. */
+  readonly complete = new Set<DeclaredApplication>();
+
+  constructor(
+    private readonly tools: RenderingTools,
+    private readonly checkout: Checkout,
+  ) {}
+
+  /** Renders every source, and every chart a second time, to see what drifts. */
+  async run(applications: readonly DeclaredApplication[]): Promise<this> {
+    for (let start = 0; start < applications.length; start += BATCH) {
+      const batch = new Map<DeclaredApplication, RenderedSource[]>();
+      for (const application of applications.slice(start, start + BATCH))
+        batch.set(application, await this.#renderSources(application));
+      if ([...batch.values()].flat().some(({ type }) => type === 'helm')) await sleep(PAUSE_MS);
+      for (const [application, sources] of batch) await this.#check(application, sources);
     }
-    if ([...batch.values()].flat().some(({ again }) => again)) await sleep(PAUSE_MS);
-    for (const [application, firsts] of batch) await compare(application, firsts, installation, rendition);
-  }
-  return rendition;
-}
-
-async function renderOnce(
-  application: DeclaredApplication,
-  installation: RenderingTools,
-  checkout: Checkout,
-  { findings, complete }: Rendition,
-): Promise<First[]> {
-  const { kind, name, namespace, spec } = application;
-  const sources = sourcesToRender(application);
-  if (kind === 'ApplicationSet' && isTemplated(formatJson(spec.parent.value ?? null))) {
-    const next = 'Run the doctor on the Applications: argocd appset generate FILE -o yaml | purser doctor - --repo DIR';
-    findings.push(notRendered(application, spec, { message: 'its generators fill in the template', next }));
-    return [];
+    return this;
   }
 
-  const ownName = kind === 'ApplicationSet' ? (spec.parent.text('metadata', 'name') ?? name) : name;
-  const object = { metadata: { name: ownName, ...(namespace && { namespace }) }, spec: mapAt(spec.value) };
-  const firsts: First[] = [];
-  // A source with two tools has its finding already.
-  for (const source of sources.filter((it) => blocksOf(it.value).length < 2)) {
-    const render = () =>
-      renderSource(object, mapAt(source.value), checkout, { as: 'native', definitions: installation.definitions });
-    const first = await render();
-    if ('notChecked' in first) {
-      findings.push(notRendered(application, source, first.notChecked[0] as PurserError));
-      continue;
+  async #renderSources(application: DeclaredApplication): Promise<RenderedSource[]> {
+    const { kind, spec } = application;
+    if (kind === 'ApplicationSet' && isTemplated(formatJson(spec.parent.value ?? null))) {
+      const next =
+        'Run the doctor on the Applications: argocd appset generate FILE -o yaml | purser doctor - --repo DIR';
+      this.findings.push(
+        notRendered(application, spec, new PurserError('input', 'its generators fill in the template', next)),
+      );
+      return [];
     }
-    const { directory } = await checkout.folderOf(mapAt(source.value), spec.value);
-    const type = detectType(directory);
-    const isChart = blocksOf(source.value).includes('helm') || type === 'helm';
-    firsts.push({ source, type, objects: first.objects, again: isChart ? render : undefined });
+    const sources = sourcesToRender(application);
+    const rendered: RenderedSource[] = [];
+    // A source with two blocks has its finding already.
+    for (const source of sources.filter(({ value }) => blocksOf(value).length < 2)) {
+      const result = await this.#render(application, source);
+      if (result) rendered.push(result);
+    }
+    if (sources.length > 0 && rendered.length === sources.length) this.complete.add(application);
+    return rendered;
   }
-  if (sources.length > 0 && firsts.length === sources.length) complete.add(application);
-  return firsts;
-}
 
-async function compare(
-  application: DeclaredApplication,
-  firsts: First[],
-  installation: RenderingTools,
-  { findings, complete }: Rendition,
-): Promise<void> {
-  const whole: RenderedApplication = { objects: firsts.flatMap(({ objects }) => objects), drift: [], heldStill: [] };
-  for (const first of firsts) {
-    const { source, objects, again } = first;
-    findings.push(...checkOutput(application, first, installation));
-    const second = await again?.();
-    if (second && 'notChecked' in second) {
-      findings.push(notRendered(application, source, second.notChecked[0] as PurserError));
-      complete.delete(application);
-    } else if (second) {
+  async #check(application: DeclaredApplication, sources: RenderedSource[]): Promise<void> {
+    const whole: RenderedApplication = { objects: sources.flatMap(({ objects }) => objects), drift: [], heldStill: [] };
+    for (const first of sources) {
+      const { source, type, objects } = first;
+      this.findings.push(...checkOutput(application, first, this.tools));
+      const second = type === 'helm' && (await this.#render(application, source));
+      if (!second) continue;
       const drift = driftBetween(objects, second.objects);
       whole.drift.push(...drift);
-      if (installation.isStable(source)) whole.heldStill.push(...drift);
-      else findings.push(...checkDrift(application, source, objects, drift));
+      if (this.tools.isStable(source)) whole.heldStill.push(...drift);
+      else this.findings.push(...checkDrift(application, source, objects, drift));
+    }
+    if (this.complete.has(application)) this.findings.push(...checkRulesAgainst(application, whole));
+  }
+
+  /** Undefined if the source cannot be rendered, which is then a finding. */
+  async #render(application: DeclaredApplication, source: YamlNode): Promise<RenderedSource | undefined> {
+    const how = { as: 'native', definitions: this.tools.definitions } as const;
+    try {
+      const written = readApplicationSource(source.value);
+      return { source, ...(await renderSource(applicationOf(application), written, this.checkout, how)) };
+    } catch (error) {
+      this.findings.push(notRendered(application, source, failuresOf(error)[0] as PurserError));
+      this.complete.delete(application);
+      return undefined;
     }
   }
-  if (complete.has(application)) findings.push(...checkRulesAgainst(application, whole));
+}
+
+/** Why a source was not rendered: through a fault of its own, or because something is missing here. */
+function notRendered(
+  application: DeclaredApplication,
+  source: YamlNode,
+  { code, message, next, tag }: PurserError,
+): Finding {
+  const subject = subjectOf(application);
+  // A program's own words may quote any value, so only the name of what failed is kept.
+  const reason = elideText(code === 'program' ? (message.split(/: |\n/, 1)[0] as string) : message);
+  const fix = { text: elideText(next) };
+  if (tag === 'invalid-source') return finding('render-fails', source, subject, { message: reason, fix });
+  if (tag === 'chart-fails-locally')
+    return finding('render-fails', source, subject, { message: reason, fix, severity: 'warning' });
+  return finding('not-rendered', source, subject, { message: `not rendered: ${reason}`, fix });
 }
 
 /** References in the repository's files, which the Application does not show. */
 function checkOutput(
   application: DeclaredApplication,
-  { source, type, objects }: First,
+  { source, type, objects }: RenderedSource,
   installation: RenderingTools,
 ): Finding[] {
   const { hasGateway, resolvers, definitions } = installation;

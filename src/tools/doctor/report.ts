@@ -40,7 +40,7 @@ export function reportAsJson({ findings, silenced, setup, cluster }: Diagnosis):
       plugins: setup.plugins.length,
       passedOver: setup.passedOver.length,
     },
-    passedOver: setup.passedOver,
+    passedOver: setup.passedOver.map((file) => ({ ...file, line: undefined })),
   };
   return `${JSON.stringify(report, null, 2)}\n`;
 }

@@ -1,6 +1,7 @@
 // Fields that are in the wrong place or have the wrong form. The other checks pass over them, and so does Argo CD.
 
 import { distance } from 'fastest-levenshtein';
+import { directorySchema, pluginSchema, sourceSchema } from '../../argocd/application.ts';
 import { HELM_FIELDS } from '../../argocd/helm-block.ts';
 import { BLOCKS } from '../../argocd/renderer.ts';
 import { suggestNearest } from '../../lib/errors/error.ts';
@@ -21,21 +22,21 @@ const FIELDS = {
   ),
   destination: words('server name namespace'),
   syncPolicy: words('automated syncOptions retry managedNamespaceMetadata'),
-  source: words('repoURL path targetRevision chart ref name helm kustomize directory plugin'),
+  source: Object.keys(sourceSchema.shape),
   helm: Object.keys(HELM_FIELDS),
   kustomize: words(`namePrefix nameSuffix images commonLabels commonAnnotations version namespace replicas patches
     components kubeVersion apiVersions`),
-  directory: words('recurse jsonnet include exclude'),
-  plugin: words('name env parameters'),
+  directory: Object.keys(directorySchema.shape),
+  plugin: Object.keys(pluginSchema.shape),
 };
 
 export function checkSyntax({ passedOver }: DeclarativeSetup): Finding[] {
   return passedOver
     .filter(({ isBrokenApplication }) => isBrokenApplication)
-    .map(({ file, detail = '' }) =>
+    .map(({ file, detail, line }) =>
       finding('invalid-yaml', file, undefined, {
         message: `the file holds an Application, and does not parse: ${detail}`,
-        line: Number(/ at line (\d+)/.exec(detail)?.[1]) || undefined,
+        line,
         fix: { text: 'Correct the YAML at that line, or just above it.' },
       }),
     );

@@ -1,13 +1,14 @@
 // Works out the edits for one Application, or refuses it whole.
 
+import { readApplicationSource, renderedSources } from '../../argocd/application.ts';
+import { buildVariablesOf } from '../../argocd/build-variables.ts';
 import { failuresOf } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
-import { mapAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { type Value, valueAt } from '../../lib/yaml/value.ts';
 import type { PluginScript } from '../repository/avp.ts';
 import type { Checkout } from '../repository/checkout.ts';
-import { cannotRender, planOf } from '../repository/render-plan.ts';
-import { buildVariablesOf, renderedSources } from '../repository/render-spec.ts';
-import { type DeclaredApplication, isTemplated } from '../repository/setup.ts';
+import { needsArgoCd, planRender } from '../repository/render.ts';
+import { applicationOf, type DeclaredApplication, isTemplated, sourcesToRender } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import type { Wishes } from './conversion.ts';
 import { convertSource } from './convert.ts';
@@ -43,8 +44,8 @@ export async function migrateApplication(
   context: Context,
 ): Promise<Migration> {
   const migrations: SourceMigration[] = [];
-  for (const { path } of renderedSources(application.spec.value))
-    migrations.push(await migrateSource(application, path, editor, context));
+  for (const source of sourcesToRender(application))
+    migrations.push(await migrateSource(application, source, editor, context));
   const changed = migrations.filter(({ edits }) => edits.length > 0);
   const ofSources = changed.flatMap(({ edits }) => edits);
   const allBecomeStable = migrations.every(({ becomesStable }) => becomesStable);
@@ -65,40 +66,38 @@ export async function migrateApplication(
   return { edits, findings: changed.flatMap(({ findings }) => findings), notes };
 }
 
-/** `path` leads from `spec` to the source. */
 async function migrateSource(
   application: DeclaredApplication,
-  path: Path,
+  source: YamlNode,
   editor: Editor,
   context: Context,
 ): Promise<SourceMigration> {
-  const { spec } = application;
   const { checkout, definitions, helmNamespace, plugin } = context;
   const isTemplate = application.kind === 'ApplicationSet';
-  const versionOf = (value: Value | undefined): Version => ({
-    application: asObject(application, value),
-    source: mapAt(value, ...path),
+  const versionAfter = (...edits: Edit[]): Version => ({
+    application: applicationOf(application, edited(application.spec, edits)),
+    source: readApplicationSource(edited(source, edits)),
   });
-  const old = versionOf(spec.value);
+  const old = versionAfter();
   const variables = buildVariablesOf(old.application, old.source, checkout?.settings.argocd?.namespace);
-  const isFixed = !['repoURL', 'path', 'chart', 'targetRevision'].some((key) => isTemplated(textAt(old.source, key)));
-  const folder = isFixed
-    ? await checkout?.folderOf(old.source, spec.value).catch((error) => void failuresOf(error))
-    : undefined;
+  const { repoURL, path, chart, targetRevision } = old.source;
+  const folder = [repoURL, path, chart, targetRevision].some(isTemplated)
+    ? undefined
+    : await checkout?.folderOf(old.source, old.application).catch((error) => void failuresOf(error));
 
-  const outcome = convertSource({ ...context, source: spec.at(...path), folder, variables, isTemplate, editor });
+  const outcome = convertSource({ ...context, source, folder, variables, isTemplate, editor });
   if ('left' in outcome) return { edits: [], findings: [outcome.left], notes: [] };
   const { edit, notes, wasAvp, becomesStable, lacksNamespace } = outcome;
-  const migrated = versionOf(edited(spec, [edit]));
+  const migrated = versionAfter(edit);
   // Throws if a file in the folder puts another block beside the new one.
-  if (folder) planOf(migrated.source, { folder, variables, plugin });
+  if (folder) planRender(migrated.source, { folder, variables, plugin });
 
   const migration = { edits: [edit], findings: [], notes, becomesStable };
   if (!checkout || !context.verifies) return migration;
-  if (isTemplate) throw notChecked(cannotRender(TEMPLATE));
-  const oldWay = { avpDiscovers: wasAvp, definitions, helmNamespace };
-  const findings = await verify(old, migrated, checkout, oldWay);
-  if (lacksNamespace) findings.push(await verifyAnyNamespace(old, migrated, checkout, oldWay));
+  if (isTemplate) throw notChecked(needsArgoCd(TEMPLATE));
+  const oldSetup = { avpDiscovers: wasAvp, definitions, helmNamespace };
+  const findings = await verify(old, migrated, checkout, oldSetup);
+  if (lacksNamespace) findings.push(await verifyAnyNamespace(old, migrated, checkout, oldSetup));
   return { ...migration, findings };
 }
 
@@ -110,28 +109,19 @@ async function rulesFor(
   { checkout, hasGlobalRules, keepsRules, plugin }: Context,
 ): Promise<Judgement> {
   const { spec } = application;
-  const migrated = edited(spec, edits);
+  const migrated = applicationOf(application, edited(spec, edits));
   const usesPurser = renderedSources(migrated).some(
-    ({ source }) =>
-      valueAt(source, 'plugin', 'name') === plugin ||
-      formatJson(valueAt(source, 'helm', 'parameters') ?? null).includes('purser.stable'),
+    (source) =>
+      source.plugin?.name === plugin ||
+      formatJson(valueAt(source.helm, 'parameters') ?? null).includes('purser.stable'),
   );
   if (keepsRules || spec.items('ignoreDifferences').length === 0 || !usesPurser) return { edits: [], notes: [] };
   const isTemplate = application.kind === 'ApplicationSet';
-  if (checkout && !isTemplate) return judgeRules(spec, asObject(application, migrated), checkout, hasGlobalRules);
+  if (checkout && !isTemplate) return judgeRules(spec, migrated, checkout, hasGlobalRules);
   if (allBecomeStable) return guessRules(spec, hasGlobalRules);
   return unjudged(isTemplate ? TEMPLATE : 'that takes --repo');
 }
 
-/** For an ApplicationSet, the Application that its template describes. */
-function asObject({ kind, name, namespace, spec: place }: DeclaredApplication, spec: Value | undefined): ValueMap {
-  const metadata = {
-    name: kind === 'Application' ? name : (place.parent.text('metadata', 'name') ?? ''),
-    namespace: namespace ?? null,
-  };
-  return { metadata, spec: spec ?? null };
-}
-
-function edited(spec: YamlNode, edits: readonly Edit[]): Value | undefined {
-  return valueAt(applyEdits(spec.document.root, edits), ...spec.path);
+function edited(node: YamlNode, edits: readonly Edit[]): Value | undefined {
+  return valueAt(applyEdits(node.document.root, edits), ...node.path);
 }

@@ -1,7 +1,7 @@
 // Decides what becomes of each source of an Application.
 
-import { blocksOf, detectType } from '../../argocd/renderer.ts';
-import { mapAt } from '../../lib/yaml/value.ts';
+import { readApplicationSource } from '../../argocd/application.ts';
+import { blocksOf, chooseRenderer, detectType } from '../../argocd/renderer.ts';
 import { recogniseAvp } from '../repository/avp.ts';
 import type { Conversion, Subject } from './conversion.ts';
 import { fromAvp } from './from-avp.ts';
@@ -14,19 +14,21 @@ const READY = { left: 'nothing to change' };
 
 export function convertSource(subject: Subject): Outcome {
   const { source, folder, plugin } = subject;
+  const written = readApplicationSource(source.value);
   const blocks = blocksOf(source.value);
-  if (blocks.length > 1) {
+  const detected = written.chart ? 'helm' : folder && detectType(folder.directory);
+  // Without the folder, even an empty `helm:` is taken as a sign of a chart.
+  const renderer = chooseRenderer(blocks, detected ?? (source.at('helm').exists ? 'helm' : undefined));
+  if (renderer === 'conflict') {
     throw refusal(
       `the source has both ${blocks.join(' and ')}, which Argo CD does not render`,
       blocks.includes('helm') ? 'Keep only `helm`, and run again.' : 'Keep one of them, and run again.',
     );
   }
-  if (source.text('plugin', 'name') === plugin) return READY;
+  if (written.plugin?.name === plugin) return READY;
 
-  const avp = recogniseAvp(mapAt(source.value), subject);
-  const detected = source.text('chart') ? 'helm' : folder && detectType(folder.directory);
-  const seemsChart = detected ? detected === 'helm' : source.at('helm').exists;
-  const isChart = avp ? avp.type === 'helm' : blocks[0] === 'helm' || (blocks.length === 0 && seemsChart);
+  const avp = recogniseAvp(written, subject);
+  const isChart = (avp ? avp.type : renderer) === 'helm';
   if (isChart && detected === 'kustomize' && subject.target === 'plugin')
     throw refusal(
       "the plugin would build the kustomization in the chart's folder",
@@ -37,7 +39,7 @@ export function convertSource(subject: Subject): Outcome {
     const conversion = avp ? fromAvp(avp, subject) : fromHelm(subject);
     return conversion ? { ...conversion, wasAvp: avp !== undefined } : READY;
   }
-  if (blocks[0] === 'plugin') return { left: 'another plugin renders it' };
-  if (blocks.length > 0 || folder) return { left: 'neither a chart nor for argocd-vault-plugin' };
+  if (renderer === 'plugin') return { left: 'another plugin renders it' };
+  if (renderer) return { left: 'neither a chart nor for argocd-vault-plugin' };
   return { left: 'only its folder can tell what it is: add --repo' };
 }

@@ -9,7 +9,7 @@ import type { ValueMap } from '../../lib/yaml/value.ts';
 import { type AvpSource, discoverersOf } from '../repository/avp.ts';
 import { checkScript, namesSettings } from '../repository/avp-command.ts';
 import { readAvpHelm } from '../repository/avp-helm.ts';
-import { unknownRef } from '../repository/render-plan.ts';
+import { unknownRef } from '../repository/render.ts';
 import { type Conversion, pluginBlock, replaceBlock, type Subject, withoutDefaults } from './conversion.ts';
 import { refusal } from './refusal.ts';
 

@@ -1,5 +1,6 @@
 // The `ignoreDifferences` that stable rendering makes unnecessary.
 
+import type { Application } from '../../argocd/application.ts';
 import { scalars, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { comparable, type Drift, driftBetween } from '../repository/drift.ts';
@@ -12,7 +13,7 @@ import {
   rulesOf,
   selects,
 } from '../repository/ignore-differences.ts';
-import { renderApplication, type Way } from '../repository/render.ts';
+import { type RenderOptions, renderApplication } from '../repository/render.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Edit, removalOf } from './edit.ts';
 import { hasImpossibleKey, namesRandomValue } from './rules-by-name.ts';
@@ -33,12 +34,12 @@ interface Sample {
  */
 export async function judgeRules(
   spec: YamlNode,
-  migrated: ValueMap,
+  migrated: Application,
   checkout: Checkout,
   hasGlobalRules: boolean,
 ): Promise<Judgement> {
-  const native = await sample(migrated, checkout, { as: 'native' });
-  const stable = typeof native === 'string' ? native : await sample(migrated, checkout, { as: 'purser' });
+  const native = await sample(migrated, checkout, 'native');
+  const stable = typeof native === 'string' ? native : await sample(migrated, checkout, 'purser');
   if (typeof native === 'string' || typeof stable === 'string') return unjudged(`${stable}`);
 
   const namespace = spec.text('destination', 'namespace');
@@ -98,10 +99,10 @@ export function unjudged(reason: string): Judgement {
 }
 
 /** Two renders, or why there are none. */
-async function sample(application: ValueMap, checkout: Checkout, way: Way): Promise<Sample | string> {
+async function sample(application: Application, checkout: Checkout, as: RenderOptions['as']): Promise<Sample | string> {
   const renders: ValueMap[][] = [];
   while (renders.length < 2) {
-    const rendering = await renderApplication(application, checkout, way);
+    const rendering = await renderApplication(application, checkout, { as });
     if ('notChecked' in rendering) return rendering.notChecked.map(({ message }) => message).join('; ');
     renders.push(rendering.objects);
   }

@@ -1,18 +1,20 @@
 // Compares what a source renders before and after. It names fields, and never shows a value.
 
+import type { Application, ApplicationSource } from '../../argocd/application.ts';
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
-import { formatPath, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { formatPath, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
+import type { AvpClues } from '../repository/avp.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { comparable, type Drift, driftBetween, identityOf } from '../repository/drift.ts';
 import { covers } from '../repository/ignore-differences.ts';
-import { renderSource, type Way } from '../repository/render.ts';
-import { ASK_ARGO_CD } from '../repository/render-plan.ts';
+import { type RenderOptions, renderSource } from '../repository/render.ts';
 import { refusal } from './refusal.ts';
 
+/** A source and its Application, before or after the migration. */
 export interface Version {
-  application: ValueMap;
-  source: ValueMap;
+  application: Application;
+  source: ApplicationSource;
 }
 
 /** What differs as expected, as lines for the report. Throws if anything else does, or if there is no comparison. */
@@ -20,21 +22,22 @@ export async function verify(
   old: Version,
   migrated: Version,
   checkout: Checkout,
-  oldWay: Omit<Way, 'as'>,
+  oldSetup: AvpClues,
 ): Promise<string[]> {
-  const render = async ({ application, source }: Version, way: Omit<Way, 'as'>): Promise<ValueMap[]> => {
-    const rendering = await renderSource(application, source, checkout, { ...way, as: 'purser' });
-    if ('objects' in rendering) return rendering.objects;
-    throw new AggregateError(rendering.notChecked.map(source === old.source ? notChecked : doesNotRender));
+  const render = async ({ application, source }: Version, how: Omit<RenderOptions, 'as'>): Promise<ValueMap[]> => {
+    const { objects } = await renderSource(application, source, checkout, { ...how, as: 'purser' }).catch((error) => {
+      throw new AggregateError(failuresOf(error).map(source === old.source ? notChecked : doesNotRender));
+    });
+    return objects;
   };
-  const before = await render(old, oldWay);
+  const before = await render(old, oldSetup);
   const after = await render(migrated, {});
   const differences = driftBetween(before, after);
   const count = `${before.length} ${before.length === 1 ? 'object' : 'objects'}`;
   if (differences.length === 0 && before.length === after.length) return [`verified: the same ${count}`];
 
   // This render comes last, so that a timestamp which has changed in between differs here too.
-  const random = driftBetween(before, await render(old, oldWay));
+  const random = driftBetween(before, await render(old, oldSetup));
   const others = differences.filter((difference) => !isAmong(random, difference));
   const checksums = others.filter(({ path }) => path.at(-2) === 'annotations');
   const late =
@@ -65,11 +68,11 @@ export async function verifyAnyNamespace(
   old: Version,
   migrated: Version,
   checkout: Checkout,
-  oldWay: Omit<Way, 'as'>,
+  oldSetup: AvpClues,
 ): Promise<string> {
-  const home = checkout.settings.argocd?.namespace ?? textAt(old.application, 'metadata', 'namespace') ?? 'argocd';
+  const home = checkout.settings.argocd?.namespace ?? old.application.metadata?.namespace ?? 'argocd';
   for (const helmNamespace of new Set([home, 'default'])) {
-    await verify(old, migrated, checkout, { ...oldWay, helmNamespace }).catch((error) => {
+    await verify(old, migrated, checkout, { ...oldSetup, helmNamespace }).catch((error) => {
       throw refusal(
         `the plugin's command gives Helm no namespace, and if Helm takes ${helmNamespace}, ${failuresOf(error)[0]?.message}`,
         `See in \`argocd app manifests\` which one the chart has today, ${home} or default, and pass it as --helm-namespace.`,
@@ -80,9 +83,9 @@ export async function verifyAnyNamespace(
 }
 
 /** A fault in the source or in --repo keeps its own next step: leaving out --verify would only hide it. */
-export function notChecked({ message, next, location }: PurserError): PurserError {
+export function notChecked({ message, next, location, tag }: PurserError): PurserError {
   const without = 'Run again without --verify, and look at `argocd app diff` before you sync.';
-  return refusal(`not checked: ${message}`, next === ASK_ARGO_CD ? without : next).at(...location);
+  return refusal(`not checked: ${message}`, tag === 'needs-argocd' ? without : next).at(...location);
 }
 
 function doesNotRender({ code, message, next, location }: PurserError): PurserError {

@@ -1,9 +1,17 @@
 // Recognises the sources that argocd-vault-plugin (AVP) renders.
 
-import { detectType, type SourceType } from '../../argocd/renderer.ts';
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import type { ApplicationSource } from '../../argocd/application.ts';
+import { detectType, KUSTOMIZATION_FILES, type SourceType } from '../../argocd/renderer.ts';
+import { Failures } from '../../lib/errors/error.ts';
+import { readInput } from '../../lib/files/read.ts';
 import type { Repository } from '../../lib/files/repository.ts';
-import { listAt, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
-import { holdsPlaceholders } from './avp-markers.ts';
+import { walkFiles } from '../../lib/files/walk.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import { listAt } from '../../lib/yaml/value.ts';
+import { avpWouldDiscover } from '../../syntax/references/markers.ts';
 
 export interface AvpSource {
   /** What is piped into AVP, or `files`. Undefined where only the source's folder could tell. */
@@ -34,21 +42,22 @@ export interface AvpClues extends Pick<AvpSource, 'helmNamespace'> {
   /** The source's folder, if it is at hand. */
   folder?: Repository;
   definitions?: readonly PluginScript[];
+  /** Whether AVP's sidecar is installed, and discovers a source without a block. */
+  avpDiscovers?: boolean;
 }
 
 const AVP_NAME = /vault-(plugin|helm|kustomize)|(^|[-_.])avp($|[-_.])/i;
 const AVP_COMMAND = /\b(vault-plugin|avp|purser)\s+generate\b/;
 
 /** Undefined for a source that is native or another plugin's, as far as `clues` tell. */
-export function recogniseAvp(source: ValueMap, clues: AvpClues = {}): AvpSource | undefined {
+export function recogniseAvp(source: ApplicationSource, clues: AvpClues = {}): AvpSource | undefined {
   const { folder, definitions = [], helmNamespace } = clues;
-  const name = textAt(source, 'plugin', 'name');
-  const env = new Map(
-    listAt(source, 'plugin', 'env').map((entry) => [textAt(entry, 'name') ?? '', `${valueAt(entry, 'value') ?? ''}`]),
-  );
+  const { chart, plugin, helm, kustomize, directory } = source;
+  const name = plugin?.name;
+  const env = new Map(plugin?.env?.map((entry) => [entry.name ?? '', `${entry.value ?? ''}`]));
   const names = [...env.keys()];
   const hasHelmVariables = names.some((each) => /^HELM_(ARGS|VALUES)$/i.test(each));
-  const found = textAt(source, 'chart') || hasHelmVariables ? 'helm' : folder && detectType(folder.directory);
+  const found = chart || hasHelmVariables ? 'helm' : folder && detectType(folder.directory);
 
   if (name) {
     const namesakes = definitions.filter((each) => each.name === name);
@@ -68,11 +77,10 @@ export function recogniseAvp(source: ValueMap, clues: AvpClues = {}): AvpSource 
     };
   }
 
-  const has = (block: string): boolean => Boolean(valueAt(source, block));
   // Any of these blocks keeps Argo CD from asking the plugins.
-  if (!has('plugin') && ['helm', 'kustomize', 'directory'].some(has)) return undefined;
+  if (!plugin && (helm || kustomize || directory)) return undefined;
   const isSure = hasHelmVariables || names.some((each) => /^(AVP|VAULT)_/.test(each));
-  const isAvp = isSure || (folder ? holdsPlaceholders(folder) : has('plugin'));
+  const isAvp = isSure || (folder ? holdsPlaceholders(folder) : plugin);
   if (!isAvp) return undefined;
   const finders = discoverersOf(found, definitions);
   return {
@@ -107,4 +115,34 @@ function typeNamedIn(text: string): SourceType | undefined {
     : /kustomize/i.test(text)
       ? 'kustomize'
       : undefined;
+}
+
+/** Whether there are any in the source's folder, or in what its kustomization takes from elsewhere in the checkout. */
+function holdsPlaceholders(repository: Repository): boolean {
+  const paths = new Set([repository.directory]);
+  for (const path of paths) {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats?.isFile() && isMarked(path)) return true;
+    if (!stats?.isDirectory()) continue;
+    const names = walkFiles(repository, path, { recurse: true, enterLinkedFolders: false });
+    if (names.some((name) => /\.(ya?ml|json)$/.test(name) && isMarked(join(path, name)))) return true;
+    for (const input of kustomizeInputs(repository, path)) paths.add(input);
+  }
+  return false;
+}
+
+function isMarked(file: string): boolean {
+  return avpWouldDiscover(readInput(file)?.toString() ?? '');
+}
+
+/** What cannot be read, or lies outside the checkout, is left for Kustomize to complain of. */
+function kustomizeInputs(repository: Repository, folder: string): string[] {
+  const failures = new Failures();
+  const locate = (name: unknown): string | undefined =>
+    failures.attempt(() => repository.confine(join(folder, `${name}`)));
+  const [bytes] = KUSTOMIZATION_FILES.flatMap((name) => locate(name) ?? []).flatMap((file) => readInput(file) ?? []);
+  const [kustomization] = (bytes && failures.attempt(() => parseYaml(decodeFile(bytes)))) ?? [];
+  return ['resources', 'bases', 'components']
+    .flatMap((key) => listAt(kustomization, key))
+    .flatMap((name) => locate(name) ?? []);
 }

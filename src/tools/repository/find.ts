@@ -1,13 +1,13 @@
 // Reads the files and folders that a person names. No file stops the run: what cannot be read is passed over.
+
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { extname, join, resolve } from 'node:path';
 import { PurserError, systemCode } from '../../lib/errors/error.ts';
 import { MAX_INPUT_BYTES, tooLarge } from '../../lib/yaml/limits.ts';
+import { parseYaml, YamlSyntaxError } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import type { Value } from '../../lib/yaml/value.ts';
-import { isBrokenApplication } from './broken.ts';
-import { recognize } from './recognize.ts';
-import { type DeclarativeSetup, emptySetup, type PassedOver } from './setup.ts';
+import { type DeclarativeSetup, emptySetup, type PassedOver, recognize } from './setup.ts';
 import { YamlText } from './yaml-node.ts';
 
 const YAML_NAME = /\.(ya?ml|json)$/i;
@@ -69,7 +69,8 @@ export function addFile(setup: DeclarativeSetup, file: string, content: Buffer |
   } catch (error) {
     if (!(error instanceof PurserError)) throw error;
     if (isBrokenApplication(file, text)) {
-      setup.passedOver.push({ file, reason: 'not-yaml', detail: error.message, isBrokenApplication: true });
+      const line = error instanceof YamlSyntaxError ? error.line : undefined;
+      setup.passedOver.push({ file, reason: 'not-yaml', detail: error.message, line, isBrokenApplication: true });
       return setup;
     }
     const isTemplate = /(?<![^\n])[^'"#\n]*\{\{/.test(text);
@@ -96,4 +97,29 @@ function isInChartTemplates(file: string): boolean {
 function hasBareAction(value: Value | undefined): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return Object.hasOwn(value, '[object Object]') || Object.values(value).some(hasBareAction);
+}
+
+const EXTENSION = /^(\.ya?ml|\.json|)$/i;
+const KIND = /^[^#\n]{0,200}\bkind"?: *["']?Application(Set)?\b/m;
+const CHART_KEY = /^application(set)?s:/m;
+/** A line of Go templates, Jinja, Terraform or ERB that stands for any number of lines. */
+const DIRECTIVE = /^[ \t]*(\{[{%#]|[$%]\{|<%)|\.Values\b/m;
+const INTERPOLATION = /\{\{[^{}]*\}\}|\{%[^{}]*%\}|[$%]\{[^{}]*\}|<%[^<>]*%>/g;
+
+/**
+ * Whether `text` is an Application with a syntax error, and not a template that makes one or prose that quotes one. It
+ * is if it would not parse even with whatever a template fills in.
+ */
+function isBrokenApplication(file: string, text: string): boolean {
+  const isApplication = KIND.test(text)
+    ? text.includes('argoproj.io/')
+    : CHART_KEY.test(text) && text.includes('repoURL');
+  if (!isApplication || !EXTENSION.test(extname(file)) || DIRECTIVE.test(text)) return false;
+  try {
+    parseYaml(text.replace(INTERPOLATION, 'x'));
+    return false;
+  } catch (error) {
+    if (error instanceof PurserError) return true;
+    throw error;
+  }
 }

@@ -1,34 +1,45 @@
-// Renders an Application from a local checkout. No store, cluster or lasting state is touched.
+// Renders an Application from a local checkout, through the pipeline. No store, cluster or lasting state is touched.
 
+import { createHash } from 'node:crypto';
 import { pluginName } from '../../access/projects/project.ts';
+import {
+  type Application,
+  type ApplicationSource,
+  readApplicationSource,
+  renderedSources,
+} from '../../argocd/application.ts';
+import { buildVariablesOf, expandBuildVariables, refOf } from '../../argocd/build-variables.ts';
+import { pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
+import { applicationFromArgoCd } from '../../argocd/identity.ts';
 import type { Options } from '../../argocd/options.ts';
-import { Failures, failuresOf, PurserError } from '../../lib/errors/error.ts';
+import type { ParcelFile } from '../../argocd/parcel.ts';
+import { type PluginParameters, parseParameters } from '../../argocd/plugin-parameters.ts';
+import { blocksOf, chooseRenderer, detectType, type SourceType } from '../../argocd/renderer.ts';
+import { failuresOf, PurserError } from '../../lib/errors/error.ts';
+import { readInput } from '../../lib/files/read.ts';
+import type { Repository } from '../../lib/files/repository.ts';
 import { Scratch } from '../../lib/files/scratch.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { parseYaml } from '../../lib/yaml/parse.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
-import type { ValueMap } from '../../lib/yaml/value.ts';
-import { collectFields } from '../../render/collect.ts';
+import { mapAt, mergeMaps, type ValueMap } from '../../lib/yaml/value.ts';
 import { RenderContext } from '../../render/context.ts';
-import { isAboutSchema, templatesNamedIn } from '../../render/helm/errors.ts';
+import { helmFailedWithoutValues } from '../../render/helm/errors.ts';
 import { Chart } from '../../render/helm/program/chart.ts';
-import { withDependencies } from '../../render/helm/program/dependencies.ts';
-import { checkSchemas } from '../../render/helm/program/schemas.ts';
-import { HelmTemplate } from '../../render/helm/program/template.ts';
-import { renderChart } from '../../render/helm/render.ts';
-import type { Pass } from '../../render/pass.ts';
+import { readValueFiles } from '../../render/helm/program/value-files.ts';
 import { readSource, render } from '../../render/pipeline.ts';
 import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
-import type { HelmSource, Source } from '../../render/source.ts';
-import { StoreReads } from '../../render/store-reads.ts';
-import { substitute } from '../../render/substitute.ts';
-import type { Manifest } from '../../syntax/manifests/manifest.ts';
-import { readHelmOutput } from '../../syntax/manifests/read.ts';
+import type { Resolved } from '../../render/resolver.ts';
+import { valueFileIsReference } from '../../syntax/references/markers.ts';
+import type { Reference } from '../../syntax/references/reference.ts';
+import { type AvpClues, recogniseAvp } from './avp.ts';
+import { checkScript } from './avp-command.ts';
+import { readAvpHelm } from './avp-helm.ts';
 import type { Checkout } from './checkout.ts';
 import { withKustomizeBlock } from './kustomize-block.ts';
-import { cannotRender, type PlanContext, planOf, refuseStoredInputs, withRefFiles } from './render-plan.ts';
-import { buildVariablesOf, renderedSources } from './render-spec.ts';
-import { StandInResolver } from './render-stand-ins.ts';
 
-export interface Way extends Pick<PlanContext, 'avpDiscovers' | 'definitions' | 'helmNamespace'> {
+export interface RenderOptions extends Omit<AvpClues, 'folder'> {
   /**
    * `native`: plain Helm, Kustomize or files, whatever plugin or option the source names. References stay as written.
    * `purser`: as the source asks, with the gateway and the plugin installed. Each reference gives a stand-in, and
@@ -42,116 +53,165 @@ export interface Way extends Pick<PlanContext, 'avpDiscovers' | 'definitions' | 
 /** What could not be rendered is never to be taken for empty, or for equal. */
 export type Rendering = { objects: ValueMap[] } | { notChecked: PurserError[] };
 
-/** `application` has `metadata` and `spec`, without template text. */
-export async function renderApplication(application: ValueMap, checkout: Checkout, way: Way): Promise<Rendering> {
-  const sources = renderedSources(application.spec);
-  if (sources.length === 0) return { notChecked: [cannotRender('the Application has no source to render')] };
-  const renderings: Rendering[] = [];
-  for (const { source } of sources) renderings.push(await renderSource(application, source, checkout, way));
-  const notChecked = renderings.flatMap((each) => ('notChecked' in each ? each.notChecked : []));
-  if (notChecked.length > 0) return { notChecked };
-  return { objects: renderings.flatMap((each) => ('objects' in each ? each.objects : [])) };
-}
-
-/** One of the sources of `application`. */
-export async function renderSource(
-  application: ValueMap,
-  source: ValueMap,
+/** `application` has no template text. */
+export async function renderApplication(
+  application: Application,
   checkout: Checkout,
-  way: Way,
+  how: RenderOptions,
 ): Promise<Rendering> {
-  try {
-    const manifests = await renderManifests(application, source, checkout, way);
-    return { objects: manifests.flatMap(({ objects }) => objects) };
-  } catch (error) {
-    return { notChecked: failuresOf(error) };
+  const sources = renderedSources(application);
+  const objects: ValueMap[] = [];
+  const notChecked = sources.length > 0 ? [] : [needsArgoCd('the Application has no source to render')];
+  for (const source of sources) {
+    await renderSource(application, source, checkout, how).then(
+      (rendered) => objects.push(...rendered.objects),
+      (error) => notChecked.push(...failuresOf(error)),
+    );
   }
+  return notChecked.length > 0 ? { notChecked } : { objects };
 }
 
-async function renderManifests(
-  application: ValueMap,
-  written: ValueMap,
+/** The objects of one of the sources of `application`, and what it was rendered as. */
+export async function renderSource(
+  application: Application,
+  written: ApplicationSource,
   checkout: Checkout,
-  way: Way,
-): Promise<Manifest[]> {
+  how: RenderOptions,
+): Promise<{ objects: ValueMap[]; type: SourceType }> {
   const { settings, env } = checkout;
   const variables = buildVariablesOf(application, written, settings.argocd?.namespace);
-  const folder = await checkout.folderOf(written, application.spec);
-  const plan = planOf(written, { ...way, folder, variables, plugin: pluginName(settings) });
-  refuseStoredInputs(plan.parameters);
-  const given =
-    plan.renderer === 'argocd'
-      ? await withRefFiles(plan.parameters, application.spec, checkout, variables)
-      : plan.parameters;
+  const folder = await checkout.folderOf(written, application);
+  const plan = planRender(written, { ...how, folder, variables, plugin: pluginName(settings) });
+  if (plan.parameters.valueFiles?.some(valueFileIsReference))
+    throw needsArgoCd('a value file is a reference, and no store is read here');
+  const parameters =
+    plan.by === 'argocd' ? await withRefFiles(plan.parameters, application, checkout, variables) : plan.parameters;
 
-  const { ARGOCD_APP_NAME: name, ARGOCD_APP_PROJECT_NAME: project, ARGOCD_APP_NAMESPACE: namespace } = variables;
-  const options = { ...optionsIn(given), ...(way.as === 'native' && { onChange: 'none' as const }), ...way.options };
-  const context = RenderContext.open(
-    settings,
-    { name, project, namespace: namespace || given.namespace, caller: 'person', options },
-    env,
-  );
-  if (context.options.secretsAs === 'external-secret' && way.as === 'purser')
-    throw cannotRender('ExternalSecrets depend on the stores, and no store is read here');
+  const isNative = how.as === 'native';
+  const identity = applicationFromArgoCd(variables);
+  const namespace = identity.namespace ?? parameters.namespace;
+  const options = { ...optionsIn(parameters), ...(isNative && { onChange: 'none' as const }), ...how.options };
+  const context = RenderContext.open(settings, { ...identity, namespace, caller: 'person', options }, env);
+  if (context.options.secretsAs === 'external-secret' && !isNative)
+    throw needsArgoCd('ExternalSecrets depend on the stores, and no store is read here');
 
   using scratch = new Scratch();
   const repository = await withKustomizeBlock(folder, plan.kustomize ?? {}, variables, context, scratch);
-  const source = await sourceOf(plan.type, given, variables, repository);
-  const isForPlugin = plan.renderer === 'plugin' || (plan.renderer === 'argocd' && context.options.stable === true);
-  const reads = new StoreReads(context, repository);
-  const resolver = new StandInResolver(reads, () => Promise.reject(new Error('A stand-in reads no store.')));
+  const source = await sourceOf(plan.type, parameters, variables, repository);
+  // The gateway hands the plugin only a chart that is to be stable. It resolves any other after Helm, as AVP does.
+  if (source.type === 'helm') source.isNative = plan.by === 'argocd' ? !context.options.stable : plan.by === 'avp';
+  if (source.type === 'files' && plan.by === 'avp') source.otherFiles = 'refuse';
 
-  const produce = async (real: Pass): Promise<Manifest[]> => {
-    const pass = { ...real, resolver };
-    if (way.as === 'purser' && isForPlugin && source.type === 'helm')
-      return renderChart(source, pass).catch(async (error) =>
-        withoutComplaint(error, await Chart.load(repository, repository.directory)),
-      );
-    const manifests = await renderPlainly(plan.renderer === 'avp' ? asAvpReads(source) : source, pass, scratch);
-    const failures = new Failures();
-    if (way.as === 'purser') await substitute(collectFields(manifests, pass.dialect, failures), pass, failures);
-    return manifests;
-  };
-  const dialect = { isAvp: plan.renderer === 'avp' };
-  return (await render({ source: { type: 'external', produce }, context, repository, reads, dialect })).manifests;
-}
-
-function asAvpReads(source: Source): Source {
-  return source.type === 'files' ? { ...source, otherFiles: 'refuse' } : source;
-}
-
-function renderPlainly(source: Source, pass: Pass, scratch: Scratch): Promise<Manifest[]> {
-  return source.type === 'helm' ? templateChart(source, pass, scratch) : readSource(source, pass);
-}
-
-async function templateChart(source: HelmSource, { repository, context }: Pass, scratch: Scratch): Promise<Manifest[]> {
-  const chart = await withDependencies(
-    await Chart.load(repository, repository.directory),
-    repository,
+  const { manifests } = await render({
+    source: isNative ? { type: 'external', produce: (pass) => readSource(source, pass) } : source,
     context,
-    scratch,
+    repository,
+    dialect: { isAvp: plan.by === 'avp' },
+    standIn,
+  }).catch((error) => withholdValues(error, repository));
+  return { objects: manifests.flatMap(({ objects }) => objects), type: plan.type };
+}
+
+/**
+ * Text that depends on the reference alone. So no secret can be shown, and two renders agree where they use the same
+ * reference. The text is valid as base64, as a name and as plain YAML.
+ */
+function standIn({ store, path, key, version, modifiers }: Reference): Resolved {
+  const identity = JSON.stringify([store, path, key, version, modifiers.map(({ name, args }) => [name, args])]);
+  return { content: `standin${createHash('sha256').update(identity).digest('hex').slice(0, 25)}`, isSecret: true };
+}
+
+/** The pipeline shows Helm's words if they can hold no stored secret, but they may still quote the Application's values. */
+async function withholdValues(error: unknown, repository: Repository): Promise<never> {
+  const withhold = async (failure: PurserError): Promise<PurserError> =>
+    failure.tag === 'helm-failed'
+      ? helmFailedWithoutValues(failure.message, await Chart.load(repository, repository.directory))
+      : failure;
+  throw new AggregateError(await Promise.all(failuresOf(error).map(withhold)));
+}
+
+interface RenderPlan {
+  /** Argo CD itself, Purser's plugin, or argocd-vault-plugin. */
+  by: 'argocd' | 'plugin' | 'avp';
+  type: SourceType;
+  parameters: PluginParameters;
+  /** A native source's `kustomize:` block. */
+  kustomize?: ValueMap;
+}
+
+/** What renders a source, and from which inputs. `plugin` is the name of Purser's plugin. */
+export function planRender(
+  written: ApplicationSource,
+  clues: AvpClues & { folder: Repository; variables: Environment; plugin: string },
+): RenderPlan {
+  const { folder, variables } = clues;
+  // Argo CD lays two files of the source's folder over the source.
+  const overrides = ['.argocd-source.yaml', `.argocd-source-${variables.ARGOCD_APP_NAME}.yaml`]
+    .flatMap((name) => readInput(folder.locate(name)) ?? [])
+    .map((bytes) => mapAt(parseYaml(decodeFile(bytes))[0]));
+  const source = readApplicationSource(overrides.reduce(mergeMaps, written));
+  const inFolder = detectType(folder.directory);
+  const renderer = chooseRenderer(blocksOf(source), inFolder);
+  // The gateway replaces a stable chart's `helm:` by `plugin:`, and such a file would then put `helm:` back.
+  const isHandedOver = renderer === 'helm' && pluginParametersOf(readHelmBlock(written.helm)).stable;
+  if (renderer === 'conflict' || (isHandedOver && overrides.some(({ helm }) => helm))) {
+    const message = 'Argo CD would answer "multiple application sources defined"';
+    const next = 'Keep one block, counting those of .argocd-source.yaml beside the chart.';
+    throw new PurserError('input', message, next).tagged('invalid-source');
+  }
+
+  const { name, parameters = [] } = source.plugin ?? {};
+  if (name === clues.plugin)
+    return { by: 'plugin', type: inFolder, parameters: parseParameters(formatJson(parameters), inFolder) };
+
+  const avp = renderer === 'plugin' || clues.avpDiscovers ? recogniseAvp(source, clues) : undefined;
+  if (avp) {
+    checkScript(avp);
+    const block = avp.type === 'helm' ? readAvpHelm(avp, variables).block : undefined;
+    if (block?.valueFiles?.some(refOf))
+      throw needsArgoCd("Argo CD hands argocd-vault-plugin no file of another source, so today's render is not known");
+    return { by: 'avp', type: avp.type ?? inFolder, parameters: block ? pluginParametersOf(block) : {} };
+  }
+  if (renderer === 'plugin')
+    throw needsArgoCd(`the source is rendered by ${name ? `the plugin ${name}` : 'another plugin'}`);
+
+  if (renderer === 'helm')
+    return { by: 'argocd', type: renderer, parameters: pluginParametersOf(readHelmBlock(source.helm)) };
+  const { recurse = false, include, exclude } = source.directory ?? {};
+  return { by: 'argocd', type: renderer, parameters: { recurse, include, exclude }, kustomize: source.kustomize };
+}
+
+/** `parameters`, with the files that lie in other sources read. */
+async function withRefFiles(
+  { valueFiles = [], fileParameters = {}, ...rest }: PluginParameters,
+  application: Application,
+  checkout: Checkout,
+  variables: Environment,
+): Promise<PluginParameters<ParcelFile>> {
+  const read = async (entry: string, ignoreMissing = false): Promise<ParcelFile[]> => {
+    const ref = refOf(entry);
+    if (ref === undefined) return [entry];
+    const source = application.spec?.sources?.find((each) => each.ref === ref);
+    if (!source) throw unknownRef(entry);
+    const folder = await checkout.folderOf({ ...source, path: '' }, application);
+    const path = expandBuildVariables(entry.slice(entry.indexOf('/')), variables);
+    return (await readValueFiles([path], folder, ignoreMissing)).flatMap((file) =>
+      'name' in file ? { name: `$${ref}${file.name}`, content: file.content.toString('base64') } : [],
+    );
+  };
+  const files = await Promise.all(valueFiles.map((entry) => read(entry, rest.ignoreMissingValueFiles)));
+  const named = await Promise.all(
+    Object.entries(fileParameters).map(async ([name, path]) => [name, ...(await read(path))]),
   );
-  if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
-  const files = source.valueFiles.flatMap((file) => ('content' in file ? decodeFile(file.content) : []));
-  const values = { ...source, defaults: new Map(), files: source.values ? [...files, source.values] : files };
-  const outcome = await (await new HelmTemplate(chart, source, context, scratch).prepare(values))();
-  if ('output' in outcome) return readHelmOutput(outcome.output);
-  throw helmFails(outcome.stderr, chart);
+  return { ...rest, valueFiles: files.flat(), fileParameters: Object.fromEntries(named) };
 }
 
-function withoutComplaint(error: unknown, chart: Chart): never {
-  const mask = (failure: PurserError): PurserError =>
-    failure.message.startsWith('Helm failed') ? helmFails(failure.message, chart) : failure;
-  throw new AggregateError(failuresOf(error).map(mask));
+/** For a source that may be sound, and that only Argo CD can render. */
+export function needsArgoCd(message: string): PurserError {
+  return new PurserError('input', message, 'Look at `argocd app diff` before you sync.').tagged('needs-argocd');
 }
 
-/** Helm quotes values, and those of an Application may be credentials in the clear. So only the place is told. */
-function helmFails(stderr: string, chart: Chart): PurserError {
-  const [place] = templatesNamedIn(stderr, chart);
-  const fails = (how: string, next: string) => new PurserError('input', `helm template fails${how}`, next);
-  if (stderr.includes('chart requires kubeVersion'))
-    return fails(': the chart requires another Kubernetes version', "Set kubeVersion to the destination's.");
-  const next = "Correct the values or the chart. `helm template` with the Application's values shows Helm's own words.";
-  if (isAboutSchema(stderr)) return fails(": the values do not meet the chart's schema", next);
-  return fails(place ? ` at ${place}` : '', next);
+export function unknownRef(path: string): PurserError {
+  const message = `${path} names a source that the Application does not have`;
+  return new PurserError('input', message, 'Correct the path, or give that source its `ref`.').tagged('invalid-source');
 }

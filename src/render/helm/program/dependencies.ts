@@ -14,13 +14,9 @@ import type { RenderContext } from '../../context.ts';
 import { Chart } from './chart.ts';
 import { runHelm } from './template.ts';
 
-/** The chart with its dependencies. Missing ones are built in a copy, so the checkout is never changed. */
-export async function withDependencies(
-  chart: Chart,
-  repository: Repository,
-  context: RenderContext,
-  scratch: Scratch,
-): Promise<Chart> {
+/** The chart in the repository's folder, with its dependencies. Missing ones are built in a copy, so the checkout is never changed. */
+export async function loadChart(repository: Repository, context: RenderContext, scratch: Scratch): Promise<Chart> {
+  const chart = await Chart.load(repository, repository.directory);
   const present = new Set(chart.files.map(({ charts }) => charts[1]));
   const wanted = chart.dependencies();
   if (wanted.every((dependency) => present.has(textAt(dependency, 'name')))) return chart;
