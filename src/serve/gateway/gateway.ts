@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Settings } from '../../access/settings/schema.ts';
-import { METHODS } from '../../argocd/protocol.ts';
+import { DETAILS, HELM, METHODS, SOURCE, UPLOAD } from '../../argocd/protocol.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { report } from '../../lib/errors/report.ts';
 import { type Endpoint, listenOn } from '../../lib/http/listen.ts';
@@ -14,9 +14,9 @@ import { StatusError } from '../grpc/status.ts';
 import { Upstream } from '../grpc/upstream.ts';
 import { log, monitoringServer } from '../monitoring.ts';
 import { ReadCache } from './cache.ts';
-import { GatewayState } from './generate.ts';
-import { type Interceptor, interceptors } from './interceptors.ts';
+import { GatewayState, generateManifest } from './generate.ts';
 import { Metrics } from './metrics.ts';
+import { isValuesFrom } from './request/values-from.ts';
 import { reportUnreachableStores } from './store-check.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';
 
@@ -114,4 +114,36 @@ async function isServing(upstream: Upstream): Promise<boolean> {
     log('warning', 'the repo-server is not ready', { reason, next });
     return false;
   }
+}
+
+/** Turns a request into its response, or throws. */
+type Interceptor = (request: Message, call: Call) => Promise<Message>;
+
+/** The calls that the gateway reads, by their paths. All others pass through unread. */
+function interceptors(state: GatewayState): Map<string, Interceptor> {
+  return new Map<string, Interceptor>([
+    [METHODS.generate, (request, call) => generateManifest(request, (changed) => call.forward(changed), call, state)],
+    [METHODS.upload, (first, call) => generateFromUpload(first, call, state)],
+    [METHODS.details, (query, call) => call.forward(withoutValuesFrom(query))],
+    [METHODS.updateRevision, (request, call) => call.forward(state.sent.applyTo(request))],
+  ]);
+}
+
+function generateFromUpload(first: Message, call: Call, state: GatewayState): Promise<Message> {
+  const request = first.message(UPLOAD.request);
+  if (!request) throw StatusError.of('InvalidArgument', 'the upload does not start with its request');
+  return generateManifest(request, (changed) => call.forward(first.with(UPLOAD.request, changed)), call, state);
+}
+
+/**
+ * Leaves out the `valueFiles` that are references. GetAppDetails, which lists a chart's parameters in Argo CD's user
+ * interface, names no project to read them as, and the repo-server would take them for files.
+ */
+function withoutValuesFrom(query: Message): Message {
+  const source = query.message(DETAILS.source);
+  const helm = source?.message(SOURCE.helm);
+  const entries = helm?.texts(HELM.valueFiles) ?? [];
+  if (!source || !helm || !entries.some(isValuesFrom)) return query;
+  const files = entries.filter((entry) => !isValuesFrom(entry));
+  return query.with(DETAILS.source, source.with(SOURCE.helm, helm.with(HELM.valueFiles, files)));
 }

@@ -28,10 +28,8 @@ export class GitFiles {
       const message = `the gateway cannot read ${written}, since this source is not a Git repository`;
       throw new PurserError('reference', message, 'Keep the secret in another store, or the chart in Git.');
     }
-    const path = pathInRepository(
-      posix.join('.', written.startsWith('/') ? '' : source.text(SOURCE.path), written),
-      written,
-    );
+    const folder = written.startsWith('/') ? '' : source.text(SOURCE.path);
+    const path = pathInRepository(posix.join('.', folder, written), written);
     const files = await fetchFiles(this.call, {
       repo: request.all(REQUEST.repo),
       revision: this.commit || request.text(REQUEST.revision) || source.text(SOURCE.targetRevision),
@@ -76,7 +74,7 @@ export async function fetchFiles(
     .with(GIT_FILES.submodules, process.env.ARGOCD_GIT_MODULES_ENABLED !== 'false')
     .with(GIT_FILES.revision, revision)
     .with(GIT_FILES.path, pattern)
-    // The older way follows a symbolic link out of the repository.
+    // Without this, the repo-server follows a symbolic link out of the repository.
     .with(GIT_FILES.newGlobbing, true)
     .with(GIT_FILES.noRevisionCache, noRevisionCache);
   const files = (await call.ask(METHODS.gitFiles, query)).messages(GIT_FILES_RESPONSE.files);

@@ -96,13 +96,9 @@ function readValue(reader: BinaryReader, number: number, type: WireType): Field[
 }
 
 function toField(number: number, given: FieldValue): Field {
-  if (typeof given === 'boolean') {
-    return {
-      number,
-      value: BigInt(given),
-      encoded: new BinaryWriter().tag(number, WireType.Varint).bool(given).finish(),
-    };
-  }
+  const writer = new BinaryWriter();
+  if (typeof given === 'boolean')
+    return { number, value: BigInt(given), encoded: writer.tag(number, WireType.Varint).bool(given).finish() };
   const value = given instanceof Message ? given.toBytes() : typeof given === 'string' ? Buffer.from(given) : given;
-  return { number, value, encoded: new BinaryWriter().tag(number, WireType.LengthDelimited).bytes(value).finish() };
+  return { number, value, encoded: writer.tag(number, WireType.LengthDelimited).bytes(value).finish() };
 }

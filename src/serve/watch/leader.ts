@@ -35,14 +35,13 @@ export class Leader {
   /** Runs until the term ends, or throws if it must start over. */
   async run(): Promise<void> {
     const { signal, sessions, telemetry, checkLimiter, refreshLimiter } = this.term;
-    let targets: Targets | undefined;
     signal.addEventListener('abort', () => {
-      for (const part of [checkLimiter, refreshLimiter, ...this.#trackers.values(), targets, sessions]) part?.stop();
+      for (const part of [checkLimiter, refreshLimiter, ...this.#trackers.values(), sessions]) part.stop();
       telemetry.census = undefined;
     });
     const fingerprinter = await sessions.state(Fingerprinter.open);
     if (signal.aborted) return;
-    targets = new Targets(this.term, fingerprinter);
+    const targets = new Targets(this.term, fingerprinter);
     const context: TrackerContext = {
       ...this.term,
       targets,
@@ -50,7 +49,7 @@ export class Leader {
       applicationOf: (owner) => this.#applicationOf(owner),
       agesOf: (owner) => this.#ages.get(keyOf(owner)),
     };
-    telemetry.census = () => ({ applications: this.#census(), sources: context.targets.census() });
+    telemetry.census = () => ({ applications: this.#census(), sources: targets.census() });
 
     await Promise.all([
       this.#applications.follow(

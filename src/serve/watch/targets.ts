@@ -69,10 +69,6 @@ export class Targets {
     this.#targets.delete(`${target.scope.project} ${targetName(target.subject)}`);
   }
 
-  stop(): void {
-    for (const target of this.#targets.values()) target.stop();
-  }
-
   census(): Census['sources'] {
     const counts = { watched: 0, polled: 0, failing: 0 };
     for (const { state } of this.#targets.values()) counts[state]++;

@@ -4,16 +4,8 @@ import type { Owner } from '../../access/state/store.ts';
 import { backOffMs } from '../../lib/retry.ts';
 import type { ApplicationSummary } from '../../render/reads/application.ts';
 import { type Ages, agesOf, markOfAges } from '../../render/reads/fingerprints.ts';
-import {
-  ABSENT,
-  canChange,
-  isDormant,
-  type LoadedRecord,
-  loadRecord,
-  type Read,
-  type ReadsRecord,
-  saveRecord,
-} from '../../render/reads/record.ts';
+import type { LoadedRecord, Read, ReadsRecord } from '../../render/reads/record.ts';
+import { ABSENT, canChange, isDormant, loadRecord, saveRecord } from '../../render/reads/record.ts';
 import { LedgerSession } from '../../render/stable/ledger/session.ts';
 import { log } from '../monitoring.ts';
 import type { Applications } from './applications.ts';
@@ -79,7 +71,7 @@ export class Tracker {
     const reads = application && !this.#isStopped ? Object.entries(record.reads) : [];
     this.#link(reads.filter(([, read]) => canChange(read) && !isDormant(read, application?.revisions ?? [])));
     if (!application) return { action: 'wait' };
-    // An earlier leader's request, if it is still there.
+    // A request that an earlier leader made shows in the Application until Argo CD has acted on it.
     if (record.refresh && application.refresh === refreshType(record, record.refresh)) this.#requested = record.epoch;
 
     const currentMark = (name: string, read: Read): string | undefined => {
@@ -106,16 +98,16 @@ export class Tracker {
   /** Joins the targets of `reads`, and leaves all others. */
   #link(reads: [string, Read][]): void {
     const { targets } = this.context;
-    const before = new Map(this.#links);
-    this.#links.clear();
+    const unused = new Set([...this.#links.values()].map(({ target }) => target));
     for (const [name, { subject, mark, other }] of reads) {
       if (subject.type === 'generated') continue;
-      const [link, recorded] = [before.get(name), other === undefined ? mark : `${mark} ${other}`];
+      const [link, recorded] = [this.#links.get(name), other === undefined ? mark : `${mark} ${other}`];
       const target = link?.target ?? targets.join(this.owner.project, name, subject, this.review);
-      this.#links.set(name, link?.recorded === recorded ? link : { target, recorded, since: performance.now() });
+      if (link?.recorded !== recorded) this.#links.set(name, { target, recorded, since: performance.now() });
+      unused.delete(target);
     }
-    const unused = new Set([...before.values()].map(({ target }) => target));
-    for (const { target } of this.#links.values()) unused.delete(target);
+    const names = new Set(reads.map(([name]) => name));
+    for (const name of this.#links.keys()) if (!names.has(name)) this.#links.delete(name);
     for (const target of unused) targets.leave(target, this.review);
   }
 
