@@ -1,10 +1,9 @@
 import { PurserError } from '../lib/errors/error.ts';
 import { isFindingId } from '../tools/doctor/catalog.ts';
-import { diagnose } from '../tools/doctor/diagnose.ts';
+import { diagnose, hintForId, splitIds } from '../tools/doctor/diagnose.ts';
 import { examine } from '../tools/doctor/examine.ts';
 import { visitCluster } from '../tools/doctor/live/index.ts';
 import { reportAsJson, reportAsText, wantsColour } from '../tools/doctor/report.ts';
-import { hintForId, splitIds } from '../tools/doctor/silence.ts';
 import { Checkout } from '../tools/repository/checkout.ts';
 import { addFile, findSetup } from '../tools/repository/find.ts';
 import { oneOf, readArguments, usageError } from './command.ts';

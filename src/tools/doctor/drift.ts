@@ -6,7 +6,13 @@ import { isWorkload, usesOf } from '../../render/restart.ts';
 import { annotation } from '../../syntax/manifests/exempt.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
 import type { Drift } from '../repository/drift.ts';
-import { driftHiddenBy, type IgnoreRule, rulesOf, selects } from '../repository/ignore-differences.ts';
+import {
+  driftHiddenBy,
+  type IgnoreRule,
+  respectOptionsOf,
+  rulesOf,
+  selects,
+} from '../repository/ignore-differences.ts';
 import type { DeclaredApplication } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Finding, type Fix, finding, replaceWith, subjectOf } from './finding.ts';
@@ -21,11 +27,9 @@ export function checkDrift(
 ): Finding[] {
   // Hooks are not compared, and many want a new name each time. A hook's Secret still gets a new password.
   const drift = all.filter(({ object }) => !isHook(object) || object.kind === 'Secret');
-  const [rules, namespace] = [rulesOf(application.spec), application.spec.text('destination', 'namespace')];
-  const isCompared = drift.some((each) => !isIgnored(each, rules, namespace));
-  const keepsLiveValues = application.spec
-    .items('syncPolicy', 'syncOptions')
-    .some(({ value }) => value === 'RespectIgnoreDifferences=true');
+  const rules = rulesOf(application.spec);
+  const isCompared = drift.some((each) => !isIgnored(each, rules));
+  const keepsLiveValues = respectOptionsOf(application.spec).length > 0;
   if (drift.length === 0 || (!isCompared && keepsLiveValues)) return [];
 
   const workloads = objects.filter(isWorkload);
@@ -57,12 +61,10 @@ function isHook(object: ValueMap): boolean {
 }
 
 /** jq that is more than a path gets the benefit of the doubt. */
-function isIgnored(drift: Drift, rules: IgnoreRule[], namespace: string | undefined): boolean {
+function isIgnored(drift: Drift, rules: IgnoreRule[]): boolean {
   return rules.some((rule) =>
     rule.fields.some((field) =>
-      field.pattern || field.isPointer
-        ? driftHiddenBy(rule, field, [drift], namespace).length > 0
-        : selects(rule, drift.object, namespace),
+      field.pattern || field.isPointer ? driftHiddenBy(rule, field, [drift]).length > 0 : selects(rule, drift.object),
     ),
   );
 }

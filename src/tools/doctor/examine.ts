@@ -5,16 +5,15 @@ import { checkCredentials, checkInstallationCredentials } from './credentials/ch
 import type { Finding } from './finding.ts';
 import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
 import { inputsBesideSources, inputsOf } from './inputs.ts';
-import { checkOptions } from './options.ts';
-import { checkPlugins } from './plugins.ts';
+import { checkOptions, checkOptionsWithoutGateway } from './options.ts';
+import { checkPlugins, checkVariablesRead } from './plugins.ts';
 import { RenderChecks } from './render.ts';
 import { checkRepoServers } from './repo-server.ts';
 import { checkShape, checkSyntax } from './shape.ts';
 import { checkSource } from './sources.ts';
 import { RenderingTools } from './tools.ts';
-import { checkOptionsRead, checkVariablesRead } from './unread.ts';
 
-export interface Knowledge {
+export interface ExamineOptions {
   /** Whether Argo CD's calls go through the gateway. By default the files tell, if they can. */
   hasGateway?: boolean;
   /** To render the Applications from. */
@@ -22,28 +21,31 @@ export interface Knowledge {
 }
 
 /** Every fault of `setup` that shows without a cluster. */
-export async function examine(setup: DeclarativeSetup, { hasGateway, checkout }: Knowledge = {}): Promise<Finding[]> {
-  const installation = new RenderingTools(setup, hasGateway);
-  const renders = checkout && (await new RenderChecks(installation, checkout).run(setup.applications));
+export async function examine(
+  setup: DeclarativeSetup,
+  { hasGateway, checkout }: ExamineOptions = {},
+): Promise<Finding[]> {
+  const tools = new RenderingTools(setup, hasGateway);
+  const renders = checkout && (await new RenderChecks(tools, checkout).run(setup.applications));
   // What a cluster lacks is reported by the checks of the cluster.
-  const filesLackGateway = hasGateway === undefined && installation.hasGateway === false;
+  const filesLackGateway = hasGateway === undefined && tools.hasGateway === false;
   const children = childrenByParent(setup);
 
   function* checkApplication(application: DeclaredApplication): Generator<Finding> {
     const others = children.get(application) ?? [];
     const { sources, spec } = application;
-    const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), installation }));
+    const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), tools }));
     yield* checkShape(application);
     for (const context of contexts) {
       yield* checkSource(context);
       yield* checkOptions(context);
       yield* checkVariablesRead(context, setup.plugins);
-      if (filesLackGateway) yield* checkOptionsRead(context);
+      if (filesLackGateway) yield* checkOptionsWithoutGateway(context);
     }
     yield* checkCredentials(application, [...contexts.flatMap((it) => it.inputs), ...inputsBesideSources(application)]);
     const rules = rulesOf(spec);
     yield* checkWrittenRules(application, rules);
-    const isStable = sources.some((source) => installation.isStable(source));
+    const isStable = sources.some((source) => tools.isStable(source));
     if (!renders?.complete.has(application)) yield* guessWhatRulesHide(application, rules, isStable);
   }
 
@@ -53,7 +55,7 @@ export async function examine(setup: DeclarativeSetup, { hasGateway, checkout }:
     ...ofApplications,
     ...checkInstallationCredentials(setup, ofApplications),
     ...checkPlugins(setup),
-    ...checkRepoServers(setup, installation),
+    ...checkRepoServers(setup, tools),
     ...(renders?.findings ?? []),
   ];
 }

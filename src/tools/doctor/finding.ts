@@ -19,7 +19,7 @@ export interface Finding {
   why: string;
   fix: Fix;
   /** Where comments and annotations that silence it are looked for. Not reported. */
-  origin?: { place?: YamlNode; annotations?: YamlNode[] };
+  origin?: { node?: YamlNode; annotations?: YamlNode[] };
 }
 
 export interface Fix {
@@ -61,27 +61,27 @@ export function finding(
   subject: FindingSubject | undefined,
   details: Details,
 ): Finding {
-  const place = typeof where === 'string' ? undefined : where;
+  const node = typeof where === 'string' ? undefined : where;
   return {
     id,
     severity: details.severity ?? CATALOG[id].severity,
     file: typeof where === 'string' ? where : where.file,
-    line: details.line ?? place?.line,
+    line: details.line ?? node?.line,
     subject: subject?.name,
     message: details.message,
     details: details.details,
     why: CATALOG[id].why,
     fix: details.fix,
-    origin: { place, annotations: subject?.annotations },
+    origin: { node, annotations: subject?.annotations },
   };
 }
 
-/** A fix that puts `value` at `place`. */
-export function replaceWith(text: string, place: YamlNode, value: Value): Fix {
-  const { key, path, document } = place;
+/** A fix that puts `value` at `node`. */
+export function replaceWith(text: string, node: YamlNode, value: Value): Fix {
+  const { key, path, document } = node;
   return { text, path, document, yaml: formatYaml(typeof key === 'string' ? { [key]: value } : [value]) };
 }
 
-export function removal(text: string, ...places: YamlNode[]): Fix {
-  return { text, remove: places.map(({ path }) => path), document: places[0]?.document };
+export function removal(text: string, ...nodes: YamlNode[]): Fix {
+  return { text, remove: nodes.map(({ path }) => path), document: nodes[0]?.document };
 }

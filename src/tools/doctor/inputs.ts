@@ -10,7 +10,7 @@ import {
 import type { YamlNode } from '../repository/yaml-node.ts';
 
 export interface Input {
-  place: YamlNode;
+  node: YamlNode;
   /** The names that lead to it, as the chart sees them: `auth`, `password`. */
   names: string[];
   text: string;
@@ -63,22 +63,22 @@ class Inputs {
     this.#others = others.map(({ value }) => value);
   }
 
-  add(place: YamlNode, names: string[]): void {
-    const { value } = place;
-    if (!place.exists || this.#others.includes(value)) return;
-    if (Array.isArray(value)) for (const item of place.items()) this.add(item, names);
+  add(node: YamlNode, names: string[]): void {
+    const { value } = node;
+    if (!node.exists || this.#others.includes(value)) return;
+    if (Array.isArray(value)) for (const item of node.items()) this.add(item, names);
     else if (isMap(value)) {
-      for (const entry of place.entries()) {
+      for (const entry of node.entries()) {
         // As in a container's `env`.
-        const name = (entry.key === 'value' && place.text('name')) || `${entry.key}`;
+        const name = (entry.key === 'value' && node.text('name')) || `${entry.key}`;
         this.add(entry, [...names, name]);
       }
-    } else this.list.push({ place, names, text: String(value) });
+    } else this.list.push({ node, names, text: String(value) });
   }
 
-  addDocument(place: YamlNode): void {
-    const documents = place.embedded().filter(({ value }) => typeof value === 'object');
-    for (const document of documents.length > 0 ? documents : [place]) this.add(document, []);
+  addDocument(node: YamlNode): void {
+    const documents = node.embedded().filter(({ value }) => typeof value === 'object');
+    for (const document of documents.length > 0 ? documents : [node]) this.add(document, []);
   }
 
   addNamed(entries: YamlNode[]): void {
@@ -86,9 +86,9 @@ class Inputs {
       const name = entry.text('name') ?? '';
       // `env[0].value` is named by the parameter `env[0].name`.
       const label = name.endsWith('].value') && entries.find((it) => it.text('name') === `${name.slice(0, -5)}name`);
-      const place = entry.at(entry.at('string').exists ? 'string' : 'value');
-      if (INLINE_DOCUMENT.test(name)) this.addDocument(place);
-      else this.add(place, label ? [label.text('value') ?? ''] : splitName(name));
+      const node = entry.at(entry.at('string').exists ? 'string' : 'value');
+      if (INLINE_DOCUMENT.test(name)) this.addDocument(node);
+      else this.add(node, label ? [label.text('value') ?? ''] : splitName(name));
       for (const item of entry.entries('map')) this.add(item, splitName(String(item.key)));
       this.add(entry.at('array'), []);
     }

@@ -10,15 +10,15 @@ import type { YamlNode } from '../repository/yaml-node.ts';
 import { ELIDED } from './credentials/elide.ts';
 import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
 import type { SourceContext } from './sources.ts';
-import { optionCarriers } from './tools.ts';
+import { optionCarriers, optionsOf } from './tools.ts';
 
 const NAMES = Object.keys(OPTIONS);
 const TRUTHS: Record<string, string> = { yes: 'true', on: 'true', 1: 'true', no: 'false', off: 'false', 0: 'false' };
 const FURTHEST_TYPO = 2;
 
-export function* checkOptions({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
-  const report = (place: YamlNode, message: string, fix: Finding['fix']): Finding =>
-    finding('mistyped-option', place, subjectOf(application), { message, fix });
+export function* checkOptions({ application, source, inputs, tools }: SourceContext): Generator<Finding> {
+  const report = (node: YamlNode, message: string, fix: Finding['fix']): Finding =>
+    finding('mistyped-option', node, subjectOf(application), { message, fix });
 
   for (const parameter of optionCarriers(source)) {
     const [name, value] = [parameter.text('name') ?? '', String(parameter.at('value').value ?? '')];
@@ -31,11 +31,11 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
     yield report(parameter, problem, fix);
   }
 
-  const isForPlugin = installation.isPurser(source.text('plugin', 'name'));
-  for (const { place, names, text } of inputs) {
+  const isForPlugin = tools.isPurser(source.text('plugin', 'name'));
+  for (const { node, names, text } of inputs) {
     if (names.length > 2 || !names[0]?.startsWith('purser')) continue;
     const name = names.join('.');
-    const meant = isOption(name) && place.parent.text('name') !== name && optionMeant(name);
+    const meant = isOption(name) && node.parent.text('name') !== name && optionMeant(name);
     if (!meant) continue;
     const value = valueMeant(meant, text);
     const entry: Value = isForPlugin ? { name: meant, string: value } : { name: OPTION_PREFIX + meant, value };
@@ -44,7 +44,7 @@ export function* checkOptions({ application, source, inputs, installation }: Sou
     const fix = list.exists
       ? replaceWith(advice, list.at(list.items().length), entry)
       : replaceWith(advice, list, [entry]);
-    yield report(place, `${name} is among the chart's values, where Purser does not look`, fix);
+    yield report(node, `${name} is among the chart's values, where Purser does not look`, fix);
   }
 
   for (const parameter of isForPlugin ? source.items('plugin', 'parameters') : []) {
@@ -104,4 +104,14 @@ function failureOf(action: () => unknown): PurserError | undefined {
   } catch (error) {
     return failuresOf(error)[0];
   }
+}
+
+/** For an installation whose files show no gateway. */
+export function* checkOptionsWithoutGateway({ application, source }: SourceContext): Generator<Finding> {
+  const [option] = optionsOf(source);
+  if (!option) return;
+  yield finding('no-gateway', option, subjectOf(application), {
+    message: `nothing reads ${option.text('name')}: the files show an Argo CD without a gateway`,
+    fix: { text: 'Install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.' },
+  });
 }

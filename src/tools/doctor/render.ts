@@ -128,21 +128,21 @@ function notRendered(
 function checkOutput(
   application: DeclaredApplication,
   { source, type, objects }: RenderedSource,
-  installation: RenderingTools,
+  tools: RenderingTools,
 ): Finding[] {
-  const { hasGateway, resolvers, definitions } = installation;
+  const { hasGateway, resolvers, definitions } = tools;
   const isSeenAlready = () => inputsOf(source, []).some(({ text }) => holdsMarker(text));
-  if (hasGateway || source.at('plugin').exists || installation.isStable(source) || isSeenAlready()) return [];
+  if (hasGateway || source.at('plugin').exists || tools.isStable(source) || isSeenAlready()) return [];
   const details = objects.flatMap(referencesIn);
   if (details.length === 0) return [];
 
-  const [tool] = blocksOf(source.value);
-  if (!tool && resolvers.some(isDiscoverable)) {
+  const [block] = blocksOf(source.value);
+  if (!block && resolvers.some(isDiscoverable)) {
     const fitting = discoverersOf(type, definitions).map(({ name }) => name);
     const own = resolvers
       .filter(isDiscoverable)
       .map(({ name }) => name)
-      .filter((name) => installation.isPurser(name));
+      .filter((name) => tools.isPurser(name));
     const names = [...new Set([...fitting, ...own])];
     const advice = names.length > 1 ? `Name the plugin: one of ${names.join(', ')}.` : 'Name the plugin.';
     const name = names.length === 1 ? (names[0] as string) : 'NAME-OF-THE-PLUGIN';

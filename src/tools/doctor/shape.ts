@@ -45,25 +45,23 @@ export function checkSyntax({ passedOver }: DeclarativeSetup): Finding[] {
 export function checkShape(application: DeclaredApplication): Finding[] {
   const { spec, sources, holder } = application;
   const findings: Finding[] = [];
-  const report = (place: YamlNode, message: string, text: string): void => {
-    findings.push(finding('malformed-field', place, subjectOf(application), { message, fix: { text } }));
+  const report = (node: YamlNode, message: string, text: string): void => {
+    findings.push(finding('malformed-field', node, subjectOf(application), { message, fix: { text } }));
   };
   const wantLists = (parent: YamlNode, keys: string[]): void => {
     for (const key of present(parent, keys)) {
-      const place = parent.at(key);
-      if (Array.isArray(place.value) || isTemplated(place.text())) continue;
-      report(place, `${key} is not a list`, 'Start each of its items with a dash.');
+      const node = parent.at(key);
+      if (Array.isArray(node.value) || isTemplated(node.text())) continue;
+      report(node, `${key} is not a list`, 'Start each of its items with a dash.');
     }
   };
   const refuse = (parent: YamlNode, keys: string[], home: string): void => {
     for (const key of present(parent, keys)) report(parent.at(key), `${key} is in the wrong place`, `Move it ${home}.`);
   };
   const spell = (parent: YamlNode, fields: string[]): void => {
-    if (!isMap(parent.value)) return;
-    for (const key in parent.value) {
-      if (fields.includes(key)) continue;
-      const meant = nearMiss(key, fields);
-      if (meant) report(parent.at(key), `there is no field ${key}`, `Did you mean "${meant}"?`);
+    for (const entry of parent.entries().filter(({ key }) => !fields.includes(`${key}`))) {
+      const meant = nearMiss(`${entry.key}`, fields);
+      if (meant) report(entry, `there is no field ${entry.key}`, `Did you mean "${meant}"?`);
     }
   };
 
@@ -78,7 +76,7 @@ export function checkShape(application: DeclaredApplication): Finding[] {
   for (const source of sources) {
     const helm = source.at('helm');
     spell(source, FIELDS.source);
-    for (const tool of present(source, BLOCKS)) spell(source.at(tool), FIELDS[tool]);
+    for (const block of BLOCKS) spell(source.at(block), FIELDS[block]);
     refuse(source, OF_HELM, 'under helm:');
     refuse(helm, ['plugin'], 'beside path: or chart:');
     wantLists(helm, ['parameters', 'valueFiles']);
@@ -103,6 +101,6 @@ function nearMiss(key: string, fields: string[]): string | undefined {
   return fields.find((field) => distance(key.toLowerCase(), field.toLowerCase()) <= (field.length > 5 ? 2 : 1));
 }
 
-function present<Key extends string>({ value }: YamlNode, keys: readonly Key[]): Key[] {
-  return isMap(value) ? keys.filter((key) => value[key] !== undefined && value[key] !== null) : [];
+function present(parent: YamlNode, keys: string[]): string[] {
+  return keys.filter((key) => parent.at(key).exists);
 }

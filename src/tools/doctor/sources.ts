@@ -17,17 +17,17 @@ export interface SourceContext {
   application: DeclaredApplication;
   source: YamlNode;
   inputs: Input[];
-  installation: RenderingTools;
+  tools: RenderingTools;
 }
 
 export function* checkSource(context: SourceContext): Generator<Finding> {
-  const { application, source, installation } = context;
+  const { application, source, tools } = context;
   const subject = subjectOf(application);
-  const tools = blocksOf(source.value);
+  const blocks = blocksOf(source.value);
   const plugin = source.at('plugin');
-  if (tools.length > 1) {
-    yield finding('mixed-source', tools.includes('plugin') ? plugin : source.at(tools[1] as string), subject, {
-      message: `one source has ${tools.map((tool) => `${tool}:`).join(' and ')}`,
+  if (blocks.length > 1) {
+    yield finding('mixed-source', blocks.includes('plugin') ? plugin : source.at(blocks[1] as string), subject, {
+      message: `one source has ${blocks.map((block) => `${block}:`).join(' and ')}`,
       fix: unmix(context),
     });
     return;
@@ -37,7 +37,7 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
   if (!plugin.exists) return;
   yield* checkFilesOfRefs(context);
   if (!plugin.text('name')) {
-    const [only, ...others] = new Set(installation.resolvers.map(({ name }) => name));
+    const [only, ...others] = new Set(tools.resolvers.map(({ name }) => name));
     yield finding('plugin-by-discovery', plugin, subject, {
       message: 'the source does not name its plugin, so the first that claims the folder gets it',
       fix: replaceWith(
@@ -46,7 +46,7 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
         only && others.length === 0 ? only : 'NAME-OF-THE-PLUGIN',
       ),
     });
-  } else if (installation.isPurser(plugin.text('name')) && plugin.items('env').length > 0) {
+  } else if (tools.isPurser(plugin.text('name')) && plugin.items('env').length > 0) {
     yield finding('ignored-plugin-env', plugin.at('env'), subject, {
       message: "Purser's plugin does not read plugin.env",
       fix: removal('Say it with plugin.parameters, and remove env: see docs/plugin.md.', plugin.at('env')),
@@ -54,24 +54,24 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
   }
 }
 
-function unmix({ source, installation }: SourceContext): Finding['fix'] {
-  const tools = blocksOf(source.value);
+function unmix({ source, tools }: SourceContext): Finding['fix'] {
+  const blocks = blocksOf(source.value);
   const name = source.text('plugin', 'name');
-  if (tools.includes('helm') && tools.includes('plugin')) {
+  if (blocks.includes('helm') && blocks.includes('plugin')) {
     if (usesOtherSource(source)) {
       return removal(
         'Remove plugin:, which cannot have $values files, and let the gateway resolve.',
         source.at('plugin'),
       );
     }
-    if (!name || installation.isPurser(name) || mentionsResolver({ value: name })) {
-      return asPurserPlugin(source, name && installation.isPurser(name) ? name : 'purser');
+    if (!name || tools.isPurser(name) || mentionsResolver({ value: name })) {
+      return asPurserPlugin(source, name && tools.isPurser(name) ? name : 'purser');
     }
   }
-  const kept = tools.includes('plugin') ? 'plugin' : tools[0];
-  const spare = tools.filter((tool) => tool !== kept);
+  const kept = blocks.includes('plugin') ? 'plugin' : blocks[0];
+  const spare = blocks.filter((block) => block !== kept);
   const advice = `Keep ${kept}:, tell it what ${spare.join(': and ')}: says, and remove that.`;
-  return removal(advice, ...spare.map((tool) => source.at(tool)));
+  return removal(advice, ...spare.map((block) => source.at(block)));
 }
 
 function usesOtherSource(source: YamlNode): boolean {
@@ -82,10 +82,10 @@ function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Gene
   const refs = ['values', ...application.sources.map((other) => other.text('ref'))];
   const filesIn = (text: string) => [...text.matchAll(FILE_OF_REF)].filter(([, ref]) => refs.includes(ref));
   // Inline values may speak of a child Application's sources.
-  const handed = inputs.filter(({ place, text }) => place.document === source.document && filesIn(text).length > 0);
+  const handed = inputs.filter(({ node, text }) => node.document === source.document && filesIn(text).length > 0);
   const [first] = handed;
   if (!first) return;
-  yield finding('values-to-plugin', first.place, subjectOf(application), {
+  yield finding('values-to-plugin', first.node, subjectOf(application), {
     message: `the plugin is handed a file of $${filesIn(first.text)[0]?.[1]}, which is another source`,
     fix: asNativeHelm(
       source,
@@ -94,15 +94,15 @@ function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Gene
   });
 }
 
-function* checkReferences({ application, source, inputs, installation }: SourceContext): Generator<Finding> {
-  const { hasGateway } = installation;
+function* checkReferences({ application, source, inputs, tools }: SourceContext): Generator<Finding> {
+  const { hasGateway } = tools;
   if (hasGateway) return;
   const references = inputs.filter((input) => holdsMarker(input.text) || isAvpPath(input));
   const [first] = references;
   if (!first) return;
   const which = references.length > 1 ? `this reference and ${references.length - 1} more` : 'this reference';
   const report = (reason: string, isCertain: boolean): Finding =>
-    finding('unresolved-reference', first.place, subjectOf(application), {
+    finding('unresolved-reference', first.node, subjectOf(application), {
       message: `${isCertain ? 'nothing' : 'only the gateway'} will resolve ${which}: ${reason}`,
       severity: isCertain ? undefined : 'warning',
       fix: resolveFix(source),
@@ -110,7 +110,7 @@ function* checkReferences({ application, source, inputs, installation }: SourceC
 
   if (source.at('plugin').exists) {
     const name = source.text('plugin', 'name');
-    if (installation.commands(name)?.every((line) => PLAIN_COMMAND.test(line))) {
+    if (tools.commands(name)?.every((line) => PLAIN_COMMAND.test(line))) {
       yield report(`the plugin ${name} runs nothing that does`, hasGateway === false);
     }
     return;
@@ -131,7 +131,7 @@ function isAvpPath({ names }: Input): boolean {
 /** How a source whose references nothing resolves can have them resolved. */
 export function resolveFix(source: YamlNode): Finding['fix'] {
   const gateway = 'install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.';
-  if (usesOtherSource(source) || blocksOf(source.value).some((tool) => tool !== 'helm')) {
+  if (usesOtherSource(source) || blocksOf(source.value).some((block) => block !== 'helm')) {
     return { text: `To keep the source as it is, ${gateway}` };
   }
   const fix = asPurserPlugin(source, 'purser');

@@ -1,19 +1,83 @@
-// Decides what becomes of each source of an Application.
+// What becomes of one source: from a native `helm:` block or from argocd-vault-plugin, to the plugin or to the gateway.
 
+import * as z from 'zod/mini';
+import { validate } from '../../access/settings/validate.ts';
 import { readApplicationSource } from '../../argocd/application.ts';
-import { blocksOf, chooseRenderer, detectType } from '../../argocd/renderer.ts';
-import { recogniseAvp } from '../repository/avp.ts';
-import type { Conversion, Subject } from './conversion.ts';
-import { fromAvp } from './from-avp.ts';
-import { fromHelm } from './from-helm.ts';
-import { refusal } from './refusal.ts';
+import { refOf } from '../../argocd/build-variables.ts';
+import { HELM_SETTINGS, type HelmBlock, pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
+import { OPTION_PREFIX } from '../../argocd/options.ts';
+import { type PluginParameters, writeParameters } from '../../argocd/plugin-parameters.ts';
+import { BLOCKS, blocksOf, chooseRenderer, detectType } from '../../argocd/renderer.ts';
+import type { Repository } from '../../lib/files/repository.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { mapAt, scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import { valueFileIsReference } from '../../syntax/references/markers.ts';
+import { type AvpSource, discoverersOf, type PluginScript, recogniseAvp } from '../repository/avp.ts';
+import { checkScript, namesSettings } from '../repository/avp-command.ts';
+import { readAvpHelm } from '../repository/avp-helm.ts';
+import type { Checkout } from '../repository/checkout.ts';
+import { unknownRef } from '../repository/render.ts';
+import type { YamlNode } from '../repository/yaml-node.ts';
+import { type Edit, refusal } from './edit.ts';
+import type { Editor } from './text/editor.ts';
+import { valuesText } from './values-text.ts';
 
-export type Outcome = (Conversion & { wasAvp: boolean }) | { left: string };
+/** What the flags of `purser migrate` ask for. */
+export interface MigrateOptions {
+  target: 'plugin' | 'gateway';
+  /** The name of Purser's plugin. */
+  plugin: string;
+  isStable: boolean;
+  checkout: Checkout | undefined;
+  verifies: boolean;
+  keepsRules: boolean;
+  writes: boolean;
+  /** The folder from which the diff names its files. */
+  diffRoot: string;
+  /** Names in `plugin.env` that may be lost. */
+  dropEnv: readonly string[];
+  /** The namespace that Helm takes in AVP's sidecar when its command names none. */
+  helmNamespace?: string;
+}
+
+interface SourceToConvert extends MigrateOptions {
+  source: YamlNode;
+  /** The source's folder, if it is at hand. */
+  folder: Repository | undefined;
+  /** The plugins that are defined among the paths. */
+  definitions: readonly PluginScript[];
+  variables: Environment;
+  isTemplate: boolean;
+  editor: Editor;
+}
+
+interface Conversion {
+  edit: Edit;
+  notes: string[];
+  /** It is a chart, and nothing in it will be drawn anew. */
+  becomesStable: boolean;
+  /** Helm saw a namespace that is not known, and will see the destination's. */
+  lacksNamespace?: boolean;
+}
+
+/** Where the plugin's parameters come from, if not from the field of their own name. */
+const FIELD_OF: Record<string, string[]> = { values: ['valuesObject', 'values'], stringParameters: ['parameters'] };
+
+/** Settings that choose where a placeholder is read. Losing one could deploy another value. */
+const STORE_SETTING = /^(AVP|VAULT|AWS|SOPS)_/i;
+
+const strictPluginSchema = z.object({
+  name: z.nullish(z.string()),
+  env: z.nullish(z.array(z.object({ name: z.string() }))),
+});
+const PLUGIN_BLOCK = { code: 'input', where: 'plugin', manual: "Argo CD's manual on plugins" } as const;
 
 const READY = { left: 'nothing to change' };
 
-export function convertSource(subject: Subject): Outcome {
-  const { source, folder, plugin } = subject;
+/** The conversion, or why the source is `left` as it is. Throws a refusal if it should be converted and cannot be. */
+export function convertSource(input: SourceToConvert): (Conversion & { wasAvp: boolean }) | { left: string } {
+  const { source, folder, plugin } = input;
   const written = readApplicationSource(source.value);
   const blocks = blocksOf(source.value);
   const detected = written.chart ? 'helm' : folder && detectType(folder.directory);
@@ -27,19 +91,228 @@ export function convertSource(subject: Subject): Outcome {
   }
   if (written.plugin?.name === plugin) return READY;
 
-  const avp = recogniseAvp(written, subject);
+  const avp = recogniseAvp(written, input);
   const isChart = (avp ? avp.type : renderer) === 'helm';
-  if (isChart && detected === 'kustomize' && subject.target === 'plugin')
+  if (isChart && detected === 'kustomize' && input.target === 'plugin')
     throw refusal(
       "the plugin would build the kustomization in the chart's folder",
       'Move it elsewhere, or use --to gateway.',
     );
 
   if (avp || isChart) {
-    const conversion = avp ? fromAvp(avp, subject) : fromHelm(subject);
+    const conversion = avp ? fromAvp(avp, input) : fromHelm(input);
     return conversion ? { ...conversion, wasAvp: avp !== undefined } : READY;
   }
   if (renderer === 'plugin') return { left: 'another plugin renders it' };
   if (renderer) return { left: 'neither a chart nor for argocd-vault-plugin' };
   return { left: 'only its folder can tell what it is: add --repo' };
+}
+
+/** For a native Helm source. Undefined if it is as the target wants it. */
+function fromHelm(input: SourceToConvert): Conversion | undefined {
+  const { source, target, isStable } = input;
+  const block = readHelmBlock(source.at('helm').value);
+  const parameters = pluginParametersOf(block);
+  if (target === 'gateway' && (!isStable || parameters.stable !== undefined)) return undefined;
+
+  checkFiles(parameters, target);
+  if (block.version && !/^v?[34]$/.test(block.version))
+    throw refusal(
+      'helm.version asks for a Helm that the plugin does not run',
+      'Make the chart work with Helm 3 or 4, and remove the field.',
+    );
+  const notes = block.passCredentials
+    ? [
+        "passCredentials has no effect on the plugin: give it the logins for a chart's dependencies under helm.repositories",
+      ]
+    : [];
+  const becomesStable = (parameters.stable ?? isStable) && !parameters.fresh?.length;
+  if (target === 'gateway') return { edit: addStable(input), notes, becomesStable };
+
+  const object = source.at('helm', 'valuesObject');
+  if (object.exists) {
+    const values = object.value ?? {};
+    const written = input.editor.blockAt(object.document.index, object.path);
+    parameters.values = valuesText(values, written, input.isTemplate);
+    if (block.values) notes.push('`values` is dropped, since Argo CD ignores it beside valuesObject');
+    if (input.isTemplate && formatJson(values).includes('{{'))
+      notes.push("valuesObject becomes text, so what the generators fill in there must have no ' and no line break");
+    if ([...scalars(values)].some(([, value]) => value === null))
+      notes.push(
+        "a null in valuesObject now always removes the chart's default, where `kubectl apply` may have dropped it",
+      );
+  }
+  if (!isStable) parameters.stable ??= false;
+  const ordered = inOrderOf(Object.keys(mapAt(source.value, 'helm')), withoutDefaults(parameters));
+  return { edit: replaceBlock(source, pluginBlock(input.plugin, ordered)), notes, becomesStable };
+}
+
+function checkFiles(
+  { valueFiles = [], fileParameters = {} }: PluginParameters,
+  target: SourceToConvert['target'],
+): void {
+  for (const path of [...valueFiles, ...Object.values(fileParameters)].filter((each) => !valueFileIsReference(each))) {
+    const [scheme] = /^[a-z][a-z\d+.-]*:\/\//i.exec(path) ?? [];
+    if (scheme) {
+      throw refusal(
+        `a file is named by a URL (${scheme}), and the plugin fetches none`,
+        'Commit the file, or refer to it: ref+k8s://, or ref+sops:// in the place of helm-secrets.',
+      );
+    }
+    if (refOf(path) === undefined) continue;
+    if (target === 'plugin') {
+      throw refusal(
+        `${path} is in another source, and Argo CD does not hand those to a plugin`,
+        "Use --to gateway, which keeps it. If the file is in the chart's own repository, name it from the root: /PATH.",
+      );
+    }
+    if (/\$\{?ARGOCD_APP_REVISION/.test(path))
+      throw refusal(
+        `the gateway fetches ${path} before the revision is known`,
+        'Use $ARGOCD_APP_SOURCE_TARGET_REVISION.',
+      );
+  }
+}
+
+function addStable({ source }: SourceToConvert): Edit {
+  const parameters = [{ name: `${OPTION_PREFIX}stable`, value: 'true' }];
+  const [helm, list] = [source.at('helm'), source.at('helm', 'parameters')];
+  if (list.items().length > 0) return { path: list.path, remove: [], add: parameters };
+  if (helm.entries().length === 0) return replaceBlock(source, { helm: { parameters } });
+  return { path: helm.path, remove: list.value === undefined ? [] : ['parameters'], add: { parameters } };
+}
+
+function inOrderOf(fields: string[], parameters: PluginParameters): PluginParameters {
+  const rank = ([name]: [string, unknown]): number =>
+    (FIELD_OF[name] ?? [name]).map((field) => fields.indexOf(field)).find((index) => index >= 0) ?? fields.length;
+  return Object.fromEntries(Object.entries(parameters).sort((a, b) => rank(a) - rank(b)));
+}
+
+/** For a source that argocd-vault-plugin renders. Undefined if it is as the target wants it. */
+function fromAvp(avp: AvpSource, input: SourceToConvert): Conversion | undefined {
+  const { source, target } = input;
+  validate(strictPluginSchema, source.at('plugin').value ?? {}, PLUGIN_BLOCK);
+  const mayRunHelm = avp.isDiscovered && discoverersOf('helm', input.definitions).length > 0;
+  if (avp.type === undefined && (target === 'gateway' || mayRunHelm)) {
+    throw refusal(
+      'only its folder can tell whether the source is a chart, a kustomization or plain files',
+      'Add --repo with a checkout of the source.',
+    );
+  }
+  if (source.items('plugin', 'parameters').length > 0)
+    throw refusal(
+      'the plugin is given parameters of its own making',
+      'Say the same with HELM_ARGS, or remove them, and run again.',
+    );
+  checkScript(avp);
+  const helm = avp.type === 'helm' ? readAvpHelm(avp, knownVariables(input), input.isTemplate) : undefined;
+  checkEnv(
+    [...avp.env].filter(([name]) => !helm?.used.has(name) && !input.dropEnv.includes(name)),
+    avp.script === undefined ? undefined : [...(helm?.used ?? [])],
+  );
+  const refFiles = helm?.block.valueFiles?.filter(refOf) ?? [];
+  for (const path of refFiles) checkRefFile(path, input);
+
+  const blocks = target === 'plugin' ? forPlugin(avp, helm?.block, input) : forGateway(avp, helm?.block, input);
+  const edit = replaceBlock(source, blocks);
+  if (!edit.add && edit.remove.length === 0) return undefined;
+
+  const notes = [...(helm?.notes ?? [])];
+  if (refFiles.length > 0)
+    notes.push(
+      'a value file of another source now counts, which Argo CD never handed to the plugin: look at `argocd app diff` before you sync',
+    );
+  if (helm?.lacksNamespace && !input.verifies)
+    notes.push(
+      "the plugin's command gives Helm no namespace, so the chart saw Argo CD's own or `default`, and now sees the destination's. Objects that use .Release.Namespace would move: --verify finds them, and --helm-namespace keeps them",
+    );
+  if (avp.isDiscovered)
+    notes.push('no plugin is named, and the source is taken to be discovered by argocd-vault-plugin');
+  if (avp.type === 'files' && avp.script === undefined && !input.folder && target === 'gateway')
+    notes.push(
+      "going by the plugin's name, the source is taken to be plain files; --repo would show a chart or a kustomization",
+    );
+  if (namesSettings(avp))
+    notes.push(
+      "the plugin's command gives argocd-vault-plugin settings of its own: put that store and its login into Purser's settings (docs/projects.md)",
+    );
+  if (helm && avp.script === undefined)
+    notes.push(
+      `the paths show no definition of the plugin${avp.isDiscovered ? ' with a discovery rule' : ''}, so it is taken to run \`helm template $ARGOCD_APP_NAME --include-crds -n $ARGOCD_APP_NAMESPACE\``,
+    );
+  if (helm) notes.push("the chart now sees the destination's Kubernetes version and APIs, and may render more");
+  return { edit, notes, becomesStable: helm !== undefined && input.isStable, lacksNamespace: helm?.lacksNamespace };
+}
+
+function checkRefFile(path: string, { source, target }: SourceToConvert): void {
+  if (!source.parent.items().some((each) => each.text('ref') === refOf(path))) throw unknownRef(path);
+  if (target === 'plugin') {
+    throw refusal(
+      `${path} is in another source, and Argo CD does not hand those to a plugin`,
+      "Use --to gateway, which reads it. If the file is in the chart's own repository, give its path from the chart.",
+    );
+  }
+}
+
+/** A name has a prefix only outside Argo CD's own namespace, and that need not be `argocd`. */
+function knownVariables({ variables }: SourceToConvert): Environment {
+  return /^[a-z\d-]+_/.test(variables.ARGOCD_APP_NAME ?? '') ? { ...variables, ARGOCD_APP_NAME: undefined } : variables;
+}
+
+function forPlugin({ type }: AvpSource, block: HelmBlock | undefined, { plugin, isStable }: SourceToConvert): ValueMap {
+  const options =
+    type === 'helm' || type === undefined ? { resolve: 'after', ...(!isStable && { stable: false }) } : {};
+  return pluginBlock(plugin, withoutDefaults({ ...(block && pluginParametersOf(block)), ...options }));
+}
+
+function forGateway(
+  { type }: AvpSource,
+  block: HelmBlock | undefined,
+  { isStable }: SourceToConvert,
+): ValueMap | undefined {
+  // AVP reads nested folders, and Argo CD by default does not, so their objects would be pruned.
+  if (!block) return type === 'files' ? { directory: { recurse: true } } : undefined;
+  // The gateway itself resolves after Helm. Unlike AVP, it minds a placeholder that the chart does not use.
+  const options = isStable ? { stable: 'true', resolve: 'after' } : { stable: 'false', allowUnused: 'true' };
+  const own = Object.entries(options).map(([name, value]) => ({ name: OPTION_PREFIX + name, value }));
+  return { helm: withoutDefaults({ ...block, parameters: [...(block.parameters ?? []), ...own] }) as ValueMap };
+}
+
+/** `read` has the names that the plugin's command reads, if that is known. */
+function checkEnv(entries: [string, string][], read: string[] | undefined): void {
+  // Purser tells the KV version from Vault's answer, and reads placeholders from Vault unless its settings say otherwise.
+  const lost = entries.filter(
+    ([name, value]) => value !== '' && name !== 'AVP_KV_VERSION' && `${name}=${value}` !== 'AVP_TYPE=vault',
+  );
+  if (lost.length === 0) return;
+  const names = lost.map(([name]) => name);
+  const drop = `--drop-env ${names.join(',')}`;
+  const choosesStore = names.some((name) => STORE_SETTING.test(name));
+  if (read && !choosesStore) {
+    throw refusal(
+      `plugin.env sets ${names.join(', ')}, which your plugin's \`generate\` does not read${read.length > 0 ? `: it reads only ${read.join(', ')}` : ''}`,
+      `Pass ${drop} to keep today's render. If the setting was meant to count, add it to the migrated source.`,
+    );
+  }
+  const first = choosesStore
+    ? "Put the store and its login into Purser's settings, for this project if need be (docs/projects.md)"
+    : "Add the plugin's definition to the paths, or make sure that nothing depends on it";
+  throw refusal(`plugin.env sets ${names.join(', ')}, which Purser does not read`, `${first}. Then pass ${drop}.`);
+}
+
+/** Puts `blocks` in the place of whichever the source has. */
+function replaceBlock(source: YamlNode, blocks?: ValueMap): Edit {
+  return { path: source.path, remove: BLOCKS.filter((key) => source.at(key).value !== undefined), add: blocks };
+}
+
+function pluginBlock(name: string, parameters: PluginParameters): ValueMap {
+  const entries = writeParameters(parameters);
+  return { plugin: entries.length > 0 ? { name, parameters: entries } : { name } };
+}
+
+/** Without the Helm flags that are off, as they are by default. */
+function withoutDefaults<Settings extends object>(settings: Settings): Settings {
+  const isDefault = ([name, value]: [string, unknown]): boolean =>
+    value === undefined || (value === false && name in HELM_SETTINGS);
+  return Object.fromEntries(Object.entries(settings).filter((entry) => !isDefault(entry))) as Settings;
 }

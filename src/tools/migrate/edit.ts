@@ -1,3 +1,6 @@
+// A change to an Application as data, apart from its text, and the refusal to make one.
+
+import { PurserError } from '../../lib/errors/error.ts';
 import { memo } from '../../lib/memo.ts';
 import { isMap, type Path, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
@@ -31,15 +34,20 @@ export function applyEdits(root: Value, edits: readonly Edit[]): Value {
   return ordered.reduce((node, edit) => apply(node, edit, edit.path), root);
 }
 
-/** Removes `places`, and each map or list below `top` that this would leave empty. */
-export function removalOf(places: readonly YamlNode[], top: YamlNode): Edit[] {
+/** Removes `nodes`, and each map or list below `top` that this would leave empty. */
+export function removalOf(nodes: readonly YamlNode[], top: YamlNode): Edit[] {
   const byParent = new Map<string, YamlNode[]>();
-  for (const place of places) memo(byParent, JSON.stringify(place.parent.path), () => []).push(place);
+  for (const node of nodes) memo(byParent, JSON.stringify(node.parent.path), () => []).push(node);
   const groups = [...byParent.values()].map((children) => ({ parent: (children[0] as YamlNode).parent, children }));
   const emptied = groups.find(
     ({ parent, children }) =>
       parent.path.length > top.path.length && Object.keys(parent.value ?? {}).length === children.length,
   );
-  if (emptied) return removalOf([...places.filter((place) => !emptied.children.includes(place)), emptied.parent], top);
+  if (emptied) return removalOf([...nodes.filter((node) => !emptied.children.includes(node)), emptied.parent], top);
   return groups.map(({ parent, children }) => ({ path: parent.path, remove: children.map(({ key }) => key ?? '') }));
+}
+
+/** Why an Application stays as it is, and what to do instead. */
+export function refusal(reason: string, alternative: string): PurserError {
+  return new PurserError('input', reason, alternative);
 }

@@ -7,7 +7,7 @@ import { replaceFile } from '../../lib/files/replace.ts';
 import { isInside, Repository } from '../../lib/files/repository.ts';
 import { decodeFile, utf8Text } from '../../lib/yaml/text.ts';
 import type { YamlText } from '../repository/yaml-node.ts';
-import { refusal } from './refusal.ts';
+import { refusal } from './edit.ts';
 
 /** The text with its byte order mark and its line endings. */
 export function readExactly({ file, text }: YamlText): string {

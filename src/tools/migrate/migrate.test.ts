@@ -5,14 +5,15 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { findSetup } from '../repository/find.ts';
-import { migrate, type Request } from './migrate.ts';
+import type { MigrateOptions } from './convert.ts';
+import { migrate } from './migrate.ts';
 import { Report } from './report.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'purser-test-'));
 const file = join(folder, 'app.yaml');
 afterAll(() => rmSync(folder, { recursive: true }));
 
-async function run(path: string, changes: Partial<Request>): Promise<{ said: string; diff: string }> {
+async function run(path: string, changes: Partial<MigrateOptions>): Promise<{ said: string; diff: string }> {
   const defaults = {
     target: 'plugin',
     plugin: 'purser',
@@ -35,7 +36,7 @@ async function run(path: string, changes: Partial<Request>): Promise<{ said: str
 /** Also shows that a second run changes nothing. */
 async function migrated(
   content: string | Buffer,
-  changes: Partial<Request> = {},
+  changes: Partial<MigrateOptions> = {},
 ): Promise<{ text: string; said: string }> {
   writeFileSync(file, content);
   const { said } = await run(file, changes);
@@ -48,7 +49,7 @@ const HEAD = 'apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n  
 const app = (source: string, rest = '  project: red\n'): string =>
   `${HEAD}  source:\n    path: shop\n${source.replace(/^\n/, '').replace(/^(?=.)/gm, '    ')}\n${rest}`;
 const object = (source: object) => parse(app(stringify(source)));
-const sourceAfter = async (source: object, changes?: Partial<Request>) =>
+const sourceAfter = async (source: object, changes?: Partial<MigrateOptions>) =>
   parse((await migrated(stringify(object(source)), changes)).text).spec.source;
 const avp = (name: string | undefined, env: Record<string, string> = {}) => ({
   plugin: { name, env: Object.entries(env).map(([name, value]) => ({ name, value })) },
@@ -375,7 +376,7 @@ describe('ignoreDifferences, without a checkout', () => {
     expect(Object.keys(parse(text).spec.template.spec)).toEqual(['source']);
   });
 
-  it.each<[string, Partial<Request>?]>([
+  it.each<[string, Partial<MigrateOptions>?]>([
     ['helm: {}', { keepsRules: true }],
     ['helm: {}', { isStable: false }],
     ['helm: { parameters: [{ name: purser.stable, value: "false" }] }'],
@@ -396,7 +397,7 @@ describe('ignoreDifferences, without a checkout', () => {
 
 describe('what cannot be carried over', () => {
   const second = '    - { path: a, helm: {} }\n    - { path: b, helm: { valueFiles: [$values/a.yaml] } }\n';
-  it.each<[string, string | Buffer, Partial<Request>?]>([
+  it.each<[string, string | Buffer, Partial<MigrateOptions>?]>([
     ['--to gateway', `${HEAD}  sources:\n${second}`],
     ['Use --to gateway', withRefFile('$values/b.yaml')],
     ['does not have', withRefFile('$other/b.yaml'), GATEWAY],

@@ -1,20 +1,15 @@
 // Migrates the Applications of a set-up, file by file. One that is refused does not stop the others.
+
 import { readFileSync } from 'node:fs';
 import { failuresOf, type PurserError, systemCode } from '../../lib/errors/error.ts';
 import { definitionOf } from '../repository/avp-command.ts';
 import type { DeclarativeSetup, DeclaredApplication } from '../repository/setup.ts';
 import type { YamlText } from '../repository/yaml-node.ts';
-import { type Context, type Migration, migrateApplication } from './application.ts';
+import { type Migration, type MigrationRun, migrateApplication } from './application.ts';
+import type { MigrateOptions } from './convert.ts';
+import { refusal } from './edit.ts';
 import { diffOf, readExactly, writeInPlace } from './file.ts';
-import { Patches } from './patches.ts';
-import { refusal } from './refusal.ts';
 import { type Change, Editor } from './text/editor.ts';
-
-export type Request = Omit<Context, 'definitions' | 'hasGlobalRules' | 'patches'> & {
-  writes: boolean;
-  /** The folder from which the diff names its files. */
-  diffRoot: string;
-};
 
 /** `subject` is the file and line, and the Application. */
 export type Verdict = { subject: string } & (Migration | { refused: PurserError[] });
@@ -26,19 +21,17 @@ export interface FileResult {
 
 const NAMES_AN_APPLICATION = /kind["']?:\s*["']?Application(Set)?\b|^[ \t]*application(set)?s:/m;
 
-export async function* migrate(setup: DeclarativeSetup, request: Request): AsyncGenerator<FileResult> {
-  const context = {
-    ...request,
+export async function* migrate(setup: DeclarativeSetup, options: MigrateOptions): AsyncGenerator<FileResult> {
+  const run = {
+    ...options,
     definitions: setup.plugins.map(definitionOf),
-    patches: new Patches(setup.applications),
+    applications: setup.applications,
     hasGlobalRules: setup.files.some(({ text }) => /resource\.customizations(\.ignoreDifferences\.|["']?:)/.test(text)),
   };
-  const byFile = new Map(setup.files.map(({ file }) => [file, [] as DeclaredApplication[]]));
-  for (const application of setup.applications) byFile.get(application.spec.file)?.push(application);
 
   for (const yaml of setup.files) {
-    const applications = byFile.get(yaml.file) ?? [];
-    if (applications.length > 0) yield await migrateFile(yaml, applications, context);
+    const applications = setup.applications.filter(({ spec }) => spec.file === yaml.file);
+    if (applications.length > 0) yield await migrateFile(yaml, applications, run);
   }
   for (const { file, reason, detail } of setup.passedOver) {
     if (reason === 'not-yaml' && !detail) continue;
@@ -56,7 +49,7 @@ export async function* migrate(setup: DeclarativeSetup, request: Request): Async
 async function migrateFile(
   yaml: YamlText,
   applications: DeclaredApplication[],
-  context: Context & Request,
+  run: MigrationRun,
 ): Promise<FileResult> {
   const subjectOf = ({ holder, kind, name }: DeclaredApplication): string =>
     `${yaml.file}:${holder.line}: ${kind} ${name}`;
@@ -68,7 +61,7 @@ async function migrateFile(
       // The two would edit the same lines, and a parent only passes its children on.
       const result = applications.some(({ parent }) => parent === application)
         ? { edits: [], notes: [], findings: ['its values hold Applications, which are migrated in its place'] }
-        : await migrateApplication(application, editor, context).catch((error) => ({ refused: failuresOf(error) }));
+        : await migrateApplication(application, editor, run).catch((error) => ({ refused: failuresOf(error) }));
       if ('edits' in result && result.edits.length > 0)
         changes.set({ document: application.spec.document.index, edits: result.edits }, verdicts.length);
       verdicts.push({ subject: subjectOf(application), ...result });
@@ -81,8 +74,8 @@ async function migrateFile(
         verdicts[index] = { subject: verdicts[index]?.subject ?? '', refused: failuresOf(refused.get(change)) };
     }
     if (text === editor.text) return { diff: '', verdicts };
-    if (context.writes) writeInPlace(yaml.file, editor.text, text);
-    return { diff: diffOf(yaml.file, context.diffRoot, editor.text, text), verdicts };
+    if (run.writes) writeInPlace(yaml.file, editor.text, text);
+    return { diff: diffOf(yaml.file, run.diffRoot, editor.text, text), verdicts };
   } catch (error) {
     const code = systemCode(error);
     const isSystem = error instanceof Error && 'syscall' in error;

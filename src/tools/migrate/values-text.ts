@@ -5,7 +5,7 @@ import { Failures } from '../../lib/errors/error.ts';
 import { formatYaml } from '../../lib/yaml/format.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
 import type { Value } from '../../lib/yaml/value.ts';
-import { refusal } from './refusal.ts';
+import { refusal } from './edit.ts';
 
 /** `written` is kept, with its comments, if it means `values` by itself. */
 export function valuesText(values: Value, written: string | undefined, isTemplate: boolean): string {

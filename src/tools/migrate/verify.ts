@@ -7,9 +7,9 @@ import { describeObject } from '../../syntax/manifests/manifest.ts';
 import type { AvpClues } from '../repository/avp.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { comparable, type Drift, driftBetween, identityOf } from '../repository/drift.ts';
-import { covers } from '../repository/ignore-differences.ts';
+import { isAmong } from '../repository/ignore-differences.ts';
 import { type RenderOptions, renderSource } from '../repository/render.ts';
-import { refusal } from './refusal.ts';
+import { refusal } from './edit.ts';
 
 /** A source and its Application, before or after the migration. */
 export interface Version {
@@ -90,10 +90,6 @@ export function notChecked({ message, next, location, tag }: PurserError): Purse
 
 function doesNotRender({ code, message, next, location }: PurserError): PurserError {
   return new PurserError(code, `Purser would not render it: ${message}`, next, location);
-}
-
-function isAmong(drift: readonly Drift[], { object, path }: Drift): boolean {
-  return drift.some((each) => each.object === object && covers(each.path.map(String), path));
 }
 
 function describe({ object, path }: Drift, after: readonly ValueMap[]): string {

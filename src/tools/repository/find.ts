@@ -16,24 +16,32 @@ const HOLDS_APPLICATION = /\bkind"?: *["']?Application|^application(set)?s:/m;
 const SURELY_HELM = /^\{\{|\.Values\b/m;
 const NOT_ENTERED = new Set(['.git', 'node_modules']);
 
+const EXTENSION = /^(\.ya?ml|\.json|)$/i;
+const KIND = /^[^#\n]{0,200}\bkind"?: *["']?Application(Set)?\b/m;
+const CHART_KEY = /^application(set)?s:/m;
+/** A line of Go templates, Jinja, Terraform or ERB that stands for any number of lines. */
+const DIRECTIVE = /^[ \t]*(\{[{%#]|[$%]\{|<%)|\.Values\b/m;
+const INTERPOLATION = /\{\{[^{}]*\}\}|\{%[^{}]*%\}|[$%]\{[^{}]*\}|<%[^<>]*%>/g;
+
 /** A file that is named is read whatever it is called; in a folder, only YAML and JSON are. */
 export function findSetup(paths: readonly string[]): DeclarativeSetup {
   const setup = emptySetup();
   const seen = new Set<string>();
 
-  /** `real` has no symbolic link in it, so that what is reached twice is read once. */
-  const visit = (path: string, real: string, isFolder: boolean): void => {
+  const visit = (path: string): void => {
+    const stats = statSync(path);
+    // What is reached twice, as through a symbolic link, is read once.
+    const real = stats.isFIFO() ? path : realpathSync(path);
     if (seen.has(real)) return;
     seen.add(real);
-    if (!isFolder) return void addFile(setup, path, readFileSync(path));
-    for (const entry of readdirSync(path, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1))) {
-      if (NOT_ENTERED.has(entry.name)) continue;
-      const file = join(path, entry.name);
+    if (!stats.isDirectory()) return void addFile(setup, path, readFileSync(path));
+    for (const name of readdirSync(path).sort()) {
+      if (NOT_ENTERED.has(name)) continue;
+      const file = join(path, name);
       try {
-        const target = entry.isSymbolicLink() ? statSync(file) : entry;
-        if (target.isDirectory() || (target.isFile() && YAML_NAME.test(file))) {
-          visit(file, target === entry ? `${real}/${entry.name}` : realpathSync(file), target.isDirectory());
-        } else setup.passedOver.push({ file, reason: TEMPLATE_NAME.test(file) ? 'helm-template' : 'not-yaml' });
+        const target = statSync(file);
+        if (target.isDirectory() || (target.isFile() && YAML_NAME.test(file))) visit(file);
+        else setup.passedOver.push({ file, reason: TEMPLATE_NAME.test(file) ? 'helm-template' : 'not-yaml' });
       } catch (error) {
         if (!systemCode(error)) throw error;
         setup.passedOver.push({ file, reason: 'unreadable', detail: `it cannot be read (${systemCode(error)})` });
@@ -43,8 +51,7 @@ export function findSetup(paths: readonly string[]): DeclarativeSetup {
 
   for (const path of paths) {
     if (!existsSync(path)) throw new PurserError('input', `${path} does not exist`, 'Name a file or a folder.');
-    const stats = statSync(path);
-    visit(path, stats.isFIFO() ? path : realpathSync(path), stats.isDirectory());
+    visit(path);
   }
   return setup;
 }
@@ -98,13 +105,6 @@ function hasBareAction(value: Value | undefined): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return Object.hasOwn(value, '[object Object]') || Object.values(value).some(hasBareAction);
 }
-
-const EXTENSION = /^(\.ya?ml|\.json|)$/i;
-const KIND = /^[^#\n]{0,200}\bkind"?: *["']?Application(Set)?\b/m;
-const CHART_KEY = /^application(set)?s:/m;
-/** A line of Go templates, Jinja, Terraform or ERB that stands for any number of lines. */
-const DIRECTIVE = /^[ \t]*(\{[{%#]|[$%]\{|<%)|\.Values\b/m;
-const INTERPOLATION = /\{\{[^{}]*\}\}|\{%[^{}]*%\}|[$%]\{[^{}]*\}|<%[^<>]*%>/g;
 
 /**
  * Whether `text` is an Application with a syntax error, and not a template that makes one or prose that quotes one. It

@@ -1,6 +1,7 @@
 // An Application's `ignoreDifferences`, read as Argo CD reads them.
+
 import picomatch from 'picomatch';
-import { listAt, type Path, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { listAt, type Path, scalars, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { comparable, type Drift } from './drift.ts';
 import type { YamlNode } from './yaml-node.ts';
 
@@ -10,7 +11,7 @@ export type Pattern = readonly (string | typeof ANY)[];
 
 /** One of a rule's `jsonPointers` or `jqPathExpressions`. */
 export interface IgnoredField {
-  place: YamlNode;
+  node: YamlNode;
   text: string;
   isPointer: boolean;
   /** Undefined for a pointer without its first slash, and for jq that is more than a path. */
@@ -18,11 +19,13 @@ export interface IgnoredField {
 }
 
 export interface IgnoreRule {
-  place: YamlNode;
+  node: YamlNode;
   group: string;
   kind: string;
   name: string;
   namespace: string;
+  /** The Application's destination namespace, which an object without a namespace gets. */
+  destination: string | undefined;
   fields: IgnoredField[];
   /** `managedFieldsManagers`, which only a live object can answer for. */
   hasManagers: boolean;
@@ -31,22 +34,23 @@ export interface IgnoreRule {
 const JQ_STEP = /\.([A-Za-z_]\w*)\??|\."([^"\\]*)"\??|\.?\[\s*(?:(?:"([^"\\]*)"|(\d+))\s*)?\]\??/y;
 
 export function rulesOf(spec: YamlNode): IgnoreRule[] {
-  return spec.items('ignoreDifferences').map((place) => {
+  return spec.items('ignoreDifferences').map((node) => {
     const fields = (key: string, isPointer: boolean): IgnoredField[] =>
-      place.items(key).flatMap((item) => {
+      node.items(key).flatMap((item) => {
         const text = item.text();
         return text === undefined
           ? []
-          : { place: item, text, isPointer, pattern: (isPointer ? parsePointer : parseJq)(text) };
+          : { node: item, text, isPointer, pattern: (isPointer ? parsePointer : parseJq)(text) };
       });
     return {
-      place,
-      group: place.text('group') ?? '',
-      kind: place.text('kind') ?? '',
-      name: place.text('name') ?? '',
-      namespace: place.text('namespace') ?? '',
+      node,
+      group: node.text('group') ?? '',
+      kind: node.text('kind') ?? '',
+      name: node.text('name') ?? '',
+      namespace: node.text('namespace') ?? '',
+      destination: spec.text('destination', 'namespace'),
       fields: [...fields('jsonPointers', true), ...fields('jqPathExpressions', false)],
-      hasManagers: listAt(place.value, 'managedFieldsManagers').length > 0,
+      hasManagers: listAt(node.value, 'managedFieldsManagers').length > 0,
     };
   });
 }
@@ -85,13 +89,12 @@ function matchesGlob(glob: string, text: string): boolean {
   return /[*?[{]/.test(glob) && picomatch.isMatch(text, glob, { dot: true });
 }
 
-/** Whether `rule` applies to `object`. `namespace` is the destination's, which an object without one gets. */
-export function selects(rule: IgnoreRule, object: ValueMap, namespace: string | undefined): boolean {
+export function selects(rule: IgnoreRule, object: ValueMap): boolean {
   return (
     matchesGlob(rule.group, groupOf(object)) &&
     matchesGlob(rule.kind, textAt(object, 'kind') ?? '') &&
     (!rule.name || rule.name === textAt(object, 'metadata', 'name')) &&
-    (!rule.namespace || rule.namespace === (textAt(object, 'metadata', 'namespace') || namespace))
+    (!rule.namespace || rule.namespace === (textAt(object, 'metadata', 'namespace') || rule.destination))
   );
 }
 
@@ -107,16 +110,28 @@ export function pathsMatching(object: ValueMap, pattern: Pattern): string[][] {
 }
 
 /** Whether `path` is what `pattern` names, or lies below it. */
-export function covers(pattern: Pattern, path: Path): boolean {
+function covers(pattern: Pattern, path: Path): boolean {
   return pattern.length <= path.length && pattern.every((step, at) => step === ANY || step === String(path[at]));
 }
 
 /** The drifting fields that `field` of `rule` keeps out of Argo CD's diff. */
-export function driftHiddenBy(
-  rule: IgnoreRule,
-  { pattern }: IgnoredField,
-  drift: readonly Drift[],
-  namespace: string | undefined,
-): Drift[] {
-  return pattern ? drift.filter(({ object, path }) => covers(pattern, path) && selects(rule, object, namespace)) : [];
+export function driftHiddenBy(rule: IgnoreRule, { pattern }: IgnoredField, drift: readonly Drift[]): Drift[] {
+  return pattern ? drift.filter(({ object, path }) => covers(pattern, path) && selects(rule, object)) : [];
+}
+
+/** The scalars of `object` at or below the paths that `pattern` names. */
+export function scalarsMatching(object: ValueMap, pattern: Pattern): [Path, Value][] {
+  return pathsMatching(object, pattern).flatMap((path) => [
+    ...scalars(valueAt(comparable(object), ...path) ?? null, path),
+  ]);
+}
+
+/** Whether a field of `object` is one of those that drift, or lies below one. */
+export function isAmong(drift: readonly Drift[], { object, path }: Drift): boolean {
+  return drift.some((each) => each.object === object && covers(each.path.map(String), path));
+}
+
+/** The sync options that make a sync keep the live values of ignored fields. */
+export function respectOptionsOf(spec: YamlNode): YamlNode[] {
+  return spec.items('syncPolicy', 'syncOptions').filter(({ value }) => value === 'RespectIgnoreDifferences=true');
 }

@@ -4,6 +4,11 @@ import { memo } from '../../lib/memo.ts';
 import { isMap, valueAt } from '../../lib/yaml/value.ts';
 import type { YamlNode, YamlText } from './yaml-node.ts';
 
+/** A string is parsed only if it may hold something to find. */
+const PROMISING =
+  /kind"?: *["']?(Application|ConfigManagementPlugin)|repo-?server|cmp-server|\bcmp:|configManagementPlugins|application(s|sets):/i;
+const REPO_SERVER = /repo-server$/;
+
 /** Where an Application is written, for the findings and edits that name a line. `applicationOf` gives what it means. */
 export interface DeclaredApplication {
   name: string;
@@ -96,16 +101,9 @@ export function applicationSetSpec({ holder }: DeclaredApplication): YamlNode {
   return holder.at('spec').exists ? holder.at('spec') : holder;
 }
 
-// Finds Applications, plugins and repo-servers in a document, whatever they are wrapped in.
-
-/** A string is parsed only if it may hold something to find. */
-const PROMISING =
-  /kind"?: *["']?(Application|ConfigManagementPlugin)|repo-?server|cmp-server|\bcmp:|configManagementPlugins|application(s|sets):/i;
-const REPO_SERVER = /repo-server$/;
-
-/** Adds what `place` holds to `setup`. */
-export function recognize(place: YamlNode, setup: DeclarativeSetup, parent?: DeclaredApplication): void {
-  new Recognizer(setup, parent).visit(place);
+/** Adds the Applications, plugins and repo-servers at `node` to `setup`, whatever they are wrapped in. */
+export function recognize(node: YamlNode, setup: DeclarativeSetup, parent?: DeclaredApplication): void {
+  new Recognizer(setup, parent).visit(node);
 }
 
 class Recognizer {
@@ -114,17 +112,17 @@ class Recognizer {
     private readonly parent: DeclaredApplication | undefined,
   ) {}
 
-  visit(place: YamlNode): void {
-    const { value } = place;
+  visit(node: YamlNode): void {
+    const { value } = node;
     if (typeof value === 'string') {
-      if (value.includes('\n') && PROMISING.test(value)) this.#visitAll(place.embedded());
-    } else if (Array.isArray(value)) this.#visitAll(place.items());
-    else if (place.text('kind') && (place.text('apiVersion') || valueAt(value, 'metadata'))) this.#object(place);
-    else if (isMap(value) && !this.#pod(place)) for (const entry of place.entries()) this.#valuesEntry(entry);
+      if (value.includes('\n') && PROMISING.test(value)) this.#visitAll(node.embedded());
+    } else if (Array.isArray(value)) this.#visitAll(node.items());
+    else if (node.text('kind') && (node.text('apiVersion') || valueAt(value, 'metadata'))) this.#object(node);
+    else if (isMap(value) && !this.#pod(node)) for (const entry of node.entries()) this.#valuesEntry(entry);
   }
 
-  #visitAll(places: YamlNode[]): void {
-    for (const place of places) this.visit(place);
+  #visitAll(nodes: YamlNode[]): void {
+    for (const node of nodes) this.visit(node);
   }
 
   #object(object: YamlNode): void {

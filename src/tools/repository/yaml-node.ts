@@ -21,7 +21,7 @@ export class YamlText {
     this.documents = parseYaml(text).map((root, index) => new YamlNode({ yaml: this, index, root }, root));
   }
 
-  /** The position of the document, then of each step on the way to `place` that exists. */
+  /** The position of the document, then of each step on the way to `node` that exists. */
   positions({ document, path }: YamlNode): SourcePosition[] {
     return this.#outline()(document.index, path);
   }

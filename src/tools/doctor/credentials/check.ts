@@ -14,24 +14,24 @@ const INSTALLATION_ADVICE =
 
 export function* checkCredentials(application: DeclaredApplication, inputs: readonly Input[]): Generator<Finding> {
   const subject = subjectOf(application);
-  for (const { place, names, text } of inputs) {
+  for (const { node, names, text } of inputs) {
     const isWhole = isCredential(names, text);
     const starts = isWhole ? [] : credentialsIn(text);
     if (!isWhole && starts.length === 0) continue;
-    const name = names.join('.') || String(place.path.findLast((key) => typeof key === 'string'));
+    const name = names.join('.') || String(node.path.findLast((key) => typeof key === 'string'));
     if (isWhole) {
-      const fix = loginFix(place) ?? replaceWith(ADVICE, place, referenceFor(application, names.at(-1)));
-      yield finding('clear-credential', place, subject, { message: `${name} is a credential in clear`, fix });
+      const fix = loginFix(node) ?? replaceWith(ADVICE, node, referenceFor(application, names.at(-1)));
+      yield finding('clear-credential', node, subject, { message: `${name} is a credential in clear`, fix });
       continue;
     }
     // The rest of the text may hold one that is not recognised, so none of it is shown.
-    const lines = linesOf(starts, text).map((line) => place.lineWithin(line));
+    const lines = linesOf(starts, text).map((line) => node.lineWithin(line));
     for (const line of new Set(lines)) {
       const inline = `... ${referenceFor(application, undefined)}+ ...`;
-      yield finding('clear-credential', place, subject, {
+      yield finding('clear-credential', node, subject, {
         message: `${name} holds a credential in clear`,
         line,
-        fix: loginFix(place) ?? replaceWith(ADVICE, place, inline),
+        fix: loginFix(node) ?? replaceWith(ADVICE, node, inline),
       });
     }
   }
@@ -51,15 +51,15 @@ export function* checkCredentials(application: DeclaredApplication, inputs: read
 export function checkInstallationCredentials(setup: DeclarativeSetup, known: readonly Finding[]): Finding[] {
   return inputsOfInstallation(setup)
     .filter(({ names, text }) => isCredential(names, text) || credentialsIn(text).length > 0)
-    .map(({ place, names }) =>
-      finding('clear-credential', place, undefined, {
+    .map(({ node, names }) =>
+      finding('clear-credential', node, undefined, {
         message: `${names.join('.')} holds a credential in clear`,
         fix: { text: INSTALLATION_ADVICE },
       }),
     )
     .filter(
       ({ id, file, origin }) =>
-        !known.some((it) => it.id === id && it.file === file && it.origin?.place?.line === origin?.place?.line),
+        !known.some((it) => it.id === id && it.file === file && it.origin?.node?.line === origin?.node?.line),
     );
 }
 

@@ -1,6 +1,7 @@
 // Faults of `ignoreDifferences` that take the rendered objects to see.
+
 import { closest, distance } from 'fastest-levenshtein';
-import { mapAt, scalars, textAt, type ValueMap, valueAt } from '../../../lib/yaml/value.ts';
+import { mapAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { describeObject } from '../../../syntax/manifests/manifest.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { comparable, type Drift } from '../../repository/drift.ts';
@@ -10,9 +11,11 @@ import {
   groupOf,
   type IgnoredField,
   type IgnoreRule,
+  isAmong,
   type Pattern,
   pathsMatching,
   rulesOf,
+  scalarsMatching,
   selects,
 } from '../../repository/ignore-differences.ts';
 import type { DeclaredApplication } from '../../repository/setup.ts';
@@ -36,11 +39,10 @@ export function* checkRulesAgainst(
   application: DeclaredApplication,
   rendered: RenderedApplication,
 ): Generator<Finding> {
-  const namespace = application.spec.text('destination', 'namespace');
   for (const rule of rulesOf(application.spec).filter(isSound)) {
-    const objects = rendered.objects.filter((object) => selects(rule, object, namespace));
+    const objects = rendered.objects.filter((object) => selects(rule, object));
     if (objects.length === 0) {
-      yield selectsNothing(application, rule, rendered.objects, namespace);
+      yield selectsNothing(application, rule, rendered.objects);
       continue;
     }
     for (const field of rule.fields.filter((field) => field.pattern && !mistakeOf(rule, field))) {
@@ -53,24 +55,18 @@ export function* checkRulesAgainst(
   }
 }
 
-function selectsNothing(
-  application: DeclaredApplication,
-  rule: IgnoreRule,
-  all: ValueMap[],
-  namespace: string | undefined,
-): Finding {
+function selectsNothing(application: DeclaredApplication, rule: IgnoreRule, all: ValueMap[]): Finding {
   const subject = subjectOf(application);
-  const except = (change: Partial<IgnoreRule>) =>
-    all.filter((object) => selects({ ...rule, ...change }, object, namespace));
+  const except = (change: Partial<IgnoreRule>) => all.filter((object) => selects({ ...rule, ...change }, object));
   const correct = (id: Finding['id'], key: keyof IgnoreRule & string, value: string, message: string): Finding =>
-    finding(id, rule.place.at(key), subject, {
+    finding(id, rule.node.at(key), subject, {
       message,
-      fix: replaceWith(`Correct the ${key}.`, rule.place.at(key), value),
+      fix: replaceWith(`Correct the ${key}.`, rule.node.at(key), value),
     });
 
   const [elsewhere] = except({ namespace: '' });
   if (elsewhere) {
-    const actual = textAt(elsewhere, 'metadata', 'namespace') || namespace || '';
+    const actual = textAt(elsewhere, 'metadata', 'namespace') || rule.destination || '';
     return correct(
       'ignore-wrong-name',
       'namespace',
@@ -93,9 +89,9 @@ function selectsNothing(
   const kinds = except({ kind: '*', name: '', namespace: '' }).map((object) => String(object.kind));
   const kind = kinds.find((each) => distance(each.toLowerCase(), rule.kind.toLowerCase()) <= FURTHEST_TYPO);
   if (kind) return correct('ignore-wrong-kind', 'kind', kind, `the application has no ${rule.kind}`);
-  return finding('ignore-matches-nothing', rule.place, subject, {
+  return finding('ignore-matches-nothing', rule.node, subject, {
     message: `the application has no ${rule.kind}`,
-    fix: removal('Remove the rule.', rule.place),
+    fix: removal('Remove the rule.', rule.node),
   });
 }
 
@@ -109,15 +105,15 @@ function missingPath(
   const message = `${field.text} is in no ${rule.kind} that the rule selects`;
   const meant = objects.map((object) => nearPath(object, pattern)).find(Boolean);
   if (meant) {
-    const fix = replaceWith('Correct the path.', field.place, formatPattern(meant, field.isPointer));
-    return finding('ignore-bad-path', field.place, subjectOf(application), { message, fix });
+    const fix = replaceWith('Correct the path.', field.node, formatPattern(meant, field.isPointer));
+    return finding('ignore-bad-path', field.node, subjectOf(application), { message, fix });
   }
   const path = pattern.map((step) => `/${String(step)}`).join('');
   const isData = pattern[0] === 'data';
   const isFilledLater = isData && objects.some((object) => Object.keys(mapAt(comparable(object), 'data')).length === 0);
   const isChartsOwn = isData || path.includes('/checksum/');
   if (isFilledLater || (!isChartsOwn && ADDED_LATER.test(path))) return undefined;
-  return finding('ignore-matches-nothing', field.place, subjectOf(application), {
+  return finding('ignore-matches-nothing', field.node, subjectOf(application), {
     message,
     severity: isChartsOwn ? undefined : 'note',
     fix: removal('Remove it, unless something in the cluster adds that field.', spare(rule, field)),
@@ -154,14 +150,13 @@ function whatIsHidden(
   objects: ValueMap[],
   { drift, heldStill }: RenderedApplication,
 ): Finding | undefined {
-  const hidden = driftHiddenBy(rule, field, drift, application.spec.text('destination', 'namespace'));
+  const hidden = driftHiddenBy(rule, field, drift);
   const isHeld = hidden.length > 0 && hidden.every((each) => heldStill.includes(each));
-  const steady = objects.flatMap((object) => {
-    const drifting = hidden.filter((each) => each.object === object).map(({ path }) => `${path.join('\0')}\0`);
-    return pathsMatching(object, field.pattern as Pattern)
-      .flatMap((path) => [...scalars(valueAt(comparable(object), ...path) ?? null, path)])
-      .filter(([path, value]) => value && !drifting.some((start) => `${path.join('\0')}\0`.startsWith(start)));
-  });
+  const steady = objects.flatMap((object) =>
+    scalarsMatching(object, field.pattern as Pattern).filter(
+      ([path, value]) => value && !isAmong(hidden, { object, path }),
+    ),
+  );
 
   if (!isHeld && steady.length > 0 && isBroad(rule, field)) {
     const narrower = new Set(hidden.map(({ path }) => formatPattern(path.map(String), field.isPointer)));
@@ -171,7 +166,7 @@ function whatIsHidden(
     return hidesChanges(application, field, `${field.text}, which comes from a store, so a new value is never synced`);
   }
   if (hidden.length === 0) return undefined;
-  return finding('ignore-unnecessary', field.place, subjectOf(application), {
+  return finding('ignore-unnecessary', field.node, subjectOf(application), {
     message: `${field.text} drifts under plain Helm, ${isHeld ? 'but not' : 'and would not'} with Purser's stable rendering`,
     severity: isHeld ? undefined : 'note',
     fix: removal(

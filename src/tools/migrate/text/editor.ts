@@ -8,8 +8,7 @@ import { formatJson } from '../../../lib/yaml/json.ts';
 import { parseYaml } from '../../../lib/yaml/parse.ts';
 import { decodeFile } from '../../../lib/yaml/text.ts';
 import { type Path, type Value, valueAt } from '../../../lib/yaml/value.ts';
-import { applyEdits, type Edit } from '../edit.ts';
-import { refusal } from '../refusal.ts';
+import { applyEdits, type Edit, refusal } from '../edit.ts';
 import { type Indentation, ReplacedEntry, writeBlock } from './block.ts';
 import { blockEnd, columnOf, type Entry, entriesOf, entryAt, lineEnd, lineStart, type MapOrList } from './entries.ts';
 

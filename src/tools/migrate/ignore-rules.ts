@@ -1,24 +1,28 @@
 // The `ignoreDifferences` that stable rendering makes unnecessary.
 
 import type { Application } from '../../argocd/application.ts';
-import { scalars, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
 import type { Checkout } from '../repository/checkout.ts';
-import { comparable, type Drift, driftBetween } from '../repository/drift.ts';
+import { type Drift, driftBetween } from '../repository/drift.ts';
+import type { IgnoredField, IgnoreRule } from '../repository/ignore-differences.ts';
 import {
-  covers,
   driftHiddenBy,
-  type IgnoredField,
-  type IgnoreRule,
-  pathsMatching,
+  isAmong,
+  respectOptionsOf,
   rulesOf,
+  scalarsMatching,
   selects,
 } from '../repository/ignore-differences.ts';
 import { type RenderOptions, renderApplication } from '../repository/render.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Edit, removalOf } from './edit.ts';
-import { hasImpossibleKey, namesRandomValue } from './rules-by-name.ts';
 
-export interface Judgement {
+const PASSWORD = /pass|secret|token|key|cookie|salt/i;
+/** What controllers commonly write into a chart's Secret: certificates, their keys, and a ServiceAccount's token. */
+const FILLED_IN = /tls|crt|cert|pem|(^|[^a-z])ca([^a-z]|$)|\.key$|^token$/i;
+const CHECKSUM = /^(checksum\b|rollme$)/;
+
+export interface RuleChanges {
   edits: Edit[];
   notes: string[];
 }
@@ -37,16 +41,15 @@ export async function judgeRules(
   migrated: Application,
   checkout: Checkout,
   hasGlobalRules: boolean,
-): Promise<Judgement> {
+): Promise<RuleChanges> {
   const native = await sample(migrated, checkout, 'native');
   const stable = typeof native === 'string' ? native : await sample(migrated, checkout, 'purser');
-  if (typeof native === 'string' || typeof stable === 'string') return unjudged(`${stable}`);
+  if (typeof native === 'string' || typeof stable === 'string') return keepRules(`${stable}`);
 
-  const namespace = spec.text('destination', 'namespace');
   const isCured = (rule: IgnoreRule, field: IgnoredField): boolean =>
-    coversOnlyDrift(rule, field, native, namespace) && driftHiddenBy(rule, field, stable.drift, namespace).length === 0;
+    coversOnlyDrift(rule, field, native) && driftHiddenBy(rule, field, stable.drift).length === 0;
   const misses = (rule: IgnoreRule, field: IgnoredField): boolean =>
-    hasImpossibleKey(field) || !native.objects.some((object) => selects(rule, object, namespace));
+    hasImpossibleKey(field) || !native.objects.some((object) => selects(rule, object));
   const isSpare = (rule: IgnoreRule, field: IgnoredField): boolean =>
     isCured(rule, field) || (stable.drift.length === 0 && namesRandomValue(rule, field) && misses(rule, field));
   return drop(spec, isSpare, hasGlobalRules, {
@@ -56,7 +59,7 @@ export async function judgeRules(
 }
 
 /** For an Application that is not rendered, and whose sources are all charts that become stable. */
-export function guessRules(spec: YamlNode, hasGlobalRules: boolean): Judgement {
+export function guessRules(spec: YamlNode, hasGlobalRules: boolean): RuleChanges {
   return drop(spec, namesRandomValue, hasGlobalRules, {
     dropped:
       'ignoreDifferences for passwords and checksums are dropped by their names alone. If such a password is set by hand or by an operator, the next sync overwrites it: use --repo or --keep-ignores',
@@ -69,32 +72,28 @@ function drop(
   isSpare: (rule: IgnoreRule, field: IgnoredField) => boolean,
   hasGlobalRules: boolean,
   say: { dropped: string; kept: string },
-): Judgement {
+): RuleChanges {
   const rules = rulesOf(spec).map((rule) => {
     const spare = rule.fields.filter((field) => isSpare(rule, field));
     return { rule, spare, isWhole: spare.length > 0 && spare.length === rule.fields.length && !rule.hasManagers };
   });
 
-  const places = rules.flatMap(({ rule, spare, isWhole }) =>
-    isWhole ? [rule.place] : spare.map(({ place }) => place),
-  );
+  const nodes = rules.flatMap(({ rule, spare, isWhole }) => (isWhole ? [rule.node] : spare.map(({ node }) => node)));
   const kept = rules.filter(({ isWhole }) => !isWhole).length;
-  const respect = spec
-    .items('syncPolicy', 'syncOptions')
-    .filter((option) => option.text() === 'RespectIgnoreDifferences=true');
+  const respect = respectOptionsOf(spec);
   const dropsRespect = kept === 0 && !hasGlobalRules && respect.length > 0;
   const notes = [
-    places.length > 0 && say.dropped,
+    nodes.length > 0 && say.dropped,
     kept > 0 && say.kept,
     dropsRespect && 'RespectIgnoreDifferences is dropped with the last rule; put it back if rules in argocd-cm need it',
   ];
   return {
-    edits: removalOf(dropsRespect ? [...places, ...respect] : places, spec),
+    edits: removalOf(dropsRespect ? [...nodes, ...respect] : nodes, spec),
     notes: notes.filter((note) => note !== false),
   };
 }
 
-export function unjudged(reason: string): Judgement {
+export function keepRules(reason: string): RuleChanges {
   return { edits: [], notes: [`ignoreDifferences are kept, as they cannot be judged: ${reason}`] };
 }
 
@@ -111,24 +110,32 @@ async function sample(application: Application, checkout: Checkout, as: RenderOp
 }
 
 /** A rule for all of a Secret's `data`, or for every Deployment, may also be there for what a controller changes. */
-function coversOnlyDrift(
-  rule: IgnoreRule,
-  field: IgnoredField,
-  { objects, drift }: Sample,
-  namespace: string | undefined,
-): boolean {
+function coversOnlyDrift(rule: IgnoreRule, field: IgnoredField, { objects, drift }: Sample): boolean {
   const { pattern } = field;
-  const hidden = driftHiddenBy(rule, field, drift, namespace);
+  const hidden = driftHiddenBy(rule, field, drift);
   if (!pattern || hidden.length === 0) return false;
+  // What the chart leaves out, the cluster may fill in, as it does a CA bundle. Argo CD minds no added key of these maps.
+  const mayBeAbsent = pattern.at(-2) === 'annotations' || pattern.at(-2) === 'data';
   return objects
-    .filter((object) => selects(rule, object, namespace))
+    .filter((object) => selects(rule, object))
     .every((object) => {
-      const paths = pathsMatching(object, pattern);
-      const leaves = paths.flatMap((path) => [...scalars(valueAt(comparable(object), ...path) ?? null, path)]);
-      const isDrift = ([leaf]: (typeof leaves)[number]): boolean =>
-        hidden.some((each) => each.object === object && covers(each.path.map(String), leaf));
-      // What the chart leaves out, the cluster may fill in, as it does a CA bundle. Argo CD minds no added key of these maps.
-      const mayBeAbsent = pattern.at(-2) === 'annotations' || pattern.at(-2) === 'data';
-      return (leaves.length > 0 || mayBeAbsent) && leaves.every(isDrift);
+      const leaves = scalarsMatching(object, pattern);
+      return (leaves.length > 0 || mayBeAbsent) && leaves.every(([path]) => isAmong(hidden, { object, path }));
     });
+}
+
+/** Whether `field` is one password of a Secret, or a checksum annotation, however badly it is spelled. */
+function namesRandomValue({ kind }: IgnoreRule, { pattern = [] }: IgnoredField): boolean {
+  const steps = pattern.map((step) => (typeof step === 'string' ? step : '*'));
+  if (steps.some((step, at) => steps[at - 1] === 'annotations' && CHECKSUM.test(step))) return true;
+  const [map, ...parts] = steps;
+  const key = parts.join('.').replaceAll('~', '.');
+  return kind === 'Secret' && (map === 'data' || map === 'stringData') && PASSWORD.test(key) && !FILLED_IN.test(key);
+}
+
+/** Whether the key of a Secret or an annotation is cut at a slash, or has a tilde, which no such key may have. */
+function hasImpossibleKey({ pattern = [] }: IgnoredField): boolean {
+  const map = pattern.findIndex((step) => step === 'data' || step === 'annotations');
+  const key = map < 0 ? [] : pattern.slice(map + 1);
+  return key.length > 1 || String(key[0]).includes('~');
 }
