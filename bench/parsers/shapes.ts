@@ -25,8 +25,7 @@ import { scan } from '../../src/syntax/references/scan.ts';
 import { parseAutoJoin } from '../../src/tools/consul/discovery/auto-join.ts';
 import { credentialsIn, isCredential } from '../../src/tools/doctor/credentials/detect.ts';
 import { elideCommand, elideText } from '../../src/tools/doctor/credentials/elide.ts';
-import { corrected } from '../../src/tools/doctor/shell/correct.ts';
-import { faultsOf } from '../../src/tools/doctor/shell/faults.ts';
+import { corrected, faultsOf } from '../../src/tools/doctor/shell/faults.ts';
 import { invocationOf } from '../../src/tools/doctor/shell/invocation.ts';
 import { checkScript } from '../../src/tools/repository/avp-command.ts';
 

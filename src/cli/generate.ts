@@ -4,8 +4,7 @@ import { RenderContext } from '../render/context.ts';
 import { render } from '../render/pipeline.ts';
 import type { Source } from '../render/source.ts';
 import { printYaml } from '../syntax/manifests/print.ts';
-import { avpSettings } from '../tools/avp/settings.ts';
-import { pathValidator, readConfigFile, readConfigSecret } from '../tools/avp/variables.ts';
+import { avpSettings, pathValidator, readConfigFile, readConfigSecret } from '../tools/avp/settings.ts';
 import { readArguments, usageError } from './command.ts';
 import { applicationWith, isUnderArgoCd, repositoryAround, standardInputSource } from './invocation.ts';
 import { settingsFile, withState } from './settings.ts';
@@ -54,7 +53,7 @@ export async function run(args: string[]): Promise<string> {
   const stored = flags['config-path']
     ? readConfigFile(flags['config-path'])
     : flags['secret-name'] &&
-      (await readConfigSecret(flags['secret-name'], RenderContext.open(file ?? {}, application, env)));
+      (await readConfigSecret(flags['secret-name'], RenderContext.open(file ?? {}, application, env).session));
   const { settings, variables } = avpSettings({
     stored: stored || {},
     env,

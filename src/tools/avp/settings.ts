@@ -1,14 +1,25 @@
-// Turns AVP's variables into Purser's settings.
+// Turns AVP's variables into Purser's settings. They come from its config file or Secret, the environment, and the
+// Application.
 
+import { extname } from 'node:path';
+import { parseEnv } from 'node:util';
+import { SECRETS } from '../../access/kubernetes/resources.ts';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import type { Settings } from '../../access/settings/schema.ts';
-import { PurserError } from '../../lib/errors/error.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { readSettingFile } from '../../lib/files/read.ts';
 import type { Environment } from '../../lib/process/run.ts';
+import { parseYamlUntyped } from '../../lib/yaml/parse.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import { isMap, mapValues } from '../../lib/yaml/value.ts';
 import { settingsFromEnvironment } from '../../render/settings.ts';
 import { DEFAULT_STORE_TYPE, STORE_TYPES, storeTypeNamed } from '../../stores/registry.ts';
 import type { StoreType } from '../../stores/store.ts';
-import { applicationVariables, mergeVariables } from './variables.ts';
+import { secretContent } from '../../syntax/manifests/secret.ts';
 
-export interface AvpContext {
+const APPLICATION_PREFIX = 'ARGOCD_ENV_';
+
+interface AvpContext {
   /** From AVP's config file or Secret. */
   stored: Environment;
   env: Environment;
@@ -46,4 +57,87 @@ function backendNamed(name: string | undefined): StoreType {
   const known = STORE_TYPES.flatMap(({ avp }) => avp?.name ?? []);
   const next = `Use one of ${known.join(', ')}, or keep AVP for this application.`;
   throw new PurserError('settings', `Purser has no backend for AVP_TYPE "${name}"`, next);
+}
+
+/** Whether the variable is AVP's own, or that of a store among `types`. */
+function isSetting(name: string, types: readonly StoreType[] = STORE_TYPES): boolean {
+  return ['AVP_', ...types.flatMap(({ avp }) => avp?.variablePrefix ?? [])].some((prefix) => name.startsWith(prefix));
+}
+
+/** One set of variables. As in AVP, the environment outranks the file for `AVP_*`, and the reverse for the rest. */
+function mergeVariables(stored: Environment, env: Environment, fromApplication: Environment): Environment {
+  const fromFile = Object.entries(stored)
+    .map(([name, value]) => [name.toUpperCase(), value] as const)
+    .filter(([name]) => isSetting(name));
+  const fromEnv = Object.entries(env).filter(([, value]) => value);
+  const isAvp = ([name]: readonly [string, unknown]): boolean => name.startsWith('AVP_');
+  return {
+    ...Object.fromEntries([...fromFile.filter(isAvp), ...fromEnv, ...fromFile.filter((entry) => !isAvp(entry))]),
+    ...fromApplication,
+  };
+}
+
+/** The settings in an Application's `plugin.env`. Any that the operator has not allowed is an error. */
+function applicationVariables(env: Environment, settings: Settings | undefined, backend?: StoreType): Environment {
+  const types = STORE_TYPES.filter((type) => type === backend || !type.avp?.sharesVariables);
+  const byDefault = types.flatMap(({ avp }) => avp?.openVariables?.(settings?.tenancy?.mode === 'projects') ?? []);
+  const allowed = settings?.avp?.allowEnv ?? env.PURSER_ALLOW_ENV?.split(/[\s,]+/).filter(Boolean) ?? byDefault;
+  const given = Object.entries(env)
+    .filter(([name, value]) => name.startsWith(APPLICATION_PREFIX) && value)
+    .map(([name, value]) => [name.slice(APPLICATION_PREFIX.length).toUpperCase(), value] as const)
+    .filter(([name]) => isSetting(name, types));
+
+  const refused = given.map(([name]) => name).filter((name) => !allowed.includes(name));
+  if (refused.length === 0) return Object.fromEntries(given);
+  throw new PurserError(
+    'policy',
+    `the Application's plugin.env may not set ${refused.join(', ')}; the allow-list is: ${allowed.join(', ') || '(empty)'}`,
+    'Set it on the sidecar, or have the operator add it to avp.allowEnv in the settings file, or to PURSER_ALLOW_ENV.',
+  );
+}
+
+/** YAML and JSON by their extension; anything else as `NAME=value` lines, which also covers flat TOML. */
+export function readConfigFile(path: string): Environment {
+  const failures = new Failures();
+  const variables = failures.attempt(() => {
+    const text = decodeFile(readSettingFile(path, '--config-path'));
+    // Node's parser loses the setting after a line of spaces, and misreads an indented comment.
+    if (!/^\.(ya?ml|json)$/i.test(extname(path))) return parseEnv(text.replace(/^[ \t]+(?=#|$)/gm, '')) as Environment;
+    const root = parseYamlUntyped(text) ?? {};
+    if (isMap(root)) return mapValues(root, (value) => (typeof value === 'string' ? value : ''));
+    throw new PurserError('settings', 'the file is not a map of settings', 'Write lines such as `AVP_TYPE: vault`.');
+  }, path);
+  failures.throwIfAny();
+  return variables ?? {};
+}
+
+export async function readConfigSecret(reference: string, session: ProjectSession): Promise<Environment> {
+  const [name = '', namespace = 'argocd'] = reference.split(':').reverse();
+  const secret = await (await session.ownClient()).read(SECRETS, namespace, name);
+  if (secret) return mapValues(secretContent(secret), String);
+  throw new PurserError('settings', `the Secret ${namespace}/${name} does not exist`, 'Correct --secret-name.');
+}
+
+/** A check for AVP_PATH_VALIDATION, which is an unanchored expression in Go's syntax. */
+export async function pathValidator(expression: string | undefined): Promise<((path: string) => void) | undefined> {
+  if (!expression) return undefined;
+  const { RE2JS } = await import('re2js');
+  let pattern: ReturnType<typeof RE2JS.compile>;
+  try {
+    pattern = RE2JS.compile(expression);
+  } catch {
+    throw new PurserError(
+      'settings',
+      `${expression} is not a valid regular expression`,
+      'Correct AVP_PATH_VALIDATION.',
+    );
+  }
+  return (path) => {
+    if (pattern.matcher(path).find()) return;
+    throw new PurserError(
+      'policy',
+      `the path ${path} is disallowed by AVP_PATH_VALIDATION restriction`,
+      'Use an allowed path.',
+    );
+  };
 }

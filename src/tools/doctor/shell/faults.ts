@@ -1,7 +1,6 @@
 // What is wrong with a plugin's command, and the edits that put it right.
 import { applyShellOptions, type ScriptSpan, type ShellCommand, type Substitution } from '../../../syntax/shell.ts';
 import { AVP_PROGRAM } from '../../repository/avp-command.ts';
-import { corrected, type Fault, requoted } from './correct.ts';
 import { type Invocation, invocationOf, programLine } from './invocation.ts';
 
 const CANNOT_FAIL = /^(echo|printf|env|printenv|true|:)$/;
@@ -11,6 +10,17 @@ const RENDERER = new RegExp(
 const GENERATOR = new RegExp(`(^|/)${AVP_PROGRAM}$`);
 const TAKES_VALUE = /^(-c|-s|--config-path|--secret-name|--config|--project|--repo-root)$/;
 const MAX_SHELLS = 3;
+
+export interface Fault {
+  id: 'pipe-hides-failure' | 'ignored-failure' | 'needs-bash' | 'generate-input';
+  message: string;
+  /** In the script; without a shell, the index of the argument. */
+  offset: number;
+  /** The option that the shell needs. */
+  option?: 'pipefail' | 'errexit';
+  /** Each replaces a stretch of the script with its `text`. Without a shell, each drops the argument at `start`. */
+  edits?: ScriptSpan[];
+}
 
 /** `shells` counts this invocation and those that it is inside. */
 export function faultsOf({ argv, lists, substitutions, shell }: Invocation, shells = 1): Fault[] {
@@ -158,4 +168,50 @@ function pipelineUpTo(list: ShellCommand[], index: number): ShellCommand[] {
 function nameOf(command: ShellCommand): string {
   const program = nameOfProgram(command);
   return /^[\w.-]{1,40}$/.test(program) ? program : 'a command';
+}
+
+/** `command` and `args` as one list, without any of `faults`. */
+export function corrected({ argv, shell }: Invocation, faults: readonly Fault[]): string[] {
+  const edits = faults.flatMap((fault) => fault.edits ?? []);
+  if (!shell) {
+    const dropped = new Set(edits.map(({ start }) => start));
+    return argv.filter((_, index) => !dropped.has(index));
+  }
+
+  let script = edited(argv[shell.scriptAt] as string, edits);
+  const options = faults.flatMap(({ option }) => (option ? [option] : []));
+  for (const option of options) script = script.replaceAll(`set +o ${option}`, `set -o ${option}`);
+  const needsBash = options.includes('pipefail') || faults.some(({ id }) => id === 'needs-bash');
+  return argv
+    .with(shell.scriptAt, script)
+    .toSpliced(
+      shell.at,
+      1,
+      needsBash && /^(da)?sh$/.test(shell.name) ? 'bash' : (argv[shell.at] as string),
+      ...options.flatMap((option) => ['-o', option]),
+    );
+}
+
+function edited(script: string, edits: readonly ScriptSpan[]): string {
+  let [result, position] = ['', 0];
+  for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
+    // An edit inside a stretch that is already replaced is skipped. The next run of doctor reports that fault again.
+    if (start < position) continue;
+    const kept = script.slice(position, start);
+    result += text ? kept + text : kept.trimEnd();
+    position = end;
+  }
+  return result + script.slice(position);
+}
+
+/**
+ * Quotes the corrected script of a nested shell. `written` is the word in the outer script, such as `'a || true'`,
+ * `given` is that word without its quotes, and `wanted` is the correction. If the outer shell expands something in the
+ * word, new quotes could change its meaning: then text can only be cut out, and otherwise the word stays as it is.
+ */
+function requoted(written: string, given: string, wanted: string): string {
+  if (wanted === given) return written;
+  const isLiteral = /^'[^']*'$/.test(written) || !/[$`\\]/.test(written.replace(/\\[$`"\\]/g, ''));
+  if (isLiteral) return `'${wanted.replaceAll("'", "'\\''")}'`;
+  return written === `"${given}"` && wanted.length < given.length ? `"${wanted}"` : written;
 }
