@@ -62,6 +62,7 @@ export type Application = KubernetesObject & {
   operation?: { sync?: Revisions };
   status?: {
     reconciledAt?: string;
+    sourceType?: string;
     sync?: Revisions & { status?: string };
     history?: Revisions[];
     conditions?: { type: string; message?: string }[];

@@ -2,7 +2,7 @@ import { PurserError } from '../lib/errors/error.ts';
 import { isFindingId } from '../tools/doctor/catalog.ts';
 import { diagnose, hintForId, splitIds } from '../tools/doctor/diagnose.ts';
 import { examine } from '../tools/doctor/examine.ts';
-import { visitCluster } from '../tools/doctor/live/index.ts';
+import { checkCluster } from '../tools/doctor/live/index.ts';
 import { reportAsJson, reportAsText, wantsColour } from '../tools/doctor/report.ts';
 import { Checkout } from '../tools/repository/checkout.ts';
 import { addFile, findSetup } from '../tools/repository/find.ts';
@@ -59,7 +59,7 @@ export async function run(args: string[]): Promise<number> {
   const { stdout, env } = process;
   const { repo, live, config, namespace } = flags;
   using checkout = repo === undefined ? undefined : new Checkout(repo, { settings: settingsFile(config), env });
-  const visit = live ? await visitCluster(setup, { settings: settingsFile(config), namespace, env }) : undefined;
+  const visit = live ? await checkCluster(setup, { settings: settingsFile(config), namespace, env }) : undefined;
   const found = await examine(setup, { hasGateway: visit?.hasGateway ?? flags.gateway, checkout });
   const all = diagnose(setup, [...found, ...(visit?.findings ?? [])], ignored);
   const diagnosis = visit?.locate(all) ?? all;

@@ -90,6 +90,8 @@ export interface StoreType<Settings = unknown> {
   ignoredByCheck?: readonly string[];
   /** For `doctor --live`: reports what would keep a project from logging in. */
   checkLogin?(settings: Settings, check: LoginCheck): Promise<void>;
+  /** The findings that `checkLogin` may report, by their ids. docs/doctor-live.md lists them too. */
+  loginFindings?: Record<string, { severity: 'error' | 'warning'; why: string }>;
   /** The next step when a credential is shared, if there is more to say than that it must differ. */
   howToSeparate?(project: string): string;
   /** Whether the address names something that is no secret, which any caller may read. */
@@ -172,7 +174,7 @@ export function gjsonPath(key: readonly string[]): string | undefined {
 }
 
 /** One project's login to one store, as `doctor --live` sees it from outside the cluster. */
-export interface LoginCheck {
+export interface LoginCheck<Id extends string = string> {
   storeName: string;
   project: string;
   account: ServiceAccount;
@@ -184,7 +186,7 @@ export interface LoginCheck {
   /** Whether the settings are that person's own file. Those from a cluster choose no file here, and get no token. */
   hasOwnSettings: boolean;
   report(
-    fault: 'role-missing' | 'role-misbound',
+    id: Id,
     details: { message: string; severity?: 'error' | 'warning'; fix: { text: string; yaml: string } },
   ): void;
   notChecked(what: string, reason: string, next: string): void;

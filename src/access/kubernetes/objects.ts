@@ -12,6 +12,7 @@ export type ObjectMeta = {
   deletionTimestamp?: string;
   labels?: TextMap;
   annotations?: TextMap;
+  managedFields?: { manager?: string }[];
   ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string }[];
 };
 
@@ -36,7 +37,54 @@ export type Lease = KubernetesObject & {
   };
 };
 
+export type ServiceAccountObject = KubernetesObject & { automountServiceAccountToken?: boolean };
+
+export type Service = KubernetesObject & {
+  spec?: { clusterIP?: string; selector?: TextMap; ports?: { port: number; targetPort?: number | string }[] };
+};
+
+/** A Deployment or a StatefulSet. */
+export type Workload = KubernetesObject & {
+  spec: { replicas?: number; template: { metadata?: ObjectMeta; spec: PodSpec } };
+};
+
+export type PodSpec = {
+  containers?: ContainerSpec[];
+  initContainers?: ContainerSpec[];
+  volumes?: Volume[];
+  serviceAccountName?: string;
+  automountServiceAccountToken?: boolean;
+};
+
+export type ContainerSpec = {
+  name: string;
+  image?: string;
+  command?: string[];
+  args?: string[];
+  env?: { name: string; value?: string; valueFrom?: { secretKeyRef?: KeyRef; configMapKeyRef?: KeyRef } }[];
+  envFrom?: { prefix?: string; secretRef?: { name?: string }; configMapRef?: { name?: string } }[];
+  ports?: { name?: string; containerPort?: number; hostPort?: number }[];
+  volumeMounts?: VolumeMount[];
+  restartPolicy?: string;
+  securityContext?: { readOnlyRootFilesystem?: boolean };
+};
+
+type KeyRef = { name?: string; key: string };
+
+export type VolumeMount = { name: string; mountPath: string; subPath?: string; readOnly?: boolean };
+
+export type Volume = VolumeSource & {
+  name: string;
+  projected?: { sources?: VolumeSource[] };
+  emptyDir?: { medium?: string };
+};
+
+/** A Secret is named by `secretName` in a volume of its own, and by `name` in a projected one. */
+type VolumeSource = {
+  [Kind in 'configMap' | 'secret']?: { name?: string; secretName?: string; items?: { key: string; path: string }[] };
+};
+
 export type Pod = KubernetesObject & {
-  spec?: { containers?: { ports?: { name?: string; containerPort?: number; hostPort?: number }[] }[] };
+  spec?: PodSpec;
   status?: { phase?: string; podIP?: string; hostIP?: string; conditions?: { type: string; status: string }[] };
 };

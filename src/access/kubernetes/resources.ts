@@ -1,6 +1,6 @@
 // The kinds of object that Purser knows without asking, and the paths of objects in the API.
 import { PurserError } from '../../lib/errors/error.ts';
-import type { ConfigMap, KubernetesObject, Lease, Pod, Secret } from './objects.ts';
+import type { ConfigMap, KubernetesObject, Lease, Pod, Secret, ServiceAccountObject } from './objects.ts';
 
 /** A kind of object as the API serves it. `Item` is the type of one such object. */
 export interface Resource<Item = KubernetesObject> {
@@ -17,7 +17,7 @@ export function namespaced<Item = KubernetesObject>(apiVersion: string, plural: 
 
 export const SECRETS = namespaced<Secret>('v1', 'secrets');
 export const CONFIG_MAPS = namespaced<ConfigMap>('v1', 'configmaps');
-export const SERVICE_ACCOUNTS = namespaced('v1', 'serviceaccounts');
+export const SERVICE_ACCOUNTS = namespaced<ServiceAccountObject>('v1', 'serviceaccounts');
 export const PODS = namespaced<Pod>('v1', 'pods');
 export const EVENTS = namespaced('v1', 'events');
 export const LEASES = namespaced<Lease>('coordination.k8s.io/v1', 'leases');

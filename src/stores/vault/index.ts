@@ -6,7 +6,7 @@ import { gjsonPath, inexpressible, storeType } from '../store.ts';
 import { checkVault } from './api.ts';
 import { followVaultRef } from './kapitan.ts';
 import { normalizePath } from './path.ts';
-import { checkRole } from './roles.ts';
+import { checkRole, ROLE_FINDINGS } from './roles.ts';
 import type { VaultSettings } from './settings.ts';
 import {
   HOW_TO_ADD_VAULT,
@@ -33,6 +33,7 @@ const common: Omit<StoreType<VaultSettings>, 'name'> = {
   checkAddress: checkVault,
   ignoredByCheck: ['namespace'],
   checkLogin: checkRole,
+  loginFindings: ROLE_FINDINGS,
   externalSecret: { parameters: [], holdsText: false, locate: locateForOperator },
 };
 

@@ -20,13 +20,26 @@ const UNKNOWN_ROLE = /invalid role name|role .* could not be found/;
 const HOW_TO_READ_ROLES =
   'Set VAULT_ADDR to this Vault, and VAULT_TOKEN to a token that may read its roles, or run `vault login`.';
 
+export const ROLE_FINDINGS = {
+  'vault-role-missing': {
+    severity: 'error',
+    why: 'The project cannot log in to Vault, so every render that refers to Vault fails.',
+  },
+  'vault-role-misbound': {
+    severity: 'error',
+    why: "The role decides who gets the project's secrets. It must admit the project's account, and no other.",
+  },
+} as const;
+
+type RoleCheck = LoginCheck<keyof typeof ROLE_FINDINGS>;
+
 /** The role, that there is none, or why it cannot be read. */
 type RoleAnswer = { role: ValueMap } | { isMissing: true } | { unread: string };
 
 type RoleAuth = Extract<VaultAuth, { role: string }>;
 
 /** One project's login to one store. */
-interface Login extends LoginCheck {
+interface Login extends RoleCheck {
   auth: RoleAuth;
   /** Of the role. */
   path: string;
@@ -34,7 +47,7 @@ interface Login extends LoginCheck {
   audience: string | undefined;
 }
 
-export async function checkRole(store: VaultSettings, check: LoginCheck): Promise<void> {
+export async function checkRole(store: VaultSettings, check: RoleCheck): Promise<void> {
   const { auth } = store;
   if (!auth || !('role' in auth)) return;
   const { storeName, isReferred } = check;
@@ -47,7 +60,7 @@ export async function checkRole(store: VaultSettings, check: LoginCheck): Promis
   else if ('unread' in answer)
     check.notChecked(`the role ${path} of the store ${storeName}`, answer.unread, HOW_TO_READ_ROLES);
   else {
-    check.report('role-missing', {
+    check.report('vault-role-missing', {
       message: `the store ${storeName} has no role ${path}${isReferred ? '' : ', which a reference in Git would need'}`,
       severity: isReferred ? 'error' : 'warning',
       fix: fixFor(login, { token_policies: [check.project], token_ttl: '1h' }),
@@ -63,10 +76,10 @@ function checkBinding(role: ValueMap, login: Login): void {
   }
   const faults = [...(auth.method === 'jwt' ? jwtFaults : kubernetesFaults)(role, login)];
   if (faults.length > 0) {
-    report('role-misbound', { message: `${path} ${faults.join(', and ')}`, fix: fixFor(login) });
+    report('vault-role-misbound', { message: `${path} ${faults.join(', and ')}`, fix: fixFor(login) });
   } else if (audience && listAt(role, 'bound_service_account_names').includes('*')) {
     const message = `${path} admits accounts of any name, and not only ${account.namespace}/${account.name}`;
-    report('role-misbound', { message, fix: fixFor(login), severity: 'warning' });
+    report('vault-role-misbound', { message, fix: fixFor(login), severity: 'warning' });
   } else if (auth.method === 'kubernetes' && !admits(role, 'namespaces', account.namespace)) {
     const next = `Make sure that ${account.namespace} has those labels.`;
     notChecked(`which namespaces ${path} admits`, 'it selects them by label', next);

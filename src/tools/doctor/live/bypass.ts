@@ -1,11 +1,11 @@
 // Follows each of Argo CD's components from the address it is given, through the Service, to the port that answers.
+
 import { PurserError } from '../../../lib/errors/error.ts';
+import { groupBy } from '../../../lib/memo.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
-import { listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../../../lib/yaml/value.ts';
-import { nameOf } from './cluster.ts';
+import type { Fix } from '../finding.ts';
 import type { Container } from './container.ts';
-import type { Installation } from './installation.ts';
-import type { Scene } from './scene.ts';
+import type { ArgoCdInspection } from './inspection.ts';
 
 const DEFAULT_ADDRESS = { value: 'argocd-repo-server:8081', origin: 'the default' };
 const CONTROLLER = 'argocd-application-controller';
@@ -22,24 +22,24 @@ const INSTALL_HINT =
   'deploy/argo-cd-values/gateway.yaml for the argo-cd chart.';
 
 /** Resolves to whether the application controller, which deploys, goes around the gateway. */
-export async function checkBypass(scene: Scene, installation: Installation): Promise<boolean> {
-  const { notebook } = scene;
+export async function checkBypass(inspection: ArgoCdInspection): Promise<boolean> {
+  const { findings, installation, argoNamespace } = inspection;
   let isControllerAround = false;
 
   for (const [program, flag, variable] of CLIENTS) {
     const clients = installation.containers.filter((container) => container.runs(program));
     if (program === CONTROLLER && clients.length === 0) {
-      const reason = `none runs in the namespace ${scene.home}`;
-      notebook.notChecked('whether the application controller uses the gateway', reason, 'Check its --repo-server.');
+      const reason = `none runs in the namespace ${argoNamespace}`;
+      findings.notChecked('whether the application controller uses the gateway', reason, 'Check its --repo-server.');
     }
     for (const client of clients) {
-      await notebook.attempt(`whether ${nameOf(client.workload)} uses the gateway`, async () => {
+      await findings.attempt(`whether ${client.workload.metadata?.name} uses the gateway`, async () => {
         const { value, origin } = (await client.setting(flag, variable)) ?? DEFAULT_ADDRESS;
-        const fault = await faultOfAddress(value, scene, installation);
+        const fault = await faultOfAddress(value, inspection);
         if (!fault) return;
         isControllerAround ||= program === CONTROLLER;
         const message = `calls ${value} (from ${origin}), ${fault}`;
-        notebook.note('gateway-bypassed', client.workload, { message, fix: await fixFor(flag, scene, installation) });
+        findings.report('gateway-bypassed', client.workload, { message, fix: await fixFor(flag, inspection) });
       });
     }
   }
@@ -47,42 +47,41 @@ export async function checkBypass(scene: Scene, installation: Installation): Pro
 }
 
 /** Undefined if every call to `address` reaches a gateway. */
-async function faultOfAddress(address: string, scene: Scene, installation: Installation): Promise<string | undefined> {
-  const [, name, namespace = scene.home, port] = SERVICE_ADDRESS.exec(address) ?? [];
-  const service = name && namespace === scene.home ? await scene.cluster.get('Service', namespace, name) : undefined;
-  const selector = Object.entries(mapAt(service, 'spec', 'selector'));
-  if (!service || selector.length === 0) {
-    const reason = `${address} is not a Service that selects pods in ${scene.home}`;
+async function faultOfAddress(address: string, inspection: ArgoCdInspection): Promise<string | undefined> {
+  const { cluster, installation, argoNamespace } = inspection;
+  const [, name, namespace = argoNamespace, port] = SERVICE_ADDRESS.exec(address) ?? [];
+  const service = name && namespace === argoNamespace ? await cluster.read('Service', namespace, name) : undefined;
+  const selector = Object.entries(service?.spec?.selector ?? {});
+  if (!service?.spec || selector.length === 0) {
+    const reason = `${address} is not a Service that selects pods in ${argoNamespace}`;
     throw new PurserError('absent', reason, 'Make sure that this address leads to the gateway.');
   }
 
-  const entry = listAt(service, 'spec', 'ports').find((each) => valueAt(each, 'port') === Number(port));
+  const entry = service.spec.ports?.find((each) => each.port === Number(port));
   // A headless Service gives the pods' own addresses, and maps no port.
-  const target = textAt(service, 'spec', 'clusterIP') === 'None' ? Number(port) : valueAt(entry, 'targetPort');
+  const target = service.spec.clusterIP === 'None' ? Number(port) : entry?.targetPort;
   if (target === undefined) return `and the Service ${name} has no such port`;
 
-  const workloads = [...new Set(installation.containers.map(({ workload }) => workload))].filter((workload) =>
-    selector.every(([key, value]) => textAt(workload, 'spec', 'template', 'metadata', 'labels', key) === value),
+  const selected = installation.containers.filter(({ workload }) =>
+    selector.every(([key, value]) => workload.spec.template.metadata?.labels?.[key] === value),
   );
-  if (workloads.length === 0) return `and the Service ${name} selects no Deployment`;
-  for (const workload of workloads) {
-    const fault = await faultOfPort(target, workload, installation);
-    if (fault) return `which leads to the port ${target} of ${nameOf(workload)}, where ${fault}`;
+  if (selected.length === 0) return `and the Service ${name} selects no Deployment`;
+  for (const [{ metadata }, pod] of groupBy(selected, ({ workload }) => workload)) {
+    const fault = await faultOfPort(target, pod);
+    if (fault) return `which leads to the port ${target} of ${metadata?.name}, where ${fault}`;
   }
   return undefined;
 }
 
-async function faultOfPort(target: Value, workload: ValueMap, installation: Installation): Promise<string | undefined> {
-  const inPod = (container: Container): boolean => container.workload === workload;
-  const declared = installation.containers.filter(inPod).flatMap(({ spec }) => listAt(spec, 'ports'));
-  const named = declared.find((each) => textAt(each, 'name') === target);
-  const port = String(valueAt(named, 'containerPort') ?? target);
+async function faultOfPort(target: number | string, pod: Container[]): Promise<string | undefined> {
+  const declared = pod.flatMap(({ spec }) => spec.ports ?? []);
+  const port = String(declared.find(({ name }) => name === target)?.containerPort ?? target);
 
   // Of two that want one port, the repo-server starts first and gets it.
-  for (const repoServer of installation.repoServers.filter(inPod)) {
+  for (const repoServer of pod.filter((container) => container.runs('argocd-repo-server'))) {
     if (((await repoServer.setting('--port'))?.value ?? '8081') === port) return 'the repo-server itself listens';
   }
-  for (const gateway of installation.gateways.filter(inPod)) {
+  for (const gateway of pod.filter((container) => container.runsPurser('gateway'))) {
     const listen = (await gateway.setting('--listen'))?.value ?? '';
     if (listen.endsWith(`:${port}`)) return LOOPBACK.test(listen) ? 'the gateway listens only on loopback' : undefined;
   }
@@ -90,12 +89,13 @@ async function faultOfPort(target: Value, workload: ValueMap, installation: Inst
 }
 
 /** Names an address that does lead to the gateway, if there is one. */
-async function fixFor(flag: string, scene: Scene, installation: Installation) {
-  const services = await scene.notebook.attempt('the Services', () => scene.cluster.list('Service', scene.home));
-  for (const service of services?.filter((each) => valueAt(each, 'spec', 'selector')) ?? []) {
-    for (const port of listAt(service, 'spec', 'ports')) {
-      const address = `${nameOf(service)}:${valueAt(port, 'port')}`;
-      if (await faultOfAddress(address, scene, installation)) continue;
+async function fixFor(flag: string, inspection: ArgoCdInspection): Promise<Fix> {
+  const { cluster, findings, argoNamespace } = inspection;
+  const services = await findings.attempt('the Services', () => cluster.list('Service', argoNamespace));
+  for (const { metadata, spec } of services?.filter((service) => service.spec?.selector) ?? []) {
+    for (const { port } of spec?.ports ?? []) {
+      const address = `${metadata?.name}:${port}`;
+      if (await faultOfAddress(address, inspection)) continue;
       const text =
         `Have it call ${address}, then restart it: set ${flag}, or remove the flag and the variable and set repo.server ` +
         'in argocd-cmd-params-cm, which the notifications controller does not read. In the argo-cd chart, that is ' +

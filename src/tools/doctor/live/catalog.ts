@@ -1,4 +1,7 @@
 // The kinds of finding that only a cluster shows.
+import { STORE_TYPES } from '../../../stores/registry.ts';
+
+const LOGIN_FINDINGS = Object.fromEntries(STORE_TYPES.flatMap((type) => Object.entries(type.loginFindings ?? {})));
 
 export const LIVE_CATALOG = {
   'placeholder-in-secret': {
@@ -17,14 +20,7 @@ export const LIVE_CATALOG = {
     severity: 'error',
     why: 'A render fails if it cannot read a reference, or cannot check whether a value to be generated is already live.',
   },
-  'vault-role-missing': {
-    severity: 'error',
-    why: 'The project cannot log in to Vault, so every render that refers to Vault fails.',
-  },
-  'vault-role-misbound': {
-    severity: 'error',
-    why: "The role decides who gets the project's secrets. It must admit the project's account, and no other.",
-  },
+  ...LOGIN_FINDINGS,
   'state-unwritable': {
     severity: 'error',
     why: 'A generated value must be stored before it is used, and kept from then on.',

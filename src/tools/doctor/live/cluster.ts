@@ -2,12 +2,20 @@
 
 import { KubernetesClient } from '../../../access/kubernetes/client.ts';
 import type { Connection } from '../../../access/kubernetes/connection.ts';
-import { pathOf, type Resource } from '../../../access/kubernetes/resources.ts';
+import type { List, Service, Workload } from '../../../access/kubernetes/objects.ts';
+import {
+  CONFIG_MAPS,
+  NAMESPACES,
+  namespaced,
+  pathOf,
+  SECRETS,
+  SERVICE_ACCOUNTS,
+} from '../../../access/kubernetes/resources.ts';
 import { type ServiceAccount, userNameOf } from '../../../access/projects/project.ts';
+import { APP_PROJECTS, APPLICATIONS } from '../../../argocd/application.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { memo, once } from '../../../lib/memo.ts';
 import { deadline } from '../../../lib/time.ts';
-import { isMap, listAt, textAt, type ValueMap, valueAt } from '../../../lib/yaml/value.ts';
 
 const FIRST_ANSWER_SECONDS = 15;
 const TOTAL_SECONDS = 900;
@@ -15,22 +23,25 @@ const TOTAL_SECONDS = 900;
 const PAGE_SIZE = 80;
 const REVIEWS = '/apis/authorization.k8s.io/v1/subjectaccessreviews';
 
-const API_VERSIONS = {
-  Namespace: 'v1',
-  ConfigMap: 'v1',
-  Secret: 'v1',
-  Service: 'v1',
-  ServiceAccount: 'v1',
-  Deployment: 'apps/v1',
-  StatefulSet: 'apps/v1',
-  Application: 'argoproj.io/v1alpha1',
-  ApplicationSet: 'argoproj.io/v1alpha1',
-  AppProject: 'argoproj.io/v1alpha1',
+const RESOURCES = {
+  Namespace: NAMESPACES,
+  ConfigMap: CONFIG_MAPS,
+  Secret: SECRETS,
+  Service: namespaced<Service>('v1', 'services'),
+  ServiceAccount: SERVICE_ACCOUNTS,
+  Deployment: namespaced<Workload>('apps/v1', 'deployments'),
+  StatefulSet: namespaced<Workload>('apps/v1', 'statefulsets'),
+  Application: APPLICATIONS,
+  ApplicationSet: namespaced(APPLICATIONS.apiVersion, 'applicationsets'),
+  AppProject: APP_PROJECTS,
 };
-export type Kind = keyof typeof API_VERSIONS;
+type Kind = keyof typeof RESOURCES;
+type ObjectOf<K extends Kind> = NonNullable<(typeof RESOURCES)[K]['object']>;
+
+export const WRONG_CLUSTER = "Check that the kubeconfig's current context is the cluster in which Argo CD runs.";
 
 /** A request, as RBAC sees it. */
-export type Access = {
+type ResourceAttributes = {
   verb: string;
   group?: string;
   resource: string;
@@ -39,14 +50,16 @@ export type Access = {
   name?: string;
 };
 
-export class Cluster {
-  readonly #objects = new Map<string, Promise<ValueMap | undefined>>();
+type AccessReview = { status?: { allowed?: boolean } };
+
+export class ClusterReader {
+  readonly #objects = new Map<string, Promise<unknown>>();
   readonly #reviews = new Map<string, Promise<boolean>>();
 
   private constructor(private readonly client: KubernetesClient) {}
 
   /** Fails unless the server answers, and accepts the caller. */
-  static async connect(given: Connection): Promise<Cluster> {
+  static async connect(given: Connection): Promise<ClusterReader> {
     const signal = deadline(TOTAL_SECONDS);
     const connection = { ...given, credentials: once(() => given.credentials(signal)) };
     await connection.credentials();
@@ -57,38 +70,42 @@ export class Cluster {
       const next = 'Check KUBECONFIG and its current context: `kubectl get --raw /api` must work.';
       throw new PurserError(error.code, `cannot look at the cluster: ${error.message}`, next);
     }
-    return new Cluster(new KubernetesClient(connection, signal));
+    return new ClusterReader(new KubernetesClient(connection, signal));
   }
 
   get address(): string {
     return new URL(this.client.connection.server).origin;
   }
 
-  get(kind: Kind, namespace: string | undefined, name: string): Promise<ValueMap | undefined> {
-    const path = pathOf(resourceOf(kind), namespace, name);
-    return memo(this.#objects, path, () => this.client.get(path));
+  /** Asks once for each object. Undefined if there is none. */
+  async read<K extends Kind>(kind: K, namespace: string | undefined, name: string): Promise<ObjectOf<K> | undefined> {
+    const read = () => this.client.read<unknown>(RESOURCES[kind], namespace, name);
+    return (await memo(this.#objects, `${kind}/${namespace}/${name}`, read)) as ObjectOf<K> | undefined;
   }
 
   /** Page by page; without `namespace`, in all. A kind that the server does not serve is an `absent` error. */
-  async *each(kind: Kind, namespace?: string, query: Record<string, string> = {}): AsyncGenerator<ValueMap> {
+  async *each<K extends Kind>(kind: K, namespace?: string, query = {}): AsyncGenerator<ObjectOf<K>> {
+    const resource = RESOURCES[kind];
     let next = '';
     do {
       const parameters = new URLSearchParams({ ...query, limit: String(PAGE_SIZE), continue: next });
-      const page = await this.client.get(`${pathOf(resourceOf(kind), namespace)}?${parameters}`);
+      const page = (await this.client.get(`${pathOf(resource, namespace)}?${parameters}`)) as
+        | List<ObjectOf<K>>
+        | undefined;
       if (!page) throw new PurserError('absent', `the cluster does not know the kind ${kind}`, WRONG_CLUSTER);
-      for (const item of listAt(page, 'items').filter(isMap)) yield { apiVersion: API_VERSIONS[kind], kind, ...item };
-      next = textAt(page, 'metadata', 'continue') ?? '';
+      for (const item of page.items ?? []) yield { apiVersion: resource.apiVersion, kind, ...item };
+      next = page.metadata?.continue ?? '';
     } while (next !== '');
   }
 
-  async list(kind: Kind, namespace?: string, query?: Record<string, string>): Promise<ValueMap[]> {
-    const objects: ValueMap[] = [];
+  async list<K extends Kind>(kind: K, namespace?: string, query = {}): Promise<ObjectOf<K>[]> {
+    const objects: ObjectOf<K>[] = [];
     for await (const object of this.each(kind, namespace, query)) objects.push(object);
     return objects;
   }
 
   /** Whether the server would let `account` do this. The account need not exist. */
-  allows(account: ServiceAccount, access: Access): Promise<boolean> {
+  allows(account: ServiceAccount, access: ResourceAttributes): Promise<boolean> {
     const spec = {
       user: userNameOf(account),
       groups: ['system:serviceaccounts', `system:serviceaccounts:${account.namespace}`, 'system:authenticated'],
@@ -96,21 +113,7 @@ export class Cluster {
     };
     return memo(this.#reviews, JSON.stringify(spec), async () => {
       const { json } = await this.client.send('POST', REVIEWS, { spec });
-      return valueAt(json, 'status', 'allowed') === true;
+      return (json as AccessReview | undefined)?.status?.allowed === true;
     });
   }
-}
-
-export const WRONG_CLUSTER = "Check that the kubeconfig's current context is the cluster in which Argo CD runs.";
-
-function resourceOf(kind: Kind): Resource {
-  return { apiVersion: API_VERSIONS[kind], plural: `${kind.toLowerCase()}s`, namespaced: kind !== 'Namespace' };
-}
-
-export function nameOf(object: ValueMap): string {
-  return textAt(object, 'metadata', 'name') ?? '';
-}
-
-export function namespaceOf(object: ValueMap): string {
-  return textAt(object, 'metadata', 'namespace') ?? '';
 }

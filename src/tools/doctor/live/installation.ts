@@ -1,28 +1,42 @@
-// Finds Argo CD and Purser among the workloads of Argo CD's namespace, by what their containers run.
+// Finds Argo CD and Purser among the workloads of Argo CD's namespace, by what their containers run, and reads
+// the settings that Purser's containers are given.
+
 import { posix } from 'node:path';
-import { PurserError } from '../../../lib/errors/error.ts';
-import { type ValueMap, valueAt } from '../../../lib/yaml/value.ts';
+import type { Settings } from '../../../access/settings/schema.ts';
+import { failuresOf, PurserError } from '../../../lib/errors/error.ts';
+import { parseSettings } from '../../../render/settings.ts';
+import { scriptOf } from '../../repository/avp-command.ts';
 import { addFile } from '../../repository/find.ts';
 import { emptySetup, type Plugin } from '../../repository/setup.ts';
-import { type Cluster, namespaceOf, WRONG_CLUSTER } from './cluster.ts';
+import { type ClusterReader, WRONG_CLUSTER } from './cluster.ts';
 import { type Container, containersOf, type MountedFile } from './container.ts';
-import type { Notebook } from './notebook.ts';
+import type { LiveFindings } from './findings.ts';
 
 const PLUGIN_CONFIG = '/home/argocd/cmp-server/config';
 const PLUGIN_SOCKETS = '/home/argocd/cmp-server/plugins';
+const NEEDS_SETTINGS = "the projects' accounts and the state";
+const CHART_HINT = "Purser's chart writes the file from its value `settings`.";
 
-export interface Sidecar {
+/** Where to look, and where to put what is found. */
+export interface ClusterScope {
+  cluster: ClusterReader;
+  findings: LiveFindings;
+  argoNamespace: string;
+}
+
+/** A container beside the repo-server that serves a plugin. */
+interface Sidecar {
   container: Container;
   /** Undefined where the definition cannot be seen, as when it is in the image. */
   plugin?: Plugin;
-  file?: MountedFile & { content: Buffer };
+  file?: MountedFile;
   /** Why the repo-server cannot use it. */
   fault?: string;
   /** `plugin` is Purser's own. `helper` is another that runs `purser exec` or `purser generate`. */
   purser?: 'plugin' | 'helper';
 }
 
-export interface Installation {
+export interface LiveInstallation {
   containers: Container[];
   repoServers: Container[];
   sidecars: Sidecar[];
@@ -33,46 +47,40 @@ export interface Installation {
 }
 
 /** Argo CD is where its ConfigMap is. Someone who may not search for it gets the usual name. */
-export async function findArgoCdNamespace(cluster: Cluster): Promise<string> {
+export async function findArgoCdNamespace(cluster: ClusterReader): Promise<string> {
   const found = await cluster
     .list('ConfigMap', undefined, { fieldSelector: 'metadata.name=argocd-cm' })
     .catch((error) => {
       if (error instanceof PurserError && error.code === 'denied') return [];
       throw error;
     });
-  const namespaces = found.map(namespaceOf);
+  const namespaces = found.map(({ metadata }) => metadata?.namespace);
   if (namespaces.length < 2) return namespaces[0] ?? 'argocd';
   const message = `the cluster has an Argo CD in each of the namespaces ${namespaces.join(', ')}`;
   throw new PurserError('usage', message, 'Choose one with --namespace.');
 }
 
-export async function findInstallation(cluster: Cluster, namespace: string, notebook: Notebook): Promise<Installation> {
-  const workloads = [
-    ...(await cluster.list('Deployment', namespace)),
-    ...(await cluster.list('StatefulSet', namespace)),
-  ];
-  const containers = workloads.filter(isScaledUp).flatMap((workload) => containersOf(workload, cluster));
+export async function findInstallation({ cluster, findings, argoNamespace }: ClusterScope): Promise<LiveInstallation> {
+  const deployments = await cluster.list('Deployment', argoNamespace);
+  const workloads = [...deployments, ...(await cluster.list('StatefulSet', argoNamespace))];
+  const containers = workloads.filter(({ spec }) => spec.replicas !== 0).flatMap((it) => containersOf(it, cluster));
   const repoServers = containers.filter((container) => container.runs('argocd-repo-server'));
   if (repoServers.length === 0) {
     const next = `${WRONG_CLUSTER} Name its namespace with --namespace.`;
-    throw new PurserError('absent', `no repo-server runs in the namespace ${namespace}`, next);
+    throw new PurserError('absent', `no repo-server runs in the namespace ${argoNamespace}`, next);
   }
 
   const sidecars: Sidecar[] = [];
   for (const main of repoServers) {
     for (const container of containers.filter((each) => each.workload === main.workload && isSidecar(each, main))) {
       const what = `the plugin in the container ${container.name}`;
-      sidecars.push((await notebook.attempt(what, () => describeSidecar(container, main))) ?? { container });
+      sidecars.push((await findings.attempt(what, () => describeSidecar(container, main))) ?? { container });
     }
   }
   const gateways = containers.filter((container) => container.runsPurser('gateway'));
   const plugins = sidecars.filter(({ purser }) => purser === 'plugin').map(({ container }) => container);
   const watchers = containers.filter((container) => container.runsPurser('watch'));
   return { containers, repoServers, sidecars, gateways, renderers: [...plugins, ...gateways], watchers };
-}
-
-function isScaledUp(workload: ValueMap): boolean {
-  return valueAt(workload, 'spec', 'replicas') !== 0;
 }
 
 /** The plugin server may be the image's entry point, and then only its mounts show it. */
@@ -93,7 +101,7 @@ async function describeSidecar(container: Container, main: Container): Promise<S
 
   const [plugin] = file === 'absent' ? [] : addFile(emptySetup(), path, file.content).plugins;
   if (file === 'absent' || !plugin) return { container, fault: `finds no plugin definition at ${path}` };
-  const command = JSON.stringify(plugin.spec.at('generate').value ?? '');
+  const command = scriptOf(plugin.spec.at('generate'));
   const isHelper = hasSettings && /\b(purser|argocd-vault-plugin)\b/.test(command);
   const purser = /purser(\.cjs)?\W+plugin\W+generate\b/.test(command) ? 'plugin' : isHelper ? 'helper' : undefined;
   return { container, plugin, file, fault, purser };
@@ -104,4 +112,42 @@ async function sharesSockets(sidecar: Container, main: Container): Promise<boole
     container.mountAt((await container.variable('ARGOCD_PLUGINSOCKFILEPATH'))?.value ?? PLUGIN_SOCKETS)?.volume;
   const volume = await volumeOf(sidecar);
   return volume !== undefined && volume === (await volumeOf(main));
+}
+
+/** The settings of the first container that has usable ones. Every container's are checked. */
+export async function installedSettings(
+  { renderers, sidecars }: LiveInstallation,
+  findings: LiveFindings,
+): Promise<Settings | undefined> {
+  const helpers = sidecars.filter(({ purser }) => purser === 'helper').map(({ container }) => container);
+  let first: Settings | undefined;
+  for (const container of [...renderers, ...helpers]) {
+    const settings = await findings.attempt(NEEDS_SETTINGS, () => settingsOf(container, findings));
+    first ??= settings;
+  }
+  return first;
+}
+
+async function settingsOf(container: Container, findings: LiveFindings): Promise<Settings | undefined> {
+  const unusable = (message: string, next: string): undefined =>
+    void findings.report('settings-unusable', container.workload, { message, fix: { text: `${next} ${CHART_HINT}` } });
+
+  const path = (await container.setting('--config', 'PURSER_CONFIG'))?.value;
+  const file = path === undefined ? 'unknown' : await container.file(path);
+  if (path === undefined || file === 'unknown') {
+    const reason = `the container ${container.name} has no settings from a ConfigMap or a Secret`;
+    findings.notChecked(NEEDS_SETTINGS, reason, 'Pass a copy of the file with --config.', container.workload);
+    return undefined;
+  }
+  if (file === 'absent') {
+    return unusable(`the volume at ${path} has no such file`, 'Create the ConfigMap, or correct the mount.');
+  }
+  try {
+    const settings = parseSettings(file.content, path);
+    if (settings.tenancy?.mode) return settings;
+    return unusable(`${path} does not name tenancy.mode`, 'Add `tenancy: { mode: projects }`, or `single`.');
+  } catch (error) {
+    for (const { location, message, next } of failuresOf(error)) unusable([...location, message].join(': '), next);
+    return undefined;
+  }
 }

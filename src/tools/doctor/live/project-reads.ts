@@ -2,86 +2,156 @@
 
 import { isManagementCluster, isNamed } from '../../../access/projects/clusters.ts';
 import { isProtectedSecret } from '../../../access/projects/policy.ts';
-import { memo } from '../../../lib/memo.ts';
+import type { ServiceAccount } from '../../../access/projects/project.ts';
+import type { Settings } from '../../../access/settings/schema.ts';
+import { applicationWithSpec, readApplicationSource } from '../../../argocd/application.ts';
+import { buildVariablesOf, expandBuildVariables } from '../../../argocd/build-variables.ts';
+import { Failures } from '../../../lib/errors/error.ts';
+import { groupBy } from '../../../lib/memo.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
+import { storeNameOf, typeOfStore } from '../../../stores/registry.ts';
+import { isTemplated } from '../../repository/setup.ts';
 import type { Severity } from '../catalog.ts';
-import { grantYaml } from './grant.ts';
-import { type Need, needsOf } from './needs.ts';
-import { firstFew } from './notebook.ts';
-import { accountName, accountValue, rendererAccounts, type Scene } from './scene.ts';
-import type { Project } from './uses.ts';
+import { firstFew, type ObjectOrLocation } from './findings.ts';
+import type { Inspection } from './inspection.ts';
+import { accountChartValue, accountName, policyRule, rendererAccounts, roleYaml } from './rbac.ts';
+import { generates, type SourceUsage } from './usage.ts';
 
-export async function checkReads(project: Project, scene: Scene): Promise<void> {
-  const needs = project.uses.flatMap((use) => needsOf(use, project.settings, scene.home));
-  const isHere = ({ cluster }: Need): boolean => cluster === undefined || isManagementCluster(cluster);
-  const isRefused = ({ kind, namespace, name }: Need): boolean =>
+/** An inspection that is narrowed to one project. */
+export interface ProjectInspection extends Inspection {
+  name: string;
+  /** The AppProject. */
+  about: ObjectOrLocation;
+  /** With the project's overrides. */
+  settings: Settings;
+  isPerProject: boolean;
+  /** Whom it reads as: its own account, or in `single` mode Purser's. */
+  accounts: ServiceAccount[];
+  usages: SourceUsage[];
+}
+
+/** A Secret or a ConfigMap that a render of a source will read. */
+interface ExpectedRead {
+  usage: SourceUsage;
+  /** `possible adoption` is for a source that may turn out to generate nothing. */
+  purpose: 'reference' | 'adoption' | 'possible adoption';
+  kind: string;
+  namespace: string;
+  /** Undefined for Secrets whose names only a render would show. */
+  name?: string;
+  /** As the reference or the Application names it; undefined for the management cluster. */
+  cluster?: string;
+  /** Purser must first find the destination, from the Application. */
+  isAtDestination: boolean;
+}
+
+export async function checkReads(project: ProjectInspection): Promise<void> {
+  // What an ApplicationSet has yet to fill in is left to the Applications that it makes.
+  const reads = project.usages
+    .flatMap((usage) => [...referenced(usage, project), ...adopted(usage)])
+    .filter(({ cluster }) => !isTemplated(cluster));
+  const isHere = ({ cluster }: ExpectedRead): boolean => cluster === undefined || isManagementCluster(cluster);
+  const isProtected = ({ kind, namespace, name }: ExpectedRead): boolean =>
     kind === 'Secret' && isProtectedSecret(project.settings, namespace, name ?? '');
 
-  for (const [cluster, group] of groupBy(
-    needs.filter((need) => !isHere(need)),
-    (need) => need.cluster as string,
-  )) {
-    reportOtherCluster(cluster, group, project, scene);
+  const elsewhere = reads.filter((read) => !isHere(read));
+  for (const [cluster, group] of groupBy(elsewhere, (read) => read.cluster as string)) {
+    reportOtherCluster(cluster, group, project);
   }
-  reportProtected(
-    needs.filter((need) => isRefused(need) && need.name !== undefined && need.purpose !== 'possible adoption'),
-    project,
-    scene,
-  );
+  const refused = reads.filter((read) => isProtected(read) && read.name && read.purpose !== 'possible adoption');
+  if (refused.length > 0) reportProtected(refused, project);
 
-  const denied: Need[] = [];
-  for (const need of needs.filter((each) => isHere(each) && !isRefused(each))) {
-    if (!(await mayRead(need, project, scene))) denied.push(need);
+  const denied: ExpectedRead[] = [];
+  for (const read of reads.filter((each) => isHere(each) && !isProtected(each))) {
+    if (!(await mayRead(read, project))) denied.push(read);
   }
-  for (const [namespace, group] of groupBy(denied, (need) => need.namespace)) {
-    reportDenied(namespace, group, project, scene);
+  for (const [namespace, group] of groupBy(denied, (read) => read.namespace)) {
+    reportDenied(namespace, group, project);
   }
-  const seekers = needs.filter(({ isAtDestination }) => isAtDestination);
-  for (const [namespace, group] of groupBy(seekers, ({ use }) => use.application.namespace ?? scene.home)) {
-    await checkFindsDestination(namespace, group, project, scene);
+  const atDestination = reads.filter(({ isAtDestination }) => isAtDestination);
+  const namespaceOf = ({ usage }: ExpectedRead): string => usage.application.namespace ?? project.argoNamespace;
+  for (const [namespace, group] of groupBy(atDestination, namespaceOf)) {
+    await checkDestination(namespace, group, project);
   }
 }
 
-async function mayRead({ kind, namespace, name }: Need, { accounts }: Project, { cluster }: Scene): Promise<boolean> {
-  const all = { verb: 'get', resource: resourceOf(kind), namespace };
+function* referenced(usage: SourceUsage, { settings, argoNamespace }: ProjectInspection): Generator<ExpectedRead> {
+  const { kind, name, namespace = argoNamespace, spec } = usage.application;
+  // The name of what an ApplicationSet makes is not known, so a path that holds it must come out invalid.
+  const application = applicationWithSpec({ name: kind === 'Application' ? name : '{{', namespace }, spec.value);
+  const variables = buildVariablesOf(application, readApplicationSource(usage.source.value), argoNamespace);
+  const destination = spec.text('destination', 'namespace');
+  for (const reference of usage.references) {
+    const objects = typeOfStore(settings, storeNameOf(reference, settings))?.objects;
+    if (!objects) continue;
+    const path = expandBuildVariables(reference.path, variables);
+    // A path that is not valid fails the render with its own message.
+    const target = new Failures().attempt(() => objects.parse({ ...reference, path }, destination));
+    if (!target) continue;
+    const isAtDestination = target.cluster === 'destination';
+    const cluster = isAtDestination ? destinationOf(usage) : target.cluster;
+    yield { usage, purpose: 'reference', ...target, cluster, isAtDestination };
+  }
+}
+
+function* adopted(usage: SourceUsage): Generator<ExpectedRead> {
+  if (usage.isNewInstall || !(generates(usage) || usage.stable)) return;
+  const purpose = generates(usage) ? 'adoption' : 'possible adoption';
+  const common = { usage, purpose, kind: 'Secret', cluster: destinationOf(usage), isAtDestination: true } as const;
+  const namespace = usage.application.spec.text('destination', 'namespace');
+
+  // Once Argo CD has compared the application, its status lists what it deploys.
+  const resources = usage.stored?.status?.resources ?? [];
+  if (resources.length === 0 && namespace && !isTemplated(namespace)) yield { ...common, namespace };
+  for (const secret of resources.filter(({ kind, group }) => kind === 'Secret' && !group)) {
+    yield { ...common, namespace: secret.namespace ?? namespace ?? '', name: secret.name };
+  }
+}
+
+function destinationOf({ application: { spec } }: SourceUsage): string | undefined {
+  return spec.text('destination', 'server') || spec.text('destination', 'name');
+}
+
+async function mayRead({ kind, namespace, name }: ExpectedRead, project: ProjectInspection): Promise<boolean> {
+  const all = { verb: 'get', resource: pluralOf(kind), namespace };
+  const { accounts, cluster } = project;
   for (const account of accounts) {
     // The wider question comes first, since its answer serves every other name too.
-    if (!(await cluster.allows(account, all)) && !(name && (await cluster.allows(account, { ...all, name }))))
-      return false;
+    if (await cluster.allows(account, all)) continue;
+    if (!name || !(await cluster.allows(account, { ...all, name }))) return false;
   }
   return true;
 }
 
-function reportDenied(namespace: string, needs: Need[], project: Project, { notebook }: Scene): void {
-  const what = needs.map(({ kind, name, purpose }) =>
+function reportDenied(namespace: string, reads: ExpectedRead[], project: ProjectInspection): void {
+  const what = reads.map(({ kind, name, purpose }) =>
     purpose === 'reference' ? `the ${kind} ${name}` : 'the Secrets whose live values it must adopt',
   );
-  const rules = [...groupBy(needs, ({ kind }) => kind)].map(([kind, group]) => {
-    const names = group.every(({ purpose }) => purpose === 'reference') && group.flatMap(({ name }) => name ?? []);
-    const limit = names && { resourceNames: [...new Set(names)] };
-    return { apiGroups: [''], resources: [resourceOf(kind)], ...limit, verbs: ['get', 'list', 'watch'] };
+  const rules = [...groupBy(reads, ({ kind }) => kind)].map(([kind, group]) => {
+    const isByName = group.every(({ purpose }) => purpose === 'reference');
+    const names = isByName ? [...new Set(group.flatMap(({ name }) => name ?? []))] : undefined;
+    return policyRule('', [pluralOf(kind)], ['get', 'list', 'watch'], names);
   });
   const inChart = rules.map(({ resources, resourceNames }) =>
     resourceNames
       ? `{ namespace: ${namespace}, resources: [${resources}], names: [${resourceNames.join(', ')}] } to projects.${project.name}.reads`
       : `${namespace} to projects.${project.name}.namespaces`,
   );
-  notebook.note('project-cannot-read', project.about, {
-    message: `${project.accounts.map(accountName).join(' or ')} may not read ${firstFew(what)} in the namespace ${namespace}, for ${usersOf(needs)}`,
-    severity: severityOf(needs),
+  project.findings.report('project-cannot-read', project.about, {
+    message: `${project.accounts.map(accountName).join(' or ')} may not read ${firstFew(what)} in the namespace ${namespace}, for ${applicationNames(reads)}`,
+    severity: severityOf(reads),
     fix: {
       text: `If the project is meant to read that, grant it. In Purser's chart, add ${inChart.join(', and ')}.`,
-      yaml: grantYaml(`purser-${project.name}-reads`, namespace, rules, project.accounts),
+      yaml: roleYaml(`purser-${project.name}-reads`, namespace, rules, project.accounts),
     },
   });
 }
 
-function reportProtected(needs: Need[], project: Project, { notebook }: Scene): void {
-  if (needs.length === 0) return;
-  const names = [...new Set(needs.map(({ namespace, name }) => `${namespace}/${name}`))];
+function reportProtected(reads: ExpectedRead[], project: ProjectInspection): void {
+  const names = [...new Set(reads.map(({ namespace, name }) => `${namespace}/${name}`))];
   const allowSecrets = [...(project.settings.tenancy?.allowSecrets ?? []), ...names];
-  notebook.note('project-cannot-read', project.about, {
-    message: `Purser refuses the Secret ${firstFew(names)}, which is among Argo CD's or its own, for ${usersOf(needs)}`,
+  project.findings.report('project-cannot-read', project.about, {
+    message: `Purser refuses the Secret ${firstFew(names)}, which is among Argo CD's or its own, for ${applicationNames(reads)}`,
     fix: {
       text: "Move it to another namespace, or allow it in the settings (in Purser's chart, under `settings`).",
       yaml: formatYaml({ projects: { [project.name]: { tenancy: { allowSecrets } } } }),
@@ -89,21 +159,17 @@ function reportProtected(needs: Need[], project: Project, { notebook }: Scene): 
   });
 }
 
-function reportOtherCluster(
-  cluster: string,
-  needs: Need[],
-  { name, about, settings }: Project,
-  { notebook }: Scene,
-): void {
+function reportOtherCluster(cluster: string, reads: ExpectedRead[], project: ProjectInspection): void {
+  const { name, about, settings, findings } = project;
   if (settings.argocd?.useClusterSecrets || settings.clusters?.some((entry) => isNamed(entry, cluster))) {
     const next = `Make sure that its account and rights exist there too: Purser's chart makes them with destination.enabled.`;
-    notebook.notChecked(`what the project ${name} may read in ${cluster}`, 'that is another cluster', next, about);
+    findings.notChecked(`what the project ${name} may read in ${cluster}`, 'that is another cluster', next, about);
     return;
   }
   const entry = { [cluster.includes('://') ? 'server' : 'name']: cluster, kubeconfig: '/etc/purser-files/KUBECONFIG' };
-  notebook.note('project-cannot-read', about, {
-    message: `Purser has no access to the cluster ${cluster}, for ${usersOf(needs)}`,
-    severity: severityOf(needs),
+  findings.report('project-cannot-read', about, {
+    message: `Purser has no access to the cluster ${cluster}, for ${applicationNames(reads)}`,
+    severity: severityOf(reads),
     fix: {
       text: "List it in the settings (in Purser's chart, settings.clusters), or set argocd.useClusterSecrets.",
       yaml: formatYaml({ clusters: [entry] }),
@@ -111,37 +177,31 @@ function reportOtherCluster(
   });
 }
 
-async function checkFindsDestination(namespace: string, needs: Need[], project: Project, scene: Scene): Promise<void> {
+async function checkDestination(namespace: string, reads: ExpectedRead[], project: ProjectInspection): Promise<void> {
   const access = { verb: 'get', group: 'argoproj.io', resource: 'applications', namespace };
-  for (const account of rendererAccounts(scene)) {
-    if (await scene.cluster.allows(account, access)) continue;
-    const rule = { apiGroups: [access.group], resources: ['applications', 'appprojects'], verbs: ['get'] };
-    const value = namespace === scene.home ? accountValue(scene) : 'applicationsInAnyNamespace: true';
-    scene.notebook.note('project-cannot-read', project.about, {
-      message: `Purser's account ${accountName(account)} may not read Applications in ${namespace}, to find the destination of ${usersOf(needs)}`,
-      severity: severityOf(needs),
+  for (const account of rendererAccounts(project)) {
+    if (await project.cluster.allows(account, access)) continue;
+    const rule = policyRule(access.group, ['applications', 'appprojects'], ['get']);
+    const value = namespace === project.argoNamespace ? accountChartValue(project) : 'applicationsInAnyNamespace: true';
+    project.findings.report('project-cannot-read', project.about, {
+      message: `Purser's account ${accountName(account)} may not read Applications in ${namespace}, to find the destination of ${applicationNames(reads)}`,
+      severity: severityOf(reads),
       fix: {
         text: `Grant that. Purser's chart does, given ${value}.`,
-        yaml: grantYaml('purser-destinations', namespace, [rule], [account]),
+        yaml: roleYaml('purser-destinations', namespace, [rule], [account]),
       },
     });
   }
 }
 
-function resourceOf(kind: string): string {
+function pluralOf(kind: string): string {
   return `${kind.toLowerCase()}s`;
 }
 
-function usersOf(needs: Need[]): string {
-  return firstFew(needs.map(({ use }) => use.application.name));
+function applicationNames(reads: ExpectedRead[]): string {
+  return firstFew(reads.map(({ usage }) => usage.application.name));
 }
 
-function severityOf(needs: Need[]): Severity {
-  return needs.every(({ purpose }) => purpose === 'possible adoption') ? 'warning' : 'error';
-}
-
-function groupBy(needs: Need[], keyOf: (need: Need) => string): Map<string, Need[]> {
-  const groups = new Map<string, Need[]>();
-  for (const need of needs) memo(groups, keyOf(need), () => []).push(need);
-  return groups;
+function severityOf(reads: ExpectedRead[]): Severity {
+  return reads.every(({ purpose }) => purpose === 'possible adoption') ? 'warning' : 'error';
 }

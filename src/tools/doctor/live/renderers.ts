@@ -1,15 +1,19 @@
-// Sources that count on a gateway or a plugin which the cluster does not have.
+// Whether the cluster has the gateway and the plugins that its sources count on, and an Argo CD that supports them.
 
 import { pluginName } from '../../../access/projects/project.ts';
 import { suggestNearest } from '../../../lib/errors/error.ts';
+import { formatYaml } from '../../../lib/yaml/format.ts';
 import { isTemplated } from '../../repository/setup.ts';
 import { finding, subjectOf } from '../finding.ts';
-import type { Installation } from './installation.ts';
-import { firstFew } from './notebook.ts';
-import type { Scene } from './scene.ts';
-import type { Use } from './uses.ts';
-import { runsLegacyPlugins } from './version.ts';
+import type { Container } from './container.ts';
+import { firstFew } from './findings.ts';
+import type { ArgoCdInspection } from './inspection.ts';
+import type { SourceUsage } from './usage.ts';
 
+const FIRST_MAJOR_WITH_PROJECT = 3;
+/** The tag of an image by another name may be its builder's own number. */
+const STOCK_IMAGE = /(?:^|\/)argo-?cd:v?(\d+\.\d+(?:\.\d+)?)/;
+const VERSION = /^v?(\d+\.\d+(?:\.\d+)?)/;
 const HOW_TO_MEND_SIDECAR =
   "Correct that container's mounts. Purser's own definition is in the ConfigMap purser, which its chart makes.";
 
@@ -18,38 +22,39 @@ function howToInstall(part: 'gateway' | 'plugin'): string {
 }
 
 /** For an Argo CD whose controller reaches no gateway. References are left to the checks of files. */
-export function reportUnread(uses: Use[], { notebook, settings }: Scene, installation: Installation): void {
+export function reportMissingGateway(usages: SourceUsage[], inspection: ArgoCdInspection): void {
+  const { findings, settings, installation } = inspection;
   const isBypassed = installation.gateways.length > 0;
   const reason = isBypassed ? 'the application controller goes around the gateway' : 'the cluster has no gateway';
   const text = isBypassed ? 'Correct the finding gateway-bypassed.' : howToInstall('gateway');
 
-  for (const { application, options } of uses) {
+  for (const { application, options } of usages) {
     if (!options[0]) continue;
     const message = `nothing reads ${firstFew(options.map((option) => option.text('name') ?? ''))}: ${reason}`;
-    notebook.add(finding('no-gateway', options[0], subjectOf(application), { message, fix: { text } }));
+    findings.add(finding('no-gateway', options[0], subjectOf(application), { message, fix: { text } }));
   }
   const [sealer] = installation.renderers;
   if (settings?.gateway?.seal && sealer) {
     const fix = { text: `${text} Until then, remove gateway.seal (in Purser's chart, settings.gateway.seal).` };
-    notebook.note('no-gateway', sealer.workload, { message: `nothing opens what the plugin seals: ${reason}`, fix });
+    findings.report('no-gateway', sealer.workload, { message: `nothing opens what the plugin seals: ${reason}`, fix });
   }
 }
 
-export function checkPluginsServed(uses: Use[], scene: Scene, { sidecars, gateways, repoServers }: Installation): void {
-  const { notebook, setup, objects } = scene;
+export function checkPluginsServed(usages: SourceUsage[], inspection: ArgoCdInspection): void {
+  const { findings, setup, objects, settings, installation } = inspection;
+  const { sidecars, gateways } = installation;
   const legacy = setup.plugins.filter(({ isLegacy, spec }) => isLegacy && objects.has(spec.file));
   const names = sidecars.flatMap(({ plugin, fault }) => (plugin && !fault ? [plugin.name] : []));
-  if (repoServers.every(runsLegacyPlugins)) names.push(...legacy.map(({ name }) => name));
   const unseen = sidecars.filter(({ plugin, fault }) => !plugin && !fault);
 
-  for (const { application, source, renderer, stable } of uses) {
+  for (const { application, source, renderer, stable } of usages) {
     const isHandedOver = renderer === 'native' && stable !== undefined && gateways.length > 0;
-    const name = isHandedOver ? pluginName(scene.settings) : source.text('plugin', 'name');
+    const name = isHandedOver ? pluginName(settings) : source.text('plugin', 'name');
     if (!name || isTemplated(name) || names.includes(name)) continue;
     if (unseen.length > 0) {
       const reason = `the definition in the container ${firstFew(unseen.map(({ container }) => container.name))} cannot be seen`;
       const next = 'Make sure that it has this name, followed by its version if it has one.';
-      notebook.notChecked(`whether a sidecar serves the plugin ${name}`, reason, next);
+      findings.notChecked(`whether a sidecar serves the plugin ${name}`, reason, next);
       continue;
     }
 
@@ -58,17 +63,45 @@ export function checkPluginsServed(uses: Use[], scene: Scene, { sidecars, gatewa
     if (legacy.some((plugin) => plugin.name === name)) reasons.push('since 2.8, Argo CD runs no plugin from argocd-cm');
     const reason = reasons.join('; ') || `the repo-server has ${firstFew(names) || 'none'}`;
     const message = `no sidecar serves the plugin ${name}${isHandedOver ? ', which a stable chart needs' : ''}: ${reason}`;
-    const text = broken.length > 0 ? HOW_TO_MEND_SIDECAR : howToServe(name, names, isHandedOver, scene);
+    const text = broken.length > 0 ? HOW_TO_MEND_SIDECAR : howToServe(name, names, isHandedOver, pluginName(settings));
     const place = isHandedOver ? source.at('helm') : source.at('plugin', 'name');
-    notebook.add(finding('plugin-not-served', place, subjectOf(application), { message, fix: { text } }));
+    findings.add(finding('plugin-not-served', place, subjectOf(application), { message, fix: { text } }));
   }
 }
 
-function howToServe(name: string, served: string[], isHandedOver: boolean, scene: Scene): string {
+function howToServe(name: string, served: string[], isHandedOver: boolean, ownName: string): string {
   const versioned = served.find((each) => each.startsWith(`${name}-`) && /^v?\d/.test(each.slice(name.length + 1)));
   if (versioned) {
     return `A plugin's name includes its version: write ${versioned}${isHandedOver ? ' as gateway.plugin in the settings' : ''}.`;
   }
-  if (name === pluginName(scene.settings)) return howToInstall('plugin');
+  if (name === ownName) return howToInstall('plugin');
   return `${suggestNearest(name, served)}A plugin needs a sidecar in the repo-server's pod: in the argo-cd chart, under repoServer.extraContainers.`;
+}
+
+/** It is the repo-server that sets a plugin's variables. The gateway is told the project by every version. */
+export function checkVersion({ findings, settings, installation }: ArgoCdInspection): void {
+  if (settings?.tenancy?.mode !== 'projects' || !installation.sidecars.some(({ purser }) => purser)) return;
+  for (const repoServer of installation.repoServers) {
+    const version = versionOf(repoServer);
+    if (version === undefined) {
+      const reason = 'neither its image nor its label app.kubernetes.io/version names a version';
+      const next = 'Make sure with `argocd version` that it is 3.0 or later.';
+      findings.notChecked('whether Argo CD tells a plugin the project', reason, next, repoServer.workload);
+    } else if (Number.parseInt(version, 10) < FIRST_MAJOR_WITH_PROJECT) {
+      findings.report('argocd-too-old', repoServer.workload, {
+        message: `Argo CD ${version} does not tell a plugin the project, and tenancy.mode is projects`,
+        fix: {
+          text:
+            'Upgrade to Argo CD 3.0 or later (the argo-cd chart from 8.0), or use the gateway alone. If all applications ' +
+            "may share one identity, set this in the settings (in Purser's chart, settings.tenancy.mode):",
+          yaml: formatYaml({ tenancy: { mode: 'single' } }),
+        },
+      });
+    }
+  }
+}
+
+function versionOf({ spec, workload }: Container): string | undefined {
+  const label = workload.metadata?.labels?.['app.kubernetes.io/version'] ?? '';
+  return (STOCK_IMAGE.exec(spec.image ?? '') ?? VERSION.exec(label))?.[1];
 }

@@ -1,16 +1,16 @@
 // Secrets that hold a reference in the place of its value. Nothing of a value leaves this file but its kind.
 
+import type { Secret } from '../../../access/kubernetes/objects.ts';
 import { PurserError } from '../../../lib/errors/error.ts';
 import { decodeBase64Text, utf8Text } from '../../../lib/yaml/text.ts';
-import type { ValueMap } from '../../../lib/yaml/value.ts';
 import { isTrue } from '../../../syntax/go-boolean.ts';
 import { annotation, isIgnored, isUnderIgnoredKey } from '../../../syntax/manifests/exempt.ts';
 import { SEALED, secretContent } from '../../../syntax/manifests/secret.ts';
 import { foundIn } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { Severity } from '../catalog.ts';
-import type { Notebook } from './notebook.ts';
-import type { Scene } from './scene.ts';
+import type { LiveFindings } from './findings.ts';
+import type { Inspection } from './inspection.ts';
 
 /** Helm's releases and Purser's records of reads hold references by right. */
 const QUERY = { fieldSelector: 'type!=helm.sh/release.v1', labelSelector: '!purser/record' };
@@ -23,27 +23,27 @@ interface Leftover {
   severity?: Severity;
 }
 
-export async function checkSecrets({ cluster, notebook, setup, home }: Scene): Promise<void> {
+export async function checkSecrets({ cluster, findings, setup, argoNamespace }: Inspection): Promise<void> {
   const search = async (namespace?: string): Promise<true> => {
-    for await (const secret of cluster.each('Secret', namespace, QUERY)) checkSecret(secret, notebook);
+    for await (const secret of cluster.each('Secret', namespace, QUERY)) checkSecret(secret, findings);
     return true;
   };
-  if (await notebook.attempt('the Secrets of all namespaces', search)) return;
+  if (await findings.attempt('the Secrets of all namespaces', search)) return;
 
   const destinations = setup.applications.map(({ spec }) => spec.text('destination', 'namespace') ?? '');
-  for (const namespace of new Set([home, ...destinations.filter((name) => /^[a-z0-9-]+$/.test(name))])) {
-    await notebook.attempt(`the Secrets in ${namespace}`, () => search(namespace));
+  for (const namespace of new Set([argoNamespace, ...destinations.filter((name) => /^[a-z0-9-]+$/.test(name))])) {
+    await findings.attempt(`the Secrets in ${namespace}`, () => search(namespace));
   }
 }
 
-function checkSecret(secret: ValueMap, notebook: Notebook): void {
+function checkSecret(secret: Secret, findings: LiveFindings): void {
   if (isIgnored(secret) || isTrue(annotation(secret, 'avp.kubernetes.io/ignore'))) return;
   const hasPath = annotation(secret, 'avp.kubernetes.io/path') !== undefined;
   for (const [key, bytes] of Object.entries(secretContent(secret))) {
     const text = isUnderIgnoredKey(secret, [key]) ? undefined : utf8Text(bytes);
     const leftover = text && leftoverIn(text, hasPath);
     if (!leftover) continue;
-    notebook.note('placeholder-in-secret', secret, {
+    findings.report('placeholder-in-secret', secret, {
       message: `the key ${key} holds ${leftover.kind}`,
       severity: leftover.severity,
       fix: {

@@ -1,13 +1,15 @@
+import type { KubernetesObject } from '../../../access/kubernetes/objects.ts';
 import { failuresOf } from '../../../lib/errors/error.ts';
-import { mapAt, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { YamlText } from '../../repository/yaml-node.ts';
 import type { FindingId } from '../catalog.ts';
 import { type Details, type Finding, finding } from '../finding.ts';
-import { nameOf, namespaceOf } from './cluster.ts';
 
-/** Where a finding about an object is. */
-export function locationOf(object: ValueMap): string {
-  return [textAt(object, 'kind'), namespaceOf(object), nameOf(object)].filter(Boolean).join('/');
+/** An object, whose annotations can silence a finding about it, or the location of one that cannot be seen. */
+export type ObjectOrLocation = KubernetesObject | string;
+
+/** What stands for the file in a finding about an object: `Secret/shop/db`. */
+export function locationOf({ kind, metadata }: KubernetesObject): string {
+  return [kind, metadata?.namespace, metadata?.name].filter(Boolean).join('/');
 }
 
 /** The first few of `names`, for a message. */
@@ -17,13 +19,13 @@ export function firstFew(names: Iterable<string>): string {
 }
 
 /** Gathers what was found, and what could not be looked at. */
-export class Notebook {
+export class LiveFindings {
   readonly #findings = new Map<string, Finding>();
 
-  /** `cluster` is the location of what belongs to no object. */
-  constructor(readonly cluster: string) {}
+  /** `clusterAddress` is the location of what belongs to no object. */
+  constructor(readonly clusterAddress: string) {}
 
-  get findings(): Finding[] {
+  get all(): Finding[] {
     return [...this.#findings.values()];
   }
 
@@ -32,18 +34,17 @@ export class Notebook {
     this.#findings.set(JSON.stringify([found.id, found.file, found.line, found.message]), found);
   }
 
-  /** A finding about an object, whose annotations can silence it, or about one that does not exist. */
-  note(id: FindingId, about: ValueMap | string, details: Details): void {
+  report(id: FindingId, about: ObjectOrLocation, details: Details): void {
     if (typeof about === 'string') {
       this.add(finding(id, about, undefined, details));
       return;
     }
-    const annotations = new YamlText('', JSON.stringify(mapAt(about, 'metadata', 'annotations'))).documents;
+    const annotations = new YamlText('', JSON.stringify(about.metadata?.annotations ?? {})).documents;
     this.add({ ...finding(id, locationOf(about), undefined, details), origin: { annotations } });
   }
 
-  notChecked(what: string, reason: string, next: string, about: ValueMap | string = this.cluster): void {
-    this.note('not-checked', about, { message: `did not check ${what}: ${reason}`, fix: { text: next } });
+  notChecked(what: string, reason: string, next: string, about: ObjectOrLocation = this.clusterAddress): void {
+    this.report('not-checked', about, { message: `did not check ${what}: ${reason}`, fix: { text: next } });
   }
 
   /** What `look` returns. If it is refused, `what` is noted as not checked. An outage, or `fatal`, ends the run. */
