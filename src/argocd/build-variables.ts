@@ -12,12 +12,12 @@ const UNBRACED = /\$(?:[{*#$@!?\d-]|\w+)/g;
 
 /** The build variables that are known before a render, which the revision is not. */
 export function buildVariables(
-  { name, namespace, project }: Pick<ApplicationIdentity, 'name' | 'namespace' | 'project'>,
+  { name = '', namespace = '', project = '' }: Pick<ApplicationIdentity, 'name' | 'namespace' | 'project'>,
   { repoURL = '', path = '', targetRevision = '' }: ApplicationSource,
 ): Environment {
   return {
     ARGOCD_APP_NAME: name,
-    ARGOCD_APP_NAMESPACE: namespace ?? '',
+    ARGOCD_APP_NAMESPACE: namespace,
     ARGOCD_APP_PROJECT_NAME: project,
     ARGOCD_APP_SOURCE_REPO_URL: repoURL,
     ARGOCD_APP_SOURCE_PATH: path,
@@ -47,8 +47,13 @@ export function replaceVariables(text: string, lookUp: (name: string) => string)
   return text.slice(0, end).replace(VARIABLE, replace) + text.slice(end).replace(UNBRACED, replace);
 }
 
+/** Undefined for any other variable of `env`. */
+export function buildVariable(name: string, env: Environment): string | undefined {
+  return BUILD_VARIABLE.test(name) ? env[name] : undefined;
+}
+
 export function expandBuildVariables(text: string, env: Environment): string {
-  return replaceVariables(text, (name) => (BUILD_VARIABLE.test(name) && env[name]) || '');
+  return replaceVariables(text, (name) => buildVariable(name, env) ?? '');
 }
 
 /** For a path such as `$values/prod.yaml`, the `ref` of the source that it lies in. */

@@ -68,6 +68,7 @@ export type HelmParameters<File = string> = HelmSettings & {
   stringParameters: Record<string, string>;
 };
 
+/** As in `HelmSettings`, only a text may be missing. */
 export const KIND_SCHEMAS = {
   text: z.optional(z.string()),
   flag: z.boolean(),

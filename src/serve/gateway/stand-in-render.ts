@@ -7,7 +7,7 @@ import type { Message } from '../grpc/message.ts';
 import { codeOf, StatusError } from '../grpc/status.ts';
 import { Inputs } from './request/inputs.ts';
 import { rewriteSource } from './request/source.ts';
-import { buildVariables } from './request/variables.ts';
+import { variablesOf } from './request/variables.ts';
 import type { ManifestFilter, Selection } from './response/manifests.ts';
 import { childReferences } from './response/resolve.ts';
 import { StandIns } from './stand-ins.ts';
@@ -37,7 +37,7 @@ export async function renderWithStandIns(
   const restartsAll = 'onChange' in options && options.onChange === 'restart';
   const render = async (isLeftUnread: (reference: string) => boolean): Promise<StandInRender> => {
     const standIns = new StandIns();
-    const inputs = new Inputs(pass, standIns, buildVariables(application, written), isLeftUnread);
+    const inputs = new Inputs(pass, standIns, variablesOf(application, written), isLeftUnread);
     const source = await rewriteSource(written, inputs);
     const response = await send(source).catch((error) => {
       // A value that could not be read is the likelier cause of the failure.

@@ -2,7 +2,7 @@ import { suggestNearest } from '../../lib/errors/error.ts';
 import type { DeclarativeSetup } from '../repository/setup.ts';
 import type { YamlNode, YamlText } from '../repository/yaml-node.ts';
 import { FINDING_IDS, isFindingId } from './catalog.ts';
-import { type Details, type Finding, finding, subjectOf } from './finding.ts';
+import { type Details, type Finding, finding } from './finding.ts';
 
 const MARK = 'purser/doctor-ignore';
 const COMMENT = new RegExp(String.raw`(?:^|\s)#\s*${MARK}:\s*([\w-]+(?:\s*,\s*[\w-]+)*)`);
@@ -60,7 +60,7 @@ class Silencer {
     for (const application of setup.applications) {
       for (const node of application.annotations.map((map) => map.at(MARK))) {
         for (const id of idsAt(node).filter((id) => !isFindingId(id))) {
-          this.mistakes.push(finding('unknown-id', node, subjectOf(application), unknownId(id)));
+          this.mistakes.push(finding('unknown-id', node, application, unknownId(id)));
         }
       }
     }

@@ -1,6 +1,5 @@
 import type { Checkout } from '../repository/checkout.ts';
-import { rulesOf } from '../repository/ignore-differences.ts';
-import { childrenByParent, type DeclarativeSetup, type DeclaredApplication } from '../repository/setup.ts';
+import type { DeclarativeSetup, DeclaredApplication } from '../repository/setup.ts';
 import { checkCredentials, checkInstallationCredentials } from './credentials/check.ts';
 import type { Finding } from './finding.ts';
 import { checkWrittenRules, guessWhatRulesHide } from './ignore/written.ts';
@@ -29,12 +28,10 @@ export async function examine(
   const renders = checkout && (await new RenderChecks(tools, checkout).run(setup.applications));
   // What a cluster lacks is reported by the checks of the cluster.
   const filesLackGateway = hasGateway === undefined && tools.hasGateway === false;
-  const children = childrenByParent(setup);
 
   function* checkApplication(application: DeclaredApplication): Generator<Finding> {
-    const others = children.get(application) ?? [];
-    const { sources, spec } = application;
-    const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, others), tools }));
+    const { sources, children } = application;
+    const contexts = sources.map((source) => ({ application, source, inputs: inputsOf(source, children), tools }));
     yield* checkShape(application);
     for (const context of contexts) {
       yield* checkSource(context);
@@ -43,10 +40,9 @@ export async function examine(
       if (filesLackGateway) yield* checkOptionsWithoutGateway(context);
     }
     yield* checkCredentials(application, [...contexts.flatMap((it) => it.inputs), ...inputsBesideSources(application)]);
-    const rules = rulesOf(spec);
-    yield* checkWrittenRules(application, rules);
+    yield* checkWrittenRules(application);
     const isStable = sources.some((source) => tools.isStable(source));
-    if (!renders?.complete.has(application)) yield* guessWhatRulesHide(application, rules, isStable);
+    if (!renders?.complete.has(application)) yield* guessWhatRulesHide(application, isStable);
   }
 
   const ofApplications = setup.applications.flatMap((application) => [...checkApplication(application)]);

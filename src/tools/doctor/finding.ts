@@ -1,6 +1,5 @@
 import { formatYaml } from '../../lib/yaml/format.ts';
 import type { Path, Value } from '../../lib/yaml/value.ts';
-import type { DeclaredApplication } from '../repository/setup.ts';
 import type { Document, YamlNode } from '../repository/yaml-node.ts';
 import { CATALOG, type FindingId, type Severity } from './catalog.ts';
 
@@ -44,14 +43,11 @@ export interface Details {
   line?: number;
 }
 
-/** What a finding is about. */
+/** What a finding is about, such as a `DeclaredApplication`. Its annotations can silence the finding. */
 export interface FindingSubject {
+  kind?: string;
   name: string;
   annotations?: YamlNode[];
-}
-
-export function subjectOf({ kind, name, annotations }: DeclaredApplication): FindingSubject {
-  return { name: `${kind}/${name}`, annotations };
 }
 
 /** A finding at a place in a file, or, given a string, at something that has no lines. */
@@ -67,7 +63,7 @@ export function finding(
     severity: details.severity ?? CATALOG[id].severity,
     file: typeof where === 'string' ? where : where.file,
     line: details.line ?? node?.line,
-    subject: subject?.name,
+    subject: subject?.kind ? `${subject.kind}/${subject.name}` : subject?.name,
     message: details.message,
     details: details.details,
     why: CATALOG[id].why,

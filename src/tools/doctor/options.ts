@@ -8,7 +8,7 @@ import type { Value } from '../../lib/yaml/value.ts';
 import { isTemplated } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { ELIDED } from './credentials/elide.ts';
-import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
+import { type Finding, finding, removal, replaceWith } from './finding.ts';
 import type { SourceContext } from './sources.ts';
 import { optionCarriers, optionsOf } from './tools.ts';
 
@@ -18,7 +18,7 @@ const FURTHEST_TYPO = 2;
 
 export function* checkOptions({ application, source, inputs, tools }: SourceContext): Generator<Finding> {
   const report = (node: YamlNode, message: string, fix: Finding['fix']): Finding =>
-    finding('mistyped-option', node, subjectOf(application), { message, fix });
+    finding('mistyped-option', node, application, { message, fix });
 
   for (const parameter of optionCarriers(source)) {
     const [name, value] = [parameter.text('name') ?? '', String(parameter.at('value').value ?? '')];
@@ -110,7 +110,7 @@ function failureOf(action: () => unknown): PurserError | undefined {
 export function* checkOptionsWithoutGateway({ application, source }: SourceContext): Generator<Finding> {
   const [option] = optionsOf(source);
   if (!option) return;
-  yield finding('no-gateway', option, subjectOf(application), {
+  yield finding('no-gateway', option, application, {
     message: `nothing reads ${option.text('name')}: the files show an Argo CD without a gateway`,
     fix: { text: 'Install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.' },
   });

@@ -5,7 +5,7 @@ import { scalars } from '../../lib/yaml/value.ts';
 import { AVP_PROGRAM, argvOf } from '../repository/avp-command.ts';
 import type { DeclarativeSetup, Plugin } from '../repository/setup.ts';
 import { elideCommand } from './credentials/elide.ts';
-import { type Finding, type FindingSubject, finding, removal, replaceWith, subjectOf } from './finding.ts';
+import { type Finding, type FindingSubject, finding, removal, replaceWith } from './finding.ts';
 import { corrected, type Fault, faultsOf } from './shell/faults.ts';
 import { invocationAt, programLine } from './shell/invocation.ts';
 import type { SourceContext } from './sources.ts';
@@ -82,7 +82,7 @@ function* checkCommand(plugin: Plugin, step: 'init' | 'generate'): Generator<Fin
 }
 
 function subjectOfPlugin({ name, spec }: Plugin): FindingSubject {
-  return { name: `ConfigManagementPlugin/${name}`, annotations: [spec.parent.at('metadata', 'annotations')] };
+  return { kind: 'ConfigManagementPlugin', name, annotations: [spec.parent.at('metadata', 'annotations')] };
 }
 
 export function* checkVariablesRead({ application, source }: SourceContext, plugins: Plugin[]): Generator<Finding> {
@@ -95,7 +95,7 @@ export function* checkVariablesRead({ application, source }: SourceContext, plug
   for (const variable of source.items('plugin', 'env')) {
     const name = variable.text('name') ?? '';
     if (!/^\w+$/.test(name) || read.has(name) || RESOLVER_SETTING.test(name)) continue;
-    yield finding('ignored-plugin-env', variable, subjectOf(application), {
+    yield finding('ignored-plugin-env', variable, application, {
       message: `the plugin ${plugin} does not read ${name}`,
       fix: { text: `${advice}, or have the plugin's command use $ARGOCD_ENV_${name}.` },
     });

@@ -2,27 +2,35 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readApplicationSource } from '../../argocd/application.ts';
+import { OPTION_PREFIX } from '../../argocd/options.ts';
 import { blocksOf, type SourceType } from '../../argocd/renderer.ts';
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
-import { formatPath, scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import { formatPath, mapAt, scalars, type ValueMap } from '../../lib/yaml/value.ts';
+import { isWorkload, usesOf } from '../../render/restart.ts';
 import { annotation, belongsToChild, isIgnored, isUnderIgnoredKey } from '../../syntax/manifests/exempt.ts';
 import { describeObject } from '../../syntax/manifests/manifest.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { discoverersOf } from '../repository/avp.ts';
 import type { Checkout } from '../repository/checkout.ts';
-import { driftBetween } from '../repository/drift.ts';
+import { type Drift, driftBetween } from '../repository/drift.ts';
+import {
+  driftHiddenBy,
+  type IgnoredField,
+  respectOptionsOf,
+  rulesOf,
+  selects,
+} from '../repository/ignore-differences.ts';
 import { renderSource } from '../repository/render.ts';
 import { applicationOf, type DeclaredApplication, isTemplated, sourcesToRender } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { elideText } from './credentials/elide.ts';
-import { checkDrift } from './drift.ts';
-import { type Finding, finding, replaceWith, subjectOf } from './finding.ts';
-import { checkRulesAgainst, type RenderedApplication } from './ignore/rendered.ts';
+import { type Finding, type Fix, finding, replaceWith } from './finding.ts';
+import { checkRenderedRule, type RenderedApplication } from './ignore/rendered.ts';
 import { inputsOf } from './inputs.ts';
 import { isDiscoverable } from './plugins.ts';
 import { resolveFix } from './sources.ts';
-import type { RenderingTools } from './tools.ts';
+import { optionsOf, type RenderingTools } from './tools.ts';
 
 /** Templates tell the time to the second, so two renders must be further apart than that. */
 const PAUSE_MS = 1000;
@@ -31,6 +39,7 @@ const BATCH = 16;
 
 /** A source that has been rendered once. */
 interface RenderedSource {
+  application: DeclaredApplication;
   source: YamlNode;
   type: SourceType;
   objects: ValueMap[];
@@ -63,9 +72,8 @@ export class RenderChecks {
     if (kind === 'ApplicationSet' && isTemplated(formatJson(spec.parent.value ?? null))) {
       const next =
         'Run the doctor on the Applications: argocd appset generate FILE -o yaml | purser doctor - --repo DIR';
-      this.findings.push(
-        notRendered(application, spec, new PurserError('input', 'its generators fill in the template', next)),
-      );
+      const failure = new PurserError('input', 'its generators fill in the template', next);
+      this.findings.push(notRendered(application, spec, failure));
       return [];
     }
     const sources = sourcesToRender(application);
@@ -83,15 +91,16 @@ export class RenderChecks {
     const whole: RenderedApplication = { objects: sources.flatMap(({ objects }) => objects), drift: [], heldStill: [] };
     for (const first of sources) {
       const { source, type, objects } = first;
-      this.findings.push(...checkOutput(application, first, this.tools));
+      this.findings.push(...checkOutput(first, this.tools));
       const second = type === 'helm' && (await this.#render(application, source));
       if (!second) continue;
       const drift = driftBetween(objects, second.objects);
       whole.drift.push(...drift);
       if (this.tools.isStable(source)) whole.heldStill.push(...drift);
-      else this.findings.push(...checkDrift(application, source, objects, drift));
+      else this.findings.push(...checkDrift(first, drift));
     }
-    if (this.complete.has(application)) this.findings.push(...checkRulesAgainst(application, whole));
+    if (!this.complete.has(application)) return;
+    for (const rule of rulesOf(application)) this.findings.push(...checkRenderedRule(rule, whole));
   }
 
   /** Undefined if the source cannot be rendered, which is then a finding. */
@@ -99,7 +108,7 @@ export class RenderChecks {
     const how = { as: 'native', definitions: this.tools.definitions } as const;
     try {
       const written = readApplicationSource(source.value);
-      return { source, ...(await renderSource(applicationOf(application), written, this.checkout, how)) };
+      return { application, source, ...(await renderSource(applicationOf(application), written, this.checkout, how)) };
     } catch (error) {
       this.findings.push(notRendered(application, source, failuresOf(error)[0] as PurserError));
       this.complete.delete(application);
@@ -109,27 +118,19 @@ export class RenderChecks {
 }
 
 /** Why a source was not rendered: through a fault of its own, or because something is missing here. */
-function notRendered(
-  application: DeclaredApplication,
-  source: YamlNode,
-  { code, message, next, tag }: PurserError,
-): Finding {
-  const subject = subjectOf(application);
+function notRendered(application: DeclaredApplication, source: YamlNode, failure: PurserError): Finding {
+  const { code, message, next, tag } = failure;
   // A program's own words may quote any value, so only the name of what failed is kept.
   const reason = elideText(code === 'program' ? (message.split(/: |\n/, 1)[0] as string) : message);
   const fix = { text: elideText(next) };
-  if (tag === 'invalid-source') return finding('render-fails', source, subject, { message: reason, fix });
+  if (tag === 'invalid-source') return finding('render-fails', source, application, { message: reason, fix });
   if (tag === 'chart-fails-locally')
-    return finding('render-fails', source, subject, { message: reason, fix, severity: 'warning' });
-  return finding('not-rendered', source, subject, { message: `not rendered: ${reason}`, fix });
+    return finding('render-fails', source, application, { message: reason, fix, severity: 'warning' });
+  return finding('not-rendered', source, application, { message: `not rendered: ${reason}`, fix });
 }
 
 /** References in the repository's files, which the Application does not show. */
-function checkOutput(
-  application: DeclaredApplication,
-  { source, type, objects }: RenderedSource,
-  tools: RenderingTools,
-): Finding[] {
+function checkOutput({ application, source, type, objects }: RenderedSource, tools: RenderingTools): Finding[] {
   const { hasGateway, resolvers, definitions } = tools;
   const isSeenAlready = () => inputsOf(source, []).some(({ text }) => holdsMarker(text));
   if (hasGateway || source.at('plugin').exists || tools.isStable(source) || isSeenAlready()) return [];
@@ -147,7 +148,7 @@ function checkOutput(
     const advice = names.length > 1 ? `Name the plugin: one of ${names.join(', ')}.` : 'Name the plugin.';
     const name = names.length === 1 ? (names[0] as string) : 'NAME-OF-THE-PLUGIN';
     return [
-      finding('plugin-by-discovery', source, subjectOf(application), {
+      finding('plugin-by-discovery', source, application, {
         message: 'the source has references, and relies on discovery to have them resolved',
         severity: 'error',
         details,
@@ -156,7 +157,7 @@ function checkOutput(
     ];
   }
   return [
-    finding('unresolved-reference', source, subjectOf(application), {
+    finding('unresolved-reference', source, application, {
       message: `the source names no plugin, and ${hasGateway === false ? 'nothing' : 'only the gateway'} is sure to resolve the references in its output`,
       severity: hasGateway === false ? undefined : 'warning',
       details,
@@ -173,4 +174,62 @@ function referencesIn(object: ValueMap): string[] {
       ([path, value]) => holdsMarker(`${value}`) && !belongsToChild(object, path) && !isUnderIgnoredKey(object, path),
     )
     .map(([path]) => `${describeObject(object)} has one at ${formatPath(path)}`);
+}
+
+/** A chart that renders differently each time, and what that does to its workloads. */
+function checkDrift({ application, source, objects }: RenderedSource, all: Drift[]): Finding[] {
+  // Hooks are not compared, and many want a new name each time. A hook's Secret still gets a new password.
+  const drift = all.filter(({ object }) => !isHook(object) || object.kind === 'Secret');
+  const fields = rulesOf(application).flatMap((rule) => rule.fields);
+  const isCompared = drift.some((each) => !fields.some((field) => mayHide(field, each)));
+  const keepsLiveValues = respectOptionsOf(application).length > 0;
+  if (drift.length === 0 || (!isCompared && keepsLiveValues)) return [];
+
+  const workloads = objects.filter(isWorkload);
+  const restarting = workloads.filter((workload) =>
+    drift.some(({ object, path }) => object === workload && path[1] === 'template'),
+  );
+  const drifting = new Set(drift.map(({ object }) => describeObject(object)));
+  const stale = workloads.filter(
+    (workload) =>
+      !restarting.includes(workload) &&
+      usesOf(mapAt(workload, 'spec', 'template', 'spec')).some(({ kind, name }) => drifting.has(`${kind}/${name}`)),
+  );
+  return [
+    finding('chart-drifts', source, application, {
+      message: `the chart renders differently each time${isCompared ? '' : '; the diff ignores that, but a sync does not'}`,
+      severity: isCompared ? undefined : 'warning',
+      details: [
+        ...drift.map(({ object, path }) => `${describeObject(object)} drifts at ${formatPath(path)}`),
+        ...restarting.map((workload) => `${describeObject(workload)} will restart`),
+        ...stale.map((workload) => `${describeObject(workload)} keeps the old value until it restarts`),
+      ],
+      fix: makeStable(source),
+    }),
+  ];
+}
+
+function isHook(object: ValueMap): boolean {
+  return Boolean(annotation(object, 'helm.sh/hook') || annotation(object, 'argocd.argoproj.io/hook'));
+}
+
+/** jq that is more than a path gets the benefit of the doubt. */
+function mayHide(field: IgnoredField, drift: Drift): boolean {
+  const isUnderstood = field.pattern || field.isPointer;
+  return isUnderstood ? driftHiddenBy(field, [drift]).length > 0 : selects(field.rule, drift.object);
+}
+
+function makeStable(source: YamlNode): Fix {
+  if (source.at('plugin').exists) {
+    const off = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'stable');
+    return off
+      ? replaceWith('Turn stable rendering on.', off, { name: 'stable', string: 'true' })
+      : { text: "Move the source to Purser's plugin: purser migrate --to plugin." };
+  }
+  const parameter = { name: `${OPTION_PREFIX}stable`, value: 'true' };
+  const advice = 'With the gateway, add this parameter. Without it: purser migrate --to plugin.';
+  const { length } = source.items('helm', 'parameters');
+  const off = optionsOf(source).find((option) => option.text('name') === parameter.name);
+  if (length > 0) return replaceWith(advice, off ?? source.at('helm', 'parameters', length), parameter);
+  return replaceWith(advice, source.at('helm', 'parameters'), [parameter]);
 }

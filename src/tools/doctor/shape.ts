@@ -6,12 +6,13 @@ import { HELM_FIELDS } from '../../argocd/helm-block.ts';
 import { BLOCKS } from '../../argocd/renderer.ts';
 import { suggestNearest } from '../../lib/errors/error.ts';
 import { isMap } from '../../lib/yaml/value.ts';
+import { RULE_SELECTORS } from '../repository/ignore-differences.ts';
 import { type DeclarativeSetup, type DeclaredApplication, isTemplated } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
-import { type Finding, finding, subjectOf } from './finding.ts';
+import { type Finding, finding } from './finding.ts';
 
 const RULE_LISTS = ['jsonPointers', 'jqPathExpressions', 'managedFieldsManagers'];
-const RULE_KEYS = ['group', 'kind', 'name', 'namespace', ...RULE_LISTS];
+const RULE_KEYS = [...RULE_SELECTORS, ...RULE_LISTS];
 const OF_SPEC = ['ignoreDifferences'];
 const OF_SOURCE = ['helm', 'plugin'];
 const OF_HELM = ['values', 'valuesObject', 'valueFiles', 'parameters'];
@@ -46,7 +47,7 @@ export function checkShape(application: DeclaredApplication): Finding[] {
   const { spec, sources, holder } = application;
   const findings: Finding[] = [];
   const report = (node: YamlNode, message: string, text: string): void => {
-    findings.push(finding('malformed-field', node, subjectOf(application), { message, fix: { text } }));
+    findings.push(finding('malformed-field', node, application, { message, fix: { text } }));
   };
   const wantLists = (parent: YamlNode, keys: string[]): void => {
     for (const key of present(parent, keys)) {

@@ -1,17 +1,24 @@
 // Faults in how a source chooses its tool, and in what it expects that tool to do.
 
+import { HELM_SETTINGS } from '../../argocd/helm-block.ts';
+import { isOption, OPTION_PREFIX, optionNamed } from '../../argocd/options.ts';
+import { writeParameters } from '../../argocd/plugin-parameters.ts';
 import { blocksOf } from '../../argocd/renderer.ts';
+import { mapValues } from '../../lib/yaml/value.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import type { DeclaredApplication } from '../repository/setup.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
-import { asNativeHelm, asPurserPlugin } from './conversions.ts';
-import { type Finding, finding, removal, replaceWith, subjectOf } from './finding.ts';
+import { ELIDED, elideText } from './credentials/elide.ts';
+import { type Finding, type Fix, finding, removal, replaceWith } from './finding.ts';
 import type { Input } from './inputs.ts';
 import { mentionsResolver, optionsOf, type RenderingTools } from './tools.ts';
 
 const FILE_OF_REF = /(?<![\w$])\$?\$\{?([\w-]+)\}?\/[^\s"',]*/g;
 /** A plugin that runs only these resolves nothing. */
 const PLAIN_COMMAND = /^(helm template|helm dep|kustomize|kubectl kustomize|cat|echo|printf|set|cd|rm)\b/;
+
+/** A value may be a credential under any name, so corrected YAML copies only those that plainly are not. */
+const HARMLESS = /^(true|false|\d{1,3}|v?\d+\.\d+\.\d+|ref\+[\w-]+:\/\/[\w./#+-]+|<path:[\w./#-]+>)$/;
 
 export interface SourceContext {
   application: DeclaredApplication;
@@ -22,11 +29,10 @@ export interface SourceContext {
 
 export function* checkSource(context: SourceContext): Generator<Finding> {
   const { application, source, tools } = context;
-  const subject = subjectOf(application);
   const blocks = blocksOf(source.value);
   const plugin = source.at('plugin');
   if (blocks.length > 1) {
-    yield finding('mixed-source', blocks.includes('plugin') ? plugin : source.at(blocks[1] as string), subject, {
+    yield finding('mixed-source', blocks.includes('plugin') ? plugin : source.at(blocks[1] as string), application, {
       message: `one source has ${blocks.map((block) => `${block}:`).join(' and ')}`,
       fix: unmix(context),
     });
@@ -38,7 +44,7 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
   yield* checkFilesOfRefs(context);
   if (!plugin.text('name')) {
     const [only, ...others] = new Set(tools.resolvers.map(({ name }) => name));
-    yield finding('plugin-by-discovery', plugin, subject, {
+    yield finding('plugin-by-discovery', plugin, application, {
       message: 'the source does not name its plugin, so the first that claims the folder gets it',
       fix: replaceWith(
         'Name the plugin.',
@@ -47,7 +53,7 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
       ),
     });
   } else if (tools.isPurser(plugin.text('name')) && plugin.items('env').length > 0) {
-    yield finding('ignored-plugin-env', plugin.at('env'), subject, {
+    yield finding('ignored-plugin-env', plugin.at('env'), application, {
       message: "Purser's plugin does not read plugin.env",
       fix: removal('Say it with plugin.parameters, and remove env: see docs/plugin.md.', plugin.at('env')),
     });
@@ -85,7 +91,7 @@ function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Gene
   const handed = inputs.filter(({ node, text }) => node.document === source.document && filesIn(text).length > 0);
   const [first] = handed;
   if (!first) return;
-  yield finding('values-to-plugin', first.node, subjectOf(application), {
+  yield finding('values-to-plugin', first.node, application, {
     message: `the plugin is handed a file of $${filesIn(first.text)[0]?.[1]}, which is another source`,
     fix: asNativeHelm(
       source,
@@ -102,7 +108,7 @@ function* checkReferences({ application, source, inputs, tools }: SourceContext)
   if (!first) return;
   const which = references.length > 1 ? `this reference and ${references.length - 1} more` : 'this reference';
   const report = (reason: string, isCertain: boolean): Finding =>
-    finding('unresolved-reference', first.node, subjectOf(application), {
+    finding('unresolved-reference', first.node, application, {
       message: `${isCertain ? 'nothing' : 'only the gateway'} will resolve ${which}: ${reason}`,
       severity: isCertain ? undefined : 'warning',
       fix: resolveFix(source),
@@ -136,4 +142,62 @@ export function resolveFix(source: YamlNode): Finding['fix'] {
   }
   const fix = asPurserPlugin(source, 'purser');
   return { ...fix, text: `${fix.text} Or keep the source, and ${gateway}` };
+}
+
+/** Corrected YAML that moves a source's settings from `helm:` to the plugin `name`. */
+function asPurserPlugin(source: YamlNode, name: string): Fix {
+  const helm = source.at('helm');
+  const options = helm.items('parameters').filter((parameter) => isOption(parameter.text('name') ?? ''));
+  const byName = (items: YamlNode[], show: (item: YamlNode) => string): Record<string, string> =>
+    Object.fromEntries(items.map((item) => [elideText(item.text('name') ?? ''), show(item)]));
+  const assignments = (isForced: boolean): Record<string, string> =>
+    byName(
+      helm
+        .items('parameters')
+        .filter((it) => !isOption(it.text('name') ?? '') && (it.at('forceString').value === true) === isForced),
+      (it) => shownValue(it.at('value')),
+    );
+
+  const parameters = [
+    ...writeParameters({
+      valueFiles: helm.items('valueFiles').map(shownPath),
+      values: helm.at('values').exists || helm.at('valuesObject').exists ? ELIDED : undefined,
+      parameters: assignments(false),
+      stringParameters: assignments(true),
+      fileParameters: byName(helm.items('fileParameters'), (it) => shownPath(it.at('path'))),
+      ...mapValues(HELM_SETTINGS, ({ kind }, key) =>
+        kind === 'list' ? helm.items(key).map(shownPath) : String(helm.at(key).value || '') || undefined,
+      ),
+    }),
+    ...options.flatMap((option) => {
+      const [key, value] = [option.text('name')?.slice(OPTION_PREFIX.length) ?? '', shownValue(option.at('value'))];
+      return writeParameters({ [key]: optionNamed(key)?.form === 'list' ? [value] : value });
+    }),
+  ];
+  const hasOwn = source.items('plugin', 'parameters').length > 0 && source.text('plugin', 'name') === name;
+  const advice = helm.exists
+    ? `Remove helm:, and give its settings to Purser's plugin${hasOwn ? ', beside the parameters that it has' : ''}.`
+    : "Name Purser's plugin.";
+  const fix = replaceWith(advice, source.at('plugin'), parameters.length > 0 ? { name, parameters } : { name });
+  return helm.exists ? { ...fix, remove: [helm.path] } : fix;
+}
+
+/** The way back. `files` are those of other sources, which the plugin was handed. */
+function asNativeHelm(source: YamlNode, files: string[]): Fix {
+  const listed = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'valueFiles');
+  const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(elideText);
+  const advice =
+    'Keep the file beside the chart. Or replace plugin: by helm:, with the rest of its settings, and let the gateway ' +
+    'hand the source to the plugin.';
+  const helm = { valueFiles, parameters: [{ name: `${OPTION_PREFIX}stable`, value: 'true' }] };
+  return { ...replaceWith(advice, source.at('helm'), helm), remove: [source.at('plugin').path] };
+}
+
+/** A URL's query may be a signature. */
+function shownPath({ value }: YamlNode): string {
+  return elideText(String(value).replace(/^(https?:.*?\?).*/s, `$1${ELIDED}`));
+}
+
+function shownValue({ value }: YamlNode): string {
+  return HARMLESS.test(String(value)) ? String(value) : ELIDED;
 }

@@ -120,8 +120,8 @@ async function rulesFor(
   );
   if (keepsRules || spec.items('ignoreDifferences').length === 0 || !usesPurser) return { edits: [], notes: [] };
   const isTemplate = application.kind === 'ApplicationSet';
-  if (checkout && !isTemplate) return judgeRules(spec, migrated, checkout, hasGlobalRules);
-  if (allBecomeStable) return guessRules(spec, hasGlobalRules);
+  if (checkout && !isTemplate) return judgeRules(application, migrated, checkout, hasGlobalRules);
+  if (allBecomeStable) return guessRules(application, hasGlobalRules);
   return keepRules(isTemplate ? TEMPLATE : 'that takes --repo');
 }
 

@@ -4,9 +4,9 @@ import type { Application } from '../../argocd/application.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { type Drift, driftBetween } from '../repository/drift.ts';
-import type { IgnoredField, IgnoreRule } from '../repository/ignore-differences.ts';
 import {
   driftHiddenBy,
+  type IgnoredField,
   isAmong,
   respectOptionsOf,
   rulesOf,
@@ -14,7 +14,7 @@ import {
   selects,
 } from '../repository/ignore-differences.ts';
 import { type RenderOptions, renderApplication } from '../repository/render.ts';
-import type { YamlNode } from '../repository/yaml-node.ts';
+import type { DeclaredApplication } from '../repository/setup.ts';
 import { type Edit, removalOf } from './edit.ts';
 
 const PASSWORD = /pass|secret|token|key|cookie|salt/i;
@@ -37,7 +37,7 @@ interface Sample {
  * meant for such a value and misses it. `hasGlobalRules`: argocd-cm has rules too.
  */
 export async function judgeRules(
-  spec: YamlNode,
+  application: DeclaredApplication,
   migrated: Application,
   checkout: Checkout,
   hasGlobalRules: boolean,
@@ -46,21 +46,21 @@ export async function judgeRules(
   const stable = typeof native === 'string' ? native : await sample(migrated, checkout, 'purser');
   if (typeof native === 'string' || typeof stable === 'string') return keepRules(`${stable}`);
 
-  const isCured = (rule: IgnoreRule, field: IgnoredField): boolean =>
-    coversOnlyDrift(rule, field, native) && driftHiddenBy(rule, field, stable.drift).length === 0;
-  const misses = (rule: IgnoreRule, field: IgnoredField): boolean =>
-    hasImpossibleKey(field) || !native.objects.some((object) => selects(rule, object));
-  const isSpare = (rule: IgnoreRule, field: IgnoredField): boolean =>
-    isCured(rule, field) || (stable.drift.length === 0 && namesRandomValue(rule, field) && misses(rule, field));
-  return drop(spec, isSpare, hasGlobalRules, {
+  const isCured = (field: IgnoredField): boolean =>
+    coversOnlyDrift(field, native) && driftHiddenBy(field, stable.drift).length === 0;
+  const misses = (field: IgnoredField): boolean =>
+    hasImpossibleKey(field) || !native.objects.some((object) => selects(field.rule, object));
+  const isSpare = (field: IgnoredField): boolean =>
+    isCured(field) || (stable.drift.length === 0 && namesRandomValue(field) && misses(field));
+  return drop(application, isSpare, hasGlobalRules, {
     dropped: 'ignoreDifferences that only hid random values are dropped; pods with a checksum of them restart once',
     kept: 'ignoreDifferences that do not just hide random values are kept; `purser doctor --repo` examines them',
   });
 }
 
 /** For an Application that is not rendered, and whose sources are all charts that become stable. */
-export function guessRules(spec: YamlNode, hasGlobalRules: boolean): RuleChanges {
-  return drop(spec, namesRandomValue, hasGlobalRules, {
+export function guessRules(application: DeclaredApplication, hasGlobalRules: boolean): RuleChanges {
+  return drop(application, namesRandomValue, hasGlobalRules, {
     dropped:
       'ignoreDifferences for passwords and checksums are dropped by their names alone. If such a password is set by hand or by an operator, the next sync overwrites it: use --repo or --keep-ignores',
     kept: 'ignoreDifferences for more than a password or a checksum are kept, as only a render can judge them',
@@ -68,19 +68,19 @@ export function guessRules(spec: YamlNode, hasGlobalRules: boolean): RuleChanges
 }
 
 function drop(
-  spec: YamlNode,
-  isSpare: (rule: IgnoreRule, field: IgnoredField) => boolean,
+  application: DeclaredApplication,
+  isSpare: (field: IgnoredField) => boolean,
   hasGlobalRules: boolean,
   say: { dropped: string; kept: string },
 ): RuleChanges {
-  const rules = rulesOf(spec).map((rule) => {
-    const spare = rule.fields.filter((field) => isSpare(rule, field));
+  const rules = rulesOf(application).map((rule) => {
+    const spare = rule.fields.filter(isSpare);
     return { rule, spare, isWhole: spare.length > 0 && spare.length === rule.fields.length && !rule.hasManagers };
   });
 
   const nodes = rules.flatMap(({ rule, spare, isWhole }) => (isWhole ? [rule.node] : spare.map(({ node }) => node)));
   const kept = rules.filter(({ isWhole }) => !isWhole).length;
-  const respect = respectOptionsOf(spec);
+  const respect = respectOptionsOf(application);
   const dropsRespect = kept === 0 && !hasGlobalRules && respect.length > 0;
   const notes = [
     nodes.length > 0 && say.dropped,
@@ -88,7 +88,7 @@ function drop(
     dropsRespect && 'RespectIgnoreDifferences is dropped with the last rule; put it back if rules in argocd-cm need it',
   ];
   return {
-    edits: removalOf(dropsRespect ? [...nodes, ...respect] : nodes, spec),
+    edits: removalOf(dropsRespect ? [...nodes, ...respect] : nodes, application.spec),
     notes: notes.filter((note) => note !== false),
   };
 }
@@ -110,14 +110,14 @@ async function sample(application: Application, checkout: Checkout, as: RenderOp
 }
 
 /** A rule for all of a Secret's `data`, or for every Deployment, may also be there for what a controller changes. */
-function coversOnlyDrift(rule: IgnoreRule, field: IgnoredField, { objects, drift }: Sample): boolean {
+function coversOnlyDrift(field: IgnoredField, { objects, drift }: Sample): boolean {
   const { pattern } = field;
-  const hidden = driftHiddenBy(rule, field, drift);
+  const hidden = driftHiddenBy(field, drift);
   if (!pattern || hidden.length === 0) return false;
   // What the chart leaves out, the cluster may fill in, as it does a CA bundle. Argo CD minds no added key of these maps.
   const mayBeAbsent = pattern.at(-2) === 'annotations' || pattern.at(-2) === 'data';
   return objects
-    .filter((object) => selects(rule, object))
+    .filter((object) => selects(field.rule, object))
     .every((object) => {
       const leaves = scalarsMatching(object, pattern);
       return (leaves.length > 0 || mayBeAbsent) && leaves.every(([path]) => isAmong(hidden, { object, path }));
@@ -125,7 +125,7 @@ function coversOnlyDrift(rule: IgnoreRule, field: IgnoredField, { objects, drift
 }
 
 /** Whether `field` is one password of a Secret, or a checksum annotation, however badly it is spelled. */
-function namesRandomValue({ kind }: IgnoreRule, { pattern = [] }: IgnoredField): boolean {
+function namesRandomValue({ rule: { kind }, pattern = [] }: IgnoredField): boolean {
   const steps = pattern.map((step) => (typeof step === 'string' ? step : '*'));
   if (steps.some((step, at) => steps[at - 1] === 'annotations' && CHECKSUM.test(step))) return true;
   const [map, ...parts] = steps;

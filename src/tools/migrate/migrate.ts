@@ -59,9 +59,10 @@ async function migrateFile(
     const changes = new Map<Change, number>();
     for (const application of applications) {
       // The two would edit the same lines, and a parent only passes its children on.
-      const result = applications.some(({ parent }) => parent === application)
-        ? { edits: [], notes: [], findings: ['its values hold Applications, which are migrated in its place'] }
-        : await migrateApplication(application, editor, run).catch((error) => ({ refused: failuresOf(error) }));
+      const result =
+        application.children.length > 0
+          ? { edits: [], notes: [], findings: ['its values hold Applications, which are migrated in its place'] }
+          : await migrateApplication(application, editor, run).catch((error) => ({ refused: failuresOf(error) }));
       if ('edits' in result && result.edits.length > 0)
         changes.set({ document: application.spec.document.index, edits: result.edits }, verdicts.length);
       verdicts.push({ subject: subjectOf(application), ...result });

@@ -121,17 +121,12 @@ function usualCommand(names: readonly string[]): string {
 }
 
 function ambiguous(names: readonly string[]): PurserError {
-  return names.length > 1
-    ? new PurserError(
-        'input',
-        `the plugins ${names.join(' and ')} run different commands, and either may discover the source`,
-        'Name the one that renders it today in plugin.name, and run again.',
-      )
-    : new PurserError(
-        'input',
-        `the paths define the plugin ${names[0]} more than once, with different commands`,
-        "Give only the definition of this Application's Argo CD, and run again.",
-      );
+  if (names.length > 1) {
+    const message = `the plugins ${names.join(' and ')} run different commands, and either may discover the source`;
+    return new PurserError('input', message, 'Name the one that renders it today in plugin.name, and run again.');
+  }
+  const message = `the paths define the plugin ${names[0]} more than once, with different commands`;
+  return new PurserError('input', message, "Give only the definition of this Application's Argo CD, and run again.");
 }
 
 function unknownScript(): PurserError {

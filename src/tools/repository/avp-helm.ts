@@ -41,14 +41,8 @@ export function readAvpHelm(setup: AvpSource, variables: Environment, isTemplate
   if (words.some((word) => typeof word === 'string' && /["']/.test(word)))
     notes.add("the shell leaves the quotes in Helm's arguments where they are, so they stay part of the values");
 
-  const {
-    releaseName,
-    namespace = setup.helmNamespace,
-    kubeVersion,
-    apiVersions,
-    values,
-    ...rest
-  } = readHelmFlags(words);
+  const flags = readHelmFlags(words);
+  const { releaseName, namespace = setup.helmNamespace, kubeVersion, apiVersions, values, ...rest } = flags;
   // Argo CD expands variables only in paths and in the values of parameters.
   const fixed = (text: string | undefined, byDefault?: string): string | undefined =>
     text === undefined || text.replace(/^\$\{(\w+)\}$/, '$$$1') === `$${byDefault}`
@@ -109,6 +103,11 @@ const LONG_NAMES = new Map([
   ['-f', '--values'],
   ['-n', '--namespace'],
   ['-a', '--api-versions'],
+]);
+const TEXT_FIELDS = new Map<string, 'namespace' | 'releaseName' | 'kubeVersion'>([
+  ['--namespace', 'namespace'],
+  ['--name-template', 'releaseName'],
+  ['--kube-version', 'kubeVersion'],
 ]);
 const WITHOUT_EFFECT = [
   '--debug',
@@ -171,34 +170,16 @@ function addValues(block: HelmBlock, word: HelmArgument): void {
 
 function addSetting(block: HelmBlock, flag: string, word: HelmArgument): void {
   const value = typeof word === 'string' ? word : '';
-  switch (flag) {
-    case '--namespace':
-      block.namespace = value;
-      break;
-    case '--name-template':
-      block.releaseName = value;
-      break;
-    case '--kube-version':
-      block.kubeVersion = value;
-      break;
-    case '--api-versions':
-      block.apiVersions = [...(block.apiVersions ?? []), ...value.split(',')];
-      break;
-    case '--set':
-    case '--set-string':
-      for (const assignment of assignments(flag, value))
-        block.parameters = [
-          ...(block.parameters ?? []),
-          { ...assignment, ...(flag !== '--set' && { forceString: true }) },
-        ];
-      break;
-    case '--set-file':
-      for (const { name, value: path } of assignments(flag, value))
-        block.fileParameters = [...(block.fileParameters ?? []), { name, path: checkedPath(path) }];
-      break;
-    default:
-      throw unsupported(`the flag ${flag} has no counterpart in Argo CD`);
-  }
+  const field = TEXT_FIELDS.get(flag);
+  if (field) block[field] = value;
+  else if (flag === '--api-versions') block.apiVersions = [...(block.apiVersions ?? []), ...value.split(',')];
+  else if (flag === '--set' || flag === '--set-string') {
+    const added = assignments(flag, value).map((each) => (flag === '--set' ? each : { ...each, forceString: true }));
+    block.parameters = [...(block.parameters ?? []), ...added];
+  } else if (flag === '--set-file') {
+    const added = assignments(flag, value).map(({ name, value: path }) => ({ name, path: checkedPath(path) }));
+    block.fileParameters = [...(block.fileParameters ?? []), ...added];
+  } else throw unsupported(`the flag ${flag} has no counterpart in Argo CD`);
 }
 
 function assignments(flag: string, text: string): { name: string; value: string }[] {

@@ -66,15 +66,8 @@ export function recogniseAvp(source: ApplicationSource, clues: AvpClues = {}): A
     // The name of AVP's plugin for plain files is also given to others, so what the source holds comes first.
     const byName = found ?? (/^argocd-vault-plugin(-v?\d.*)?$/.test(name) ? 'files' : undefined);
     const isChained = script === undefined && /helm/i.test(name) && /kustomize|helmfile/i.test(name);
-    return {
-      type: typeNamedIn(script ?? name) ?? (script === undefined ? byName : 'files'),
-      isDiscovered: false,
-      env,
-      script,
-      isChained,
-      rivals: rivalsAmong(namesakes),
-      helmNamespace,
-    };
+    const type = typeNamedIn(script ?? name) ?? (script === undefined ? byName : 'files');
+    return { type, isDiscovered: false, env, script, isChained, rivals: rivalsAmong(namesakes), helmNamespace };
   }
 
   // Any of these blocks keeps Argo CD from asking the plugins.
@@ -83,14 +76,8 @@ export function recogniseAvp(source: ApplicationSource, clues: AvpClues = {}): A
   const isAvp = isSure || (folder ? holdsPlaceholders(folder) : plugin);
   if (!isAvp) return undefined;
   const finders = discoverersOf(found, definitions);
-  return {
-    type: found,
-    isDiscovered: true,
-    env,
-    script: finders[0]?.script,
-    rivals: rivalsAmong(finders),
-    helmNamespace,
-  };
+  const script = finders[0]?.script;
+  return { type: found, isDiscovered: true, env, script, rivals: rivalsAmong(finders), helmNamespace };
 }
 
 /** The plugins of AVP that may discover a source of this type. */
@@ -110,11 +97,9 @@ function rivalsAmong(definitions: readonly PluginScript[]): string[] | undefined
 }
 
 function typeNamedIn(text: string): SourceType | undefined {
-  return /helm(?!file)/i.test(text) && !(text.includes('kustomize build') && text.includes('--enable-helm'))
-    ? 'helm'
-    : /kustomize/i.test(text)
-      ? 'kustomize'
-      : undefined;
+  const inflatesCharts = text.includes('kustomize build') && text.includes('--enable-helm');
+  if (/helm(?!file)/i.test(text) && !inflatesCharts) return 'helm';
+  return /kustomize/i.test(text) ? 'kustomize' : undefined;
 }
 
 /** Whether there are any in the source's folder, or in what its kustomization takes from elsewhere in the checkout. */

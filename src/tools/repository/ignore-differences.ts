@@ -1,8 +1,9 @@
 // An Application's `ignoreDifferences`, read as Argo CD reads them.
 
 import picomatch from 'picomatch';
-import { listAt, type Path, scalars, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
+import { type Path, scalars, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 import { comparable, type Drift } from './drift.ts';
+import type { DeclaredApplication } from './setup.ts';
 import type { YamlNode } from './yaml-node.ts';
 
 /** In a path, any key or index. */
@@ -11,6 +12,7 @@ export type Pattern = readonly (string | typeof ANY)[];
 
 /** One of a rule's `jsonPointers` or `jqPathExpressions`. */
 export interface IgnoredField {
+  rule: IgnoreRule;
   node: YamlNode;
   text: string;
   isPointer: boolean;
@@ -19,39 +21,31 @@ export interface IgnoredField {
 }
 
 export interface IgnoreRule {
+  application: DeclaredApplication;
   node: YamlNode;
   group: string;
   kind: string;
   name: string;
   namespace: string;
-  /** The Application's destination namespace, which an object without a namespace gets. */
-  destination: string | undefined;
   fields: IgnoredField[];
   /** `managedFieldsManagers`, which only a live object can answer for. */
   hasManagers: boolean;
 }
 
+export const RULE_SELECTORS = ['group', 'kind', 'name', 'namespace'];
 const JQ_STEP = /\.([A-Za-z_]\w*)\??|\."([^"\\]*)"\??|\.?\[\s*(?:(?:"([^"\\]*)"|(\d+))\s*)?\]\??/y;
 
-export function rulesOf(spec: YamlNode): IgnoreRule[] {
-  return spec.items('ignoreDifferences').map((node) => {
-    const fields = (key: string, isPointer: boolean): IgnoredField[] =>
-      node.items(key).flatMap((item) => {
-        const text = item.text();
-        return text === undefined
-          ? []
-          : { node: item, text, isPointer, pattern: (isPointer ? parsePointer : parseJq)(text) };
-      });
-    return {
-      node,
-      group: node.text('group') ?? '',
-      kind: node.text('kind') ?? '',
-      name: node.text('name') ?? '',
-      namespace: node.text('namespace') ?? '',
-      destination: spec.text('destination', 'namespace'),
-      fields: [...fields('jsonPointers', true), ...fields('jqPathExpressions', false)],
-      hasManagers: listAt(node.value, 'managedFieldsManagers').length > 0,
-    };
+export function rulesOf(application: DeclaredApplication): IgnoreRule[] {
+  return application.spec.items('ignoreDifferences').map((node) => {
+    const [group = '', kind = '', name = '', namespace = ''] = RULE_SELECTORS.map((key) => node.text(key));
+    const hasManagers = node.items('managedFieldsManagers').length > 0;
+    const rule: IgnoreRule = { application, node, group, kind, name, namespace, hasManagers, fields: [] };
+    for (const item of [...node.items('jsonPointers'), ...node.items('jqPathExpressions')]) {
+      const [text, isPointer] = [item.text(), item.parent.key === 'jsonPointers'];
+      if (text === undefined) continue;
+      rule.fields.push({ rule, node: item, text, isPointer, pattern: (isPointer ? parsePointer : parseJq)(text) });
+    }
+    return rule;
   });
 }
 
@@ -61,10 +55,6 @@ function parsePointer(pointer: string): string[] | undefined {
     .slice(1)
     .split('/')
     .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-}
-
-export function formatPointer(path: Path): string {
-  return path.map((step) => `/${String(step).replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 }
 
 function parseJq(expression: string): Pattern | undefined {
@@ -94,8 +84,12 @@ export function selects(rule: IgnoreRule, object: ValueMap): boolean {
     matchesGlob(rule.group, groupOf(object)) &&
     matchesGlob(rule.kind, textAt(object, 'kind') ?? '') &&
     (!rule.name || rule.name === textAt(object, 'metadata', 'name')) &&
-    (!rule.namespace || rule.namespace === (textAt(object, 'metadata', 'namespace') || rule.destination))
+    (!rule.namespace || rule.namespace === deployedNamespace(object, rule.application))
   );
+}
+
+export function deployedNamespace(object: ValueMap, { spec }: DeclaredApplication): string {
+  return textAt(object, 'metadata', 'namespace') || spec.text('destination', 'namespace') || '';
 }
 
 /** The paths in `object` that `pattern` names. */
@@ -114,8 +108,8 @@ function covers(pattern: Pattern, path: Path): boolean {
   return pattern.length <= path.length && pattern.every((step, at) => step === ANY || step === String(path[at]));
 }
 
-/** The drifting fields that `field` of `rule` keeps out of Argo CD's diff. */
-export function driftHiddenBy(rule: IgnoreRule, { pattern }: IgnoredField, drift: readonly Drift[]): Drift[] {
+/** The drifting fields that a field of a rule keeps out of Argo CD's diff. */
+export function driftHiddenBy({ rule, pattern }: IgnoredField, drift: readonly Drift[]): Drift[] {
   return pattern ? drift.filter(({ object, path }) => covers(pattern, path) && selects(rule, object)) : [];
 }
 
@@ -132,6 +126,6 @@ export function isAmong(drift: readonly Drift[], { object, path }: Drift): boole
 }
 
 /** The sync options that make a sync keep the live values of ignored fields. */
-export function respectOptionsOf(spec: YamlNode): YamlNode[] {
+export function respectOptionsOf({ spec }: DeclaredApplication): YamlNode[] {
   return spec.items('syncPolicy', 'syncOptions').filter(({ value }) => value === 'RespectIgnoreDifferences=true');
 }

@@ -1,6 +1,5 @@
 // What a set of files declares about an Argo CD: its Applications, plugins and repo-servers, each with where it is written.
 import { type Application, applicationWithSpec, hasObjects, readApplicationSource } from '../../argocd/application.ts';
-import { memo } from '../../lib/memo.ts';
 import { isMap, valueAt } from '../../lib/yaml/value.ts';
 import type { YamlNode, YamlText } from './yaml-node.ts';
 
@@ -26,6 +25,8 @@ export interface DeclaredApplication {
   annotations: YamlNode[];
   /** The Application whose inline Helm values hold this one. */
   parent?: DeclaredApplication;
+  /** The `holder` of each Application that this one is the parent of. */
+  children: YamlNode[];
 }
 
 export interface Plugin {
@@ -89,13 +90,6 @@ export function applicationOf(declared: DeclaredApplication, spec = declared.spe
   return applicationWithSpec({ name: name ?? '', namespace: declared.namespace }, spec);
 }
 
-/** For each Application whose inline values hold others, the places of those. */
-export function childrenByParent({ applications }: DeclarativeSetup): Map<DeclaredApplication, YamlNode[]> {
-  const children = new Map<DeclaredApplication, YamlNode[]>();
-  for (const { parent, holder } of applications) if (parent) memo(children, parent, () => []).push(holder);
-  return children;
-}
-
 /** What holds an ApplicationSet's `generators` and `templatePatch`. A chart's values have no `spec` around them. */
 export function applicationSetSpec({ holder }: DeclaredApplication): YamlNode {
   return holder.at('spec').exists ? holder.at('spec') : holder;
@@ -105,6 +99,8 @@ export function applicationSetSpec({ holder }: DeclaredApplication): YamlNode {
 export function recognize(node: YamlNode, setup: DeclarativeSetup, parent?: DeclaredApplication): void {
   new Recognizer(setup, parent).visit(node);
 }
+
+type Identity = Pick<DeclaredApplication, 'name' | 'namespace' | 'holder'>;
 
 class Recognizer {
   constructor(
@@ -174,25 +170,18 @@ class Recognizer {
     } else this.visit(holder);
   }
 
-  #template(
-    identity: Pick<DeclaredApplication, 'name' | 'namespace' | 'holder'>,
-    template: YamlNode,
-    annotations: YamlNode,
-  ): void {
+  #template(identity: Identity, template: YamlNode, annotations: YamlNode): void {
     const all = [annotations, template.at('metadata', 'annotations')];
     this.#application({ ...identity, kind: 'ApplicationSet' }, template.at('spec'), all);
   }
 
-  #application(
-    identity: Omit<DeclaredApplication, 'spec' | 'sources' | 'annotations'>,
-    spec: YamlNode,
-    annotations: YamlNode[],
-  ): void {
+  #application(identity: Identity & Pick<DeclaredApplication, 'kind'>, spec: YamlNode, annotations: YamlNode[]): void {
     if (!isMap(spec.value)) return;
     const several = spec.items('sources');
     const sources = (several.length > 0 ? several : [spec.at('source')]).filter(({ value }) => isMap(value));
-    const application = { ...identity, spec, sources, annotations, parent: this.parent };
+    const application = { ...identity, spec, sources, annotations, parent: this.parent, children: [] };
     this.setup.applications.push(application);
+    this.parent?.children.push(identity.holder);
     // An Argo CD that manages itself has its plugins, and often its Applications, in a source's values.
     for (const source of sources) recognize(inlineValues(source), this.setup, application);
   }

@@ -1,6 +1,7 @@
 // The files that a `helm:` block names in other sources, as `$values/prod.yaml`. Argo CD gives a plugin none of them.
+
 import { posix } from 'node:path';
-import { replaceVariables } from '../../../argocd/build-variables.ts';
+import { buildVariable, replaceVariables } from '../../../argocd/build-variables.ts';
 import type { ParcelFile } from '../../../argocd/parcel.ts';
 import {
   APPLICATION,
@@ -18,7 +19,7 @@ import { inGlobOrder, missingFile } from '../../../render/helm/program/value-fil
 import { Message } from '../../grpc/message.ts';
 import { fetchFiles, literalPattern, pathInRepository } from '../git-files.ts';
 import type { ManifestCall } from '../manifest-call.ts';
-import { buildVariables } from '../request/variables.ts';
+import { variablesOf } from '../request/variables.ts';
 
 interface Located {
   /** `$values` */
@@ -92,11 +93,10 @@ export class RefFiles {
 
   #expand(path: string, entry: string): string {
     const { request, context } = this.exchange;
-    const variables = new Map(
-      buildVariables(context.application, request.message(REQUEST.source) ?? Message.EMPTY),
-    ).set('ARGOCD_APP_SOURCE_REPO_URL', request.message(REQUEST.repo)?.text(REPOSITORY.url) ?? '');
+    const url = request.message(REQUEST.repo)?.text(REPOSITORY.url);
+    const variables = variablesOf(context.application, request.message(REQUEST.source) ?? Message.EMPTY, url);
     return replaceVariables(path, (name) => {
-      if (!/^ARGOCD_APP_REVISION(_SHORT(_8)?)?$/.test(name)) return variables.get(name) ?? '';
+      if (!/^ARGOCD_APP_REVISION(_SHORT(_8)?)?$/.test(name)) return buildVariable(name, variables) ?? '';
       const message = `${entry} is fetched before the revision is known`;
       throw new PurserError('input', message, 'Use $ARGOCD_APP_SOURCE_TARGET_REVISION.');
     });

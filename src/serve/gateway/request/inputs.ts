@@ -2,6 +2,7 @@
 
 import { mayHaveSecrets } from '../../../access/projects/policy.ts';
 import { Failures, failuresOf, PurserError } from '../../../lib/errors/error.ts';
+import type { Environment } from '../../../lib/process/run.ts';
 import { utf8Text } from '../../../lib/yaml/text.ts';
 import { formatPath, isMap, mapValues, type Path, type Value } from '../../../lib/yaml/value.ts';
 import type { Pass } from '../../../render/pass.ts';
@@ -14,7 +15,7 @@ import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { type FoundReference, foundIn, type Part, type StoredContent } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { StandIns } from '../stand-ins.ts';
-import { expandVariables, type Variables } from './variables.ts';
+import { expandVariables } from './variables.ts';
 
 export class Inputs {
   readonly failures = new Failures();
@@ -24,7 +25,7 @@ export class Inputs {
   constructor(
     private readonly pass: Pass,
     readonly standIns: StandIns,
-    private readonly variables: Variables,
+    private readonly variables: Environment,
     private readonly isLeftUnread: (reference: string) => boolean,
   ) {}
 

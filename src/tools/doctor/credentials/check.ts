@@ -1,7 +1,7 @@
 import { withoutLogin } from '../../../lib/mask.ts';
 import type { DeclarativeSetup, DeclaredApplication } from '../../repository/setup.ts';
 import type { YamlNode } from '../../repository/yaml-node.ts';
-import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
+import { type Finding, type Fix, finding, removal, replaceWith } from '../finding.ts';
 import { type Input, inputsOfInstallation } from '../inputs.ts';
 import { RESOLVER_SETTING } from '../tools.ts';
 import { credentialsIn, isCredential } from './detect.ts';
@@ -13,7 +13,6 @@ const INSTALLATION_ADVICE =
   'Replace it, since Git remembers this one. Keep the new one in a Secret that is not in Git, and have Argo CD read that.';
 
 export function* checkCredentials(application: DeclaredApplication, inputs: readonly Input[]): Generator<Finding> {
-  const subject = subjectOf(application);
   for (const { node, names, text } of inputs) {
     const isWhole = isCredential(names, text);
     const starts = isWhole ? [] : credentialsIn(text);
@@ -21,14 +20,14 @@ export function* checkCredentials(application: DeclaredApplication, inputs: read
     const name = names.join('.') || String(node.path.findLast((key) => typeof key === 'string'));
     if (isWhole) {
       const fix = loginFix(node) ?? replaceWith(ADVICE, node, referenceFor(application, names.at(-1)));
-      yield finding('clear-credential', node, subject, { message: `${name} is a credential in clear`, fix });
+      yield finding('clear-credential', node, application, { message: `${name} is a credential in clear`, fix });
       continue;
     }
     // The rest of the text may hold one that is not recognised, so none of it is shown.
     const lines = linesOf(starts, text).map((line) => node.lineWithin(line));
     for (const line of new Set(lines)) {
       const inline = `... ${referenceFor(application, undefined)}+ ...`;
-      yield finding('clear-credential', node, subject, {
+      yield finding('clear-credential', node, application, {
         message: `${name} holds a credential in clear`,
         line,
         fix: loginFix(node) ?? replaceWith(ADVICE, node, inline),
@@ -40,7 +39,7 @@ export function* checkCredentials(application: DeclaredApplication, inputs: read
     const url = source.at('repoURL');
     if (credentialsIn(url.text() ?? '').length === 0) continue;
     const advice = "Replace the credential, and give the new one to Argo CD in a repository's Secret.";
-    yield finding('clear-credential', url, subject, {
+    yield finding('clear-credential', url, application, {
       message: 'repoURL holds a credential in clear',
       fix: replaceWith(advice, url, withoutLogin(url.text() ?? '')),
     });

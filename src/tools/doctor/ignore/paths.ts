@@ -1,5 +1,5 @@
 // The mistakes in a pointer or a jq path that show without the object.
-import { ANY, formatPointer, type IgnoredField, type Pattern } from '../../repository/ignore-differences.ts';
+import { ANY, type IgnoredField, type Pattern } from '../../repository/ignore-differences.ts';
 
 export interface Mistake {
   /** Completes "the path ...". */
@@ -76,7 +76,8 @@ function holdsOnlyText(parent: Pattern[number] | undefined, key: Pattern[number]
 
 /** As a pointer if `asPointer` and there is no wildcard; otherwise for jq. */
 export function formatPattern(pattern: Pattern, asPointer: boolean): string {
-  if (asPointer && pattern.every((step) => step !== ANY)) return formatPointer(pattern);
+  if (asPointer && pattern.every((step) => step !== ANY))
+    return pattern.map((step) => `/${step.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
   const steps = pattern.map((step) => {
     if (step === ANY) return '[]';
     return /^\d+$/.test(step) ? `[${step}]` : /^[A-Za-z_]\w*$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`;

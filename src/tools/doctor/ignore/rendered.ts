@@ -7,6 +7,7 @@ import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { comparable, type Drift } from '../../repository/drift.ts';
 import {
   ANY,
+  deployedNamespace,
   driftHiddenBy,
   groupOf,
   type IgnoredField,
@@ -14,14 +15,12 @@ import {
   isAmong,
   type Pattern,
   pathsMatching,
-  rulesOf,
   scalarsMatching,
   selects,
 } from '../../repository/ignore-differences.ts';
-import type { DeclaredApplication } from '../../repository/setup.ts';
-import { type Finding, finding, removal, replaceWith, subjectOf } from '../finding.ts';
+import { type Finding, finding, removal, replaceWith } from '../finding.ts';
 import { formatPattern } from './paths.ts';
-import { hidesChanges, isBroad, isSound, mistakeOf, spare } from './written.ts';
+import { hidesChanges, isBroad, isSound, mistakeOf, nodeToRemove } from './written.ts';
 
 export interface RenderedApplication {
   objects: ValueMap[];
@@ -35,44 +34,30 @@ const ADDED_LATER =
   /^\/(status|metadata|secrets|imagePullSecrets|rules)\b|\/(replicas|caBundle|clusterIPs?|nodePort|volumeClaimTemplates|volumeName|resources|namespaceSelector|conversion|preserveUnknownFields|annotations|labels)\b/;
 const FURTHEST_TYPO = 2;
 
-export function* checkRulesAgainst(
-  application: DeclaredApplication,
-  rendered: RenderedApplication,
-): Generator<Finding> {
-  for (const rule of rulesOf(application.spec).filter(isSound)) {
-    const objects = rendered.objects.filter((object) => selects(rule, object));
-    if (objects.length === 0) {
-      yield selectsNothing(application, rule, rendered.objects);
-      continue;
-    }
-    for (const field of rule.fields.filter((field) => field.pattern && !mistakeOf(rule, field))) {
-      const isFound = objects.some((object) => pathsMatching(object, field.pattern as Pattern).length > 0);
-      const found = isFound
-        ? whatIsHidden(application, rule, field, objects, rendered)
-        : missingPath(application, rule, field, objects);
-      if (found) yield found;
-    }
+export function* checkRenderedRule(rule: IgnoreRule, rendered: RenderedApplication): Generator<Finding> {
+  if (!isSound(rule)) return;
+  const objects = rendered.objects.filter((object) => selects(rule, object));
+  if (objects.length === 0) return yield selectsNothing(rule, rendered.objects);
+  for (const field of rule.fields.filter((field) => field.pattern && !mistakeOf(field))) {
+    const isFound = objects.some((object) => pathsMatching(object, field.pattern as Pattern).length > 0);
+    const found = isFound ? whatIsHidden(field, objects, rendered) : missingPath(field, objects);
+    if (found) yield found;
   }
 }
 
-function selectsNothing(application: DeclaredApplication, rule: IgnoreRule, all: ValueMap[]): Finding {
-  const subject = subjectOf(application);
+function selectsNothing(rule: IgnoreRule, all: ValueMap[]): Finding {
+  const { application } = rule;
   const except = (change: Partial<IgnoreRule>) => all.filter((object) => selects({ ...rule, ...change }, object));
   const correct = (id: Finding['id'], key: keyof IgnoreRule & string, value: string, message: string): Finding =>
-    finding(id, rule.node.at(key), subject, {
+    finding(id, rule.node.at(key), application, {
       message,
       fix: replaceWith(`Correct the ${key}.`, rule.node.at(key), value),
     });
 
   const [elsewhere] = except({ namespace: '' });
   if (elsewhere) {
-    const actual = textAt(elsewhere, 'metadata', 'namespace') || rule.destination || '';
-    return correct(
-      'ignore-wrong-name',
-      'namespace',
-      actual,
-      `${describeObject(elsewhere)} is not in ${rule.namespace}`,
-    );
+    const message = `${describeObject(elsewhere)} is not in ${rule.namespace}`;
+    return correct('ignore-wrong-name', 'namespace', deployedNamespace(elsewhere, application), message);
   }
   const ofKind = except({ name: '', namespace: '' });
   if (ofKind.length > 0) {
@@ -89,34 +74,29 @@ function selectsNothing(application: DeclaredApplication, rule: IgnoreRule, all:
   const kinds = except({ kind: '*', name: '', namespace: '' }).map((object) => String(object.kind));
   const kind = kinds.find((each) => distance(each.toLowerCase(), rule.kind.toLowerCase()) <= FURTHEST_TYPO);
   if (kind) return correct('ignore-wrong-kind', 'kind', kind, `the application has no ${rule.kind}`);
-  return finding('ignore-matches-nothing', rule.node, subject, {
+  return finding('ignore-matches-nothing', rule.node, application, {
     message: `the application has no ${rule.kind}`,
     fix: removal('Remove the rule.', rule.node),
   });
 }
 
-function missingPath(
-  application: DeclaredApplication,
-  rule: IgnoreRule,
-  field: IgnoredField,
-  objects: ValueMap[],
-): Finding | undefined {
+function missingPath(field: IgnoredField, objects: ValueMap[]): Finding | undefined {
   const pattern = field.pattern as Pattern;
-  const message = `${field.text} is in no ${rule.kind} that the rule selects`;
+  const message = `${field.text} is in no ${field.rule.kind} that the rule selects`;
   const meant = objects.map((object) => nearPath(object, pattern)).find(Boolean);
   if (meant) {
     const fix = replaceWith('Correct the path.', field.node, formatPattern(meant, field.isPointer));
-    return finding('ignore-bad-path', field.node, subjectOf(application), { message, fix });
+    return finding('ignore-bad-path', field.node, field.rule.application, { message, fix });
   }
   const path = pattern.map((step) => `/${String(step)}`).join('');
   const isData = pattern[0] === 'data';
   const isFilledLater = isData && objects.some((object) => Object.keys(mapAt(comparable(object), 'data')).length === 0);
   const isChartsOwn = isData || path.includes('/checksum/');
   if (isFilledLater || (!isChartsOwn && ADDED_LATER.test(path))) return undefined;
-  return finding('ignore-matches-nothing', field.node, subjectOf(application), {
+  return finding('ignore-matches-nothing', field.node, field.rule.application, {
     message,
     severity: isChartsOwn ? undefined : 'note',
-    fix: removal('Remove it, unless something in the cluster adds that field.', spare(rule, field)),
+    fix: removal('Remove it, unless something in the cluster adds that field.', nodeToRemove(field)),
   });
 }
 
@@ -144,13 +124,11 @@ function nearPath(object: ValueMap, pattern: Pattern): Pattern | undefined {
 }
 
 function whatIsHidden(
-  application: DeclaredApplication,
-  rule: IgnoreRule,
   field: IgnoredField,
   objects: ValueMap[],
   { drift, heldStill }: RenderedApplication,
 ): Finding | undefined {
-  const hidden = driftHiddenBy(rule, field, drift);
+  const hidden = driftHiddenBy(field, drift);
   const isHeld = hidden.length > 0 && hidden.every((each) => heldStill.includes(each));
   const steady = objects.flatMap((object) =>
     scalarsMatching(object, field.pattern as Pattern).filter(
@@ -158,20 +136,20 @@ function whatIsHidden(
     ),
   );
 
-  if (!isHeld && steady.length > 0 && isBroad(rule, field)) {
+  if (!isHeld && steady.length > 0 && isBroad(field)) {
     const narrower = new Set(hidden.map(({ path }) => formatPattern(path.map(String), field.isPointer)));
-    return hidesChanges(application, field, `everything under ${field.text}, also what Git decides`, [...narrower]);
+    return hidesChanges(field, `everything under ${field.text}, also what Git decides`, [...narrower]);
   }
   if (!isHeld && steady.some(([, value]) => holdsMarker(String(value)))) {
-    return hidesChanges(application, field, `${field.text}, which comes from a store, so a new value is never synced`);
+    return hidesChanges(field, `${field.text}, which comes from a store, so a new value is never synced`);
   }
   if (hidden.length === 0) return undefined;
-  return finding('ignore-unnecessary', field.node, subjectOf(application), {
+  return finding('ignore-unnecessary', field.node, field.rule.application, {
     message: `${field.text} drifts under plain Helm, ${isHeld ? 'but not' : 'and would not'} with Purser's stable rendering`,
     severity: isHeld ? undefined : 'note',
     fix: removal(
       isHeld ? 'Remove it.' : 'Make the source stable, and remove it: purser migrate does both.',
-      spare(rule, field),
+      nodeToRemove(field),
     ),
   });
 }

@@ -1,9 +1,10 @@
 // Faults of `ignoreDifferences` that the text alone shows.
 
 import { mapAt } from '../../../lib/yaml/value.ts';
-import { ANY, type IgnoredField, type IgnoreRule } from '../../repository/ignore-differences.ts';
+import { ANY, type IgnoredField, type IgnoreRule, rulesOf } from '../../repository/ignore-differences.ts';
 import { type DeclaredApplication, isTemplated } from '../../repository/setup.ts';
-import { type Finding, type Fix, finding, removal, replaceWith, subjectOf } from '../finding.ts';
+import type { YamlNode } from '../../repository/yaml-node.ts';
+import { type Finding, type Fix, finding, removal, replaceWith } from '../finding.ts';
 import { formatPattern, type Mistake, mistakeIn } from './paths.ts';
 
 /** Paths, with `*` for any index, below which there is much that Git means to decide. */
@@ -33,56 +34,51 @@ const SPELLINGS = new Map(
   [...GROUP_OF.keys()].flatMap((kind) => ['', 's', 'es'].map((ending) => [kind.toLowerCase() + ending, kind] as const)),
 );
 
-export function* checkWrittenRules(application: DeclaredApplication, rules: IgnoreRule[]): Generator<Finding> {
-  const subject = subjectOf(application);
-  for (const rule of rules) {
+export function* checkWrittenRules(application: DeclaredApplication): Generator<Finding> {
+  for (const rule of rulesOf(application)) {
     const { node } = rule;
     const meant = isTemplated(rule.group + rule.kind) ? rule : correctKind(rule.group, rule.kind);
     if (meant.group !== rule.group) {
       const [given, actual] = [rule.group, meant.group].map((it) => (it ? `the group ${it}` : 'the core group'));
-      yield finding('ignore-wrong-group', node.at('group'), subject, {
+      yield finding('ignore-wrong-group', node.at('group'), application, {
         message: `the rule looks for ${meant.kind} in ${given}, and it is in ${actual}`,
         fix: replaceWith('Correct the group.', node.at('group'), meant.group),
       });
     }
     if (meant.kind !== rule.kind) {
-      yield finding('ignore-wrong-kind', node.at('kind'), subject, {
+      yield finding('ignore-wrong-kind', node.at('kind'), application, {
         message: `there is no kind ${rule.kind}`,
         fix: replaceWith('Spell it as the object does.', node.at('kind'), meant.kind),
       });
     }
     for (const key of (['name', 'namespace'] as const).filter((key) => hasWildcard(rule[key]))) {
-      yield finding('ignore-wrong-name', node.at(key), subject, {
+      yield finding('ignore-wrong-name', node.at(key), application, {
         message: `the ${key} ${rule[key]} is compared as it stands, not as a pattern`,
         fix: removal(`Write a rule for each ${key}, or leave the ${key} out to match all.`, node.at(key)),
       });
     }
     for (const field of rule.fields) {
-      const mistake = mistakeOf(rule, field);
+      const mistake = mistakeOf(field);
       if (!mistake) continue;
-      yield finding('ignore-bad-path', field.node, subject, {
+      yield finding('ignore-bad-path', field.node, application, {
         message: `${field.text} ${mistake.problem}`,
-        fix: correctedField(rule, field, mistake),
+        fix: correctedField(field, mistake),
       });
     }
   }
 }
 
-/** What rules hide, as far as it can be told without the objects. `isStable`: Purser renders every source. */
-export function* guessWhatRulesHide(
-  application: DeclaredApplication,
-  rules: IgnoreRule[],
-  isStable: boolean,
-): Generator<Finding> {
-  for (const rule of rules.filter(isSound)) {
-    for (const field of rule.fields.filter((field) => !mistakeOf(rule, field))) {
+/** What rules hide, as far as it can be told without the objects. `isStable` says that a source is stable. */
+export function* guessWhatRulesHide(application: DeclaredApplication, isStable: boolean): Generator<Finding> {
+  for (const rule of rulesOf(application).filter(isSound)) {
+    for (const field of rule.fields.filter((field) => !mistakeOf(field))) {
       const [first, last] = [field.pattern?.[0], field.pattern?.at(-1)];
-      if (isBroad(rule, field)) yield hidesChanges(application, field, `everything under ${field.text}`);
+      if (isBroad(field)) yield hidesChanges(field, `everything under ${field.text}`);
       else if (isStable && ((rule.kind === 'Secret' && first === 'data') || String(last).startsWith('checksum/'))) {
-        yield finding('ignore-unnecessary', field.node, subjectOf(application), {
+        yield finding('ignore-unnecessary', field.node, application, {
           message: `if ${field.text} is ignored because the chart draws it anew, Purser now holds it still`,
           severity: 'note',
-          fix: removal('Remove it, unless a controller writes that field. --repo tells which.', spare(rule, field)),
+          fix: removal('Remove it, unless a controller writes that field. --repo tells which.', nodeToRemove(field)),
         });
       }
     }
@@ -95,7 +91,8 @@ export function isSound(rule: IgnoreRule): boolean {
   return group === rule.group && kind === rule.kind && !hasWildcard(rule.name) && !hasWildcard(rule.namespace);
 }
 
-export function mistakeOf(rule: IgnoreRule, field: IgnoredField): Mistake | undefined {
+export function mistakeOf(field: IgnoredField): Mistake | undefined {
+  const { rule } = field;
   if (isTemplated(field.text)) return undefined;
   const mistake = mistakeIn(field, correctKind(rule.group, rule.kind).kind);
   if (!mistake || rule.fields.length === 1) return mistake;
@@ -104,20 +101,15 @@ export function mistakeOf(rule: IgnoreRule, field: IgnoredField): Mistake | unde
   return rule.fields.some(({ pattern }) => pattern && formatPattern(pattern, true) === right) ? undefined : mistake;
 }
 
-export function isBroad({ kind }: IgnoreRule, { pattern }: IgnoredField): boolean {
+export function isBroad({ rule: { kind }, pattern }: IgnoredField): boolean {
   const path = pattern?.map((step) => `/${step === ANY ? '*' : step}`).join('') ?? '';
   return BROAD.test(path) || (/^\/data(\/\*)?$/.test(path) && /^(Secret|ConfigMap|\*)$/.test(kind));
 }
 
-export function hidesChanges(
-  application: DeclaredApplication,
-  field: IgnoredField,
-  what: string,
-  narrower?: string[],
-): Finding {
+export function hidesChanges(field: IgnoredField, what: string, narrower?: string[]): Finding {
   const list = field.node.parent;
   const others = list.items().flatMap((item) => (item.key === field.node.key ? [] : [item.value ?? null]));
-  return finding('ignore-hides-changes', field.node, subjectOf(application), {
+  return finding('ignore-hides-changes', field.node, field.rule.application, {
     message: `the rule hides ${what}`,
     fix: narrower?.length
       ? replaceWith('Name only the fields that drift.', list, [...others, ...narrower])
@@ -125,12 +117,13 @@ export function hidesChanges(
   });
 }
 
-/** What to remove so that `field` is gone: the whole rule, if it has nothing else. */
-export function spare(rule: IgnoreRule, field: IgnoredField) {
-  return rule.fields.length === 1 && !rule.hasManagers ? rule.node : field.node;
+/** What to remove so that a field is gone: the whole rule, if it has nothing else. */
+export function nodeToRemove({ rule, node }: IgnoredField): YamlNode {
+  return rule.fields.length === 1 && !rule.hasManagers ? rule.node : node;
 }
 
-function correctedField(rule: IgnoreRule, field: IgnoredField, { pattern }: Mistake): Fix {
+function correctedField(field: IgnoredField, { pattern }: Mistake): Fix {
+  const { rule } = field;
   const text = formatPattern(pattern, field.isPointer);
   if (!field.isPointer || !pattern.includes(ANY)) return replaceWith('Correct the path.', field.node, text);
   const texts = (isPointer: boolean): string[] =>

@@ -4,7 +4,7 @@ import { pluginName } from '../../../access/projects/project.ts';
 import { suggestNearest } from '../../../lib/errors/error.ts';
 import { formatYaml } from '../../../lib/yaml/format.ts';
 import { isTemplated } from '../../repository/setup.ts';
-import { finding, subjectOf } from '../finding.ts';
+import { finding } from '../finding.ts';
 import type { Container } from './container.ts';
 import { firstFew } from './findings.ts';
 import type { ArgoCdInspection } from './inspection.ts';
@@ -31,7 +31,7 @@ export function reportMissingGateway(usages: SourceUsage[], inspection: ArgoCdIn
   for (const { application, options } of usages) {
     if (!options[0]) continue;
     const message = `nothing reads ${firstFew(options.map((option) => option.text('name') ?? ''))}: ${reason}`;
-    findings.add(finding('no-gateway', options[0], subjectOf(application), { message, fix: { text } }));
+    findings.add(finding('no-gateway', options[0], application, { message, fix: { text } }));
   }
   const [sealer] = installation.renderers;
   if (settings?.gateway?.seal && sealer) {
@@ -65,7 +65,7 @@ export function checkPluginsServed(usages: SourceUsage[], inspection: ArgoCdInsp
     const message = `no sidecar serves the plugin ${name}${isHandedOver ? ', which a stable chart needs' : ''}: ${reason}`;
     const text = broken.length > 0 ? HOW_TO_MEND_SIDECAR : howToServe(name, names, isHandedOver, pluginName(settings));
     const place = isHandedOver ? source.at('helm') : source.at('plugin', 'name');
-    findings.add(finding('plugin-not-served', place, subjectOf(application), { message, fix: { text } }));
+    findings.add(finding('plugin-not-served', place, application, { message, fix: { text } }));
   }
 }
 

@@ -7,7 +7,7 @@ import { OPTION_PREFIX, type OptionName, withDefaults } from '../../../argocd/op
 import { PurserError } from '../../../lib/errors/error.ts';
 import { foundIn, type Reference } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
-import { childrenByParent, type DeclaredApplication, sourcesToRender } from '../../repository/setup.ts';
+import { type DeclaredApplication, sourcesToRender } from '../../repository/setup.ts';
 import type { YamlNode } from '../../repository/yaml-node.ts';
 import { inputsOf } from '../inputs.ts';
 import { optionsOf } from '../tools.ts';
@@ -37,11 +37,8 @@ export interface SourceUsage {
 }
 
 export function findUsages(inspection: Inspection): SourceUsage[] {
-  const children = childrenByParent(inspection.setup);
   return inspection.setup.applications.flatMap((application) =>
-    sourcesToRender(application).map((source) =>
-      usageOf(application, source, children.get(application) ?? [], inspection),
-    ),
+    sourcesToRender(application).map((source) => usageOf(application, source, application.children, inspection)),
   );
 }
 
