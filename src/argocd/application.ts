@@ -5,7 +5,7 @@ import type { KubernetesObject, ObjectMeta } from '../access/kubernetes/objects.
 import { namespaced } from '../access/kubernetes/resources.ts';
 import { isMap, listAt, mapAt, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
 
-/** People write Applications too. Where one has a field of the wrong form, doctor says so, and the field is absent here. */
+/** An Application in a file has not been checked by the API server. A field of the wrong form reads as absent. */
 function lenient<Schema extends z.ZodMiniType>(schema: Schema) {
   return z.catch(z.optional(schema), undefined);
 }

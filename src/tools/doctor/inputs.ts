@@ -19,7 +19,7 @@ export interface Input {
 const LOGINS = ['secret', 'repositories', 'credentialTemplates', 'clusterCredentials'];
 const INLINE_DOCUMENT = /^(helm_?)?values(object)?$/i;
 
-/** Every scalar of the source's parameters, values, variables and patches. `others` are places that have their own turn. */
+/** Every scalar of the source's parameters, values, variables and patches. `others` are left out, as a child Application is. */
 export function inputsOf(source: YamlNode, others: readonly YamlNode[]): Input[] {
   const inputs = new Inputs(others);
   inputs.addNamed(source.items('helm', 'parameters'));

@@ -45,8 +45,8 @@ export function* checkPlugins(setup: DeclarativeSetup): Generator<Finding> {
   }
 }
 
-export function isDiscoverable({ spec, isLegacy }: Plugin): boolean {
-  return !isLegacy && spec.entries('discover').some(({ exists }) => exists);
+export function isDiscoverable({ spec }: Plugin): boolean {
+  return spec.entries('discover').some(({ exists }) => exists);
 }
 
 /** A rule does no harm where no source relies on it. */
@@ -102,10 +102,10 @@ export function* checkVariablesRead({ application, source }: SourceContext, plug
   }
 }
 
-function namesAllItReads({ spec, isLegacy }: Plugin): boolean {
+function namesAllItReads({ spec }: Plugin): boolean {
   const lines = ['init', 'generate']
     .flatMap((step) => invocationAt(spec.at(step)).lists.flat())
     .filter(({ words }) => words.length > 0)
     .map((command) => programLine(command).join(' '));
-  return !isLegacy && lines.every((line) => READS_NO_VARIABLE.test(line) && !RUNS_MORE.test(line));
+  return lines.every((line) => READS_NO_VARIABLE.test(line) && !RUNS_MORE.test(line));
 }

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readApplicationSource } from '../../argocd/application.ts';
 import { OPTION_PREFIX } from '../../argocd/options.ts';
-import { blocksOf, type SourceType } from '../../argocd/renderer.ts';
+import { blocksOf, chooseRenderer, type SourceType } from '../../argocd/renderer.ts';
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { formatPath, mapAt, scalars, type ValueMap } from '../../lib/yaml/value.ts';
@@ -79,7 +79,7 @@ export class RenderChecks {
     const sources = sourcesToRender(application);
     const rendered: RenderedSource[] = [];
     // A source with two blocks has its finding already.
-    for (const source of sources.filter(({ value }) => blocksOf(value).length < 2)) {
+    for (const source of sources.filter(({ value }) => chooseRenderer(blocksOf(value), undefined) !== 'conflict')) {
       const result = await this.#render(application, source);
       if (result) rendered.push(result);
     }

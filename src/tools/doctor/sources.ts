@@ -3,7 +3,7 @@
 import { HELM_SETTINGS } from '../../argocd/helm-block.ts';
 import { isOption, OPTION_PREFIX, optionNamed } from '../../argocd/options.ts';
 import { writeParameters } from '../../argocd/plugin-parameters.ts';
-import { blocksOf } from '../../argocd/renderer.ts';
+import { blocksOf, chooseRenderer } from '../../argocd/renderer.ts';
 import { mapValues } from '../../lib/yaml/value.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import type { DeclaredApplication } from '../repository/setup.ts';
@@ -31,7 +31,7 @@ export function* checkSource(context: SourceContext): Generator<Finding> {
   const { application, source, tools } = context;
   const blocks = blocksOf(source.value);
   const plugin = source.at('plugin');
-  if (blocks.length > 1) {
+  if (chooseRenderer(blocks, undefined) === 'conflict') {
     yield finding('mixed-source', blocks.includes('plugin') ? plugin : source.at(blocks[1] as string), application, {
       message: `one source has ${blocks.map((block) => `${block}:`).join(' and ')}`,
       fix: unmix(context),

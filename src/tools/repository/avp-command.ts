@@ -36,8 +36,8 @@ const VARIABLE_AS_FILE = /^<\(echo "\$\{?ARGOCD_ENV_(\w+)\}?"\)$/;
 const ENV_VARIABLE = /\$ARGOCD_ENV_(\w+)|\$\{ARGOCD_ENV_(\w+)(?::-([^{}]*))?\}/g;
 
 /** Its script is the plugin's `generate`, after its `init` if that may change what is rendered. */
-export function definitionOf({ name, spec, isLegacy }: Plugin): PluginScript {
-  const discovers = !isLegacy && [...scalars(spec.at('discover').value ?? null)].some(([, leaf]) => leaf);
+export function definitionOf({ name, spec }: Plugin): PluginScript {
+  const discovers = [...scalars(spec.at('discover').value ?? null)].some(([, leaf]) => leaf);
   const [init, generate] = [scriptOf(spec.at('init')), scriptOf(spec.at('generate'))];
   return { name, script: tidy(afterPreamble(init)?.length === 0 ? generate : `${init}\n${generate}`), discovers };
 }

@@ -57,7 +57,6 @@ it.each([
   ['its own file', PLUGIN, 'avp-v1', 5],
   ['a ConfigMap', `apiVersion: v1\nkind: ConfigMap\ndata:\n  avp.yaml: |\n    ---\n${indent(PLUGIN, 4)}`, 'avp-v1', 10],
   ['chart values', 'configs:\n  cmp:\n    plugins:\n      avp:\n        generate: {}', 'avp', 5],
-  ['argocd-cm', 'configs:\n  cm:\n    configManagementPlugins: |\n      - name: avp\n        generate: {}', 'avp', 5],
   [
     "the values of Argo CD's own Application",
     application(
@@ -160,4 +159,9 @@ it.each([
   ],
 ])('says why an Application that only looks like a Helm template is not checked: %#', (text, mistake) => {
   expect(read(text).passedOver[0]?.detail).toContain(mistake);
+});
+
+it('sets apart a plugin in argocd-cm, which Argo CD no longer runs', () => {
+  const setup = read('configs:\n  cm:\n    configManagementPlugins: |\n      - name: avp\n        generate: {}');
+  expect([setup.plugins, setup.unsupportedPlugins.map((it) => [it.text('name'), it.line])]).toEqual([[], [['avp', 4]]]);
 });

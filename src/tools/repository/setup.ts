@@ -34,8 +34,6 @@ export interface Plugin {
   name: string;
   /** What holds `init`, `generate` and `discover`. */
   spec: YamlNode;
-  /** Defined in argocd-cm, and so run in the repo-server's own container. Argo CD dropped this in 2.8. */
-  isLegacy: boolean;
 }
 
 /** A repo-server's pod: a Deployment, a patch for one, a chart's values or the operator's ArgoCD. */
@@ -61,6 +59,8 @@ export interface DeclarativeSetup {
   files: YamlText[];
   applications: DeclaredApplication[];
   plugins: Plugin[];
+  /** The plugins that argocd-cm defines. No supported Argo CD runs them, so they only explain a missing sidecar. */
+  unsupportedPlugins: YamlNode[];
   repoServers: RepoServer[];
   /** The `configs` of the argo-cd chart's values, unless those are in an Application. */
   chartConfigs: YamlNode[];
@@ -70,7 +70,16 @@ export interface DeclarativeSetup {
 }
 
 export function emptySetup(): DeclarativeSetup {
-  return { files: [], applications: [], plugins: [], repoServers: [], chartConfigs: [], objects: [], passedOver: [] };
+  return {
+    files: [],
+    applications: [],
+    plugins: [],
+    unsupportedPlugins: [],
+    repoServers: [],
+    chartConfigs: [],
+    objects: [],
+    passedOver: [],
+  };
 }
 
 /** Whether an ApplicationSet or a chart fills in part of `text`, so that its final form is not known. */
@@ -153,9 +162,7 @@ class Recognizer {
     } else if (key === 'cmp' && entry.at('plugins').exists) {
       for (const plugin of entry.entries('plugins')) this.#plugin(String(plugin.key), plugin);
     } else if (key === 'configManagementPlugins') {
-      for (const spec of entry.embedded().flatMap((list) => list.items())) {
-        this.setup.plugins.push({ name: spec.text('name') ?? '', spec, isLegacy: true });
-      }
+      this.setup.unsupportedPlugins.push(...entry.embedded().flatMap((list) => list.items()));
     } else if (key === 'repoServer') this.#repoServerValues(entry);
     else this.visit(entry);
   }
@@ -188,8 +195,7 @@ class Recognizer {
 
   #plugin(name: string, spec: YamlNode): void {
     const { value: version } = spec.at('version');
-    if (isMap(spec.value))
-      this.setup.plugins.push({ name: version ? `${name}-${version}` : name, spec, isLegacy: false });
+    if (isMap(spec.value)) this.setup.plugins.push({ name: version ? `${name}-${version}` : name, spec });
   }
 
   /** A Deployment, or a patch that does not say what it is. */

@@ -43,7 +43,7 @@ export function reportMissingGateway(usages: SourceUsage[], inspection: ArgoCdIn
 export function checkPluginsServed(usages: SourceUsage[], inspection: ArgoCdInspection): void {
   const { findings, setup, objects, settings, installation } = inspection;
   const { sidecars, gateways } = installation;
-  const legacy = setup.plugins.filter(({ isLegacy, spec }) => isLegacy && objects.has(spec.file));
+  const legacy = setup.unsupportedPlugins.filter(({ file }) => objects.has(file));
   const names = sidecars.flatMap(({ plugin, fault }) => (plugin && !fault ? [plugin.name] : []));
   const unseen = sidecars.filter(({ plugin, fault }) => !plugin && !fault);
 
@@ -60,7 +60,7 @@ export function checkPluginsServed(usages: SourceUsage[], inspection: ArgoCdInsp
 
     const broken = sidecars.filter(({ plugin, fault }) => fault && (plugin?.name ?? name) === name);
     const reasons = broken.map(({ container, fault }) => `the container ${container.name} ${fault}`);
-    if (legacy.some((plugin) => plugin.name === name)) reasons.push('since 2.8, Argo CD runs no plugin from argocd-cm');
+    if (legacy.some((it) => it.text('name') === name)) reasons.push('since 2.8, Argo CD runs no plugin from argocd-cm');
     const reason = reasons.join('; ') || `the repo-server has ${firstFew(names) || 'none'}`;
     const message = `no sidecar serves the plugin ${name}${isHandedOver ? ', which a stable chart needs' : ''}: ${reason}`;
     const text = broken.length > 0 ? HOW_TO_MEND_SIDECAR : howToServe(name, names, isHandedOver, pluginName(settings));

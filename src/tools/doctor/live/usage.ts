@@ -38,7 +38,7 @@ export interface SourceUsage {
 
 export function findUsages(inspection: Inspection): SourceUsage[] {
   return inspection.setup.applications.flatMap((application) =>
-    sourcesToRender(application).map((source) => usageOf(application, source, application.children, inspection)),
+    sourcesToRender(application).map((source) => usageOf(application, source, inspection)),
   );
 }
 
@@ -57,12 +57,7 @@ export function generates({ stable, references }: SourceUsage): boolean {
   return stable === 'asked' || references.some(({ store }) => store === 'generated');
 }
 
-function usageOf(
-  application: DeclaredApplication,
-  source: YamlNode,
-  children: YamlNode[],
-  inspection: Inspection,
-): SourceUsage {
+function usageOf(application: DeclaredApplication, source: YamlNode, inspection: Inspection): SourceUsage {
   const { objects, settings } = inspection;
   const written = application.spec.text('project') || 'default';
   const project = isProjectName(written) ? written : undefined;
@@ -90,7 +85,7 @@ function usageOf(
     source,
     project,
     renderer,
-    references: referencesIn(source, children),
+    references: referencesIn(source, application.children),
     options,
     stable: flag('stable') ? 'asked' : (flag('stable') ?? isStableByDefault) ? 'default' : undefined,
     isNewInstall: flag('newInstall') ?? defaults?.newInstall ?? false,
