@@ -10,7 +10,7 @@
 import { textAt, type Value } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../context.ts';
 import type { ObjectName } from './fields.ts';
-import type { Certificate, RenderPlan, StoredContent } from './ledger/format.ts';
+import type { Certificate, GeneratedContent, RenderPlan } from './ledger/format.ts';
 import type { LedgerSession } from './ledger/session.ts';
 import type { LiveCluster } from './live.ts';
 import type { Output, PlacedField } from './output.ts';
@@ -123,7 +123,7 @@ export function newDraw(calls: GeneratorCall[]): Draw {
   return { calls, first: calls[0] as GeneratorCall, echoes: [], inputs: [] };
 }
 
-export function contentOf(values: readonly Answer[]): StoredContent {
+export function contentOf(values: readonly Answer[]): GeneratedContent {
   return values.length > 1 ? (values as string[]) : (values[0] as Answer);
 }
 
@@ -185,7 +185,7 @@ export function lacksKey(certificate: Value | undefined): boolean {
 }
 
 /** What the call at `index` of a draw gets. */
-export function answerAt(content: StoredContent | undefined, index: number): Answer | undefined {
+export function answerAt(content: GeneratedContent | undefined, index: number): Answer | undefined {
   return Array.isArray(content) ? content[index] : content && withSomeKey(content);
 }
 

@@ -5,7 +5,7 @@ import { groupBy, memo, once } from '../../../lib/memo.ts';
 import type { Draw, KeeperSetup, Landing } from '../draws.ts';
 import { drawParameters, isBare, isFromReference, isSecretKey, isToken } from '../draws.ts';
 import { parseFieldId } from '../fields.ts';
-import type { Certificate, LedgerSlot, StoredContent, StoredValue } from '../ledger/format.ts';
+import type { Certificate, GeneratedContent, LedgerSlot, StoredValue } from '../ledger/format.ts';
 import { byRecency, callFieldId, isRetired, referenceFieldId, textOfSlot, valuesOf } from '../ledger/slots.ts';
 import type { Output } from '../output.ts';
 import { followsArguments } from '../template/functions.ts';
@@ -299,7 +299,7 @@ function readDraw(draw: Draw, landing: Landing, text: string): string | undefine
 }
 
 /** Whether the draw's calls could have given it. */
-function canServe(content: StoredContent, { calls, first: { nature } }: Draw): boolean {
+function canServe(content: GeneratedContent, { calls, first: { nature } }: Draw): boolean {
   if (nature === 'certificate') return typeof content === 'object' && !Array.isArray(content);
   const pieces = Array.isArray(content) ? content : [content];
   const isValid = (piece: unknown): boolean =>

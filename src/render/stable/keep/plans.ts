@@ -23,7 +23,7 @@ import {
   withSomeKey,
 } from '../draws.ts';
 import { fieldId } from '../fields.ts';
-import type { RenderPlan, StoredContent } from '../ledger/format.ts';
+import type { GeneratedContent, RenderPlan } from '../ledger/format.ts';
 import { prune } from '../ledger/prune.ts';
 import type { LedgerSession } from '../ledger/session.ts';
 import type { Output } from '../output.ts';
@@ -119,7 +119,7 @@ export function hintsFrom(plans: readonly RenderPlan[], session: LedgerSession):
       spare.get(session.fingerprint(call.madeBy, call.parameters)) ?? (call.nature === 'key' ? spare.get('') : []);
     const others = [
       ...plans.map((plan) => hintIn(plan, call)),
-      ...(stored ?? []).flatMap(({ madeBy, content }): StoredContent[] => (madeBy === call.madeBy ? [content] : [])),
+      ...(stored ?? []).flatMap(({ madeBy, content }): GeneratedContent[] => (madeBy === call.madeBy ? [content] : [])),
     ];
     const answers = others.flatMap((each) => (each === undefined ? [] : withSomeKey(each as Answer)));
     return answers.find((each) => !used.has(JSON.stringify(each)));

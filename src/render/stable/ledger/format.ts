@@ -159,7 +159,7 @@ export const ledger = z.object({
 
 export type Ledger = z.infer<typeof ledger>;
 export type StoredValue = z.infer<typeof value>;
-export type StoredContent = StoredValue['content'];
+export type GeneratedContent = StoredValue['content'];
 export type Certificate = z.infer<typeof certificate>;
 export type ValueOwner = z.infer<typeof owner>;
 export type LedgerSlot = z.infer<typeof slot>;
