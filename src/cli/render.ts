@@ -141,6 +141,8 @@ function helmSettingsIn(flags: Record<string, unknown>): HelmSettings {
 
 /** The chart that the flags of `purser render` describe. */
 function helmSource(flags: Flags, repository: Repository): HelmSource {
+  // A script's unset variable would otherwise rename every object, and choose other generated values.
+  if ((flags as Record<string, unknown>)['release-name'] === '') throw usageError('--release-name is empty');
   const settings = helmSettingsIn(flags);
   const failures = new Failures();
   // A person may name any file of theirs, but a link inside the repository is the repository's doing.

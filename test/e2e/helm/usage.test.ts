@@ -20,6 +20,7 @@ describe('the command line', () => {
     ['render app -o xml', 'yaml or json'],
     ['render app --resolve later', 'before or after'],
     ['render app --set name', 'NAME=VALUE'],
+    ['render app --release-name=', '--release-name is empty'],
     ['render constructor --set a=b', 'needs a Helm chart'],
     ['plugin', '`generate` or `parameters`'],
   ] as const)('exits with 2 for: purser %s', async ([command, hint]) => {
