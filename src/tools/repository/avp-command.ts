@@ -74,14 +74,30 @@ export function helmCommandOf(setup: AvpSource, valueFor: (name: string) => stri
   const words = (helm?.tokens.slice(2) ?? []).flatMap(({ text: word }): HelmArgument[] => {
     const [, fileVariable] = VARIABLE_AS_FILE.exec(word) ?? [];
     if (fileVariable) return [{ content: read(fileVariable) }];
-    const rest = word.replace(ENV_VARIABLE, '').replace(/\$(\{(ARGOCD_APP|KUBE)_\w+\}|(ARGOCD_APP|KUBE)_\w+)/g, '');
-    if (/[$'<>()*?]/.test(rest)) throw unknownScript();
+    if (needsShell(word.replace(ENV_VARIABLE, '')) || hasEscape(word)) throw unknownScript();
+    // Quotes in a default would be taken for those of the whole word, which then is not split.
+    const fallbacks = [...word.matchAll(ENV_VARIABLE)].map(([, , , fallback = '']) => fallback);
+    if (fallbacks.some((text) => text.includes('"') && /\s/.test(text))) throw unknownScript();
     const expand = (text: string): string =>
-      text.replace(ENV_VARIABLE, (_match, bare, braced, fallback = '') => read(bare ?? braced) || fallback);
+      text.replace(ENV_VARIABLE, (_match, bare, braced, fallback = '') => {
+        const value = read(bare ?? braced);
+        if (!value && needsShell(fallback)) throw unknownScript();
+        return value || fallback;
+      });
     if (word.includes('"')) return [expand(word.replaceAll('"', ''))];
     return expand(word).match(/[^ \t\n]+/g) ?? [];
   });
   return { words, used };
+}
+
+/** Whether the shell would do more to `text` than fill in build variables. */
+function needsShell(text: string): boolean {
+  return /[$'<>()*?]/.test(text.replace(/\$(\{(ARGOCD_APP|KUBE)_\w+\}|(ARGOCD_APP|KUBE)_\w+)/g, ''));
+}
+
+/** Whether the shell would remove a backslash. Between double quotes it leaves most, such as that of `"a\.b=c"`. */
+function hasEscape(word: string): boolean {
+  return word.split('"').some((part, index) => (index % 2 === 0 ? /\\/ : /\\([\\$]|$)/).test(part));
 }
 
 /**

@@ -77,6 +77,28 @@ describe("Helm's arguments", () => {
     },
   );
 
+  const wordsOf = (line: string, value?: string) =>
+    helmCommandOf(helmWith({}, `helm template ${line} . | avp generate -`), () => value).words;
+
+  it.each([
+    String.raw`--set annotations.prometheus\.io/scrape=true`,
+    String.raw`--set a\\.b=c`,
+    String.raw`--set "a\\.b=c"`,
+    String.raw`--set "a=\"b\""`,
+    String.raw`--set "a=\$ARGOCD_APP_NAME"`,
+    "${ARGOCD_ENV_A:---set a='b'}",
+    '${ARGOCD_ENV_A:---set a=$HOSTNAME}',
+    '${ARGOCD_ENV_A:--f "prod.yaml"}',
+  ])('are refused where the shell would rewrite %s', (line) => {
+    expect(() => wordsOf(line)).toThrow('does more than');
+  });
+
+  it('keep a backslash that the shell keeps, and pass over a default that is not used', () => {
+    expect(wordsOf(String.raw`--set "a\.b=c"`)).toEqual(['--set', String.raw`a\.b=c`, '.']);
+    expect(wordsOf('${ARGOCD_ENV_A:-$ARGOCD_APP_NAME}')).toEqual(['$ARGOCD_APP_NAME', '.']);
+    expect(wordsOf('${ARGOCD_ENV_A:-$HOSTNAME}', 'shop')).toEqual(['shop', '.']);
+  });
+
   it.each(['avp', '/usr/local/bin/argocd-vault-plugin'])('are found before %s', (program) => {
     expect(helmCommandOf(helmWith({}, `helm template . | ${program} generate -`), () => '').words).toEqual(['.']);
   });
