@@ -18,6 +18,8 @@ export interface Option {
   placeholder?: string;
   /** Its flag may be repeated, and the texts are then joined with commas. */
   isCommaSeparated?: true;
+  /** With another value than its default it also changes objects without references, which the gateway must then read. */
+  concernsAllObjects?: true;
   /** Where the manual says more, from docs/. */
   page?: string;
 }
@@ -33,6 +35,7 @@ export const OPTIONS = {
     form: ['none', 'restart'],
     meaning: 'Whether pods restart when their Secrets or ConfigMaps change',
     default: 'none',
+    concernsAllObjects: true,
     page: 'rotation.md#restarting-pods',
   },
   resolve: {
@@ -95,6 +98,12 @@ export function optionNamed(name: string): Option | undefined {
 /** An application's own options, over the operator's defaults. */
 export function withDefaults(own: Options, settings: Settings): Options {
   return { ...settings.options, ...Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)) };
+}
+
+export function concernsAllObjects(options: Options): boolean {
+  return OPTION_ENTRIES.some(
+    ([name, option]) => option.concernsAllObjects && String(options[name] ?? option.default) !== String(option.default),
+  );
 }
 
 /** A native source gives its options as parameters named `purser.NAME`. */

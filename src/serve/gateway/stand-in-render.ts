@@ -1,5 +1,6 @@
 // Sends a source to the repo-server, with public values and stand-ins in place of its references.
 
+import { concernsAllObjects } from '../../argocd/options.ts';
 import type { Pass } from '../../render/pass.ts';
 import { isChildApplication } from '../../syntax/manifests/exempt.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
@@ -34,7 +35,6 @@ export async function renderWithStandIns(
   pass: Pass,
 ): Promise<StandInRender> {
   const { application, options } = pass.context;
-  const restartsAll = 'onChange' in options && options.onChange === 'restart';
   const render = async (isLeftUnread: (reference: string) => boolean): Promise<StandInRender> => {
     const standIns = new StandIns();
     const inputs = new Inputs(pass, standIns, variablesOf(application, written), isLeftUnread);
@@ -44,7 +44,7 @@ export async function renderWithStandIns(
       if (isRenderFailure(error)) standIns.throwReadFailures();
       throw error;
     });
-    const selection = await filter.select(response, restartsAll);
+    const selection = await filter.select(response, concernsAllObjects(options));
     return { source, standIns, carriesData: inputs.carriesData, response, selection, manifests: [...selection.keys()] };
   };
 
