@@ -1,5 +1,4 @@
 # One image for the plugin, the gateway and `purser watch`: see docs/install.md.
-# Both stages use the same Node, since V8 refuses the bytecode of another version.
 ARG NODE_IMAGE=docker.io/library/node:24.19.0-trixie-slim
 
 FROM ${NODE_IMAGE} AS base

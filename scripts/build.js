@@ -1,14 +1,10 @@
-// Bundles the command into dist/. Every render pays for what it loads, so the program is split into chunks, and
-// libraries that few renders need go into files of their own.
-import { createHash } from 'node:crypto';
-import { chmod, mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
-import { Script } from 'node:vm';
-import { build, transform } from 'esbuild';
+// Bundles the command into dist/purser.cjs. Libraries that few renders need go into files of their own, which are
+// loaded on first use.
+import { chmod, mkdir, rename, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { build } from 'esbuild';
 
 const ALWAYS_NEEDED = /^(js-yaml|zod\/mini|fastest-levenshtein|proxy-from-env)$/;
-const staging = `dist/.staging-${process.pid}`;
 const options = {
   bundle: true,
   minify: true,
@@ -17,9 +13,10 @@ const options = {
   format: 'cjs',
   legalComments: 'linked',
   supported: { 'dynamic-import': false },
-  outdir: staging,
+  outdir: 'dist',
   outExtension: { '.js': '.cjs' },
   logLevel: 'warning',
+  write: false,
 };
 
 const libraries = {};
@@ -35,60 +32,19 @@ const separateLibraries = {
   },
 };
 
-// esbuild splits only ES modules, which load more slowly, so each chunk is then turned into a CommonJS function.
-const { outputFiles } = await build({
+const command = await build({
   ...options,
-  entryPoints: ['./src/cli/main.ts'],
-  format: 'esm',
-  splitting: true,
-  supported: {},
-  outExtension: {},
-  legalComments: 'inline',
-  plugins: [separateLibraries],
-  write: false,
-});
-const { minify, platform, target, format, supported } = options;
-const asFunction = {
-  minify,
-  platform,
-  target,
-  format,
-  supported,
-  banner: '(function (require, module) {',
-  footer: '})',
-};
-const hash = createHash('sha256').update(outputFiles.map(({ text }) => text).join());
-const chunks = `chunks-${hash.digest('hex').slice(0, 8)}`;
-await mkdir(join(staging, chunks), { recursive: true });
-for (const { path, text } of outputFiles) {
-  const { code } = await transform(text, asFunction);
-  await writeFile(join(staging, chunks, basename(path)), code);
-  await writeFile(join(staging, chunks, `${basename(path)}.bytecode`), bytecodeOf(code, basename(path)));
-}
-await build({
-  ...options,
-  entryPoints: { purser: './src/cli/launch.ts' },
+  entryPoints: { purser: './src/cli/main.ts' },
   banner: { js: '#!/usr/bin/env node' },
-  define: { CHUNKS: JSON.stringify(chunks) },
+  plugins: [separateLibraries],
 });
-await build({ ...options, entryPoints: libraries, mainFields: ['main'], conditions: ['require'] });
-await chmod(join(staging, 'purser.cjs'), 0o755);
+const loadedLater = await build({ ...options, entryPoints: libraries, mainFields: ['main'], conditions: ['require'] });
 
 // Renaming, with the command last, keeps one that starts during a build from reading half a file.
-const files = (await readdir(staging, { recursive: true })).filter((file) => file.includes('.'));
-for (const file of files.sort()) {
-  await mkdir(dirname(join('dist', file)), { recursive: true });
-  await rename(join(staging, file), join('dist', file));
+for (const { path, contents } of [...loadedLater.outputFiles, ...command.outputFiles]) {
+  const draft = `${path}.${process.pid}`;
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(draft, contents);
+  await rename(draft, path);
 }
-await rm(staging, { recursive: true });
-for (const file of await readdir('dist')) {
-  if (file.startsWith('chunks-') && file !== chunks) await rm(join('dist', file), { recursive: true, force: true });
-}
-
-/** V8 compiles a function when it is first called, unless told otherwise. */
-function bytecodeOf(code, filename) {
-  setFlagsFromString('--no-lazy');
-  const script = new Script(code, { filename });
-  setFlagsFromString('--lazy');
-  return script.createCachedData();
-}
+await chmod('dist/purser.cjs', 0o755);

@@ -3,27 +3,43 @@
 repoServer:
   automountServiceAccountToken: false
   # The gateway takes over the repo-server's port, so the Service, the NetworkPolicy and every client stay as they are.
-  extraArgs: [--address=127.0.0.1, --port=8091]
+  extraArgs: [--address=127.0.0.1, --port=8091, --plugin-use-manifest-generate-paths]
   networkPolicy: { create: true }
   terminationGracePeriodSeconds: 70
+  initContainers:
+    # Native charts are rendered with the Helm of this very Argo CD.
+    - name: purser-copy-helm
+      image: >-
+        {{ default .Values.global.image.repository .Values.repoServer.image.repository }}:{{
+        default (include `argo-cd.defaultTag` .) .Values.repoServer.image.tag }}
+      command: [cp, /usr/local/bin/helm, /argocd-programs/helm]
+      securityContext:
+        runAsNonRoot: true
+        readOnlyRootFilesystem: true
+        allowPrivilegeEscalation: false
+        capabilities: { drop: [ALL] }
+        seccompProfile: { type: RuntimeDefault }
+      volumeMounts:
+        - { name: purser-programs, mountPath: /argocd-programs }
   extraContainers:
     - name: purser-gateway
       image: '{{ (.Values.purser).image | required "Set purser.image" }}'
-      command: [purser, gateway]
+      # A render that is killed leaves processes to be reaped.
+      command: [tini, --, purser, gateway]
       args:
-        # Whoever reaches the port can name any project. If something else guards it, write only the flag.
-        - >-
-          {{ if .Values.repoServer.hostNetwork }}{{ fail `No NetworkPolicy guards Purser with hostNetwork` }}{{ else
-          if not (or .Values.repoServer.networkPolicy.create .Values.global.networkPolicy.create) }}{{
-          fail `Purser needs repoServer.networkPolicy.create` }}{{ end }}--network-is-restricted
         - --listen=0.0.0.0:{{ .Values.repoServer.containerPorts.server }}
         - --upstream=127.0.0.1:8091
         - --metrics-listen=0.0.0.0:8085
-        # Where clients verify the certificate, as with repoServer.certificateSecret:
-        # - --tls-cert=/etc/purser-tls/tls.crt
-        # - --tls-key=/etc/purser-tls/tls.key
+        - --helm=/argocd-programs/helm
+        - --argocd-tls=/etc/purser-tls
+        - --argocd-mtls=/etc/purser-mtls
       env:
         - { name: PURSER_CONFIG, value: /etc/purser/settings.yaml }
+        - { name: ARGOCD_CMP_WORKDIR, value: /repositories }
+        - name: ARGOCD_REPO_SERVER_PLUGIN_USE_MANIFEST_GENERATE_PATHS
+          valueFrom:
+            configMapKeyRef:
+              { name: argocd-cmd-params-cm, key: reposerver.plugin.use.manifest.generate.paths, optional: true }
         - name: ARGOCD_GRPC_MAX_SIZE_MB
           valueFrom:
             configMapKeyRef: { name: argocd-cmd-params-cm, key: reposerver.grpc.max.size, optional: true }
@@ -39,7 +55,7 @@ repoServer:
         httpGet: { path: /readyz, port: 8085 }
         timeoutSeconds: 5
       resources:
-        requests: { cpu: 50m, memory: 192Mi }
+        requests: { cpu: 50m, memory: 384Mi }
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true
@@ -51,9 +67,19 @@ repoServer:
         - { name: purser-files, mountPath: /etc/purser-files, readOnly: true }
         - { name: purser-account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
         - { name: argocd-repo-server-tls, mountPath: /etc/purser-tls, readOnly: true }
+        - { name: purser-mtls, mountPath: /etc/purser-mtls, readOnly: true }
+        - { name: tls-certs, mountPath: /app/config/tls, readOnly: true }
+        - { name: plugins, mountPath: /home/argocd/cmp-server/plugins }
+        - { name: purser-programs, mountPath: /argocd-programs, readOnly: true }
+        - { name: purser-checkouts, mountPath: /repositories }
         - { name: purser-gateway-tmp, mountPath: /tmp }
   volumes:
+    # Only /tmp holds secrets, and so only it is in memory.
     - { name: purser-gateway-tmp, emptyDir: { medium: Memory } }
+    - { name: purser-checkouts, emptyDir: {} }
+    - { name: purser-programs, emptyDir: {} }
+    # Argo CD's own volume of this Secret holds only the CA.
+    - { name: purser-mtls, secret: { secretName: argocd-repo-server-mtls, optional: true } }
     - { name: purser-settings, configMap: { name: purser } }
     - { name: purser-files, secret: { secretName: purser-files, optional: true } }
     # The pod's token, for Purser alone: the repo-server runs the repositories' templates.

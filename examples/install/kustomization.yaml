@@ -4,7 +4,6 @@ namespace: argocd
 resources:
   - https://raw.githubusercontent.com/argoproj/argo-cd/v3.5.1/manifests/install.yaml
 components:
-  - ../../deploy/kustomize/plugin
   - ../../deploy/kustomize/gateway
 images:
   - { name: purser, newName: registry.example/purser, newTag: 0.1.0 }

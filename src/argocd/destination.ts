@@ -18,6 +18,7 @@ export async function findDestination(
   settings: Settings,
 ): Promise<Cluster> {
   const project = application.project ?? 'default';
+  if (application.cluster) return clusters.find(application.cluster, project);
   if (application.caller === 'person') return option ? clusters.find(option, project) : clusters.management();
 
   const { client } = clusters.management();

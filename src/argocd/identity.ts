@@ -8,6 +8,8 @@ export interface ApplicationIdentity {
   name?: string;
   /** The destination namespace. */
   namespace?: string;
+  /** The destination cluster, if the caller has already worked it out. */
+  cluster?: string;
   revision?: string;
   caller: Caller;
   /** For a person: whether the current cluster may stand for the destination. */

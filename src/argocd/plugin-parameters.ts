@@ -5,7 +5,6 @@ import { parseJson } from '../lib/yaml/json.ts';
 import { isMap, mapValues, textAt, type Value, type ValueMap, valueAt } from '../lib/yaml/value.ts';
 import { HELM_FIELDS, type HelmField, type HelmParameters } from './helm-block.ts';
 import { OPTIONS, type Option, type Options } from './options.ts';
-import { HANDOVER_PARAMETER } from './parcel.ts';
 import type { SourceType } from './renderer.ts';
 
 interface Types {
@@ -37,7 +36,7 @@ const PARAMETERS: Record<string, Parameter> = {
   ]),
 };
 
-/** `File` is what stands for a file: its path or, from the gateway, also its content. */
+/** `File` is what stands for a file: its path or, if it lies elsewhere, its name and content. */
 export type PluginParameters<File = string> = Options &
   Partial<HelmParameters<File>> & { valuesObject?: string; recurse?: boolean; include?: string; exclude?: string };
 
@@ -90,15 +89,8 @@ export function writeParameters(parameters: Record<string, Types[keyof Types] | 
   });
 }
 
-/** The format of the parcel, if the gateway has handed this source over. It then sends no other parameter. */
-export function handoverFormat(json: string | undefined): string | undefined {
-  const entries = parseJson(json || 'null');
-  const [entry, ...others] = Array.isArray(entries) ? entries : [];
-  return others.length === 0 && textAt(entry, 'name') === HANDOVER_PARAMETER ? textAt(entry, 'string') : undefined;
-}
-
 /** What Argo CD's user interface offers for this kind of source. */
-export function announceParameters(sourceType: SourceType): Value {
+export function announceParameters(sourceType: SourceType): Record<string, string>[] {
   const offered = Object.entries(PARAMETERS).filter(([, [appliesTo]]) => fits(appliesTo, sourceType));
   return offered.map(([name, [, type, tooltip]]) => ({
     name,

@@ -97,12 +97,8 @@ async function jobOf(flags: Flags): Promise<Job> {
 
   const context = async (): Promise<RenderContext> => {
     const settings = settingsFile(values.config) ?? settingsFromEnvironment(env);
-    return RenderContext.open(
-      settings,
-      { caller: 'person', project: values.project, namespace, options: {} },
-      env,
-      signal,
-    );
+    const session = new ProjectSession(settings, values.project, env, signal);
+    return new RenderContext(session, { caller: 'person', project: values.project, namespace, options: {} });
   };
   const [givenToken] = await retry(() => Promise.all(sources.map((source) => readToken(source, context))), signal, log);
   return { goal: { ...wanted, namespace }, access, discover, secrets, givenToken, signal, log };

@@ -1,8 +1,11 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
-import { PurserError } from '../lib/errors/error.ts';
+import { privateFolder } from '../lib/files/private.ts';
 import { formatEndpoint } from '../lib/http/listen.ts';
 import { isLoopback } from '../lib/http/transport.ts';
+import { mapValues } from '../lib/yaml/value.ts';
 import { type GatewayOptions, serveGateway } from '../serve/gateway/gateway.ts';
 import { readArguments, usageError } from './command.ts';
 import { endpoint, wholeNumber } from './flag-values.ts';
@@ -10,16 +13,24 @@ import { requiredSettings } from './settings.ts';
 
 export const help = `Usage: purser gateway --listen HOST:PORT --upstream HOST:PORT [OPTIONS]
 
-Stands in front of Argo CD's repo-server, and resolves the references in native Applications.
+Stands in front of Argo CD's repo-server, and serves Purser's plugin to it. It renders the charts that hold references,
+and resolves those in all other answers.
 
-  --config FILE                 The settings; PURSER_CONFIG by default
+  --config FILE                 The settings, which are read again when they change; PURSER_CONFIG by default
   --metrics-listen HOST:PORT    Serve /healthz, /readyz and /metrics there
   --shutdown-seconds N          How long running calls may take after SIGTERM; 60 by default
 
+Rendering:
+  --helm FILE                   The Helm of this Argo CD, for native sources; Purser's own by default
+  --workers N                   How many sources render at once; 4 by default
+  --worker-memory MIB           The most memory that a worker, or its Helm, may take; 1024 by default
+
 Towards Argo CD:
+  --argocd-tls DIR              Where its Secret argocd-repo-server-tls is mounted. If that exists, it is the certificate
+  --argocd-mtls DIR             Where argocd-repo-server-mtls is mounted. If that exists, it serves both sides
   --tls-cert FILE, --tls-key FILE   The gateway's certificate; a self-signed one by default
   --client-ca FILE              Accept only clients with a certificate from this CA
-  --network-is-restricted       Listen beyond loopback without --client-ca: only Argo CD can reach the port
+  --network-is-restricted       Admit anyone. By default, without a client CA, only Argo CD's own pods are admitted
   --plaintext                   No TLS
 
 Towards the repo-server:
@@ -39,6 +50,11 @@ const FLAGS = {
   upstream: text,
   'metrics-listen': text,
   'shutdown-seconds': text,
+  helm: text,
+  workers: text,
+  'worker-memory': text,
+  'argocd-tls': text,
+  'argocd-mtls': text,
   'tls-cert': text,
   'tls-key': text,
   'client-ca': text,
@@ -69,8 +85,11 @@ const EXCLUDES: [Name, Name][] = [
 
 export async function run(args: string[]): Promise<number> {
   const { values: flags } = readArguments(args, FLAGS, 0);
-  const options = optionsFrom(flags);
-  const settings = requiredSettings(flags.config);
+  const options = optionsFrom(withArgoCdCertificates(flags));
+  const settings = {
+    path: flags.config ?? process.env.PURSER_CONFIG ?? '',
+    load: () => requiredSettings(flags.config),
+  };
   // Left alone, V8 lets the heap grow to four times what is in use, which a sidecar's memory limit may not allow.
   setFlagsFromString('--heap-growing-percent=50');
   await serveGateway(options, settings, process.env, Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]));
@@ -85,13 +104,6 @@ function optionsFrom(flags: Flags): GatewayOptions {
 
   const listen = endpoint('--listen', flags.listen);
   const upstream = endpoint('--upstream', flags.upstream, '127.0.0.1');
-  if (!isLoopback(listen.host) && !flags['client-ca'] && !flags['network-is-restricted']) {
-    throw new PurserError(
-      'usage',
-      `whoever can reach ${formatEndpoint(listen)} could name any project and get its secrets`,
-      'Add --client-ca FILE. If a NetworkPolicy admits only Argo CD, say so with --network-is-restricted.',
-    );
-  }
   const listensAtUpstream = listen.host === upstream.host || /^(0\.0\.0\.0|::)$/.test(listen.host);
   if (listen.port === upstream.port && isLoopback(upstream.host) && listensAtUpstream)
     throw usageError('--upstream is the address of the gateway itself');
@@ -110,5 +122,36 @@ function optionsFrom(flags: Flags): GatewayOptions {
     upstreamTls: flags['upstream-plaintext'] ? undefined : upstreamFiles,
     maxMessageBytes: wholeNumber('ARGOCD_GRPC_MAX_SIZE_MB', process.env.ARGOCD_GRPC_MAX_SIZE_MB || '100') * 2 ** 20,
     shutdownSeconds: wholeNumber('--shutdown-seconds', flags['shutdown-seconds'] ?? '60'),
+    checksPods: !isLoopback(listen.host) && !flags['client-ca'] && !flags['network-is-restricted'],
+    socketFolder: process.env.ARGOCD_PLUGINSOCKFILEPATH || '/home/argocd/cmp-server/plugins',
+    workFolder: process.env.ARGOCD_CMP_WORKDIR
+      ? join(process.env.ARGOCD_CMP_WORKDIR, 'purser')
+      : privateFolder('checkouts'),
+    workers: {
+      count: atLeast(1, '--workers', flags.workers ?? '4'),
+      memoryMiB: atLeast(256, '--worker-memory', flags['worker-memory'] ?? '1024'),
+    },
+    helm: flags.helm,
   };
+}
+
+/** As Argo CD does, the gateway uses these Secrets if they exist. A flag of its own comes first. */
+function withArgoCdCertificates(flags: Flags): Flags {
+  const found = (folder: string | undefined, files: Partial<Record<Name, string>>): Flags => {
+    const paths = mapValues(files, (name) => join(folder ?? '', name));
+    const [first = ''] = Object.values(paths);
+    return folder !== undefined && existsSync(first) ? paths : {};
+  };
+  return {
+    ...(!flags.plaintext && found(flags['argocd-tls'], { 'tls-cert': 'tls.crt', 'tls-key': 'tls.key' })),
+    ...(!flags.plaintext && found(flags['argocd-mtls'], { 'client-ca': 'client-ca.crt' })),
+    ...(!flags['upstream-plaintext'] &&
+      found(flags['argocd-mtls'], { 'upstream-cert': 'client.crt', 'upstream-key': 'client.key' })),
+    ...flags,
+  };
+}
+
+function atLeast(least: number, flag: string, text: string): number {
+  if (wholeNumber(flag, text) >= least) return Number(text);
+  throw usageError(`${flag} must be at least ${least}`);
 }

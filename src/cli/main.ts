@@ -21,7 +21,7 @@ const COMMANDS = new Map<string, { summary: string; load: () => Promise<Command>
   [
     'gateway',
     {
-      summary: "Resolve references in native Applications, in front of Argo CD's repo-server",
+      summary: "The sidecar: stands in front of Argo CD's repo-server, and renders with real values",
       load: () => import('./gateway.ts'),
     },
   ],
@@ -71,6 +71,9 @@ async function dispatch([name = 'help', ...args]: string[]): Promise<string | nu
     return isAvp ? `argocd-vault-plugin v${version} (purser) BuildDate: unknown\n` : `purser ${version}\n`;
   }
   if (name === 'help' || name === '--help' || name === '-h') return args[0] ? dispatch([args[0], '--help']) : HELP;
+
+  // Not for people: the gateway starts its workers this way.
+  if (name === 'gateway-worker' && process.send) return (await import('../serve/plugin/worker.ts')).serveJobs();
 
   const entry = COMMANDS.get(name);
   if (!entry) {

@@ -7,6 +7,7 @@ import { findDestination } from '../argocd/destination.ts';
 import type { ApplicationIdentity } from '../argocd/identity.ts';
 import type { Options } from '../argocd/options.ts';
 import { withDefaults } from '../argocd/options.ts';
+import { PurserError } from '../lib/errors/error.ts';
 import { once } from '../lib/memo.ts';
 import type { Environment } from '../lib/process/run.ts';
 import { deadline } from '../lib/time.ts';
@@ -21,31 +22,23 @@ export class RenderContext {
   readonly settings: Settings;
   /** Purser's own environment. */
   readonly env: Environment;
-  /** Fires when the time for the render is up. */
-  readonly signal: AbortSignal;
+  #needsDestination = false;
 
   constructor(
     readonly session: ProjectSession,
     readonly application: ApplicationIdentity,
+    /** Fires when the time for the render is up. */
+    readonly signal = session.signal,
   ) {
     this.options = withDefaults(application.options, session.settings);
     this.settings = session.settings;
     this.env = session.env;
-    this.signal = session.signal;
   }
 
-  /** A render with a session of its own, which ends with it. A caller that keeps the time itself passes `signal`. */
-  static open(
-    settings: Settings,
-    application: ApplicationIdentity,
-    env: Environment,
-    signal?: AbortSignal,
-  ): RenderContext {
-    const seconds = settingsFor(settings, application.project).timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS;
-    return new RenderContext(
-      new ProjectSession(settings, application.project, env, signal ?? deadline(seconds)),
-      application,
-    );
+  /** A render with a session of its own, which ends with it. */
+  static open(settings: Settings, application: ApplicationIdentity, env: Environment): RenderContext {
+    const signal = deadline(renderSeconds(settingsFor(settings, application.project)));
+    return new RenderContext(new ProjectSession(settings, application.project, env, signal), application);
   }
 
   /** The project's client for a cluster: the management cluster, the `destination`, or one by name or URL. */
@@ -58,8 +51,24 @@ export class RenderContext {
     return (await (cluster === 'destination' ? this.#destination() : this.session.cluster(cluster))).name;
   }
 
-  readonly #destination = once(
-    (): Promise<Cluster> =>
-      findDestination(this.session.clusters(), this.application, this.options.cluster, this.settings),
-  );
+  /** The destination's name, which is empty if that cannot be worked out. */
+  destinationName(): Promise<string> {
+    return this.clusterName('destination').catch((error) =>
+      error instanceof PurserError ? '' : Promise.reject(error),
+    );
+  }
+
+  /** Whether anything so far has depended on which cluster is the destination. */
+  get needsDestination(): boolean {
+    return this.#needsDestination;
+  }
+
+  readonly #destination = once(async (): Promise<Cluster> => {
+    this.#needsDestination = true;
+    return findDestination(this.session.clusters(), this.application, this.options.cluster, this.settings);
+  });
+}
+
+export function renderSeconds({ timeoutSeconds = DEFAULT_TIMEOUT_SECONDS }: Settings): number {
+  return timeoutSeconds;
 }

@@ -43,9 +43,9 @@ export interface RenderResult {
   manifests: Manifest[];
   /** For the user's attention. They hold no secret value. */
   notices: string[];
+  /** If the render has opened it. */
+  ledger: Ledger | undefined;
 }
-
-type Stored = RenderResult & { ledger: Ledger | undefined };
 
 /** Renders an application completely, or throws. Generated values are stored before this returns. */
 export async function render(request: RenderRequest): Promise<RenderResult> {
@@ -58,11 +58,12 @@ export async function render(request: RenderRequest): Promise<RenderResult> {
   });
   return {
     manifests,
+    ledger,
     notices: [...notices, ...(await recordReads(context, reads.log, { manifests, ledger }, request.origin))],
   };
 }
 
-async function renderUntilStored(request: RenderRequest, reads: StoreReads): Promise<Stored> {
+async function renderUntilStored(request: RenderRequest, reads: StoreReads): Promise<RenderResult> {
   while (!request.context.signal.aborted) {
     const notices = new Set<string>();
     const rendered = await renderAndStore(request, reads, notices).catch((error) => {
@@ -78,7 +79,7 @@ async function renderAndStore(
   { source, context, repository, dialect = { isAvp: false }, standIn }: RenderRequest,
   reads: StoreReads,
   notices: Set<string>,
-): Promise<Stored | undefined> {
+): Promise<RenderResult | undefined> {
   const notify = (text: string): void => void notices.add(text);
   let session: LedgerSession | undefined;
   let generated: GeneratedStore | undefined;
@@ -102,7 +103,7 @@ async function renderAndStore(
     manifests = await generated.settle(manifests, again, notify).finally(() => resolver.noteLookups(live.answers));
   }
   await applyRestartPolicy(manifests, context);
-  if (session && !(await session.commit())) return undefined;
+  if (session && context.application.caller !== 'validation' && !(await session.commit())) return undefined;
   return { manifests, notices: [...notices], ledger: session?.ledger };
 }
 
@@ -128,5 +129,21 @@ export async function readSource(source: Source, pass: Pass): Promise<Manifest[]
       return (await import('./kustomize.ts')).buildKustomization(repository, context);
     case 'stream':
       return readManifests(decodeFile(source.content), source.name);
+  }
+}
+
+/**
+ * Like `render`, but undefined where Argo CD only validates an Application and the output would not be the real one:
+ * it has generated values that were not stored, or it takes a destination that is not known yet.
+ */
+export async function renderOrValidate(request: RenderRequest): Promise<RenderResult | undefined> {
+  const { context } = request;
+  if (context.application.caller !== 'validation') return render(request);
+  try {
+    const rendered = await render(request);
+    return rendered.ledger ? undefined : rendered;
+  } catch (error) {
+    if (context.needsDestination && (await context.destinationName()) === '') return undefined;
+    throw error;
   }
 }

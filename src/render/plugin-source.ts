@@ -5,7 +5,6 @@ import { expandBuildVariables, refOf } from '../argocd/build-variables.ts';
 import { helmSettingsOf } from '../argocd/helm-block.ts';
 import { splitName } from '../argocd/identity.ts';
 import { type Options, optionNamed, optionsSchema } from '../argocd/options.ts';
-import type { ParcelFile } from '../argocd/parcel.ts';
 import type { PluginParameters } from '../argocd/plugin-parameters.ts';
 import type { SourceType } from '../argocd/renderer.ts';
 import { PurserError } from '../lib/errors/error.ts';
@@ -14,7 +13,10 @@ import type { Environment } from '../lib/process/run.ts';
 import { missingFile, readRepositoryFile, readValueFiles } from './helm/program/value-files.ts';
 import { type HelmSource, parseKubeVersion, type Source } from './source.ts';
 
-export function optionsIn(parameters: PluginParameters<ParcelFile>): Options {
+/** A path in the repository, or a file that has been fetched from elsewhere. */
+export type SourceFile = string | { name: string; content: Buffer };
+
+export function optionsIn(parameters: PluginParameters<SourceFile>): Options {
   return validate(optionsSchema, Object.fromEntries(Object.entries(parameters).filter(([name]) => optionNamed(name))), {
     code: 'input',
     where: 'the plugin parameters',
@@ -25,7 +27,7 @@ export function optionsIn(parameters: PluginParameters<ParcelFile>): Options {
 /** `env` has the variables that Argo CD gives a plugin. */
 export async function sourceOf(
   type: SourceType,
-  parameters: PluginParameters<ParcelFile>,
+  parameters: PluginParameters<SourceFile>,
   env: Environment,
   repository: Repository,
 ): Promise<Source> {
@@ -36,8 +38,8 @@ export async function sourceOf(
     : { type };
 }
 
-async function helmSource(
-  parameters: PluginParameters<ParcelFile>,
+export async function helmSource(
+  parameters: PluginParameters<SourceFile>,
   env: Environment,
   repository: Repository,
 ): Promise<HelmSource> {
@@ -48,13 +50,13 @@ async function helmSource(
     throw new PurserError(
       'input',
       message,
-      'Keep the file beside the chart, or use a native source with purser.stable: see docs/gateway.md.',
+      'Keep the file beside the chart, or use a native source behind the gateway: see docs/gateway.md.',
     );
   };
   const assignments = (map: Record<string, string> = {}, forceString: boolean): HelmSource['parameters'] =>
     Object.entries(map).map(([name, value]) => ({ name, value: expand(value), forceString }));
-  const readParameter = ([name, path]: [string, ParcelFile]): { name: string; content: Buffer } => {
-    if (typeof path !== 'string') return { ...unpacked(path), name };
+  const readParameter = ([name, path]: [string, SourceFile]): { name: string; content: Buffer } => {
+    if (typeof path !== 'string') return { name, content: path.content };
     const content = readRepositoryFile(repository, toPath(path));
     if (!content) throw missingFile(path);
     return { name, content };
@@ -70,7 +72,7 @@ async function helmSource(
       ? parameters.apiVersions
       : (env.KUBE_API_VERSIONS ?? '').split(',').filter(Boolean),
     valueFiles: await readValueFiles(
-      (parameters.valueFiles ?? []).map((entry) => (typeof entry === 'string' ? toPath(entry) : unpacked(entry))),
+      (parameters.valueFiles ?? []).map((entry) => (typeof entry === 'string' ? toPath(entry) : entry)),
       repository,
       parameters.ignoreMissingValueFiles ?? false,
     ),
@@ -78,8 +80,4 @@ async function helmSource(
     parameters: [...assignments(parameters.parameters, false), ...assignments(parameters.stringParameters, true)],
     fileParameters: Object.entries(parameters.fileParameters ?? {}).map(readParameter),
   };
-}
-
-function unpacked({ name, content }: Exclude<ParcelFile, string>): { name: string; content: Buffer } {
-  return { name, content: Buffer.from(content, 'base64') };
 }

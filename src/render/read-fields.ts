@@ -21,7 +21,7 @@ const LONGEST_SHOWN = 200;
  */
 export async function readFields(
   fields: readonly Wanted[],
-  resolver: Resolver,
+  resolver: Pick<Resolver, 'resolve'>,
   failures: Failures,
 ): Promise<(Readings | 'dropped' | undefined)[]> {
   const results = await Promise.all(fields.map((field) => readField(field, resolver)));
@@ -34,7 +34,7 @@ export async function readFields(
 
 async function readField(
   field: Wanted,
-  resolver: Resolver,
+  resolver: Pick<Resolver, 'resolve'>,
 ): Promise<{ readings: Readings; errors: PurserError[]; isDropped: boolean }> {
   const readings = new Map<FoundReference, Resolved>();
   let isDropped = false;

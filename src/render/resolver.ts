@@ -1,6 +1,8 @@
 import { checkPublic } from '../access/projects/policy.ts';
 import { PurserError } from '../lib/errors/error.ts';
-import { storeNameOf } from '../stores/registry.ts';
+import { storeNameOf, typeOfStore } from '../stores/registry.ts';
+import { asText } from '../syntax/references/content.ts';
+import { holdsMarker } from '../syntax/references/markers.ts';
 import { invalidReference, type Reference, type StoredContent } from '../syntax/references/reference.ts';
 import { selectKey } from '../syntax/references/select.ts';
 import type { OpenStore, ReadLog, StoreReads } from './store-reads.ts';
@@ -60,6 +62,26 @@ export class Resolver {
     return { content, isSecret: 'isSecret' in read && read.isSecret && !isExempt };
   }
 
+  /** Whether a reference is known to name no secret without reading it. */
+  isPublic(reference: Reference): boolean {
+    return typeOfStore(this.reads.context.settings, reference.store ?? '')?.isPublic?.(reference) ?? false;
+  }
+
+  /**
+   * For a caller that gets no secret. A secret's reference yields its own text, so that it can be resolved later. That
+   * ends in a plus, which keeps out whatever a template appends.
+   */
+  readonly leavingSecrets: Pick<Resolver, 'resolve'> = {
+    resolve: async (reference) => {
+      const { syntax, text } = reference;
+      if (!this.isPublic(reference))
+        return { content: syntax === 'vals' ? text.replace(/\+?$/, '+') : text, isSecret: false };
+      const result = await this.resolve(reference);
+      if ('content' in result && holdsMarker(asText(result.content))) throw wouldBeResolvedLater();
+      return result;
+    },
+  };
+
   /** Notes what a chart has looked up, for the record of reads. */
   noteLookups(lookups: ReadLog['lookups']): void {
     this.reads.log.lookups.push(...lookups);
@@ -91,5 +113,13 @@ function readsNoStore(): PurserError {
   return invalidReference(
     'with ExternalSecret output Purser reads no store, and this value is needed before rendering',
     'Keep references to single values that end up in a Secret, and resolve them after Helm.',
+  );
+}
+
+function wouldBeResolvedLater(): PurserError {
+  return new PurserError(
+    'value',
+    'stored text looks like a reference, and would be taken for one in the hydrated branch',
+    'Put the reference that it holds into Git instead.',
   );
 }

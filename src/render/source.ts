@@ -1,3 +1,4 @@
+import type { ChartRepository } from '../access/settings/schema.ts';
 import type { HelmSettings } from '../argocd/helm-block.ts';
 import { PurserError } from '../lib/errors/error.ts';
 import type { FilesSource } from './files.ts';
@@ -21,6 +22,28 @@ export interface HelmSource extends HelmSettings {
   fileParameters: readonly { name: string; content: Buffer }[];
   /** Run the chart as the repo-server does: not stably, and with the references in its values as text. */
   isNative?: boolean;
+  /** For a caller that gets no secret: references to secrets stay in the output, where otherwise they are an error. */
+  leavesSecrets?: boolean;
+  /** For a native source. Argo CD's own rules then decide where its dependencies may come from. */
+  argoCd?: ArgoCdHelm;
+}
+
+/** How the repo-server would run Helm. */
+export interface ArgoCdHelm {
+  program?: string;
+  /** Those that the project may use. One with `isTemplate` lends its login to every URL that starts with its own. */
+  repositories: readonly (ChartRepository & {
+    isTemplate?: boolean;
+    cert?: string;
+    key?: string;
+    insecure?: boolean;
+  })[];
+  /** Where Argo CD keeps the CAs of repositories, each in a file with the host's name. */
+  caFolder: string;
+  passCredentials: boolean;
+  /** Those of the source's own repository. */
+  proxy?: string;
+  noProxy?: string;
 }
 
 export type ValueFile = { name: string; content: Buffer } | { reference: string };

@@ -15,7 +15,14 @@ import { followRefFile } from './kapitan.ts';
 export interface ReadLog {
   /** No answer means an outage or a denial. */
   secrets: { store: string; reference: Reference; answer?: StoredSecret | Absent }[];
-  lookups: { name: Lookup; answer: ValueMap | undefined }[];
+  lookups: LoggedLookup[];
+}
+
+export interface LoggedLookup {
+  name: Lookup;
+  answer: ValueMap | undefined;
+  /** It met an outage or a denial. */
+  hasFailed?: true;
 }
 
 /** Stands between a render and a store, and may answer from what an earlier render of the project fetched. */
@@ -81,10 +88,7 @@ export class StoreReads {
       checkPath,
       repository,
       readFile,
-      destination: {
-        namespace: context.application.namespace,
-        id: [context.application.name, context.options.cluster],
-      },
+      destination: { namespace: context.application.namespace, name: () => context.clusterName('destination') },
       client: (cluster) => context.client(cluster),
     };
   }

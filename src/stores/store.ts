@@ -49,8 +49,8 @@ export interface Reader {
   repository: Repository;
   /** A file by its path from the application's folder; undefined if there is none. */
   readFile(path: string): Promise<Buffer | undefined>;
-  /** The application's destination. Two applications with the same `id` have the same cluster. */
-  destination: { namespace?: string; id?: unknown };
+  /** The application's destination namespace, and the name of its cluster. */
+  destination: { namespace?: string; name(): Promise<string> };
   /** The project's client for the management cluster, the `destination`, or a cluster by name. */
   client(cluster?: string): Promise<KubernetesClient>;
 }

@@ -1,6 +1,6 @@
 // Runs a pod's containers as processes, with the command, variables, volumes and readiness probe that its spec gives.
 // A volume is a folder, and a path under a mount is rewritten to it. The pod's token becomes a kubeconfig.
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { startServer } from './servers.js';
@@ -44,7 +44,7 @@ export function kubelet(folder, keep, kubernetes, helm) {
     }
   }
 
-  async function schedule({ containers, volumes, serviceAccountName, automountServiceAccountToken = true }) {
+  async function schedule({ containers, initContainers = [], volumes, serviceAccountName, automountServiceAccountToken = true }) {
     const root = mkdtempSync(join(folder, 'pod-'));
     for (const volume of volumes) {
       const path = join(root, volume.name);
@@ -52,6 +52,10 @@ export function kubelet(folder, keep, kubernetes, helm) {
       if (!volume.configMap && !volume.secret) continue;
       projections.push(() => project(volume, path));
       project(volume, path);
+    }
+    for (const spec of initContainers.filter(({ name }) => name.startsWith('purser-'))) {
+      const [program, ...args] = onThisMachine(spec, root).command;
+      execFileSync(program, args.map((text) => text.replace('/usr/local/bin', bin)));
     }
     const kubeconfig = kubernetes.kubeconfigFor({ token: await kubernetes.tokenOf('argocd', serviceAccountName) });
 

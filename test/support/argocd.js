@@ -73,9 +73,8 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
   const tls = gateway === 'mutual' ? mutualTls(folder, kubernetes) : {};
 
   const node = kubelet(folder, keep, kubernetes, helm);
-  const components = ['plugin', ...(gateway ? ['gateway', ...(tls.components ?? [])] : [])];
-  const pod = await node.schedule(repoServerPod(components));
-  const sidecar = pod.container('purser');
+  const pod = await node.schedule(repoServerPod([gateway ? 'gateway' : 'plugin']));
+  const sidecar = pod.container(gateway ? 'purser-gateway' : 'purser');
   const startPlugin = (name = 'purser') => {
     const env = { ARGOCD_PLUGINSOCKFILEPATH: sidecar.pathOf(SOCKETS) };
     const socket = join(env.ARGOCD_PLUGINSOCKFILEPATH, `${name}.sock`);
@@ -86,9 +85,9 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
     }
     const kind = { apiVersion: 'argoproj.io/v1alpha1', kind: 'ConfigManagementPlugin' };
     writeFiles(folder, { [`${name}/plugin.yaml`]: { ...kind, metadata: { name }, spec: plugins[name] } });
-    return sidecar.start(`plugin-${name}`, {
-      args: [`--config-dir-path=${join(folder, name)}`],
-      env: { ...env, TMPDIR: mkdtempSync(join(folder, 'tmp-')) },
+    return node.start(`plugin-${name}`, {
+      command: ['argocd-cmp-server', `--config-dir-path=${join(folder, name)}`],
+      env: { ...sidecar.env, ...env, ARGOCD_CMP_WORKDIR: mkdtempSync(join(folder, 'work-')), TMPDIR: mkdtempSync(join(folder, 'tmp-')) },
       isReady: () => existsSync(socket),
     });
   };
@@ -96,14 +95,14 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
   const renderer = pod.container('argocd-repo-server');
   const port = Number(renderer.args.find((flag) => flag.startsWith('--port='))?.split('=')[1] ?? SERVICE_PORT);
   await Promise.all([
-    ...['purser', ...Object.keys(plugins)].map((name) => startPlugin(name)),
+    ...[...(gateway ? [] : ['purser']), ...Object.keys(plugins)].map((name) => startPlugin(name)),
     renderer.start('repo-server', {
       args: [`--redis=${redis.address}`, ...(tls.repoServer ?? [])],
       env: { ARGOCD_PLUGINSOCKFILEPATH: renderer.pathOf(SOCKETS) },
       isReady: () => isListening(port),
     }),
   ]);
-  const openGateway = () => pod.container('purser-gateway').start('gateway');
+  const openGateway = () => sidecar.start('gateway', { env: { ARGOCD_PLUGINSOCKFILEPATH: sidecar.pathOf(SOCKETS) } });
   if (gateway) await openGateway();
 
   const entrance = `127.0.0.1:${SERVICE_PORT}`;
@@ -154,7 +153,6 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
     ...applications(kubernetes),
     startPlugin,
     stopPlugin: (name = 'purser') => node.halt(`plugin-${name}`),
-    /** The gateway reads its settings at the start. */
     restartGateway: () => node.halt('gateway').then(openGateway),
     /** One replica of the chart's Deployment. */
     async startWatch() {
@@ -190,7 +188,6 @@ function mutualTls(folder, kubernetes) {
     }),
   ]);
   return {
-    components: ['gateway-tls', 'gateway-mtls'],
     repoServer: [`--client-ca-path=${client.certFile}`],
     clients: [
       `--repo-server-ca-cert-path=${server.certFile}`,

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { eventually, startServer } from './servers.js';
 import { tool } from './tools.js';
@@ -8,8 +9,9 @@ import { PURSER } from './workspace.js';
 /** A running `purser gateway`, on ports that the system chooses unless `args` has `--listen`. */
 export async function startGateway(upstream, env, args = []) {
   const ports = ['--listen=127.0.0.1:0', '--metrics-listen=127.0.0.1:0', `--upstream=${upstream}`];
+  const sockets = env.ARGOCD_PLUGINSOCKFILEPATH ?? mkdtempSync(join(env.TMPDIR ?? tmpdir(), 'sockets-'));
   const server = await startServer(process.execPath, [PURSER, 'gateway', ...ports, ...args], {
-    env,
+    env: { ARGOCD_PLUGINSOCKFILEPATH: sockets, ...env },
     isReady: () => true,
   });
   const entries = () => (server.log().match(/^\{.*\}$/gm) ?? []).map((line) => JSON.parse(line));
@@ -21,6 +23,7 @@ export async function startGateway(upstream, env, args = []) {
   return {
     ...server,
     port,
+    sockets,
     address: `127.0.0.1:${port}`,
     entries,
     get,

@@ -21,6 +21,10 @@
 {{- $where := ternary "*" $home .Values.applicationsInAnyNamespace }}
 {{- include "purser.grant" (dict "root" . "name" "purser-destinations" "namespace" $where "rules" $rules "subjects" $repoServer) }}
 
+{{- /* The gateway knows its callers by their pods' addresses. */}}
+{{- $rules = list (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list")) }}
+{{- include "purser.grant" (dict "root" . "name" "purser-callers" "namespace" $home "rules" $rules "subjects" $repoServer) }}
+
 {{- if dig "argocd" "useClusterSecrets" false .Values.settings }}
 {{- $rules = list (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list")) }}
 {{- $own := include "purser.ownSubjects" . | fromJsonArray }}

@@ -7,19 +7,40 @@ spec:
     spec:
       # The gateway gives running calls 60 seconds.
       terminationGracePeriodSeconds: 70
+      initContainers:
+        # Native charts are rendered with the Helm of this very Argo CD.
+        - name: purser-copy-helm
+          image: argocd
+          command: [cp, /usr/local/bin/helm, /argocd-programs/helm]
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: purser-programs, mountPath: /argocd-programs }
       containers:
         # Named here so that it stays the first container.
         - name: argocd-repo-server
         - name: purser-gateway
           image: purser
-          command: [purser, gateway]
+          # A render that is killed leaves processes to be reaped.
+          command: [tini, --, purser, gateway]
           args:
-            - --network-is-restricted
             - --listen=0.0.0.0:8081
             - --upstream=127.0.0.1:8091
             - --metrics-listen=0.0.0.0:8085
+            - --helm=/argocd-programs/helm
+            - --argocd-tls=/etc/purser-tls
+            - --argocd-mtls=/etc/purser-mtls
           env:
             - { name: PURSER_CONFIG, value: /etc/purser/settings.yaml }
+            - { name: ARGOCD_CMP_WORKDIR, value: /repositories }
+            - name: ARGOCD_REPO_SERVER_PLUGIN_USE_MANIFEST_GENERATE_PATHS
+              valueFrom:
+                configMapKeyRef:
+                  { name: argocd-cmd-params-cm, key: reposerver.plugin.use.manifest.generate.paths, optional: true }
             - name: ARGOCD_GRPC_MAX_SIZE_MB
               valueFrom:
                 configMapKeyRef: { name: argocd-cmd-params-cm, key: reposerver.grpc.max.size, optional: true }
@@ -35,7 +56,7 @@ spec:
             httpGet: { path: /readyz, port: 8085 }
             timeoutSeconds: 5
           resources:
-            requests: { cpu: 50m, memory: 192Mi }
+            requests: { cpu: 50m, memory: 384Mi }
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -47,6 +68,16 @@ spec:
             - { name: purser-files, mountPath: /etc/purser-files, readOnly: true }
             - { name: purser-account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true }
             - { name: argocd-repo-server-tls, mountPath: /etc/purser-tls, readOnly: true }
+            - { name: purser-mtls, mountPath: /etc/purser-mtls, readOnly: true }
+            - { name: tls-certs, mountPath: /app/config/tls, readOnly: true }
+            - { name: plugins, mountPath: /home/argocd/cmp-server/plugins }
+            - { name: purser-programs, mountPath: /argocd-programs, readOnly: true }
+            - { name: purser-checkouts, mountPath: /repositories }
             - { name: purser-gateway-tmp, mountPath: /tmp }
       volumes:
+        # Only /tmp holds secrets, and so only it is in memory.
         - { name: purser-gateway-tmp, emptyDir: { medium: Memory } }
+        - { name: purser-checkouts, emptyDir: {} }
+        - { name: purser-programs, emptyDir: {} }
+        # Argo CD's own volume of this Secret holds only the CA.
+        - { name: purser-mtls, secret: { secretName: argocd-repo-server-mtls, optional: true } }

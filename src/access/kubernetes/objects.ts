@@ -52,6 +52,7 @@ export type PodSpec = {
   containers?: ContainerSpec[];
   initContainers?: ContainerSpec[];
   volumes?: Volume[];
+  hostNetwork?: boolean;
   serviceAccountName?: string;
   automountServiceAccountToken?: boolean;
 };
@@ -86,5 +87,5 @@ type VolumeSource = {
 
 export type Pod = KubernetesObject & {
   spec?: PodSpec;
-  status?: { phase?: string; podIP?: string; hostIP?: string; conditions?: { type: string; status: string }[] };
+  status?: { phase?: string; podIP?: string; podIPs?: { ip: string }[]; hostIP?: string; conditions?: { type: string; status: string }[] };
 };

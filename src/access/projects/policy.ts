@@ -74,12 +74,13 @@ export function secretsIn(settings: Settings): 'secrets' | 'warn' | 'anywhere' {
 
 /**
  * Who asks for a render. Anyone who may view an application can have `upload`ed files rendered, and the `hydrator`
- * commits the result to Git, so neither gets a secret.
+ * commits the result to Git, so neither gets a secret. `validation` is Argo CD's trial of an Application that is not
+ * stored yet, or not under this name: its render stores nothing.
  */
-export type Caller = 'person' | 'argocd' | 'upload' | 'hydrator';
+export type Caller = 'person' | 'argocd' | 'validation' | 'upload' | 'hydrator';
 
 export function mayHaveSecrets({ caller }: { caller: Caller }): boolean {
-  return caller === 'person' || caller === 'argocd';
+  return caller !== 'upload' && caller !== 'hydrator';
 }
 
 export function noSecretsFor({ caller }: { caller: Caller }): PurserError {

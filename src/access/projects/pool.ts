@@ -36,6 +36,7 @@ export class SessionPool {
   constructor(
     readonly settings: Settings,
     private readonly env: Environment,
+    private readonly lifetimeMs = LIFETIME_MS,
   ) {
     this.#timeoutMs = (settings.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   }
@@ -73,7 +74,11 @@ export class SessionPool {
     const old = this.#current.get(key);
     if (old) {
       const age = performance.now() - old.openedAt;
-      if (!old.controller.signal.aborted && age < (old.hasFailed ? SHORTEST_LIFE_MS : LIFETIME_MS)) return old;
+      if (
+        !old.controller.signal.aborted &&
+        age < (old.hasFailed ? SHORTEST_LIFE_MS : Math.min(this.lifetimeMs, LIFETIME_MS))
+      )
+        return old;
       // What still runs in the old session has its time to finish.
       setTimeout(() => old.controller.abort(), this.#timeoutMs).unref();
     }

@@ -25,6 +25,8 @@ export class ProjectSession {
     readonly env: Environment,
     /** Ends the session: its requests fail and its connections close. */
     readonly signal: AbortSignal,
+    /** Whether stores log in anew, in place of using a token that an earlier session has left. */
+    readonly wantsNewLogins = false,
   ) {
     this.settings = settingsFor(operatorSettings, projectName);
   }

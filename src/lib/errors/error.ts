@@ -114,3 +114,9 @@ const LONGEST_COMPARED = 200;
 export function suggestNearest(name: string, candidates: readonly string[]): string {
   return candidates.length > 0 ? `Did you mean "${closest(name.slice(0, LONGEST_COMPARED), candidates)}"? ` : '';
 }
+
+/** The code of each failure in `error`. That of an unexpected one is `internal`. */
+export function codesOf(error: unknown): string[] {
+  if (error instanceof AggregateError) return error.errors.flatMap(codesOf);
+  return [error instanceof PurserError ? error.code : 'internal'];
+}

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { devNull } from 'node:os';
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, posix, relative, resolve, sep } from 'node:path';
 import { PurserError } from '../errors/error.ts';
 import { isMissing } from './read.ts';
 
@@ -78,4 +78,16 @@ function realPath(path: string): string {
     if (!isMissing(error)) throw error;
     return join(realPath(dirname(resolve(path))), basename(resolve(path)));
   }
+}
+
+/** `path` in its plainest form, from the repository's root. `written` is for the message. */
+export function pathInRepository(path: string, written: string): string {
+  const plain = posix.join('.', path);
+  if (!/^\.\.(\/|$)/.test(plain)) return plain;
+  throw new PurserError('outside-repository', `${written} leads outside the repository`, 'Move the file into it.');
+}
+
+/** The glob that matches only `path`. */
+export function literalPattern(path: string): string {
+  return path.replace(/[*?[\]{}\\]/g, '\\$&');
 }

@@ -13,7 +13,11 @@ import type { Pass } from '../pass.ts';
 import { showReference } from '../read-fields.ts';
 
 /** The chart saw a reference in place of its value. If it never comes out, the chart may have hashed it as a password. */
-export function refuseUnusedReferences(manifests: readonly Manifest[], sources: ValueSources): void {
+export function refuseUnusedReferences(
+  manifests: readonly Manifest[],
+  sources: ValueSources,
+  isExpected: (found: FoundReference) => boolean = () => true,
+): void {
   const valueFields = findValueFields(sources, new Failures());
   if (valueFields.length === 0) return;
   const overridden = overriddenFields(valueFields, sources, new Failures());
@@ -22,7 +26,7 @@ export function refuseUnusedReferences(manifests: readonly Manifest[], sources: 
   const printed = new Set(fields.flatMap(({ parts }) => foundIn(parts).map(nameOf)));
   const failures = new Failures();
   for (const { parts, location } of valueFields.filter((field) => !overridden.has(field))) {
-    for (const found of foundIn(parts).filter((each) => !printed.has(nameOf(each)))) {
+    for (const found of foundIn(parts).filter((each) => isExpected(each) && !printed.has(nameOf(each)))) {
       failures.add(unused(), ...location, showReference(found));
     }
   }

@@ -1,6 +1,7 @@
 // One Secret as the ExternalSecret that yields it.
 
 import type { Settings } from '../../access/settings/schema.ts';
+import { TRACKING_ID } from '../../argocd/tracking.ts';
 import type { Failures } from '../../lib/errors/error.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { mapAt, mapValues, textAt, type Value, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
@@ -17,7 +18,6 @@ import { Fetches } from './fetches.ts';
 import { literal, templateOf } from './template.ts';
 
 const GROUP = 'external-secrets.io';
-const TRACKING_ID = 'argocd.argoproj.io/tracking-id';
 const SECRET_FIELDS = ['apiVersion', 'kind', 'metadata', 'type', 'immutable', 'data', 'stringData'];
 const METADATA_FIELDS = ['name', 'namespace', 'labels', 'annotations', 'finalizers'];
 

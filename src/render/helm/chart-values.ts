@@ -84,7 +84,11 @@ export class ChartValues {
     const wanted = this.fieldsWith(isWanted);
     const overridden = overriddenFields(wanted, this.sources, failures);
     const effective = wanted.filter((field) => !overridden.has(field));
-    const results = await readFields(effective, resolver, failures);
+    const results = await readFields(
+      effective,
+      this.helm.source.leavesSecrets ? resolver.leavingSecrets : resolver,
+      failures,
+    );
     failures.throwIfAny();
     return effective.map((field, index) => ({ ...field, readings: results[index] as Readings }));
   }

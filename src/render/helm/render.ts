@@ -6,6 +6,7 @@ import { isIgnored } from '../../syntax/manifests/exempt.ts';
 import { describeObject, type Manifest } from '../../syntax/manifests/manifest.ts';
 import { readHelmOutput } from '../../syntax/manifests/read.ts';
 import { normalizeSecret, secretsOf } from '../../syntax/manifests/secret.ts';
+import type { FoundReference } from '../../syntax/references/reference.ts';
 import { foundIn, keepOnly } from '../../syntax/references/reference.ts';
 import { collectFields } from '../collect.ts';
 import { type ChartInput, checkExposure, maskInputs } from '../exposure.ts';
@@ -50,8 +51,8 @@ async function openTemplate(
   { repository, context }: Pass,
   scratch: Scratch,
 ): Promise<HelmTemplate> {
-  const chart = await loadChart(repository, context, scratch);
-  if (!source.skipSchemaValidation) checkSchemas(chart, context.settings);
+  const chart = await loadChart(repository, context, scratch, source.argoCd);
+  if (!source.skipSchemaValidation) checkSchemas(chart, source.argoCd ? { allowRemote: true } : context.settings);
   return new HelmTemplate(chart, source, context, scratch);
 }
 
@@ -77,6 +78,14 @@ async function renderWith(values: ChartValues, children: ChildApplications, pass
   const { secretsAs, allowUnused } = pass.context.options;
   if (secretsAs === 'external-secret' && !allowUnused) refuseUnusedReferences(manifests, values.sources);
   if (children.discoverIn(manifests)) return await renderWith(values, children, pass);
+  if (values.helm.source.leavesSecrets && secretsAs !== 'external-secret') {
+    const isSecret = ({ reference }: FoundReference): boolean =>
+      reference instanceof PurserError || !pass.resolver.isPublic(reference);
+    // The hydrator commits this output, with whatever the chart has computed from a reference's text.
+    if (pass.context.application.caller === 'hydrator' && !allowUnused)
+      refuseUnusedReferences(manifests, values.sources, isSecret);
+    return manifests;
+  }
   try {
     if (fields.length > 0) await children.refuseSecrets(manifests, inputs.filter(isStored));
     await checkAndResolveOutput({ manifests, inputs, rerun }, pass);

@@ -2,7 +2,7 @@
 
 import { namesState } from '../../access/state/open.ts';
 import { type Owner, type StateStore, stateError } from '../../access/state/store.ts';
-import { PurserError } from '../../lib/errors/error.ts';
+import { codesOf, PurserError } from '../../lib/errors/error.ts';
 import { typeOfStore } from '../../stores/registry.ts';
 import type { Manifest } from '../../syntax/manifests/manifest.ts';
 import type { RenderContext } from '../context.ts';
@@ -113,8 +113,6 @@ function pluginOrigin({ env, application }: RenderContext): Origin {
 }
 
 function outcomeOf(error: unknown): RenderReport['outcome'] {
-  const codesOf = (each: unknown): string[] =>
-    each instanceof AggregateError ? each.errors.flatMap(codesOf) : [each instanceof PurserError ? each.code : ''];
   const codes = codesOf(error);
   if (codes.some((code) => ['unavailable', 'denied', 'state', 'identity'].includes(code))) return 'interrupted';
   return codes.every((code) => code === 'absent') ? 'missing' : 'failed';
@@ -144,7 +142,7 @@ async function observedReads(
       return { nature, mark: answer ? fingerprinter.markOfSecret(subject, answer) : FAILED };
     });
   }
-  for (const { name, answer } of log.lookups) {
+  for (const { name, answer } of log.lookups.filter(({ hasFailed }) => !hasFailed)) {
     const subject: ReadSubject = { type: 'lookup', cluster: await context.clusterName('destination'), ...name };
     add(subject, () => ({ mark: fingerprinter.markOfLookup(name.name, answer) }));
   }

@@ -1,4 +1,5 @@
 // The application's destination cluster, as stable rendering reads it.
+
 import type { KubernetesObject } from '../../access/kubernetes/objects.ts';
 import { lookUp } from '../../access/projects/lookup.ts';
 import { revisionsOf } from '../../argocd/application.ts';
@@ -9,6 +10,7 @@ import type { ValueMap } from '../../lib/yaml/value.ts';
 import { SEALED } from '../../syntax/manifests/secret.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import type { RenderContext } from '../context.ts';
+import type { LoggedLookup } from '../store-reads.ts';
 import { fieldsOfObject, type ObjectName, objectId, parseFieldId } from './fields.ts';
 
 /** What a look at one object gave. An object that is `seen` without `object` is absent. */
@@ -28,7 +30,7 @@ export const NOT_LOOKED: Observation = { state: 'not-looked', texts: new Map() }
 /** The application's destination cluster, read as its project. Each object is read once. */
 export class LiveCluster {
   /** What the cluster was asked and has answered, so that `purser watch` can notice when that changes. */
-  readonly answers: { name: ObjectName; answer: ValueMap | undefined }[] = [];
+  readonly answers: LoggedLookup[] = [];
   /** The objects that `look` has been asked for. */
   readonly looked: ObjectName[] = [];
   readonly #objects = new Map<string, Promise<LiveObject | undefined>>();
@@ -45,18 +47,20 @@ export class LiveCluster {
 
   /** Undefined if the cluster is not in reach, or it is not known which one it is. */
   async name(): Promise<string | undefined> {
-    if (!this.isInReach) return undefined;
-    return this.context
-      .clusterName('destination')
-      .catch((error) => (error instanceof PurserError ? undefined : Promise.reject(error)));
+    return (this.isInReach && (await this.context.destinationName())) || undefined;
   }
 
   /** An object, or with an empty name a list. Undefined means absent, and never a denial or an outage. */
   get(name: ObjectName): Promise<LiveObject | undefined> {
     return memo(this.#objects, `${name.apiVersion}/${objectId(name)}`, async () => {
-      const answer = await lookUp(await this.context.client('destination'), this.context.settings, name);
-      this.answers.push({ name, answer });
-      return answer as LiveObject | undefined;
+      try {
+        const answer = await lookUp(await this.context.client('destination'), this.context.settings, name);
+        this.answers.push({ name, answer });
+        return answer as LiveObject | undefined;
+      } catch (error) {
+        this.answers.push({ name, answer: undefined, hasFailed: true });
+        throw error;
+      }
     });
   }
 

@@ -1,24 +1,30 @@
 // What the stores have answered lately, and when that is too old. `watch` starts a new epoch in an application's record
 // of reads before it asks for a refresh. Whichever replica of the gateway then gets the call sees that, and reads anew.
 
+import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { SessionPool } from '../../access/projects/pool.ts';
 import type { Settings } from '../../access/settings/schema.ts';
-import { once } from '../../lib/memo.ts';
+import { namesState } from '../../access/state/open.ts';
+import { memo } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import type { RenderContext } from '../../render/context.ts';
 import { Fingerprinter } from '../../render/reads/fingerprints.ts';
 import { isRecorded, type OpenRecord, openRecord } from '../../render/reads/recorder.ts';
 import type { RecentReads } from '../../render/store-reads.ts';
+import { keyIn, SealingKey } from '../sealing/key.ts';
 import type { Metrics } from './metrics.ts';
 
 const DEFAULT_CACHE_SECONDS = 30;
+/** A store that hangs holds up one of the application controller's few workers, so the wait is short. */
+export const DEFAULT_STORE_SECONDS = 15;
 const MAX_BYTES = 32 << 20;
 const OVERHEAD_BYTES = 100;
 const REMEMBERED_EPOCHS = 100_000;
 /** A call goes on without its record rather than wait long for it. */
 const RECORD_TIMEOUT_SECONDS = 3;
 const FINGERPRINT_KEY_MS = 30_000;
+const PROCESS_KEY = new SealingKey(randomBytes(32));
 
 /** Failures are not kept, and an expired value never stands in during an outage. */
 export class ReadCache {
@@ -29,7 +35,12 @@ export class ReadCache {
   });
   /** The epoch under which each application last fetched each secret. */
   readonly #epochs = new LRUCache<string, string>({ max: REMEMBERED_EPOCHS });
-  readonly #sessions: SessionPool;
+  /** The projects' sessions. A session keeps its logins, so it lasts no longer than what it reads. */
+  readonly sessions: SessionPool;
+  /** For Purser's own account, which no call waits long for. */
+  readonly own: SessionPool;
+  #sealingKey = Promise.resolve(PROCESS_KEY);
+  #sealingKeyUntil = 0;
   #key: { fingerprinter: Fingerprinter; until: number } | undefined;
 
   constructor(
@@ -37,28 +48,29 @@ export class ReadCache {
     env: Environment,
     private readonly metrics: Metrics,
   ) {
-    this.#sessions = new SessionPool({ ...settings, timeoutSeconds: RECORD_TIMEOUT_SECONDS }, env);
+    const { timeoutSeconds = DEFAULT_STORE_SECONDS } = settings;
+    this.sessions = new SessionPool({ ...settings, timeoutSeconds }, env, cacheLifetimeMs(settings));
+    this.own = new SessionPool({ ...settings, timeoutSeconds: RECORD_TIMEOUT_SECONDS }, env);
   }
 
   /**
-   * The cache as one call sees it, and the call's record of reads, which is fetched once when it is first needed.
-   * A hard refresh, a new epoch, or a record that cannot be fetched makes the call read past the cache.
+   * The cache as one call sees it. With `readsAnew`, a new epoch, or a `record` that cannot be fetched, the call reads past it.
    */
-  forCall(context: RenderContext, isHardRefresh: boolean): { recent: RecentReads; record: () => Promise<OpenRecord> } {
-    const record = once(() => openRecord(context, (action) => this.#sessions.state(action), this.#fingerprinter()));
+  recentReads(context: RenderContext, record: () => Promise<OpenRecord>, readsAnew: boolean): RecentReads {
     const ttl = cacheLifetimeMs(context.settings);
+    const ownReads = new Map<string, Promise<unknown>>();
     const recent: RecentReads = async <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>) => {
       const key = `${context.session.project} ${read.key}`;
       const epochKey = `${context.application.name} ${key}`;
       const opened = isRecorded(context) ? await record().catch(() => undefined) : undefined;
       const epoch = opened?.loaded.record.epoch;
       const isStale = opened ? epoch !== undefined && epoch !== this.#epochs.get(epochKey) : isRecorded(context);
-      const isBypassed = isHardRefresh || isStale;
+      const isBypassed = readsAnew || isStale;
       if (isBypassed) this.#answers.delete(key);
 
       const kept = this.#answers.get(key);
       const onFailure = (error: unknown): never => {
-        this.metrics.reads.inc({ store: read.store, result: 'failed' });
+        if (read.store) this.metrics.reads.inc({ store: read.store, result: 'failed' });
         throw error;
       };
       const answer = kept ? (kept.answer as Answer) : await fetch().catch(onFailure);
@@ -68,12 +80,37 @@ export class ReadCache {
       if (epoch !== undefined) this.#epochs.set(epochKey, epoch);
       return answer;
     };
-    return { recent, record };
+    return <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>) =>
+      memo(ownReads, read.key, () => recent(read, fetch)) as Promise<Answer>;
+  }
+
+  openRecord(context: RenderContext): Promise<OpenRecord> {
+    return openRecord(context, (action) => this.own.state(action), this.#fingerprinter());
+  }
+
+  /** Ends the sessions, with whatever is still under way in them. */
+  close(): void {
+    this.sessions.stop();
+    this.own.stop();
+  }
+
+  /**
+   * The key in the state, which all replicas share. Without a state, or until that answers, it is one of this process's
+   * own: the only cost is a render for each replica.
+   */
+  async sealingKey(): Promise<SealingKey> {
+    const { settings } = this.own;
+    if (namesState(settings) && this.#sealingKeyUntil <= performance.now()) {
+      this.#sealingKeyUntil = performance.now() + cacheLifetimeMs(settings);
+      const before = this.#sealingKey;
+      this.#sealingKey = this.own.state(keyIn).catch(() => before);
+    }
+    return this.#sealingKey;
   }
 
   async #fingerprinter(): Promise<Fingerprinter> {
     if (this.#key && this.#key.until >= Date.now()) return this.#key.fingerprinter;
-    const fingerprinter = await this.#sessions.state(Fingerprinter.open);
+    const fingerprinter = await this.own.state(Fingerprinter.open);
     this.#key = { fingerprinter, until: Date.now() + FINGERPRINT_KEY_MS };
     return fingerprinter;
   }

@@ -1,22 +1,32 @@
 // The process of `purser gateway`: a gRPC proxy in front of the repo-server, which intercepts a few of its calls.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Pod } from '../../access/kubernetes/objects.ts';
+import { PODS } from '../../access/kubernetes/resources.ts';
+import { argoCdNamespace, pluginName } from '../../access/projects/project.ts';
 import type { Settings } from '../../access/settings/schema.ts';
 import { DETAILS, HELM, METHODS, SOURCE, UPLOAD } from '../../argocd/protocol.ts';
-import { PurserError } from '../../lib/errors/error.ts';
+import { codesOf, failuresOf, PurserError } from '../../lib/errors/error.ts';
 import { report } from '../../lib/errors/report.ts';
 import { type Endpoint, listenOn } from '../../lib/http/listen.ts';
 import type { Environment } from '../../lib/process/run.ts';
+import { valueFileIsReference } from '../../syntax/references/markers.ts';
 import { Call } from '../grpc/call.ts';
 import { Listener } from '../grpc/listener.ts';
 import { Message } from '../grpc/message.ts';
 import { StatusError } from '../grpc/status.ts';
 import { Upstream } from '../grpc/upstream.ts';
 import { log, monitoringServer } from '../monitoring.ts';
-import { ReadCache } from './cache.ts';
-import { GatewayState, generateManifest } from './generate.ts';
+import { errorText, ReportedFailure } from '../plugin/job.ts';
+import { PluginSocket } from '../plugin/socket.ts';
+import type { WorkerLimits } from '../plugin/workers.ts';
+import { WorkerPool } from '../plugin/workers.ts';
+import { Callers } from './callers.ts';
+import { generateManifest } from './generate.ts';
 import { Metrics } from './metrics.ts';
-import { isValuesFrom } from './request/values-from.ts';
+import type { SettingsFile } from './settings-reload.ts';
+import { followSettings } from './settings-reload.ts';
+import { GatewayState, privatePluginName } from './state.ts';
 import { reportUnreachableStores } from './store-check.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';
 
@@ -30,6 +40,14 @@ export interface GatewayOptions {
   upstreamTls?: TlsFiles;
   maxMessageBytes: number;
   shutdownSeconds: number;
+  /** Whether only Argo CD's pods are admitted. Otherwise a client certificate, or the network, keeps others out. */
+  checksPods: boolean;
+  /** Where the repo-server looks for plugins. */
+  socketFolder: string;
+  /** Where the files of a source are unpacked. They hold no secret. */
+  workFolder: string;
+  workers: WorkerLimits;
+  helm?: string;
 }
 
 const CERTIFICATE_RELOAD_MS = 60_000;
@@ -40,7 +58,7 @@ const SERVING = Buffer.from([8, 1]);
 /** Serves until `stop` resolves, and then until the running calls have finished. */
 export async function serveGateway(
   options: GatewayOptions,
-  settings: Settings,
+  settingsFile: SettingsFile,
   env: Environment,
   stop: Promise<unknown>,
 ): Promise<void> {
@@ -51,13 +69,34 @@ export async function serveGateway(
     options.upstreamTls && upstreamTls(options.upstreamTls),
     maxMessageBytes,
   );
-  const routes = interceptors(new GatewayState(settings, env, new ReadCache(settings, env, metrics)));
+  const settings = settingsFile.load();
   const tls = options.tls && (await serverTls(options.tls));
+  const workers = new WorkerPool(options.workers, (running, waiting) => {
+    metrics.renders.set({ state: 'running' }, running);
+    metrics.renders.set({ state: 'waiting' }, waiting);
+  });
+  const socket = new PluginSocket(options.socketFolder, options.workFolder, workers, upstream);
+  const stateFor = async (current: Settings): Promise<GatewayState> => {
+    for (const name of [privatePluginName(current), pluginName(current)]) await socket.listen(name);
+    reportUnreachableStores(current);
+    return new GatewayState(current, env, { socket, workers, helm: options.helm }, metrics);
+  };
+  let state = await stateFor(settings);
+  followSettings(
+    settingsFile,
+    async (changed) => {
+      const before = state;
+      state = await stateFor(changed);
+      setTimeout(() => before.cache.close(), options.shutdownSeconds * 1000).unref();
+    },
+    metrics,
+  );
+
+  const callers = options.checksPods ? new Callers(() => listPods(state)) : undefined;
   const listener = new Listener(tls?.(), (stream, headers) => {
     const call = new Call(stream, headers, upstream);
-    const interceptor = routes.get(call.path);
-    void metrics.observe(call, interceptor !== undefined);
-    handle(call, interceptor, maxMessageBytes).catch((error) => call.end(statusFor(error, call).trailers));
+    void metrics.observe(call, INTERCEPTORS.has(call.path));
+    handle(call, callers, state, maxMessageBytes).catch((error) => call.end(statusFor(error, call).trailers));
   });
   listener.onRefusal((reason) => {
     const next = "Compare the client's TLS settings with --plaintext and --client-ca.";
@@ -65,7 +104,8 @@ export async function serveGateway(
   });
 
   const port = await listenOn(listener.server, options.listen);
-  const isReady = async (): Promise<boolean> => listener.server.listening && isServing(upstream);
+  const isReady = async (): Promise<boolean> =>
+    listener.server.listening && (await canAdmit(callers)) && isServing(upstream);
   const metricsPort = options.monitoring && (await listenOn(monitoringServer(metrics, isReady), options.monitoring));
   const renew = (): void => {
     try {
@@ -77,30 +117,57 @@ export async function serveGateway(
   setInterval(renew, CERTIFICATE_RELOAD_MS).unref();
   process.on('SIGHUP', renew);
   log('info', 'listening', { host: options.listen.host, port, metricsPort, upstream: options.upstream });
-  reportUnreachableStores(settings);
 
   await stop;
   log('info', 'finishing the running calls');
   await listener.drain(sleep(options.shutdownSeconds * 1000));
   upstream.close();
+  socket.close();
 }
 
-async function handle(call: Call, interceptor: Interceptor | undefined, maxMessageBytes: number): Promise<void> {
+async function handle(
+  call: Call,
+  callers: Callers | undefined,
+  state: GatewayState,
+  maxMessageBytes: number,
+): Promise<void> {
+  if (callers && call.path !== METHODS.health) await callers.admit(call.stream.session?.socket);
+  const interceptor = INTERCEPTORS.get(call.path);
   if (!interceptor) return call.passThrough();
   const request = await call.receive(maxMessageBytes, call.path === METHODS.upload);
-  call.answer(await interceptor(request, call));
+  if (call.isStreaming) await call.receiveRest(2 * maxMessageBytes);
+  call.answer(await interceptor(request, call, state));
 }
 
 /** A store that is down does not give Unavailable: Argo CD tries such a call three times, and would wait as often. */
 function statusFor(error: unknown, call: Call): StatusError {
   if (error instanceof StatusError) return error;
-  const text = report(error).trimEnd();
+  const text = errorText(error);
   call.facts.error = text;
-  const errors = error instanceof AggregateError ? error.errors : [error];
-  if (!errors.every((each) => each instanceof PurserError))
-    return StatusError.of('Internal', `purser gateway: ${text}`);
-  const isRefusal = errors.every(({ code }) => code === 'denied' || code === 'policy' || code === 'identity');
+  const codes = error instanceof ReportedFailure ? error.outcome.codes : codesOf(error);
+  if (codes.includes('internal')) return StatusError.of('Internal', `purser gateway: ${text}`);
+  const isRefusal = codes.every((code) => code === 'denied' || code === 'policy' || code === 'identity');
   return StatusError.of(isRefusal ? 'PermissionDenied' : 'FailedPrecondition', `purser gateway: ${text}`);
+}
+
+function listPods({ cache, settings }: GatewayState): Promise<Pod[]> {
+  return cache.own
+    .own((client) => client.list(PODS, argoCdNamespace(settings)))
+    .catch((error) => {
+      const [{ code, message }] = failuresOf(error) as [PurserError];
+      const next = "Upgrade Purser's chart, which lets the repo-server's account list them.";
+      throw new PurserError(code, `the gateway admits only Argo CD's pods, and cannot list them: ${message}`, next);
+    });
+}
+
+async function canAdmit(callers: Callers | undefined): Promise<boolean> {
+  try {
+    await callers?.checkReady();
+    return true;
+  } catch (error) {
+    log('warning', 'no caller can be admitted', { error: errorText(error) });
+    return false;
+  }
 }
 
 async function isServing(upstream: Upstream): Promise<boolean> {
@@ -117,17 +184,18 @@ async function isServing(upstream: Upstream): Promise<boolean> {
 }
 
 /** Turns a request into its response, or throws. */
-type Interceptor = (request: Message, call: Call) => Promise<Message>;
+type Interceptor = (request: Message, call: Call, state: GatewayState) => Promise<Message>;
 
 /** The calls that the gateway reads, by their paths. All others pass through unread. */
-function interceptors(state: GatewayState): Map<string, Interceptor> {
-  return new Map<string, Interceptor>([
-    [METHODS.generate, (request, call) => generateManifest(request, (changed) => call.forward(changed), call, state)],
-    [METHODS.upload, (first, call) => generateFromUpload(first, call, state)],
-    [METHODS.details, (query, call) => call.forward(withoutValuesFrom(query))],
-    [METHODS.updateRevision, (request, call) => call.forward(state.sent.applyTo(request))],
-  ]);
-}
+const INTERCEPTORS = new Map<string, Interceptor>([
+  [
+    METHODS.generate,
+    (request, call, state) => generateManifest(request, (changed) => call.forward(changed), call, state),
+  ],
+  [METHODS.upload, generateFromUpload],
+  [METHODS.details, (query, call) => call.forward(withoutValuesFrom(query))],
+  [METHODS.updateRevision, (request, call, state) => call.forward(state.sent.applyTo(request))],
+]);
 
 function generateFromUpload(first: Message, call: Call, state: GatewayState): Promise<Message> {
   const request = first.message(UPLOAD.request);
@@ -143,7 +211,7 @@ function withoutValuesFrom(query: Message): Message {
   const source = query.message(DETAILS.source);
   const helm = source?.message(SOURCE.helm);
   const entries = helm?.texts(HELM.valueFiles) ?? [];
-  if (!source || !helm || !entries.some(isValuesFrom)) return query;
-  const files = entries.filter((entry) => !isValuesFrom(entry));
+  if (!source || !helm || !entries.some(valueFileIsReference)) return query;
+  const files = entries.filter((entry) => !valueFileIsReference(entry));
   return query.with(DETAILS.source, source.with(SOURCE.helm, helm.with(HELM.valueFiles, files)));
 }

@@ -1,119 +1,217 @@
-// The gateway's answer to GenerateManifest: chooses the renderer, and resolves the references on the way.
+// The gateway's answer to GenerateManifest starts here, with the choice of who renders the source.
+//
+// Purser renders a source that names its plugin, and a chart that holds a reference or asks to be stable. Only the files
+// tell whether a chart holds one, so a worker looks at each chart once for each revision. The repo-server renders all else.
 
-import type { Settings } from '../../access/settings/schema.ts';
+import { hash } from 'node:crypto';
+import { pluginName } from '../../access/projects/project.ts';
+import { ProjectSession } from '../../access/projects/session.ts';
+import { readApplication } from '../../argocd/destination.ts';
 import type { ApplicationIdentity } from '../../argocd/identity.ts';
-import { REQUEST, RESPONSE } from '../../argocd/protocol.ts';
-import { noCheckout } from '../../lib/files/repository.ts';
-import { memo } from '../../lib/memo.ts';
+import { DETAILS, DETAILS_RESPONSE, ENTRY, METHODS, PLUGIN, REQUEST, RESPONSE, SOURCE } from '../../argocd/protocol.ts';
+import { chooseRenderer } from '../../argocd/renderer.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { once } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { sharedController } from '../../lib/time.ts';
+import { collectFields } from '../../render/collect.ts';
 import { RenderContext } from '../../render/context.ts';
-import type { Pass } from '../../render/pass.ts';
-import { render } from '../../render/pipeline.ts';
-import { StoreReads } from '../../render/store-reads.ts';
-import type { Manifest } from '../../syntax/manifests/manifest.ts';
+import { isTrue } from '../../syntax/go-boolean.ts';
+import { valuesMayHoldReference } from '../../syntax/references/markers.ts';
 import type { Call } from '../grpc/call.ts';
 import { Message } from '../grpc/message.ts';
-import type { ReadCache } from './cache.ts';
-import { GitFiles } from './git-files.ts';
-import { renderWithPlugin } from './handover/plugin.ts';
-import { type ManifestCall, StoreClock } from './manifest-call.ts';
+import { StatusError } from '../grpc/status.ts';
+import { ReportedFailure } from '../plugin/job.ts';
+import { envelopeIn } from '../plugin/socket.ts';
+import { resolveRefs } from './git-files.ts';
+import type { ManifestCall } from './manifest-call.ts';
+import { StoreClock } from './manifest-call.ts';
+import { renderNatively } from './native-render.ts';
+import { OwnRender } from './own-render.ts';
+import { blocksIn } from './request/decode.ts';
 import { takeOptions } from './request/options.ts';
-import { ManifestFilter, writeResponse } from './response/manifests.ts';
-import { resolveManifests } from './response/resolve.ts';
-import { SentSources } from './sent-sources.ts';
-import { renderWithStandIns, type StandInRender } from './stand-in-render.ts';
-import { Unsealer } from './unseal.ts';
+import { isRenderFailure } from './stand-in-render.ts';
+import type { GatewayState } from './state.ts';
 
-const NO_CHECKOUT = noCheckout();
-
-/** What outlives a call. */
-export class GatewayState {
-  readonly sent = new SentSources();
-  readonly filter = new ManifestFilter();
-  readonly unsealer = new Unsealer();
-
-  constructor(
-    readonly settings: Settings,
-    readonly env: Environment,
-    readonly cache: ReadCache,
-  ) {}
-}
+/** A branch would have to move during each of these. */
+const MAX_ROUNDS = 4;
 
 export async function generateManifest(
-  request: Message,
+  given: Message,
   forward: ManifestCall['forward'],
   call: Call,
   state: GatewayState,
 ): Promise<Message> {
-  const application = applicationOf(request, call);
-  const { project, name, caller } = application;
-  Object.assign(call.facts, { project, application: name, caller });
+  const request = withoutGeneratePaths(given, state.env);
   const written = request.message(REQUEST.source) ?? Message.EMPTY;
+  Object.assign(call.facts, { project: request.text(REQUEST.projectName), application: request.text(REQUEST.appName) });
+  const rendersNothing =
+    request.flag(REQUEST.hasMultipleSources) && !written.text(SOURCE.path) && !written.text(SOURCE.chart);
+  if (rendersNothing) return forward(request);
+
   const { source, options } = takeOptions(written);
+  const application = { ...(await applicationOf(request, call, state)), options };
+  call.facts.caller = application.caller;
   const controller = sharedController();
-  const context = RenderContext.open(state.settings, { ...application, options }, state.env, controller.signal);
+  const session = new ProjectSession(
+    state.settings,
+    application.project,
+    state.env,
+    controller.signal,
+    request.flag(REQUEST.noCache),
+  );
+  const context = new RenderContext(session, application);
   const clock = new StoreClock(call, controller, context.settings.timeoutSeconds);
-  const manifestCall: ManifestCall = { call, request, context, forward, clock };
-  const fromPlugin = await renderWithPlugin(source, manifestCall, state);
-  if (fromPlugin) return fromPlugin;
-
-  const files = new GitFiles(call, request);
-  const { recent, record } = state.cache.forCall(context, request.flag(REQUEST.noCache));
-  const reads = new StoreReads(context, NO_CHECKOUT, { readFile: (path) => files.read(path), recent });
-
-  // The pipeline renders again when it generates a value. Stand-ins do not change, so one answer serves.
-  const responses = new Map<string, Promise<Message>>();
-  const send = (changed: Message): Promise<Message> =>
-    memo(responses, changed === written ? '' : changed.toBytes().toString('latin1'), async () => {
-      clock.stop();
-      const response = await forward(changed === written ? request : request.with(REQUEST.source, changed));
-      files.commit = response.text(RESPONSE.revision);
-      clock.start();
-      return response;
-    });
-
-  const renders = new Map<Manifest[], StandInRender>();
-  const produce = async (pass: Pass): Promise<Manifest[]> => {
-    const rendered = await renderWithStandIns(source, send, state.filter, pass);
-    const { manifests, standIns, response } = rendered;
-    await resolveManifests(manifests, standIns, response.text(RESPONSE.sourceType) === 'Helm', pass);
-    renders.set(manifests, rendered);
-    return manifests;
-  };
-  clock.start();
-  const { manifests, notices } = await render({
-    source: { type: 'external', produce },
-    context,
-    repository: NO_CHECKOUT,
-    reads,
-    origin: async () => ({
-      source: written.toBytes(),
-      revision: files.commit ?? '',
-      isCached: false,
-      opened: await record(),
-    }),
-  });
-
-  // The pipeline may return an earlier render than the last, which can be a trial with values that were never stored.
-  const { source: sent, response, selection, standIns } = renders.get(manifests) as StandInRender;
-  if (notices.length > 0) call.facts.notices = notices;
-  if (sent !== written) state.sent.remember(application, written, sent);
-  const resolved = writeResponse(response, selection, standIns);
-  clock.stop();
-  // The answer may be sealed after all: the repository's `.argocd-source.yaml` can choose the plugin.
-  return state.unsealer.unseal(resolved, request.with(REQUEST.source, sent), manifestCall);
+  const record = once(() => state.cache.openRecord(context));
+  return route({ call, request, source, context, forward, clock, record }, state);
 }
 
-/** Only the hydrator renders for no cluster, and so without a Kubernetes version. */
-function applicationOf(request: Message, call: Call): ApplicationIdentity {
+async function route(manifestCall: ManifestCall, state: GatewayState): Promise<Message> {
+  const { request, source, context } = manifestCall;
+  const own = new OwnRender(manifestCall, state);
+  const block = chooseRenderer(blocksIn(source), undefined);
+  if (block === 'plugin' && source.message(SOURCE.plugin)?.text(PLUGIN.name) === pluginName(context.settings))
+    return own.require();
+
+  const mayBeChart = (block === 'helm' || block === undefined) && isHelmEnabled(request);
+  const answer = mayBeChart ? await tryChart(manifestCall, own, state) : undefined;
+  if (answer?.isOwn) return answer.response;
+
+  const { stable, fresh, resolve } = context.application.options;
+  const unmet = (stable && 'stable') || (fresh && 'fresh') || (resolve === 'before' && 'resolve');
+  if (unmet && !answer?.isChart)
+    throw new PurserError(
+      'input',
+      `purser.${unmet} is for a Helm chart, and this source is none`,
+      'Remove the parameter.',
+    );
+  const response = await renderNatively(manifestCall, state, answer?.response);
+  return envelopeIn(response) ? own.require() : response;
+}
+
+/** Purser's render of a chart that is for Purser, and otherwise the repo-server's answer, whatever the source is. */
+async function tryChart(
+  manifestCall: ManifestCall,
+  own: OwnRender,
+  state: GatewayState,
+): Promise<{ response: Message; isOwn: boolean; isChart: boolean }> {
+  const { call, request, source, context, forward } = manifestCall;
+  const helm = source.message(SOURCE.helm);
+  const isLikely =
+    own.approach.isPursers || (helm && (context.options.stable || valuesMayHoldReference(helm.toBytes().toString())));
+  if (isLikely && (await isChart(manifestCall)) !== false) {
+    const { response } = await own.attempt(await resolveRefs(call, request, source), { isChart: true });
+    if (response) return { response, isOwn: true, isChart: true };
+  }
+
+  const native = request.with(REQUEST.source, source);
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const sent = round === 0 ? native : withCaches(native);
+    // A chart may refuse the text of a reference, so a failure is not yet the answer.
+    const response = await forward(sent).catch((error) => (isRenderFailure(error) ? error : Promise.reject(error)));
+    if (response instanceof StatusError)
+      return { response: await afterFailure(response, manifestCall, own), isOwn: true, isChart: true };
+    if (response.text(RESPONSE.sourceType) !== 'Helm') return { response, isOwn: false, isChart: false };
+
+    // The other sources are looked up after the render. If they have moved meanwhile, that shows as a revision not yet seen.
+    const refs = await resolveRefs(call, withCaches(request), source);
+    const keyOf = (revision: string): string =>
+      hash('sha256', [own.sourceKey, revision, ...[...refs.values()].map(({ commit }) => commit)].join(), 'base64');
+    const key = keyOf(response.text(RESPONSE.revision));
+    const isRequired = await holdsReferences(response, state);
+    const isKnown = state.native.get(key) && !call.isStreaming && !sent.flag(REQUEST.noCache);
+    if (isKnown && !isRequired) return { response, isOwn: false, isChart: true };
+
+    const attempt = await own.attempt(refs, { isChart: true, isRequired });
+    if (attempt.response) return { response: attempt.response, isOwn: true, isChart: true };
+    state.native.set(keyOf(attempt.revision ?? response.text(RESPONSE.revision)), true);
+    if (refs.size === 0 && state.native.has(key)) return { response, isOwn: false, isChart: true };
+  }
+  throw new PurserError('unavailable', 'the repository kept changing while it was rendered', 'Try again.');
+}
+
+/** Purser's render, if the source is for Purser. Otherwise the repo-server's failure stands. */
+async function afterFailure(failure: StatusError, manifestCall: ManifestCall, own: OwnRender): Promise<Message> {
+  const { call, request, source } = manifestCall;
+  const chart = await isChart(manifestCall);
+  if (chart === false) throw failure;
+  try {
+    const { response } = await own.attempt(await resolveRefs(call, withCaches(request), source), {
+      isChart: chart ?? false,
+    });
+    if (response) return response;
+  } catch (error) {
+    if (error instanceof ReportedFailure && error.outcome.isPursers) throw error;
+  }
+  throw failure;
+}
+
+/** A kustomization or a plugin's discovery rule may claim a chart's folder, and only the repo-server knows. Undefined if it cannot say. */
+async function isChart({ call, request, source }: ManifestCall): Promise<boolean | undefined> {
+  // Uploaded files are in no repository that could be asked.
+  if (source.message(SOURCE.helm) || call.isStreaming) return true;
+  const query = Message.EMPTY.with(DETAILS.repo, request.all(REQUEST.repo))
+    .with(
+      DETAILS.source,
+      source.with(SOURCE.targetRevision, request.text(REQUEST.revision) || source.text(SOURCE.targetRevision)),
+    )
+    .with(DETAILS.repos, request.all(REQUEST.repos))
+    .with(DETAILS.kustomizeOptions, request.all(REQUEST.kustomizeOptions))
+    .with(DETAILS.appName, request.text(REQUEST.appName))
+    .with(DETAILS.noCache, request.flag(REQUEST.noCache))
+    .with(DETAILS.enabledSourceTypes, request.all(REQUEST.enabledSourceTypes));
+  return call.ask(METHODS.details, query).then(
+    (details) => details.text(DETAILS_RESPONSE.type) === 'Helm',
+    (error) => (error instanceof StatusError ? undefined : Promise.reject(error)),
+  );
+}
+
+async function holdsReferences(response: Message, { filter }: GatewayState): Promise<boolean> {
+  return collectFields([...(await filter.select(response, false)).keys()], { isAvp: false }, new Failures()).length > 0;
+}
+
+/** For a further call after one that has already refreshed the repo-server's caches. */
+function withCaches(request: Message): Message {
+  return request.with(REQUEST.noCache, []).with(REQUEST.noRevisionCache, []);
+}
+
+/**
+ * Purser's installation lets the repo-server send a plugin only the folders of `manifest-generate-paths`. Other plugins
+ * still get the whole repository, unless the operator has turned that on as well.
+ */
+function withoutGeneratePaths(request: Message, env: Environment): Message {
+  const isKept =
+    !request.text(REQUEST.generatePaths) || isTrue(env.ARGOCD_REPO_SERVER_PLUGIN_USE_MANIFEST_GENERATE_PATHS);
+  return isKept ? request : request.with(REQUEST.generatePaths, []);
+}
+
+function isHelmEnabled(request: Message): boolean {
+  return !request
+    .messages(REQUEST.enabledSourceTypes)
+    .some((entry) => entry.text(ENTRY.name) === 'Helm' && !entry.flag(ENTRY.value));
+}
+
+async function applicationOf(request: Message, call: Call, state: GatewayState): Promise<ApplicationIdentity> {
   const field = (number: number): string | undefined => request.text(number) || undefined;
-  return {
+  const application: ApplicationIdentity = {
     project: field(REQUEST.projectName),
     name: field(REQUEST.appName),
     namespace: field(REQUEST.namespace),
     revision: field(REQUEST.revision),
+    // Only the hydrator renders for no cluster, and so without a Kubernetes version.
     caller: call.isStreaming ? 'upload' : field(REQUEST.kubeVersion) ? 'argocd' : 'hydrator',
     options: {},
   };
+  // Before Argo CD stores an Application, it renders it with these flags, and by its name without its namespace.
+  const mayValidate =
+    application.caller === 'argocd' &&
+    request.flag(REQUEST.noRevisionCache) &&
+    !request.flag(REQUEST.noCache) &&
+    !application.name?.includes('_');
+  const isAbsent =
+    mayValidate &&
+    (await state.cache.own
+      .own(async (client) => !(await readApplication(client, application, state.settings)))
+      .catch(() => false));
+  return isAbsent ? { ...application, caller: 'validation' } : application;
 }

@@ -1,11 +1,37 @@
+// The gateway has no checkout, so it asks the repo-server for single files, and for the commits that they come from.
+
 import { posix } from 'node:path';
-import { ENTRY, GIT_FILES, GIT_FILES_RESPONSE, METHODS, REQUEST, SOURCE } from '../../argocd/protocol.ts';
+import { refOf } from '../../argocd/build-variables.ts';
+import {
+  ENTRY,
+  GIT_FILES,
+  GIT_FILES_RESPONSE,
+  HELM,
+  METHODS,
+  REF_TARGET,
+  REPOSITORY,
+  REQUEST,
+  RESPONSE,
+  SOURCE,
+  VERSION_RESPONSE,
+} from '../../argocd/protocol.ts';
+import { BLOCKS } from '../../argocd/renderer.ts';
 import { PurserError } from '../../lib/errors/error.ts';
+import { literalPattern, pathInRepository } from '../../lib/files/repository.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Call } from '../grpc/call.ts';
 import { Message } from '../grpc/message.ts';
 
-/** The files of the repository that is being rendered. The gateway has no checkout, so it asks the repo-server. */
+/** In this release alone, calls of GetGitFiles that overlap can get each other's file names. */
+const MIXES_UP_FILES = /^v3\.0\.0\b/;
+
+/** A repository, with its credentials, at one commit. */
+export interface Commit {
+  repo: Message;
+  commit: string;
+}
+
+/** The files of the repository that is being rendered. */
 export class GitFiles {
   /** The commit that was rendered, once that is known. Until then, files come from the revision in the request. */
   commit: string | undefined;
@@ -22,21 +48,24 @@ export class GitFiles {
   }
 
   async #fetch(written: string): Promise<Buffer | undefined> {
-    const { request } = this;
+    const { call, request } = this;
     const source = request.message(REQUEST.source) ?? Message.EMPTY;
     if (!isInGit(source)) {
       const message = `the gateway cannot read ${written}, since this source is not a Git repository`;
-      throw new PurserError('reference', message, 'Keep the secret in another store, or the chart in Git.');
+      throw new PurserError('reference', message, 'Keep the secret in another store, or the source in Git.');
     }
-    const folder = written.startsWith('/') ? '' : source.text(SOURCE.path);
-    const path = pathInRepository(posix.join('.', folder, written), written);
-    const files = await fetchFiles(this.call, {
-      repo: request.all(REQUEST.repo),
-      revision: this.commit || request.text(REQUEST.revision) || source.text(SOURCE.targetRevision),
-      pattern: literalPattern(path),
-      noRevisionCache: request.flag(REQUEST.noRevisionCache),
-    });
-    return files.get(path);
+    const path = pathInRepository(
+      posix.join('.', written.startsWith('/') ? '' : source.text(SOURCE.path), written),
+      written,
+    );
+    // A source without a folder renders nothing, and gives the commit by all of Argo CD's rules, such as `tagPrefix`.
+    const empty = request
+      .with(REQUEST.hasMultipleSources, true)
+      .with(REQUEST.source, withoutBlocks(source).with(SOURCE.path, []).with(SOURCE.ref, []));
+    const commit = this.commit || (await call.ask(METHODS.generate, empty)).text(RESPONSE.revision);
+    return (
+      await fetchFiles(call, { repo: request.message(REQUEST.repo) ?? Message.EMPTY, commit }, literalPattern(path))
+    ).get(path);
   }
 }
 
@@ -44,39 +73,67 @@ export function isInGit(source: Message): boolean {
   return !source.text(SOURCE.chart) && !source.text(SOURCE.repoUrl).startsWith('oci://');
 }
 
-/** `path` in its plainest form, from the repository's root. `written` is for the message. */
-export function pathInRepository(path: string, written: string): string {
-  const plain = posix.join('.', path);
-  if (!/^\.\.(\/|$)/.test(plain)) return plain;
-  throw new PurserError('outside-repository', `${written} leads outside the repository`, 'Move the file into it.');
+export function withoutBlocks(source: Message): Message {
+  return BLOCKS.reduce((rest, name) => rest.with(SOURCE[name], []), source);
 }
 
-/** The glob that matches only `path`. */
-export function literalPattern(path: string): string {
-  return path.replace(/[*?[\]{}\\]/g, '\\$&');
-}
+/** The other sources that a `helm:` block names files in, by their `ref`, each at the commit that it now stands at. */
+export async function resolveRefs(call: Call, request: Message, source: Message): Promise<Map<string, Commit>> {
+  const helm = source.message(SOURCE.helm) ?? Message.EMPTY;
+  const entries = [
+    ...helm.texts(HELM.valueFiles),
+    ...helm.messages(HELM.fileParameters).map((entry) => entry.text(ENTRY.value)),
+  ];
+  const named = new Set(entries.flatMap((entry) => refOf(entry) ?? []));
+  if (named.size === 0) return new Map();
 
-interface FileQuery {
-  /** With its credentials. */
-  repo: Buffer[];
-  revision: string;
-  pattern: string;
-  noRevisionCache?: boolean;
+  const resolve = async (ref: string, target = Message.EMPTY): Promise<[string, Commit]> => {
+    const repo = target.message(REF_TARGET.repo) ?? Message.EMPTY;
+    const [url, revision] = [repo.text(REPOSITORY.url), target.text(REF_TARGET.targetRevision)];
+    if (target.text(REF_TARGET.chart) || url.startsWith('oci://')) {
+      throw new PurserError('input', `$${ref} names a source that is not a Git repository`, 'Keep the file in Git.');
+    }
+    if (/^[0-9a-f]{40}$/i.test(revision)) return [ref, { repo, commit: revision }];
+    // This is how Argo CD itself renders such a source. ResolveRevision would ask the Git server every time before 3.5.
+    const query = Message.EMPTY.with(REQUEST.repo, repo)
+      .with(REQUEST.revision, revision)
+      .with(REQUEST.source, Message.EMPTY.with(SOURCE.repoUrl, url).with(SOURCE.ref, ref))
+      .with(REQUEST.hasMultipleSources, true)
+      .with(REQUEST.noRevisionCache, request.flag(REQUEST.noRevisionCache) || request.flag(REQUEST.noCache));
+    return [ref, { repo, commit: (await call.ask(METHODS.generate, query)).text(RESPONSE.revision) }];
+  };
+  const targets = request
+    .messages(REQUEST.refSources)
+    .map((entry) => [entry.text(ENTRY.name).slice(1), entry.message(ENTRY.value)] as const);
+  const commits = await Promise.all(
+    targets.filter(([ref]) => named.has(ref)).map(([ref, target]) => resolve(ref, target)),
+  );
+  return new Map(commits.sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
 /** The files that match a glob, by their paths. */
-export async function fetchFiles(
-  call: Call,
-  { repo, revision, pattern, noRevisionCache = false }: FileQuery,
-): Promise<Map<string, Buffer>> {
+export async function fetchFiles(call: Call, { repo, commit }: Commit, pattern: string): Promise<Map<string, Buffer>> {
   const query = Message.EMPTY.with(GIT_FILES.repo, repo)
     // The repo-server's own setting, which it does not apply to this call.
     .with(GIT_FILES.submodules, process.env.ARGOCD_GIT_MODULES_ENABLED !== 'false')
-    .with(GIT_FILES.revision, revision)
+    .with(GIT_FILES.revision, commit)
     .with(GIT_FILES.path, pattern)
-    // Without this, the repo-server follows a symbolic link out of the repository.
-    .with(GIT_FILES.newGlobbing, true)
-    .with(GIT_FILES.noRevisionCache, noRevisionCache);
-  const files = (await call.ask(METHODS.gitFiles, query)).messages(GIT_FILES_RESPONSE.files);
-  return new Map(files.map((file) => [file.text(ENTRY.name), file.all(ENTRY.value).at(-1) ?? Buffer.alloc(0)]));
+    // The older way follows a symbolic link out of the repository.
+    .with(GIT_FILES.newGlobbing, true);
+  const [response, version] = await Promise.all([
+    call.ask(METHODS.gitFiles, query),
+    call.ask(METHODS.version, Message.EMPTY).catch(() => Message.EMPTY),
+  ]);
+  if (MIXES_UP_FILES.test(version.text(VERSION_RESPONSE.version))) {
+    throw new PurserError(
+      'program',
+      'Argo CD 3.0.0 can mix up the files of two repositories',
+      'Upgrade it to 3.0.1 or later.',
+    );
+  }
+  return new Map(
+    response
+      .messages(GIT_FILES_RESPONSE.files)
+      .map((file) => [file.text(ENTRY.name), file.all(ENTRY.value).at(-1) ?? Buffer.alloc(0)]),
+  );
 }

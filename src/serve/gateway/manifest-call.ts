@@ -1,9 +1,10 @@
+import { RESPONSE } from '../../argocd/protocol.ts';
 import type { RenderContext } from '../../render/context.ts';
+import type { OpenRecord } from '../../render/reads/recorder.ts';
 import type { Call } from '../grpc/call.ts';
-import type { Message } from '../grpc/message.ts';
+import { Message } from '../grpc/message.ts';
+import { DEFAULT_STORE_SECONDS } from './cache.ts';
 
-/** A store that hangs holds up one of the application controller's few workers, so the wait is short. */
-const DEFAULT_STORE_SECONDS = 15;
 /** Stopping this long before the caller does leaves time to say why. */
 const MARGIN_MS = 1000;
 
@@ -12,10 +13,14 @@ export interface ManifestCall {
   call: Call;
   /** As Argo CD sent it. */
   request: Message;
+  /** The request's source, without the `purser.NAME` parameters. */
+  source: Message;
   context: RenderContext;
   /** Has the repo-server answer a request in place of Argo CD's. */
   forward: (request: Message) => Promise<Message>;
   clock: StoreClock;
+  /** The application's record of reads, which is fetched once when it is first needed. */
+  record: () => Promise<OpenRecord>;
 }
 
 /**
@@ -51,3 +56,12 @@ export class StoreClock {
     this.controller.abort(this.call.signal.reason);
   }
 }
+
+/**
+ * The answer to a validation whose output must not be deployed. Argo CD does not read the objects of a validation. If
+ * the call was something else after all, it fails on this one, which is no JSON.
+ */
+export const VALIDATED = Message.EMPTY.with(
+  RESPONSE.manifests,
+  'Purser found no such Application, and only validated the source',
+);

@@ -14,6 +14,8 @@ export class Metrics {
     buckets: [0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60],
   });
   readonly #running = new Gauge(this.#describe('running_calls', 'Calls in progress'));
+  readonly settingsValid = new Gauge(this.#describe('settings_valid', 'Whether the settings file is the one in force'));
+  readonly renders = new Gauge(this.#describe('renders', 'Renders that are running, or waiting for a worker', 'state'));
   readonly reads = new Counter(
     this.#describe('reads_total', 'Reads of a secret: cached, fetched or failed', 'store', 'result'),
   );

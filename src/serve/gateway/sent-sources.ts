@@ -15,17 +15,21 @@ type Requester = { name?: string; namespace?: string; isHydrator: boolean };
  * to rewrite it again. A source that has been forgotten costs one render.
  */
 export class SentSources {
-  readonly #sources = new LRUCache<string, Buffer>({
+  readonly #sources = new LRUCache<string, { source: string; appName?: string }>({
     maxSize: MAX_BYTES,
-    sizeCalculation: ({ length }) => length + OVERHEAD_BYTES,
+    sizeCalculation: ({ source }) => source.length + OVERHEAD_BYTES,
   });
 
-  remember({ name, namespace, caller }: ApplicationIdentity, written: Message, sent: Message): void {
-    if (caller === 'upload') return;
-    // A small buffer is a slice of a shared one, all of which it would keep alive.
-    const copy = Buffer.allocUnsafeSlow(sent.toBytes().length);
-    sent.toBytes().copy(copy);
-    this.#sources.set(keyOf({ name, namespace, isHydrator: caller === 'hydrator' }, written), copy);
+  /** Without `sent`, the source went as it was written. */
+  remember(
+    { name, namespace, caller }: ApplicationIdentity,
+    written: Message,
+    sent?: { source: Message; appName?: string },
+  ): void {
+    if (caller === 'upload' || caller === 'validation') return;
+    const key = keyOf({ name, namespace, isHydrator: caller === 'hydrator' }, written);
+    // As a buffer it would be a slice of a larger one, all of which it would keep alive.
+    this.#sources.set(key, sent && { ...sent, source: sent.source.toBytes().toString('latin1') });
   }
 
   /** A request of UpdateRevisionForPaths, with its source as that was last sent. */
@@ -37,7 +41,10 @@ export class SentSources {
       isHydrator: request.text(UPDATE_REVISION.kubeVersion) === '',
     };
     const sent = written && this.#sources.get(keyOf(requester, written));
-    return sent ? request.with(UPDATE_REVISION.source, sent) : request;
+    if (!sent) return request;
+    return request
+      .with(UPDATE_REVISION.source, Buffer.from(sent.source, 'latin1'))
+      .with(UPDATE_REVISION.appName, sent.appName ?? requester.name);
   }
 }
 

@@ -63,6 +63,6 @@ export async function renderWithStandIns(
 }
 
 /** Whether the repo-server failed on the source, and not for want of time or a connection. */
-function isRenderFailure(error: unknown): boolean {
+export function isRenderFailure(error: unknown): error is StatusError {
   return error instanceof StatusError && ['Unknown', 'FailedPrecondition'].includes(codeOf(error.trailers));
 }

@@ -2,7 +2,7 @@ import { constants, type IncomingHttpHeaders, type OutgoingHttpHeaders, type Ser
 import { sharedController } from '../../lib/time.ts';
 import { Message } from './message.ts';
 import { codeOf, StatusError } from './status.ts';
-import { ignore, readMessage, readOnlyMessage, writeMessage } from './transport.ts';
+import { ignore, readBytes, readMessage, readOnlyMessage, writeMessage } from './transport.ts';
 import type { Reply, Upstream } from './upstream.ts';
 
 const GRPC_RESPONSE = { ':status': 200, 'content-type': 'application/grpc' };
@@ -23,9 +23,10 @@ export class Call {
   readonly #deadline: number;
   #trailers: OutgoingHttpHeaders = {};
   #reply: Reply | undefined;
+  #rest: Buffer | undefined;
 
   constructor(
-    private readonly stream: ServerHttp2Stream,
+    readonly stream: ServerHttp2Stream,
     private readonly headers: IncomingHttpHeaders,
     private readonly upstream: Upstream,
   ) {
@@ -71,7 +72,7 @@ export class Call {
     this.stream.pipe(outgoing);
   }
 
-  /** The request. Of a streaming call it is the first message, and `forward` sends the others after it. */
+  /** The request. Of a streaming call it is the first message, and the others stay in `stream`. */
   async receive(maxBytes: number, isStreaming: boolean): Promise<Message> {
     this.isStreaming = isStreaming;
     const timer = setTimeout(() => this.#expire(), LONGEST_ARRIVAL_MS);
@@ -82,10 +83,16 @@ export class Call {
     return Message.parse(bytes);
   }
 
+  /** Takes in the other messages of a streaming call, so that `forward` can send them after the first, any number of times. */
+  async receiveRest(maxBytes: number): Promise<void> {
+    this.#rest = await readBytes(this.stream, maxBytes + 1);
+    if (this.#rest.length > maxBytes)
+      throw StatusError.of('ResourceExhausted', `the upload is larger than the gateway's limit (${maxBytes})`);
+  }
+
   /** Makes this call of the repo-server, with `request` in place of the client's. */
   async forward(request: Message): Promise<Message> {
-    const rest = this.isStreaming ? this.stream : undefined;
-    this.#reply = await this.upstream.request(this.#headersFor(this.path), request.toBytes(), this.signal, rest);
+    this.#reply = await this.upstream.request(this.#headersFor(this.path), request.toBytes(), this.signal, this.#rest);
     return Message.parse(this.#reply.message);
   }
 

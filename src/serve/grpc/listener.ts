@@ -50,6 +50,8 @@ export class Listener {
     this.server.on('tlsClientError', (error, socket: TLSSocket & { _parent?: Socket }) => {
       // Only the TCP socket underneath counts the bytes of a handshake.
       if (socket._parent?.bytesRead === 0) return;
+      // Argo CD drops a connection that it has opened and not needed, often in the middle of the handshake.
+      if (!socket.authorizationError && HUNG_UP.test(systemCode(error) ?? '')) return;
       report(String(socket.authorizationError ?? systemCode(error)));
     });
   }

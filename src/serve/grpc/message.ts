@@ -49,6 +49,10 @@ export class Message {
     return this.all(number).map(String);
   }
 
+  integer(number: number): number {
+    return Number(this.#values(number).at(-1) ?? 0);
+  }
+
   flag(number: number): boolean {
     return Boolean(this.#values(number).at(-1));
   }

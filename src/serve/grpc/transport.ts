@@ -59,7 +59,7 @@ export async function readOnlyMessage(stream: Readable, maxBytes: number): Promi
 }
 
 /** Fewer than `count` bytes only at the end. Memory grows with what arrives, not with what was announced. */
-async function readBytes(stream: Readable, count: number): Promise<Buffer> {
+export async function readBytes(stream: Readable, count: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let missing = count;
   while (missing > 0) {

@@ -7,7 +7,6 @@ import {
   type OutgoingHttpHeaders,
   type SecureClientSessionOptions,
 } from 'node:http2';
-import type { Readable } from 'node:stream';
 import { systemCode } from '../../lib/errors/error.ts';
 import { codeOf, StatusError } from './status.ts';
 import { ignore, readOnlyMessage, SESSION_OPTIONS, widenWindow, writeMessage } from './transport.ts';
@@ -49,7 +48,7 @@ export class Upstream {
   }
 
   /** Sends `message`, then the frames in `rest`, and reads the one answer. Any status but OK is thrown. */
-  async request(headers: OutgoingHttpHeaders, message: Buffer, signal: AbortSignal, rest?: Readable): Promise<Reply> {
+  async request(headers: OutgoingHttpHeaders, message: Buffer, signal: AbortSignal, rest?: Buffer): Promise<Reply> {
     const stream = this.open(headers, signal);
     let first: IncomingHttpHeaders = {};
     let trailers: IncomingHttpHeaders | undefined;
@@ -61,8 +60,7 @@ export class Upstream {
       trailers = given;
     });
     writeMessage(stream, message);
-    if (rest) rest.pipe(stream);
-    else stream.end();
+    stream.end(rest);
 
     const answer = await readOnlyMessage(stream, this.maxMessageBytes).catch((error) => {
       throw stream.destroyed && !trailers ? this.failureOf(stream) : error;

@@ -52,45 +52,61 @@ export interface ValueAddress {
 export class SealingKey {
   /** Public, and different for every key. */
   readonly id: string;
-  readonly #prefix: string;
   readonly #cipherKey: Buffer;
   readonly #nonceKey: Buffer;
 
-  constructor(material: Buffer) {
+  constructor(readonly material: Buffer) {
     const derive = (use: string, bytes: number): Buffer =>
       Buffer.from(hkdfSync('sha256', material, '', `purser sealing ${use}`, bytes));
     this.id = derive('id', 6).toString('hex');
-    this.#prefix = `${SEALED}${FORMAT}:${this.id}:`;
     this.#cipherKey = derive('cipher', 32);
     this.#nonceKey = derive('nonce', 32);
   }
 
-  /** The nonce follows from the address and the text, so that the same render prints the same bytes. */
+  /** One value of a Secret, as `purser plugin generate` seals it. */
   seal(json: string, address: ValueAddress): string {
-    const text = Buffer.alloc(Math.ceil(Buffer.byteLength(json) / BLOCK_BYTES) * BLOCK_BYTES, ' ');
-    text.write(json);
-    const binding = bindingOf(address);
+    return this.sealBytes(FORMAT, padded(json), bindingOf(address));
+  }
+
+  open(sealed: string, address: ValueAddress): string | undefined {
+    return this.openBytes(FORMAT, sealed, bindingOf(address))?.toString().trimEnd();
+  }
+
+  /** The nonce follows from the binding and the text, so that the same render prints the same bytes. */
+  sealBytes(format: string, text: Buffer, binding: Buffer): string {
     const nonce = createHmac('sha256', this.#nonceKey).update(binding).update(text).digest().subarray(0, NONCE_BYTES);
     const cipher = createCipheriv(CIPHER, this.#cipherKey, nonce).setAAD(binding);
     const body = Buffer.concat([nonce, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
-    return this.#prefix + body.toString('base64url');
+    return `${SEALED}${format}:${this.id}:${body.toString('base64url')}`;
   }
 
-  /** Undefined if `sealed` was altered, or was made for another address or with another key. */
-  open(sealed: string, address: ValueAddress): string | undefined {
-    if (!sealed.startsWith(this.#prefix)) return undefined;
-    const body = Buffer.from(sealed.slice(this.#prefix.length), 'base64url');
+  /** Undefined if `sealed` was altered, or was made for another binding or with another key. */
+  openBytes(format: string, sealed: string, binding: Buffer): Buffer | undefined {
+    const prefix = `${SEALED}${format}:${this.id}:`;
+    if (!sealed.startsWith(prefix)) return undefined;
+    const body = Buffer.from(sealed.slice(prefix.length), 'base64url');
     if (body.length < NONCE_BYTES + TAG_BYTES) return undefined;
     const decipher = createDecipheriv(CIPHER, this.#cipherKey, body.subarray(0, NONCE_BYTES))
-      .setAAD(bindingOf(address))
+      .setAAD(binding)
       .setAuthTag(body.subarray(-TAG_BYTES));
     try {
-      const text = Buffer.concat([decipher.update(body.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
-      return text.toString().trimEnd();
+      return Buffer.concat([decipher.update(body.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
     } catch {
       return undefined;
     }
   }
+
+  /** Tells texts apart without letting anyone who lacks the key test a guess. */
+  fingerprint(text: string): string {
+    return createHmac('sha256', this.#nonceKey).update(`fingerprint ${text}`).digest('hex').slice(0, 32);
+  }
+}
+
+/** `json` with spaces after it. */
+export function padded(json: string): Buffer {
+  const text = Buffer.alloc(Math.ceil(Buffer.byteLength(json) / BLOCK_BYTES) * BLOCK_BYTES, ' ');
+  text.write(json);
+  return text;
 }
 
 function bindingOf({ project, application, namespace, secret, key }: ValueAddress): Buffer {

@@ -1,4 +1,5 @@
-// Argo CD caches a plugin's output in Redis, so the plugin seals the data of Secrets and the gateway opens it again.
+// Argo CD caches a plugin's output in Redis. Where `purser plugin generate` runs behind a gateway, it can seal the data of
+// Secrets, and the gateway opens it again.
 // What is opened is what was written, `stringData` included.
 
 import type { Owner } from '../../access/state/store.ts';

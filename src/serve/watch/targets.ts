@@ -232,7 +232,7 @@ function freshReader(session: ProjectSession): Reader {
     cached: (_id, fetch) => fetch(),
     repository: NO_CHECKOUT,
     readFile: async () => undefined,
-    destination: {},
+    destination: { name: async () => 'destination' },
     client: (cluster) => session.client(cluster),
   };
 }

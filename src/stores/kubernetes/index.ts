@@ -47,7 +47,7 @@ async function readObject(
   if (isSecret && isProtectedSecret(settings, namespace, name)) throw protectedSecret(namespace, name);
 
   // An object is kept whole, so that a user name and its password are never of different ages.
-  const id = [kind, namespace, name, cluster, cluster === 'destination' && reader.destination.id];
+  const id = [kind, namespace, name, cluster === 'destination' ? await reader.destination.name() : cluster];
   const content = await reader.cached(id, async () => {
     const object = await (await reader.client(cluster)).read(isSecret ? SECRETS : CONFIG_MAPS, namespace, name);
     return object && (isSecret ? secretContent(object) : configMapContent(object));

@@ -41,7 +41,7 @@ export function tokenSource(api: VaultApi, session: ProjectSession): (dead?: str
   return async (dead) => {
     const login = await prepare();
     if (!tokenCache) return (await logIn(api, login)).token;
-    return cachedToken([address, namespace, login.path, login.identity], dead, () => logIn(api, login), session.signal);
+    return cachedToken([address, namespace, login.path, login.identity], dead, () => logIn(api, login), session);
   };
 }
 

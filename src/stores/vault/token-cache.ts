@@ -1,7 +1,9 @@
 // Each render is a process of its own. Sharing tokens through files keeps logins near one for each token lifetime.
+
 import { createHash } from 'node:crypto';
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { ProjectSession } from '../../access/projects/session.ts';
 import { systemCode } from '../../lib/errors/error.ts';
 import { privateFolder } from '../../lib/files/private.ts';
 import { replaceFile } from '../../lib/files/replace.ts';
@@ -29,12 +31,14 @@ export async function cachedToken(
   key: unknown,
   dead: string | undefined,
   logIn: () => Promise<IssuedToken>,
-  signal: AbortSignal,
+  { signal, wantsNewLogins }: Pick<ProjectSession, 'signal' | 'wantsNewLogins'>,
 ): Promise<string> {
   const folder = quietly(() => privateFolder('tokens'));
   if (folder === undefined) return (await logIn()).token;
   const file = join(folder, createHash('sha256').update(JSON.stringify(key)).digest('hex'));
   const lock = `${file}.lock`;
+  // A token keeps the policies that its role had at the login, and outlasts the role.
+  if (wantsNewLogins && dead === undefined) quietly(() => rmSync(file));
 
   while (!signal.aborted) {
     const token = readToken(file, dead);

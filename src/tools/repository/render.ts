@@ -12,7 +12,6 @@ import { buildVariablesOf, expandBuildVariables, refOf } from '../../argocd/buil
 import { pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
 import { applicationFromArgoCd } from '../../argocd/identity.ts';
 import type { Options } from '../../argocd/options.ts';
-import type { ParcelFile } from '../../argocd/parcel.ts';
 import { type PluginParameters, parseParameters } from '../../argocd/plugin-parameters.ts';
 import { blocksOf, chooseRenderer, detectType, type SourceType } from '../../argocd/renderer.ts';
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
@@ -187,8 +186,8 @@ async function withRefFiles(
   application: Application,
   checkout: Checkout,
   variables: Environment,
-): Promise<PluginParameters<ParcelFile>> {
-  const read = async (entry: string, ignoreMissing = false): Promise<ParcelFile[]> => {
+): Promise<PluginParameters<SourceFile>> {
+  const read = async (entry: string, ignoreMissing = false): Promise<SourceFile[]> => {
     const ref = refOf(entry);
     if (ref === undefined) return [entry];
     const source = application.spec?.sources?.find((each) => each.ref === ref);

@@ -27,11 +27,11 @@ export async function capabilitiesOf(helm: HelmTemplate): Promise<Capabilities> 
   return { gitVersion: text('gitVersion'), major: text('major'), minor: text('minor'), apiVersions };
 }
 
-async function probe({ context, scratch }: HelmTemplate, flags: string[], cache: string): Promise<Value> {
+async function probe({ context, scratch, source }: HelmTemplate, flags: string[], cache: string): Promise<Value> {
   const chart = scratch.newPath('probe');
   writeWithFolders(join(chart, 'Chart.yaml'), 'apiVersion: v2\nname: probe\nversion: 1.0.0\n');
   writeWithFolders(join(chart, 'templates/probe.yaml'), PROBE);
-  const { stdout, stderr } = await runHelm(['template', ...flags, chart], context, scratch);
+  const { stdout, stderr } = await runHelm(['template', ...flags, chart], context, scratch, source.argoCd);
   const text = /^capabilities: (.*)/m.exec(stdout.toString())?.[1] ?? '';
   const answer = parseJson(text);
   if (!answer)
@@ -44,8 +44,8 @@ async function probe({ context, scratch }: HelmTemplate, flags: string[], cache:
   return answer;
 }
 
-function programIdentity({ context }: HelmTemplate): unknown {
-  const program = helmProgram(context);
+function programIdentity({ context, source }: HelmTemplate): unknown {
+  const program = helmProgram(context, source.argoCd);
   const candidates = program.includes('/')
     ? [program]
     : (context.env.PATH ?? '').split(delimiter).map((folder) => join(folder, program));

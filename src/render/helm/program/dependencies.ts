@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
 import { checkRemote, isUnder } from '../../../access/projects/policy.ts';
 import type { ChartRepository } from '../../../access/settings/schema.ts';
@@ -11,11 +11,17 @@ import { dropLoginsIn } from '../../../lib/mask.ts';
 import { encodeBase64 } from '../../../lib/yaml/text.ts';
 import { textAt } from '../../../lib/yaml/value.ts';
 import type { RenderContext } from '../../context.ts';
+import type { ArgoCdHelm } from '../../source.ts';
 import { Chart } from './chart.ts';
 import { runHelm } from './template.ts';
 
 /** The chart in the repository's folder, with its dependencies. Missing ones are built in a copy, so the checkout is never changed. */
-export async function loadChart(repository: Repository, context: RenderContext, scratch: Scratch): Promise<Chart> {
+export async function loadChart(
+  repository: Repository,
+  context: RenderContext,
+  scratch: Scratch,
+  argoCd?: ArgoCdHelm,
+): Promise<Chart> {
   const chart = await Chart.load(repository, repository.directory);
   const present = new Set(chart.files.map(({ charts }) => charts[1]));
   const wanted = chart.dependencies();
@@ -26,7 +32,7 @@ export async function loadChart(repository: Repository, context: RenderContext, 
     Boolean,
   );
   const local = urls.filter((url) => url.startsWith('file://')).map((url) => url.slice('file://'.length));
-  const remote = urls.filter((url) => !url.startsWith('file://')).map((url) => accessTo(url, context));
+  const remote = urls.filter((url) => !url.startsWith('file://')).map((url) => accessTo(url, context, argoCd));
 
   // The copies keep their full paths, so that `file://../common` and the digest in Chart.lock still hold.
   const mirror = scratch.newPath('dependencies');
@@ -42,9 +48,10 @@ export async function loadChart(repository: Repository, context: RenderContext, 
 
   const copy = join(mirror, chart.directory);
   const { ok, stdout, stderr } = await runHelm(
-    ['dependency', 'build', ...credentialFlags(remote, scratch), copy],
+    ['dependency', 'build', ...credentialFlags(remote, scratch, argoCd?.passCredentials), copy],
     context,
     scratch,
+    argoCd,
   );
   if (ok) return Chart.load(new Repository(mirror, copy), copy);
   // Helm reports a repository that it cannot read on stdout, and then fails for the lack of its index.
@@ -57,25 +64,33 @@ export async function loadChart(repository: Repository, context: RenderContext, 
   throw new PurserError(
     'program',
     message,
-    'Check Chart.yaml and Chart.lock. Credentials go under helm.repositories in the settings.',
+    `Check Chart.yaml and Chart.lock. Credentials ${argoCd ? 'come from the repositories of Argo CD that the project may use' : 'go under helm.repositories in the settings'}.`,
   );
 }
 
-/** The operator's entry for a repository. One that has none gets no credentials. */
-function accessTo(url: string, { settings }: RenderContext): ChartRepository {
-  const entries = settings.helm?.repositories ?? [];
+type Access = ArgoCdHelm['repositories'][number];
+
+/** The operator's entry for a repository, or for a native source else Argo CD's. One that has none gets no credentials. */
+function accessTo(url: string, { settings }: RenderContext, argoCd: ArgoCdHelm | undefined): Access {
   const alias = /^(?:@|alias:)(.+)/.exec(url)?.[1];
-  const byLength = entries.toSorted((a, b) => b.url.length - a.url.length);
-  const entry = byLength.find((each) => (alias ? each.name === alias : isUnder(each.url, url)));
-  if (entry) return alias ? entry : { ...entry, url, name: undefined };
-  if (alias)
+  const longestFirst = (entries: readonly Access[] = []): Access[] =>
+    entries.toSorted((a, b) => b.url.length - a.url.length);
+  // Argo CD takes a repository by its whole URL, and a registry or a template of credentials by its start.
+  const isArgoCds = (each: Access): boolean =>
+    each.url === url || ((each.isTemplate || each.url.startsWith('oci://')) && isUnder(each.url, url));
+  const entry =
+    longestFirst(settings.helm?.repositories).find((each) => (alias ? each.name === alias : isUnder(each.url, url))) ??
+    longestFirst(argoCd?.repositories).find((each) => (alias ? each.name === alias : isArgoCds(each)));
+  if (alias && !entry)
     throw new PurserError('settings', `no chart repository is named ${alias}`, 'Add it under helm.repositories.');
-  checkRemote(settings, url);
-  return { url };
+  if (!entry && !argoCd) checkRemote(settings, url);
+  const access = entry && alias ? entry : { ...entry, url, name: undefined };
+  const authority = argoCd && URL.canParse(access.url) && join(argoCd.caFolder, new URL(access.url).hostname);
+  return authority && existsSync(authority) ? { caFile: authority, ...access } : access;
 }
 
 /** Credentials reach Helm through files, never through its command line. */
-function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[] {
+function credentialFlags(entries: Access[], scratch: Scratch, passCredentials = false): string[] {
   const passwordOf = ({ password, passwordFile }: ChartRepository): string | undefined =>
     passwordFile ? readSettingFile(passwordFile, 'helm.repositories').toString().trim() : password;
   const registries = entries.filter(({ url }) => url.startsWith('oci://'));
@@ -88,6 +103,10 @@ function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[]
       username: entry.username,
       password: passwordOf(entry),
       caFile: entry.caFile,
+      certFile: entry.cert && scratch.write('cert.pem', entry.cert),
+      keyFile: entry.key && scratch.write('key.pem', entry.key),
+      insecure_skip_tls_verify: entry.insecure,
+      pass_credentials_all: passCredentials,
     }));
   const auths = registries
     .filter(({ username }) => username)
@@ -100,6 +119,7 @@ function credentialFlags(entries: ChartRepository[], scratch: Scratch): string[]
     `--repository-config=${scratch.write('repositories.yaml', JSON.stringify({ repositories }))}`,
     `--registry-config=${scratch.write('registries.json', JSON.stringify({ auths: Object.fromEntries(auths) }))}`,
     ...(registries.some(({ plainHttp }) => plainHttp) ? ['--plain-http'] : []),
+    ...(registries.some(({ insecure }) => insecure) ? ['--insecure-skip-tls-verify'] : []),
     ...(authorities.length > 0 ? [`--ca-file=${scratch.write('ca.pem', authorities.join('\n'))}`] : []),
   ];
 }

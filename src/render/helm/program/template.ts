@@ -5,7 +5,7 @@ import { removeFolder, type Scratch } from '../../../lib/files/scratch.ts';
 import { memo } from '../../../lib/memo.ts';
 import { bareEnvironment, type RunResult, run } from '../../../lib/process/run.ts';
 import type { RenderContext } from '../../context.ts';
-import type { HelmParameter, HelmSource } from '../../source.ts';
+import type { ArgoCdHelm, HelmParameter, HelmSource } from '../../source.ts';
 import type { Chart } from './chart.ts';
 
 /** Go's words for a disk that takes no more. */
@@ -73,7 +73,7 @@ export class HelmTemplate {
 
   async #run(args: string[]): Promise<HelmOutcome> {
     // Helm's warnings are dropped, because they print values.
-    const { ok, stdout, stderr } = await runHelm(['template', ...args], this.context, this.scratch);
+    const { ok, stdout, stderr } = await runHelm(['template', ...args], this.context, this.scratch, this.source.argoCd);
     return ok
       ? { output: stdout.toString() }
       : { stderr: stderr.slice(Math.max(0, stderr.search(/^Error: /m))).trim() };
@@ -102,23 +102,29 @@ export class HelmTemplate {
 }
 
 /** Runs Helm with an empty home, so that it finds no plugin, repository, credential or cluster of Purser's. */
-export async function runHelm(args: readonly string[], context: RenderContext, scratch: Scratch): Promise<RunResult> {
+export async function runHelm(
+  args: readonly string[],
+  context: RenderContext,
+  scratch: Scratch,
+  argoCd?: ArgoCdHelm,
+): Promise<RunResult> {
   const env = {
     ...bareEnvironment(context.env),
+    ...(argoCd?.proxy && { https_proxy: argoCd.proxy, http_proxy: argoCd.proxy, no_proxy: argoCd.noProxy }),
     HOME: scratch.path,
     TMPDIR: scratch.path,
     TZ: 'UTC',
     ...LAZY_COLLECTOR,
   };
-  const result = await run(helmProgram(context), args, { env, signal: context.signal });
+  const result = await run(helmProgram(context, argoCd), args, { env, signal: context.signal });
   // This must not pass for the chart's refusal, from which a stable render draws conclusions.
   const fault = !result.ok && result.stderr.includes(scratch.path) && DISK_FAULT.exec(result.stderr)?.[1];
   if (fault) throw temporaryFolderError(fault);
   return result;
 }
 
-export function helmProgram({ settings, env }: RenderContext): string {
-  return settings.helm?.program ?? (env.PURSER_HELM || 'helm');
+export function helmProgram({ settings, env }: RenderContext, argoCd?: ArgoCdHelm): string {
+  return argoCd?.program ?? settings.helm?.program ?? (env.PURSER_HELM || 'helm');
 }
 
 export function capabilityFlags({ kubeVersion, apiVersions }: HelmSource): string[] {

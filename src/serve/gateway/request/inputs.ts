@@ -8,7 +8,6 @@ import { formatPath, isMap, mapValues, type Path, type Value } from '../../../li
 import type { Pass } from '../../../render/pass.ts';
 import { showReference } from '../../../render/read-fields.ts';
 import type { Resolved } from '../../../render/resolver.ts';
-import { typeOfStore } from '../../../stores/registry.ts';
 import { asText } from '../../../syntax/references/content.ts';
 import { fill, soleReference } from '../../../syntax/references/fill.ts';
 import { holdsMarker } from '../../../syntax/references/markers.ts';
@@ -56,9 +55,8 @@ export class Inputs {
   /** Whether a reference is known to name no secret without reading it. */
   isPublic({ reference }: FoundReference): boolean {
     if (reference instanceof PurserError) return false;
-    const { settings, application } = this.pass.context;
-    if (typeOfStore(settings, reference.store ?? '')?.isPublic?.(reference)) return true;
-    return reference.isPublic === true && mayHaveSecrets(application);
+    const { resolver, context } = this.pass;
+    return resolver.isPublic(reference) || (reference.isPublic === true && mayHaveSecrets(context.application));
   }
 
   /** Undefined for an optional reference that is absent. */
@@ -119,7 +117,7 @@ function falsified(path: Path): PurserError {
   return new PurserError(
     'value',
     'the secret holds a number or a boolean, and the stand-in that the gateway sends in its place is text',
-    'Quote it, move it to a ConfigMap, or add ?public=true to the reference. The plugin takes it as it is.',
+    'Quote it, move it to a ConfigMap, or add ?public=true to the reference.',
     path.length > 0 ? [formatPath(path)] : [],
   );
 }

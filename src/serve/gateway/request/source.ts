@@ -1,6 +1,5 @@
 import { DIRECTORY, SOURCE } from '../../../argocd/protocol.ts';
 import type { Message } from '../../grpc/message.ts';
-import { rewriteHelm } from './helm.ts';
 import type { Inputs } from './inputs.ts';
 import { rewriteJsonnet } from './jsonnet.ts';
 import { rewritePlugin } from './plugin.ts';
@@ -17,8 +16,7 @@ export async function rewriteSource(source: Message, inputs: Inputs): Promise<Me
     return changed && !changed.toBytes().equals(block.toBytes()) ? holder.with(field, changed) : holder;
   };
 
-  let result = await rewrite(source, SOURCE.helm, rewriteHelm);
-  result = await rewrite(result, SOURCE.directory, (directory) =>
+  let result = await rewrite(source, SOURCE.directory, (directory) =>
     rewrite(directory, DIRECTORY.jsonnet, rewriteJsonnet),
   );
   result = await rewrite(result, SOURCE.plugin, rewritePlugin);

@@ -6,10 +6,10 @@ import { SOURCE } from '../../../argocd/protocol.ts';
 import type { Environment } from '../../../lib/process/run.ts';
 import type { Message } from '../../grpc/message.ts';
 
-/** Without `repoURL`, which the request has apart from the source, that variable is left to the repo-server. */
-export function variablesOf(application: ApplicationIdentity, source: Message, repoURL?: string): Environment {
+/** The repository's URL, which the request has apart from the source, is left to the repo-server. */
+export function variablesOf(application: ApplicationIdentity, source: Message): Environment {
   const [path, targetRevision] = [source.text(SOURCE.path), source.text(SOURCE.targetRevision)];
-  return { ...buildVariables(application, { path, targetRevision }), ARGOCD_APP_SOURCE_REPO_URL: repoURL };
+  return { ...buildVariables(application, { path, targetRevision }), ARGOCD_APP_SOURCE_REPO_URL: undefined };
 }
 
 /** Leaves `$$` and all other variables to the repo-server. */

@@ -4,8 +4,7 @@
 import { PurserError } from '../../../lib/errors/error.ts';
 import { parseYaml } from '../../../lib/yaml/parse.ts';
 import { isMap } from '../../../lib/yaml/value.ts';
-import { asBytes, asText } from '../../../syntax/references/content.ts';
-import { soleReference } from '../../../syntax/references/fill.ts';
+import { asBytes } from '../../../syntax/references/content.ts';
 import type { Part, StoredContent } from '../../../syntax/references/reference.ts';
 
 const AFTER_YAML_KEY = /^\s*(?:- +){0,200}(?:[^\s:]+: +|- +)(.*)$/s;
@@ -37,23 +36,11 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
       throw new PurserError(
         'value',
         'the value would need quoting or indenting in the text around it, and the gateway cannot tell what the template would do',
-        'Give the value a key of its own in the Secret, or use the plugin (docs/plugin.md).',
+        'Give the value a key of its own in the Secret.',
       );
     };
     return { ...part, reference: { ...part.reference, modifiers: [...part.reference.modifiers, { apply: check }] } };
   });
-}
-
-/** A value that is all of a `|` block shares its final line break with the block, as it would in Helm's own output. */
-export function sharingFinalBreak(parts: readonly Part[]): Part[] {
-  const found = parts.length === 2 && parts[1] === '\n' ? soleReference(parts.slice(0, 1)) : undefined;
-  if (!found || found.reference instanceof PurserError) return [...parts];
-  const trim = (content: StoredContent): StoredContent =>
-    isMap(content) ? content : asText(content).replace(/\n$/, '');
-  return [
-    { ...found, reference: { ...found.reference, modifiers: [...found.reference.modifiers, { apply: trim }] } },
-    '\n',
-  ];
 }
 
 function fits(value: string, before: string, after: string): boolean {

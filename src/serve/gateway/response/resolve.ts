@@ -1,4 +1,5 @@
 import { mayHaveSecrets } from '../../../access/projects/policy.ts';
+import { TRACKING_ID } from '../../../argocd/tracking.ts';
 import { Failures, PurserError } from '../../../lib/errors/error.ts';
 import { formatPath, type Path, textAt, type ValueMap } from '../../../lib/yaml/value.ts';
 import { collectFields, type ManifestField } from '../../../render/collect.ts';
@@ -10,18 +11,13 @@ import { describeObject, type Manifest } from '../../../syntax/manifests/manifes
 import { findFields, setField } from '../../../syntax/references/fields.ts';
 import { foundIn } from '../../../syntax/references/reference.ts';
 import type { StandIn, StandIns } from '../stand-ins.ts';
-import { sharingFinalBreak, withEmbeddingChecks } from './embedding.ts';
+import { withEmbeddingChecks } from './embedding.ts';
 import { restoreReferences, swapStandIns } from './swap.ts';
 
-const TRACKING_ID = ['metadata', 'annotations', 'argocd.argoproj.io/tracking-id'];
+const TRACKING_PATH = ['metadata', 'annotations', TRACKING_ID];
 
 /** Replaces references and stand-ins in place, or throws all that is wrong. */
-export async function resolveManifests(
-  manifests: Manifest[],
-  standIns: StandIns,
-  isHelm: boolean,
-  pass: Pass,
-): Promise<void> {
+export async function resolveManifests(manifests: Manifest[], standIns: StandIns, pass: Pass): Promise<void> {
   const { application, options } = pass.context;
   const failures = new Failures();
   // An ExternalSecret holds no value: there is none to check, and none to keep from any caller.
@@ -55,9 +51,7 @@ export async function resolveManifests(
     refuseData(field, standIns, failures);
     const hasStandIn = standIns.findAll(field.parts).length > 0;
     field.parts = swapStandIns(field.parts, standIns);
-    if (isExternal) continue;
-    if (isHelm || hasStandIn) field.parts = withEmbeddingChecks(field.parts);
-    if (isHelm && hasStandIn) field.parts = sharingFinalBreak(field.parts);
+    if (hasStandIn && !isExternal) field.parts = withEmbeddingChecks(field.parts);
   }
   await substitute(wanted, pass, failures);
   for (const field of fields.filter(isTrackingId)) restamp(field, application.namespace ?? '');
@@ -127,14 +121,13 @@ function unused({ found }: StandIn): PurserError {
   return new PurserError(
     'value',
     'this secret never reaches the output, so it was ignored, or its stand-in was hashed or cut in its place',
-    'If a template must compute with the real value, use the plugin (purser.stable in docs/gateway.md). If the value is not needed, ' +
-      'remove it, or set the parameter purser.allowUnused to "true".',
+    'Jsonnet cannot compute with a secret. If the value is not needed, remove it, or set purser.allowUnused to "true".',
     [showReference(found)],
   );
 }
 
 function isTrackingId({ path }: ManifestField): boolean {
-  return path.length === TRACKING_ID.length && TRACKING_ID.every((step, index) => step === path[index]);
+  return path.length === TRACKING_PATH.length && TRACKING_PATH.every((step, index) => step === path[index]);
 }
 
 /**

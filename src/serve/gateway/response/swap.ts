@@ -1,23 +1,13 @@
 // Turns the stand-ins in the repo-server's output back into the references that they stand for.
 import { PurserError } from '../../../lib/errors/error.ts';
 import { showReference } from '../../../render/read-fields.ts';
-import { asBytes, asText } from '../../../syntax/references/content.ts';
+import { asText } from '../../../syntax/references/content.ts';
 import { fill } from '../../../syntax/references/fill.ts';
-import {
-  type FoundReference,
-  keepOnly,
-  type Modifier,
-  type Part,
-  type StoredContent,
-} from '../../../syntax/references/reference.ts';
-import { scan } from '../../../syntax/references/scan.ts';
+import { type FoundReference, keepOnly, type Modifier, type Part } from '../../../syntax/references/reference.ts';
 import type { StandIn, StandIns } from '../stand-ins.ts';
 
 /** The text before a stand-in may end in "secret", which vals' syntax takes for part of a reference. */
 const INTACT = /^(secret)?ref\+stand-in:\/\/[0-9a-f]+\+$/;
-/** What Go's `urlquery` makes of a stand-in, and the text after it. */
-const QUERY_ESCAPED = /^ref%2Bstand-in%3A%2F%2F[0-9a-f]+%2B(.*)$/s;
-
 /** `parts` with the original references, each of which now yields what its stand-in stood for. */
 export function swapStandIns(parts: readonly Part[], standIns: StandIns): Part[] {
   return parts.flatMap((part): Part[] => {
@@ -27,15 +17,12 @@ export function swapStandIns(parts: readonly Part[], standIns: StandIns): Part[]
     if (!standIn) return [/stand-in(:|%3a)/i.test(part.text) ? { ...part, reference: changed() } : part];
 
     const intact = !(part.reference instanceof PurserError) && INTACT.exec(part.text);
-    if (intact) return [...(intact[1] ? [intact[1]] : []), referenceFor(standIn, [])];
-    const rest = QUERY_ESCAPED.exec(part.text)?.[1];
-    if (rest === undefined) return [{ ...standIn.found, reference: changed() }];
-    const after = swapStandIns(scan(rest, { avp: {} }) ?? [rest], standIns);
-    return [referenceFor(standIn, [{ name: 'urlquery', apply: queryEscape }]), ...after.filter((each) => each !== '')];
+    if (intact) return [...(intact[1] ? [intact[1]] : []), referenceFor(standIn)];
+    return [{ ...standIn.found, reference: changed() }];
   });
 }
 
-function referenceFor({ found, value, failures }: StandIn, wrappers: Modifier[]): FoundReference {
+function referenceFor({ found, value, failures }: StandIn): FoundReference {
   const { reference } = found;
   if (reference instanceof PurserError) return found;
   const [failure] = failures ?? [];
@@ -46,7 +33,7 @@ function referenceFor({ found, value, failures }: StandIn, wrappers: Modifier[])
     };
   // The pipeline reads the reference again, from this call's memory, and so applies its policy to the place.
   const pick: Modifier[] = value ? [{ apply: () => value.content }] : [];
-  return { ...found, reference: { ...reference, modifiers: [...reference.modifiers, ...pick, ...wrappers] } };
+  return { ...found, reference: { ...reference, modifiers: [...reference.modifiers, ...pick] } };
 }
 
 /** The text of a field, with each stand-in written as its reference. */
@@ -80,18 +67,10 @@ function closed(reference: string, isAtEnd: boolean): string {
   return isAtEnd || !/^(secret)?ref\+/.test(reference) || reference.endsWith('+') ? reference : `${reference}+`;
 }
 
-function queryEscape(content: StoredContent): string {
-  const escapeByte = (byte: string): string =>
-    byte === ' ' ? '+' : `%${Buffer.from(byte, 'latin1').toString('hex').toUpperCase()}`;
-  return asBytes(content)
-    .toString('latin1')
-    .replace(/[^\w.~-]/g, escapeByte);
-}
-
 function changed(): PurserError {
   return new PurserError(
     'value',
-    "a template changed this secret's stand-in in a way that the gateway cannot repeat on the real value",
-    'Use the plugin (docs/plugin.md), which gives the templates the real value.',
+    "Jsonnet changed this secret's stand-in in a way that the gateway cannot repeat on the real value",
+    'Let Jsonnet pass the value on as it is, or in base64.',
   );
 }

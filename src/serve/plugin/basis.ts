@@ -1,0 +1,116 @@
+// What a render has relied on, apart from its files and its request. It is sealed with the objects, and the gateway
+// serves those again only while it still holds.
+
+import { readFileSync } from 'node:fs';
+import type { Lookup } from '../../access/projects/lookup.ts';
+import { quietly } from '../../lib/files/sweep.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
+import { textAt } from '../../lib/yaml/value.ts';
+import { Fingerprinter } from '../../render/reads/fingerprints.ts';
+import { ABSENT } from '../../render/reads/record.ts';
+import { parseFieldId } from '../../render/stable/fields.ts';
+import type { Ledger } from '../../render/stable/ledger/format.ts';
+import { isDue } from '../../render/stable/ledger/slots.ts';
+import type { StoreReads } from '../../render/store-reads.ts';
+import { typeOfStore } from '../../stores/registry.ts';
+import type { Absent, StoredSecret } from '../../stores/store.ts';
+import type { SecretAddress } from '../../syntax/references/reference.ts';
+
+/** The mark of a read that was denied, or met an outage, and that the render did without. */
+export const NOT_READ = 'not-read';
+
+/** A basis is never seen outside its seal, so its marks need no key. */
+const marks = new Fingerprinter(Buffer.alloc(0));
+
+export interface Basis {
+  secrets: { store: string; address: SecretAddress; mark: string }[];
+  /** Objects of the destination, present or absent. */
+  lookups: { name: Lookup; mark: string }[];
+  /** The files with the keys that opened something in the repository. */
+  keyFiles: { path: string; mark: string }[];
+  /** The option that may have chosen the destination, and its name, which is empty if it was not known. */
+  destination?: { option?: string; name: string };
+  ledger?: string;
+  /** A generated value in the objects may not be deployed, so that what goes live must be noticed at once. */
+  holdsProposal: boolean;
+  /** That of the record of reads. `watch` starts a new one when it wants to hear from a render. */
+  epoch?: string;
+}
+
+export async function basisOf(
+  { context, log }: StoreReads,
+  ledger: Ledger | undefined,
+  epoch: string | undefined,
+): Promise<Basis> {
+  const secrets = new Map<string, Basis['secrets'][number]>();
+  const keyFiles = new Set<string>();
+  for (const { store, reference, answer } of log.secrets) {
+    const type = typeOfStore(context.settings, store);
+    if (type?.isInRepository) {
+      const settings = context.settings.stores?.[store];
+      for (const key of type.credentials.filter((each) => each.endsWith('File')))
+        keyFiles.add(textAt(settings, key) ?? '');
+    } else if (!(answer && 'content' in answer && answer.nature === 'issued')) {
+      // To read credentials that are issued on demand would make new ones.
+      const { syntax, path, version, parameters } = reference;
+      const address = { syntax, path, version, parameters };
+      secrets.set(JSON.stringify([store, address]), { store, address, mark: answer ? markOfAnswer(answer) : NOT_READ });
+    }
+  }
+  const lookups = new Map(
+    log.lookups.map(({ name, answer, hasFailed }) => [
+      JSON.stringify(name),
+      { name, mark: hasFailed ? NOT_READ : markOfObject(name, answer) },
+    ]),
+  );
+  const destination = context.needsDestination
+    ? { option: context.options.cluster, name: await context.destinationName() }
+    : undefined;
+  return {
+    secrets: [...secrets.values()],
+    lookups: [...lookups.values()],
+    keyFiles: [...keyFiles].filter(Boolean).map((path) => ({ path, mark: markOfFile(path) })),
+    destination,
+    ledger: ledger && markOfLedger(ledger),
+    holdsProposal:
+      ledger !== undefined &&
+      proposesIn(
+        ledger,
+        [...lookups.values()].map(({ name }) => name),
+        destination?.name ?? '',
+      ),
+    epoch,
+  };
+}
+
+export function markOfAnswer(answer: StoredSecret | Absent): string {
+  return 'absent' in answer ? ABSENT : marks.of(answer.content);
+}
+
+export function markOfObject({ name }: Lookup, object: ValueMap | undefined): string {
+  return marks.markOfLookup(name, object);
+}
+
+export function markOfFile(path: string): string {
+  return marks.of(quietly(() => readFileSync(path)) ?? null);
+}
+
+/** Changes with the values and their state, and when a certificate falls due. Plans are only a cache, and do not count. */
+export function markOfLedger({ values, fields }: Ledger): string {
+  const stored = JSON.parse(JSON.stringify([values, fields]));
+  return marks.of(
+    stored,
+    Object.keys(values)
+      .filter((id) => values[id] && isDue(values[id]))
+      .sort(),
+  );
+}
+
+/** Whether the ledger has a value for one of `objects` that is in use and has not been seen in `cluster`. */
+function proposesIn({ fields }: Ledger, objects: readonly Lookup[], cluster: string): boolean {
+  const names = new Set(objects.map(({ kind, name }) => `${kind}/${name}`));
+  return Object.entries(fields).some(([id, { slots }]) => {
+    const { kind, name } = parseFieldId(id);
+    return names.has(`${kind}/${name}`) && slots.some((slot) => !slot.isDormant && !slot.deployedIn?.includes(cluster));
+  });
+}

@@ -1,0 +1,150 @@
+// Decides, with the files at hand, whether a source is for Purser, and reads it as the repo-server would.
+
+import { mayHaveSecrets } from '../../access/projects/policy.ts';
+import { pluginName } from '../../access/projects/project.ts';
+import { HELM_FIELDS, pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
+import type { Options } from '../../argocd/options.ts';
+import { withDefaults } from '../../argocd/options.ts';
+import { parseParameters } from '../../argocd/plugin-parameters.ts';
+import { BLOCKS, chooseRenderer, detectType } from '../../argocd/renderer.ts';
+import { withSourceOverrides } from '../../argocd/source-overrides.ts';
+import { PurserError } from '../../lib/errors/error.ts';
+import { Scratch } from '../../lib/files/scratch.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import { formatJson } from '../../lib/yaml/json.ts';
+import { decodeFile } from '../../lib/yaml/text.ts';
+import type { Value } from '../../lib/yaml/value.ts';
+import { listAt, mapAt, textAt } from '../../lib/yaml/value.ts';
+import type { RenderContext } from '../../render/context.ts';
+import { fieldsOf } from '../../render/helm/layers.ts';
+import { Chart } from '../../render/helm/program/chart.ts';
+import { loadChart } from '../../render/helm/program/dependencies.ts';
+import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
+import type { ArgoCdHelm, HelmSource, Source } from '../../render/source.ts';
+import { holdsMarker } from '../../syntax/references/markers.ts';
+import { buildVariables } from '../../argocd/build-variables.ts';
+import type { Checkout } from './archive.ts';
+import { noticesOnVariables } from './generate.ts';
+import { HelmFiles } from './helm-files.ts';
+import type { FetchFiles, RenderJob } from './job.ts';
+
+export interface ChosenSource {
+  source: Source;
+  options: Options;
+  /** For an Application without a destination namespace. */
+  namespace?: string;
+  /** It is a chart that does not name the plugin. */
+  isNative: boolean;
+  notices: string[];
+}
+
+/**
+ * Undefined if the source is the repo-server's. Otherwise the way to read it.
+ *
+ * Nothing is demanded of a source before it is known to be Purser's: a chart without references must not fail here
+ * for a missing value file, or for a dependency that only the repo-server can fetch.
+ */
+export async function chooseSource(
+  job: RenderJob,
+  checkout: Checkout,
+  fetchFiles: FetchFiles,
+  context: RenderContext,
+): Promise<(() => Promise<ChosenSource>) | undefined> {
+  const blocks = withSourceOverrides(job.source.blocks, checkout, job.application.name ?? '');
+  const renderer = chooseRenderer(
+    BLOCKS.filter((name) => blocks[name]),
+    job.isChart ? detectType(checkout.directory) : undefined,
+  );
+  const env = variablesOf(job);
+  if (renderer === 'plugin' && textAt(blocks.plugin, 'name') === pluginName(job.settings))
+    return () => pluginSource(blocks.plugin, env, checkout);
+  if (renderer !== 'helm') return undefined;
+
+  // Argo CD passes over the keys of an override that it does not know.
+  const block = readHelmBlock(
+    Object.fromEntries(Object.entries(mapAt(blocks.helm)).filter(([name]) => Object.hasOwn(HELM_FIELDS, name))),
+  );
+  const parameters = pluginParametersOf(block);
+  const own = { ...job.application.options, ...optionsIn(parameters) };
+  const options = { ...own, stable: withDefaults(own, context.settings).stable ?? false };
+  const argoCd = { ...job.helm, passCredentials: block.passCredentials ?? false };
+  const files = new HelmFiles(job, checkout, fetchFiles, env, context.signal);
+
+  const isAskedFor = job.isRequired || options.stable || Object.keys(optionsIn(parameters)).length > 0;
+  if (
+    !isAskedFor &&
+    !holdsReference(await files.readLeniently(parameters)) &&
+    !(await chartHoldsReference(checkout, context, argoCd))
+  )
+    return undefined;
+
+  return async () => {
+    if (job.hasUnknownField) throw unknownField();
+    const source = await files.read(parameters);
+    const leavesSecrets = !mayHaveSecrets(job.application);
+    return { source: { ...source, argoCd, leavesSecrets }, options, isNative: true, notices: [] };
+  };
+}
+
+async function pluginSource(block: Value | undefined, env: Environment, checkout: Checkout): Promise<ChosenSource> {
+  const type = detectType(checkout.directory);
+  // Kustomize opens files by itself.
+  if (type === 'kustomize') checkout.confine(checkout.root);
+  const parameters = parseParameters(formatJson(listAt(block, 'parameters')), type);
+  return {
+    source: await sourceOf(type, parameters, env, checkout),
+    options: optionsIn(parameters),
+    namespace: parameters.namespace,
+    isNative: false,
+    notices: noticesOnVariables(listAt(block, 'env').map((entry) => textAt(entry, 'name') ?? '')),
+  };
+}
+
+/** What Argo CD would give a plugin, without the limits of a process's environment. */
+function variablesOf({ application, source, kubeVersion, apiVersions }: RenderJob): Environment {
+  const { revision = '' } = application;
+  return {
+    ...buildVariables(application, source),
+    ARGOCD_APP_REVISION: revision,
+    ARGOCD_APP_REVISION_SHORT: revision.slice(0, 7),
+    ARGOCD_APP_REVISION_SHORT_8: revision.slice(0, 8),
+    KUBE_VERSION: kubeVersion,
+    KUBE_API_VERSIONS: apiVersions.join(),
+  };
+}
+
+function holdsReference({ valueFiles, values = '', parameters, fileParameters }: HelmSource): boolean {
+  return (
+    valueFiles.some((file) => 'reference' in file || valuesHoldReference(file.content)) ||
+    valuesHoldReference(Buffer.from(values)) ||
+    [...parameters.map(({ value }) => value), ...fileParameters.map(({ content }) => String(content))].some((text) =>
+      holdsMarker(text),
+    )
+  );
+}
+
+/** Looks at the defaults of the chart and of its dependencies. A reference in a template shows in the repo-server's output. */
+async function chartHoldsReference(checkout: Checkout, context: RenderContext, argoCd: ArgoCdHelm): Promise<boolean> {
+  using scratch = new Scratch();
+  const chart = await loadChart(checkout, context, scratch, argoCd).catch(() =>
+    Chart.load(checkout, checkout.directory),
+  );
+  return chart.files.some(({ name, content }) => name === 'values.yaml' && valuesHoldReference(content));
+}
+
+/** A marker in a comment does not count. In a file that does not parse it does, so that the render fails. */
+function valuesHoldReference(content: Buffer): boolean {
+  try {
+    return fieldsOf({ name: '', text: decodeFile(content) }).length > 0;
+  } catch {
+    return holdsMarker(content.toString());
+  }
+}
+
+function unknownField(): PurserError {
+  return new PurserError(
+    'input',
+    'the helm block has a setting that this release of Purser does not know',
+    'Upgrade Purser, or remove the setting.',
+  );
+}

@@ -1,0 +1,170 @@
+// The files that a native `helm:` block names. Some are not among those that the repo-server has sent: they lie in
+// another source (`$values/prod.yaml`), outside the chart's folder, or at a URL.
+
+import { join, posix } from 'node:path';
+import { expandBuildVariables, refOf } from '../../argocd/build-variables.ts';
+import type { HelmParameters } from '../../argocd/helm-block.ts';
+import { Failures, PurserError } from '../../lib/errors/error.ts';
+import { literalPattern, pathInRepository, Repository } from '../../lib/files/repository.ts';
+import { writeWithFolders } from '../../lib/files/scratch.ts';
+import { HttpClient } from '../../lib/http/client.ts';
+import { isHttpUrl } from '../../lib/http/transport.ts';
+import { withoutLogin } from '../../lib/mask.ts';
+import { memo } from '../../lib/memo.ts';
+import type { Environment } from '../../lib/process/run.ts';
+import { inGlobOrder, missingFile } from '../../render/helm/program/value-files.ts';
+import type { SourceFile } from '../../render/plugin-source.ts';
+import { helmSource } from '../../render/plugin-source.ts';
+import type { HelmSource } from '../../render/source.ts';
+import { valueFileIsReference } from '../../syntax/references/markers.ts';
+import type { Checkout } from './archive.ts';
+import type { FetchFiles, RenderJob } from './job.ts';
+
+const URL_SCHEME = /^([a-z][a-z\d+.-]*):\/\//i;
+
+export class HelmFiles {
+  readonly #fetched = new Map<string, Promise<Map<string, Buffer>>>();
+
+  constructor(
+    private readonly job: RenderJob,
+    private readonly checkout: Checkout,
+    private readonly fetchFiles: FetchFiles,
+    /** Argo CD's build variables. */
+    private readonly env: Environment,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async read(parameters: HelmParameters): Promise<HelmSource> {
+    const [valueFiles, ...fileParameters] = await Promise.all([
+      this.#valueFiles(parameters.valueFiles, parameters.ignoreMissingValueFiles),
+      ...Object.entries(parameters.fileParameters).map(
+        async ([name, entry]) => [name, await this.#parameterFile(entry)] as const,
+      ),
+    ]);
+    // What lies outside the part that was sent has been fetched by now.
+    const whole = new Repository(this.checkout.root, this.checkout.directory, false, '');
+    return helmSource(
+      { ...parameters, valueFiles, fileParameters: Object.fromEntries(fileParameters) },
+      this.env,
+      whole,
+    );
+  }
+
+  /** Passes over a value file that is missing, or that takes a plugin of Helm's, such as `secrets://`. */
+  readLeniently(parameters: HelmParameters): Promise<HelmSource> {
+    const isReadable = (entry: string): boolean =>
+      valueFileIsReference(entry) || !URL_SCHEME.test(entry) || isHttpUrl(entry);
+    const fileParameters = Object.fromEntries(
+      Object.entries(parameters.fileParameters).filter(([, entry]) => isReadable(entry)),
+    );
+    return this.read({
+      ...parameters,
+      valueFiles: parameters.valueFiles.filter(isReadable),
+      fileParameters,
+      ignoreMissingValueFiles: true,
+    });
+  }
+
+  /** `entries`, with the files in place of those in other sources. As in Argo CD, no file counts twice. */
+  async #valueFiles(entries: readonly string[], ignoreMissing: boolean): Promise<SourceFile[]> {
+    const places = entries.map((entry) => this.#inOtherSource(entry));
+    const identify = (ref: string, path: string): string => `${this.job.refs[ref]}\0${path}`;
+    const named = new Set(places.map((place) => place && !isGlob(place.path) && identify(place.ref, place.path)));
+    const fetched = await Promise.all(
+      entries.map((entry, index) => {
+        const place = places[index];
+        return place
+          ? this.#fetch(isGlob(place.path) ? place.path : literalPattern(place.path), place.ref)
+          : this.#elsewhere(entry, true);
+      }),
+    );
+
+    const seen = new Set<string>();
+    const failures = new Failures();
+    const files = fetched.flatMap((found, index): SourceFile[] => {
+      const place = places[index];
+      if (!place || !(found instanceof Map)) return [found as SourceFile];
+      if (found.size === 0 && !ignoreMissing) failures.add(missingFile(entries[index] as string));
+      return inGlobOrder([...found.keys()]).flatMap((path) => {
+        const id = identify(place.ref, path);
+        if (seen.has(id) || (isGlob(place.path) && named.has(id))) return [];
+        seen.add(id);
+        return { name: `$${place.ref}/${path}`, content: found.get(path) as Buffer };
+      });
+    });
+    failures.throwIfAny();
+    return files;
+  }
+
+  async #parameterFile(entry: string): Promise<SourceFile> {
+    const place = this.#inOtherSource(entry);
+    if (!place) return this.#elsewhere(entry, false);
+    const content = (await this.#fetch(literalPattern(place.path), place.ref)).get(place.path);
+    if (!content) throw missingFile(entry);
+    return { name: entry, content };
+  }
+
+  #inOtherSource(entry: string): { ref: string; path: string } | undefined {
+    const ref = refOf(entry);
+    if (ref === undefined) return undefined;
+    if (!Object.hasOwn(this.job.refs, ref)) {
+      const next = `Add a source with \`ref: ${ref}\`. Uploaded files are rendered without the other sources.`;
+      throw new PurserError('input', `${entry} names a source that the Application does not have`, next);
+    }
+    return { ref, path: pathInRepository(expandBuildVariables(entry.slice(ref.length + 1), this.env), entry) };
+  }
+
+  /** Downloads a URL. For a path in the repository, it brings the files that were not sent into the checkout. */
+  async #elsewhere(entry: string, mayBeGlob: boolean): Promise<SourceFile> {
+    const written = expandBuildVariables(entry, this.env);
+    if (valueFileIsReference(written)) return entry;
+    if (URL_SCHEME.test(written)) return this.#download(written);
+
+    const { checkout } = this;
+    const path = pathInRepository(posix.join(written.startsWith('/') ? '.' : this.job.directory, written), entry);
+    if (checkout.holds(join(checkout.root, path))) return entry;
+    for (const [name, content] of await this.#fetch(mayBeGlob && isGlob(path) ? path : literalPattern(path))) {
+      const file = join(checkout.root, pathInRepository(name, name));
+      if (!checkout.holds(file)) writeWithFolders(file, content);
+    }
+    return entry;
+  }
+
+  /** The repo-server would have Helm fetch it, from this same pod and with no credentials. */
+  async #download(url: string): Promise<SourceFile> {
+    const name = withoutLogin(url);
+    if (!isHttpUrl(url) || !this.job.valueFileSchemes.includes(new URL(url).protocol.slice(0, -1))) {
+      const next =
+        'Commit the file, or use a reference such as ref+sops://. A URL must be http or https, and allowed by helm.valuesFileSchemes in Argo CD.';
+      throw new PurserError('input', `the value file ${name} cannot be read for a chart with references`, next);
+    }
+    const files = await memo(
+      this.#fetched,
+      url,
+      async () => new Map([[name, await download(new URL(url), this.signal)]]),
+    );
+    return { name, content: files.get(name) as Buffer };
+  }
+
+  #fetch(pattern: string, ref?: string): Promise<Map<string, Buffer>> {
+    return memo(this.#fetched, `${ref} ${pattern}`, () => this.fetchFiles(pattern, ref));
+  }
+}
+
+const MAX_REDIRECTS = 10;
+
+async function download(start: URL, signal: AbortSignal): Promise<Buffer> {
+  const client = new HttpClient('the server of a value file', { maxConnections: 1 });
+  for (let [url, count] = [start, 0]; ; count++) {
+    const { status, headers, text } = await client.sendOnce({ url, signal, headers: { Accept: '*/*' } });
+    if (status === 200) return Buffer.from(text);
+    const next = status >= 300 && status < 400 && count < MAX_REDIRECTS && URL.parse(headers.location ?? '', url.href);
+    if (!next || !isHttpUrl(next.href))
+      throw new PurserError('input', `${withoutLogin(start.href)} answers with HTTP ${status}`, 'Correct the URL.');
+    url = next;
+  }
+}
+
+function isGlob(path: string): boolean {
+  return /[*?[]/.test(path);
+}
