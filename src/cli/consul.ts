@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { KubernetesClient } from '../access/kubernetes/client.ts';
 import { SERVICE_ACCOUNT_FOLDER } from '../access/kubernetes/connection.ts';
 import { currentConnection, kubeconfigConnection } from '../access/kubernetes/kubeconfig.ts';
+import { ProjectSession } from '../access/projects/session.ts';
 import { deadline } from '../lib/time.ts';
 import { RenderContext } from '../render/context.ts';
 import { settingsFromEnvironment } from '../render/settings.ts';

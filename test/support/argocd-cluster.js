@@ -18,11 +18,13 @@ spec:
       serviceAccountName: argocd-repo-server
       containers:
         - name: argocd-repo-server
+          image: quay.io/argoproj/argocd
           args: [/usr/local/bin/argocd-repo-server]
           volumeMounts: [{ name: plugins, mountPath: /home/argocd/cmp-server/plugins }]
       volumes:
         - { name: plugins, emptyDir: {} }
         - { name: var-files, emptyDir: {} }
+        - { name: tls-certs, emptyDir: {} }
         - { name: argocd-repo-server-tls, secret: { secretName: argocd-repo-server-tls, optional: true } }
 `;
 

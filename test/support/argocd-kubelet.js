@@ -44,7 +44,13 @@ export function kubelet(folder, keep, kubernetes, helm) {
     }
   }
 
-  async function schedule({ containers, initContainers = [], volumes, serviceAccountName, automountServiceAccountToken = true }) {
+  async function schedule({
+    containers,
+    initContainers = [],
+    volumes,
+    serviceAccountName,
+    automountServiceAccountToken = true,
+  }) {
     const root = mkdtempSync(join(folder, 'pod-'));
     for (const volume of volumes) {
       const path = join(root, volume.name);
@@ -55,7 +61,10 @@ export function kubelet(folder, keep, kubernetes, helm) {
     }
     for (const spec of initContainers.filter(({ name }) => name.startsWith('purser-'))) {
       const [program, ...args] = onThisMachine(spec, root).command;
-      execFileSync(program, args.map((text) => text.replace('/usr/local/bin', bin)));
+      execFileSync(
+        program,
+        args.map((text) => text.replace('/usr/local/bin', bin)),
+      );
     }
     const kubeconfig = kubernetes.kubeconfigFor({ token: await kubernetes.tokenOf('argocd', serviceAccountName) });
 

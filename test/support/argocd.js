@@ -87,7 +87,12 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
     writeFiles(folder, { [`${name}/plugin.yaml`]: { ...kind, metadata: { name }, spec: plugins[name] } });
     return node.start(`plugin-${name}`, {
       command: ['argocd-cmp-server', `--config-dir-path=${join(folder, name)}`],
-      env: { ...sidecar.env, ...env, ARGOCD_CMP_WORKDIR: mkdtempSync(join(folder, 'work-')), TMPDIR: mkdtempSync(join(folder, 'tmp-')) },
+      env: {
+        ...sidecar.env,
+        ...env,
+        ARGOCD_CMP_WORKDIR: mkdtempSync(join(folder, 'work-')),
+        TMPDIR: mkdtempSync(join(folder, 'tmp-')),
+      },
       isReady: () => existsSync(socket),
     });
   };

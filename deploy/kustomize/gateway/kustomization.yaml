@@ -13,7 +13,12 @@ patches:
       - { op: add, path: /spec/template/spec/containers/0/args/-, value: --port=8091 }
       - { op: add, path: /spec/template/spec/containers/0/args/-, value: --plugin-use-manifest-generate-paths }
 replacements:
-  - source: { kind: Deployment, name: argocd-repo-server, fieldPath: "spec.template.spec.containers.[name=argocd-repo-server].image" }
+  - source:
+      {
+        kind: Deployment,
+        name: argocd-repo-server,
+        fieldPath: "spec.template.spec.containers.[name=argocd-repo-server].image",
+      }
     targets:
       - select: { kind: Deployment, name: argocd-repo-server }
         fieldPaths: ["spec.template.spec.initContainers.[name=purser-copy-helm].image"]

@@ -87,5 +87,11 @@ type VolumeSource = {
 
 export type Pod = KubernetesObject & {
   spec?: PodSpec;
-  status?: { phase?: string; podIP?: string; podIPs?: { ip: string }[]; hostIP?: string; conditions?: { type: string; status: string }[] };
+  status?: {
+    phase?: string;
+    podIP?: string;
+    podIPs?: { ip: string }[];
+    hostIP?: string;
+    conditions?: { type: string; status: string }[];
+  };
 };

@@ -2,6 +2,7 @@
 
 import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import { pluginName } from '../../access/projects/project.ts';
+import { buildVariables } from '../../argocd/build-variables.ts';
 import { HELM_FIELDS, pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
 import type { Options } from '../../argocd/options.ts';
 import { withDefaults } from '../../argocd/options.ts';
@@ -22,7 +23,6 @@ import { loadChart } from '../../render/helm/program/dependencies.ts';
 import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
 import type { ArgoCdHelm, HelmSource, Source } from '../../render/source.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
-import { buildVariables } from '../../argocd/build-variables.ts';
 import type { Checkout } from './archive.ts';
 import { noticesOnVariables } from './generate.ts';
 import { HelmFiles } from './helm-files.ts';

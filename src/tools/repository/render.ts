@@ -28,6 +28,7 @@ import { helmFailedWithoutValues } from '../../render/helm/errors.ts';
 import { Chart } from '../../render/helm/program/chart.ts';
 import { readValueFiles } from '../../render/helm/program/value-files.ts';
 import { readSource, render } from '../../render/pipeline.ts';
+import type { SourceFile } from '../../render/plugin-source.ts';
 import { optionsIn, sourceOf } from '../../render/plugin-source.ts';
 import type { Resolved } from '../../render/resolver.ts';
 import { valueFileIsReference } from '../../syntax/references/markers.ts';
@@ -195,7 +196,7 @@ async function withRefFiles(
     const folder = await checkout.folderOf({ ...source, path: '' }, application);
     const path = expandBuildVariables(entry.slice(entry.indexOf('/')), variables);
     return (await readValueFiles([path], folder, ignoreMissing)).flatMap((file) =>
-      'name' in file ? { name: `$${ref}${file.name}`, content: file.content.toString('base64') } : [],
+      'name' in file ? { name: `$${ref}${file.name}`, content: file.content } : [],
     );
   };
   const files = await Promise.all(valueFiles.map((entry) => read(entry, rest.ignoreMissingValueFiles)));

@@ -101,13 +101,11 @@ export function decodeRepositories(request: Message): ArgoCdHelm['repositories']
     };
   };
   return [
-    ...request
-      .messages(REQUEST.repos)
-      .map((entry) => ({
-        ...common(entry, REPOSITORY),
-        name: entry.text(REPOSITORY.name) || undefined,
-        insecure: entry.flag(REPOSITORY.insecure),
-      })),
+    ...request.messages(REQUEST.repos).map((entry) => ({
+      ...common(entry, REPOSITORY),
+      name: entry.text(REPOSITORY.name) || undefined,
+      insecure: entry.flag(REPOSITORY.insecure),
+    })),
     ...request.messages(REQUEST.helmRepoCreds).map((entry) => ({ ...common(entry, CREDENTIALS), isTemplate: true })),
   ];
 }
