@@ -1,8 +1,8 @@
-# One image for the plugin, the gateway and `purser watch`: see docs/install.md.
+# One image for the gateway, the plugin and `purser watch`: see docs/install.md.
 ARG NODE_IMAGE=docker.io/library/node:24.19.0-trixie-slim
 
 FROM ${NODE_IMAGE} AS base
-# The plugin shares a socket with Argo CD's uid, 999. A pod that sets another must still be able to enter the home.
+# The sidecar shares a socket with Argo CD's uid, 999. A pod that sets another must still be able to enter the home.
 # Kustomize fetches remote bases with git and ssh.
 RUN groupadd --gid 999 argocd \
  && useradd --uid 999 --gid 999 --create-home argocd \

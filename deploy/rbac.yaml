@@ -47,3 +47,23 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-destinations }
 subjects:
   - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }
+---
+# The gateway knows its callers by their pods' addresses.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: purser-callers
+  namespace: argocd
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: purser-callers
+  namespace: argocd
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: purser-callers }
+subjects:
+  - { kind: ServiceAccount, name: argocd-repo-server, namespace: argocd }

@@ -13,6 +13,8 @@ repoServer:
         {{ default .Values.global.image.repository .Values.repoServer.image.repository }}:{{
         default (include `argo-cd.defaultTag` .) .Values.repoServer.image.tag }}
       command: [cp, /usr/local/bin/helm, /argocd-programs/helm]
+      resources:
+        requests: { cpu: 10m, memory: 32Mi }
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true
@@ -32,7 +34,11 @@ repoServer:
         - --metrics-listen=0.0.0.0:8085
         - --helm=/argocd-programs/helm
         - --argocd-tls=/etc/purser-tls
-        - --argocd-mtls=/etc/purser-mtls
+        # On the host's network, an address does not tell who calls. If Argo CD has client certificates, write only the flag.
+        - >-
+          {{ if or .Values.repoServer.hostNetwork .Values.controller.hostNetwork .Values.server.hostNetwork }}{{
+          fail `With hostNetwork, Purser needs client certificates: see its docs/gateway.md` }}{{
+          end }}--argocd-mtls=/etc/purser-mtls
       env:
         - { name: PURSER_CONFIG, value: /etc/purser/settings.yaml }
         - { name: ARGOCD_CMP_WORKDIR, value: /repositories }

@@ -1,4 +1,5 @@
-# Values for the community argo-cd chart that add Purser's plugin. Set purser.image too. See docs/install.md.
+# Values for the community argo-cd chart that add only Purser's plugin. Set purser.image too. See docs/install.md.
+# Use it in place of gateway.yaml, whose gateway serves the plugin too.
 # Helm replaces lists: if your own values have one of the lists below, join the two in one file, and pass only that.
 repoServer:
   automountServiceAccountToken: false

@@ -21,7 +21,7 @@ settings:
 #       - { namespace: "*", apiGroup: storage.k8s.io, resources: [storageclasses] }
 projects: {}
 
-# The account of the repo-server's pod, under which the plugin and the gateway run.
+# The account of the repo-server's pod, under which the gateway runs.
 repoServerAccount: argocd-repo-server
 
 # Whether Applications also live outside Argo CD's namespace. Purser's rights on them are then cluster-wide.

@@ -1,4 +1,4 @@
-{{- /* What the plugin and the gateway need, as the repo-server's account. */}}
+{{- /* What the gateway needs, as the repo-server's account. */}}
 {{- if not .Values.destination.enabled }}
 {{- $home := .Release.Namespace }}
 {{- $state := .Values.settings.state.namespace }}

@@ -10,8 +10,11 @@ spec:
       initContainers:
         # Native charts are rendered with the Helm of this very Argo CD.
         - name: purser-copy-helm
+          # The kustomization puts the repo-server's image here. A patch of yours that changes that one must change this too.
           image: argocd
           command: [cp, /usr/local/bin/helm, /argocd-programs/helm]
+          resources:
+            requests: { cpu: 10m, memory: 32Mi }
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

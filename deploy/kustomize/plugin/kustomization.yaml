@@ -1,4 +1,4 @@
-# Adds Purser's plugin to Argo CD's repo-server. See docs/install.md.
+# Adds only Purser's plugin to Argo CD's repo-server. The component `gateway` does not need it. See docs/install.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 components: [../volumes]
