@@ -1,7 +1,7 @@
 // Each test breaks a clean installation, and then mends it: where it can, with the YAML that doctor printed.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { application, argoCdWith, Changes, helmParameters, repoServerService } from '../support/doctor-live.js';
 import { CHART, helm, IMAGE } from '../support/install.js';
@@ -70,6 +70,18 @@ function editPod(name: string, change: (pod: ReturnType<typeof parse>) => void) 
   return changes.edit(argo[name], (workload) => change(workload.spec.template.spec));
 }
 
+function editGateway(change: (gateway: ReturnType<typeof parse>) => void) {
+  return editPod('argocd-repo-server', ({ containers }) => change(containers[1]));
+}
+
+/** Changes the image of the repo-server and of its init containers, as a kustomization's `images` does. */
+function changeImage(image: string, repoServer = argo['argocd-repo-server']) {
+  return changes.edit(repoServer, ({ spec }) => {
+    const { containers, initContainers = [] } = spec.template.spec;
+    for (const container of [containers[0], ...initContainers]) container.image = image;
+  });
+}
+
 async function accountWith(name: string, role: string) {
   await changes.put({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name } }, 'default');
   await changes.put({
@@ -98,7 +110,7 @@ beforeAll(async () => {
   const chart = parseObjects(helm(['template', 'purser', CHART, '--namespace=argocd'], { values }));
   installed = find(chart, 'ConfigMap', 'purser');
   settings = parse(installed.data['settings.yaml'] as string);
-  argo = argoCdWith(['plugin', 'gateway']);
+  argo = argoCdWith(['gateway']);
   await changes.remove('argoproj.io/v1alpha1', 'AppProject', 'argocd', 'blue');
   for (const object of [
     ...chart.filter(({ kind }) => /Role|Deployment|ConfigMap/.test(kind)),
@@ -132,7 +144,7 @@ afterAll(async () => {
 
 it("finds nothing in an installation made with Purser's chart and patches", async () => {
   const { status, stdout } = await workspace.purser(['doctor', '--live']);
-  expect(stdout).toBe(`Checked 4 applications and 1 plugin in the cluster at ${kube.server}: no findings.\n`);
+  expect(stdout).toBe(`Checked 4 applications in the cluster at ${kube.server}: no findings.\n`);
   expect(status).toBe(0);
 });
 
@@ -319,9 +331,7 @@ describe('the state', () => {
       );
     });
     const { seen } = await doctor();
-    expect(seen).toEqual(
-      ['no-account-token', 'state-unwritable', 'state-unwritable'].map((id) => `error ${id} ${REPO_SERVER}`),
-    );
+    expect(seen).toEqual(['no-account-token', 'state-unwritable'].map((id) => `error ${id} ${REPO_SERVER}`));
   });
 });
 
@@ -332,13 +342,13 @@ describe('the gateway', () => {
     await editPod('argocd-application-controller', ({ containers }) =>
       containers[0].args.push('--repo-server', 'argocd-repo-server:8081'),
     );
-    await editPod('argocd-notifications', ({ containers: [main] }) => {
+    await editPod('argocd-notifications-controller', ({ containers: [main] }) => {
       main.env = [{ name: 'TARGET', value: 'direct' }];
       main.args.push('--argocd-repo-server=$(TARGET):8081');
     });
     const { findings, seen } = await doctor();
     expect(seen).toEqual(
-      ['applicationset-controller', 'notifications', 'server'].map(
+      ['applicationset-controller', 'notifications-controller', 'server'].map(
         (name) => `error gateway-bypassed Deployment/argocd/argocd-${name}`,
       ),
     );
@@ -347,7 +357,7 @@ describe('the gateway', () => {
     );
 
     await changes.put(configMapOf(parse(findings[2]?.fix.yaml as string).data, 'argocd-cmd-params-cm'));
-    await changes.put(argo['argocd-notifications']);
+    await changes.put(argo['argocd-notifications-controller']);
     await expectClean();
   });
 
@@ -371,16 +381,132 @@ describe('the gateway', () => {
     ]);
     expect(findings.map(({ line }) => line)).toEqual([undefined, undefined, 1]);
   });
+
+  it("needs the repo-server's volume of sockets", async () => {
+    const { volumeMounts } = argo['argocd-repo-server'].spec.template.spec.containers[1];
+    const others = volumeMounts.filter(({ name }: { name: string }) => name !== 'plugins');
+    await editGateway((gateway) => Object.assign(gateway, { volumeMounts: others }));
+    const { findings, seen } = await doctor();
+    expect(seen).toEqual([`error gateway-cannot-render ${REPO_SERVER}`]);
+
+    const added = parse(findings[0]?.fix.yaml as string).volumeMounts;
+    await editGateway((gateway) => Object.assign(gateway, { volumeMounts: [...others, ...added] }));
+    await expectClean();
+  });
+
+  it("needs the repo-server's own Helm", async () => {
+    const expectWarning = async (words: RegExp) => {
+      const { findings, seen } = await doctor();
+      expect(seen).toEqual([`warning gateway-helm-differs ${REPO_SERVER}`]);
+      expect(findings[0]?.message).toMatch(words);
+    };
+    await editGateway((gateway) => {
+      gateway.args = gateway.args.filter((arg: string) => !arg.startsWith('--helm='));
+    });
+    await expectWarning(/has no --helm/);
+
+    const image = 'quay.io/argoproj/argocd:v3.4.4';
+    await editPod('argocd-repo-server', ({ containers }) => Object.assign(containers[0], { image }));
+    await expectWarning(/purser-copy-helm takes Helm from .*v3\.5\.1.*runs .*v3\.4\.4/);
+
+    const replaceHelm = (...args: string[]) =>
+      editPod('argocd-repo-server', ({ containers: [main, gateway], volumes }) => {
+        volumes.push({ name: 'tools', emptyDir: {} });
+        main.volumeMounts.push({ name: 'tools', mountPath: '/usr/local/bin/helm', subPath: 'helm' });
+        gateway.volumeMounts.push({ name: 'tools', mountPath: '/tools' });
+        gateway.args.push(...args);
+      });
+    await replaceHelm();
+    await expectWarning(/from the volume tools/);
+    await replaceHelm('--helm', '/tools/helm');
+    await expectClean();
+  });
+
+  it.each([
+    ['v2.14.20', /renders no chart/],
+    ['v3.0.0', /fetches no \$values file/],
+  ])('minds Argo CD %s, even with one identity for all', async (tag, words) => {
+    await changeSettings({ tenancy: { mode: 'single' } });
+    await changeImage(`quay.io/argoproj/argocd:${tag}`);
+    const tooOld = async () => (await doctor()).findings.filter(({ id }) => id === 'argocd-too-old');
+    expect(await tooOld()).toMatchObject([{ severity: 'error', message: expect.stringMatching(words) }]);
+    await changeImage('quay.io/argoproj/argocd:v3.0.1');
+    expect(await tooOld()).toEqual([]);
+  });
+
+  it('serves the plugin under the name in the settings, and no other', async () => {
+    await changeSettings({ gateway: { plugin: 'secrets' } });
+    const { findings, seen } = await doctor();
+    expect(seen).toEqual(['error plugin-not-served Application/argocd/mailer']);
+    expect(findings[0]?.message).toContain('the repo-server has secrets');
+  });
+
+  it("does not mind the plugin's sidecar of an earlier installation, or its sealing", async () => {
+    await changeSettings({ gateway: { seal: true } });
+    await changes.put(argoCdWith(['plugin', 'gateway'])['argocd-repo-server']);
+    await expectClean();
+  });
 });
 
-describe('the plugin', () => {
+describe("the gateway's callers", () => {
+  const addCertificates = () => changes.put(secretOf({ 'client-ca.crt': 'a CA' }, 'argocd-repo-server-mtls'));
+  const useHostNetwork = (name: string) => editPod(name, (pod) => Object.assign(pod, { hostNetwork: true }));
+
+  it('are known by the list of pods', async () => {
+    await changes.remove(RBAC, 'RoleBinding', 'argocd', 'purser-callers');
+    const { findings, seen } = await doctor();
+    expect(seen).toEqual([`error gateway-refuses-argocd ${REPO_SERVER}`]);
+    await applyFixes(findings);
+    await expectClean();
+  });
+
+  it("need client certificates on the host's network, or under another label", async () => {
+    await useHostNetwork('argocd-application-controller');
+    await useHostNetwork('argocd-repo-server');
+    await changes.edit(argo['argocd-server'], ({ spec }) => {
+      for (const labels of [spec.selector.matchLabels, spec.template.metadata.labels])
+        labels['app.kubernetes.io/name'] = 'argocd-ui';
+    });
+    expect((await doctor()).seen.sort()).toEqual([
+      'error gateway-refuses-argocd Deployment/argocd/argocd-server',
+      'error gateway-refuses-argocd StatefulSet/argocd/argocd-application-controller',
+      `warning gateway-admits-others ${REPO_SERVER}`,
+    ]);
+
+    await addCertificates();
+    await changes.remove(RBAC, 'RoleBinding', 'argocd', 'purser-callers');
+    await expectClean();
+  });
+
+  it('are anyone with --network-is-restricted, unless they need a certificate', async () => {
+    await editGateway(({ args }) => args.unshift('--network-is-restricted'));
+    await changes.remove(RBAC, 'RoleBinding', 'argocd', 'purser-callers');
+    expect((await doctor()).seen).toEqual([`warning gateway-admits-others ${REPO_SERVER}`]);
+    await addCertificates();
+    await expectClean();
+  });
+});
+
+describe("a plugin's sidecar, without a gateway", () => {
+  let repoServer: (typeof argo)[string];
+  beforeEach(async () => {
+    repoServer ??= argoCdWith(['plugin'])['argocd-repo-server'];
+    await changes.put(repoServer);
+    for (const name of ['hub', 'shop']) await changes.remove('argoproj.io/v1alpha1', 'Application', 'argocd', name);
+  });
+
   it('needs an Argo CD that tells it the project', async () => {
-    const withImage = (image: string) =>
-      editPod('argocd-repo-server', ({ containers }) => Object.assign(containers[0], { image }));
-    await withImage('quay.io/argoproj/argocd:v2.14.20');
+    await changeImage('quay.io/argoproj/argocd:v2.14.20', repoServer);
     expect((await doctor()).seen).toEqual([`error argocd-too-old ${REPO_SERVER}`]);
-    await withImage('registry.example/our-argo:1.4.0');
+    await changeImage('registry.example/our-argo:1.4.0', repoServer);
     expect((await doctor()).seen).toEqual([`warning not-checked ${REPO_SERVER}`]);
+    await changeImage('quay.io/argoproj/argocd:v3.0.0', repoServer);
+    await expectClean();
+  });
+
+  it('must not seal', async () => {
+    await changeSettings({ gateway: { seal: true } });
+    expect((await doctor()).seen).toEqual([`error no-gateway ${REPO_SERVER}`]);
   });
 
   it('is no longer run from argocd-cm', async () => {
@@ -392,12 +518,12 @@ describe('the plugin', () => {
     expect(findings[0]?.message).toContain('since 2.8');
   });
 
-  it('must be served under the name that an Application gives, or that a stable chart goes to', async () => {
+  it('must be served under the name that an Application gives', async () => {
     const versioned = installed.data['plugin.yaml']?.replace('spec:', 'spec:\n  version: v1');
     await changes.edit(installed, ({ data }) => Object.assign(data, { 'plugin.yaml': versioned }));
     const { findings, seen } = await doctor();
-    expect(seen).toEqual(['hub', 'mailer'].map((name) => `error plugin-not-served Application/argocd/${name}`));
-    expect(findings[1]?.fix.text).toContain('write purser-v1');
+    expect(seen).toEqual(['error plugin-not-served Application/argocd/mailer']);
+    expect(findings[0]?.fix.text).toContain('write purser-v1');
 
     const named = JSON.stringify({ ...settings, gateway: { plugin: 'purser-v1' } });
     await changes.edit(installed, (map) =>

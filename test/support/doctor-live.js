@@ -34,13 +34,16 @@ export function argoCdWith(components) {
       },
       {
         automountServiceAccountToken: false,
-        volumes: ['plugins', 'var-files', 'argocd-repo-server-tls'].map((name) => ({ name, emptyDir: {} })),
+        volumes: ['plugins', 'var-files', 'tls-certs', 'argocd-repo-server-tls'].map((name) => ({
+          name,
+          emptyDir: {},
+        })),
       },
     ),
     workload('StatefulSet', 'argocd-application-controller', { env: [address('APPLICATION_CONTROLLER'), namespaces] }),
     workload('Deployment', 'argocd-server', { env: [address('SERVER')] }),
     workload('Deployment', 'argocd-applicationset-controller', { env: [address('APPLICATIONSET_CONTROLLER')] }),
-    workload('Deployment', 'argocd-notifications', {}),
+    workload('Deployment', 'argocd-notifications-controller', { args: ['/usr/local/bin/argocd-notifications'] }),
   ];
   const objects = withComponents(base.map((object) => JSON.stringify(object)).join('\n---\n'), components);
   return Object.fromEntries(objects.map((object) => [object.metadata.name, object]));

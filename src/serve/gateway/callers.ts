@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Pod } from '../../access/kubernetes/objects.ts';
+import { isLabelledAsClient } from '../../argocd/clients.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { quietly } from '../../lib/files/sweep.ts';
 
@@ -12,10 +13,6 @@ import { quietly } from '../../lib/files/sweep.ts';
 const LIST_LIFETIME_MS = 10_000;
 /** Strangers cannot make the gateway list the pods more often than this. */
 const SHORTEST_PAUSE_MS = 200;
-
-/** Those that call the repo-server. The others, such as a second repo-server, run what repositories give them. */
-const CLIENT =
-  /(^|-)(application-controller|applicationset-controller|notifications-controller|(?<!(repo|dex|commit)-)server)$/;
 
 export class Callers {
   #addresses = new Set<string>();
@@ -60,7 +57,7 @@ export class Callers {
 /** A pod on the host's network shares its address with others, and one that has finished has given its own back. */
 function isClient({ metadata, spec, status }: Pod): boolean {
   const isOver = status?.phase === 'Succeeded' || status?.phase === 'Failed';
-  return CLIENT.test(metadata?.labels?.['app.kubernetes.io/name'] ?? '') && !spec?.hostNetwork && !isOver;
+  return isLabelledAsClient(metadata) && !spec?.hostNetwork && !isOver;
 }
 
 function addressesOf({ status }: Pod): string[] {

@@ -32,7 +32,7 @@ export const CATALOG = {
   },
   'no-gateway': {
     severity: 'error',
-    why: 'Only the gateway reads `purser.` parameters and opens sealed Secrets. To Helm, such a parameter is a value like any other.',
+    why: 'Only the gateway reads `purser.` parameters, and opens what is sealed. To Helm, such a parameter is a value like any other.',
   },
   'plugin-by-discovery': {
     severity: 'warning',

@@ -224,7 +224,7 @@ function makeStable(source: YamlNode): Fix {
     const off = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'stable');
     return off
       ? replaceWith('Turn stable rendering on.', off, { name: 'stable', string: 'true' })
-      : { text: "Move the source to Purser's plugin: purser migrate --to plugin." };
+      : { text: 'Move the source to Purser: purser migrate --to gateway, or without a gateway --to plugin.' };
   }
   const parameter = { name: `${OPTION_PREFIX}stable`, value: 'true' };
   const advice = 'With the gateway, add this parameter. Without it: purser migrate --to plugin.';

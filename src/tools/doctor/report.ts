@@ -67,7 +67,8 @@ function summarize({ findings, silenced, setup, cluster }: Diagnosis): string {
   const counts = SEVERITIES.filter((severity) => countOf(findings, severity) > 0).map((severity) =>
     plural(countOf(findings, severity), severity),
   );
-  const checked = `${plural(applications.length, 'application')} and ${plural(plugins.length, 'plugin')}`;
+  const checked =
+    plural(applications.length, 'application') + (plugins.length > 0 ? ` and ${plural(plugins.length, 'plugin')}` : '');
   const places = [
     (files.length > 0 || !cluster) && plural(files.length, 'file'),
     cluster && `the cluster at ${cluster}`,

@@ -48,6 +48,12 @@ describe('two tools in one source', () => {
     expect(Object.keys(parse(await cured(withSource(source))).spec.source)).toEqual(['repoURL', 'path', kept]);
   });
 
+  it('leaves the chart native where there is a gateway', async () => {
+    const text = withSource('helm: { releaseName: a }\nplugin: { name: avp }') + GATEWAY;
+    const [source] = (await cured(text)).split('---');
+    expect(Object.keys(parse(source).spec.source)).toEqual(['repoURL', 'path', 'helm']);
+  });
+
   it('does not count the empty blocks that Argo CD drops', async () => {
     expect(
       await found(withSource('helm: {}\ndirectory: { recurse: false, jsonnet: {} }\nplugin: { name: a }')),
@@ -69,6 +75,13 @@ describe('a file of another source', () => {
   ])('cannot go to the plugin %s', async (plugin, valueFiles) => {
     expect(await found(sources(plugin))).toEqual(['10 values-to-plugin']);
     expect(parse(await cured(sources(plugin))).spec.sources[0].helm.valueFiles).toEqual(valueFiles);
+  });
+
+  it.each([
+    ['{ name: purser, parameters: [{ name: valueFiles, array: [$config/b.yaml] }] }', true],
+    ['{ name: avp, env: [{ name: HELM_ARGS, value: -f $config/b.yaml }] }', false],
+  ])('leaves a chart of the plugin %s as stable as it was', async (plugin, isStable) => {
+    expect((await cured(sources(plugin))).includes('purser.stable')).toBe(isStable);
   });
 
   it('is not a build variable', async () => {

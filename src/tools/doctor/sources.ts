@@ -71,6 +71,9 @@ function unmix({ source, tools }: SourceContext): Finding['fix'] {
       );
     }
     if (!name || tools.isPurser(name) || mentionsResolver({ value: name })) {
+      // Purser's plugin is stable by default and may have parameters, which a removal would lose.
+      if (tools.hasGateway && !tools.isPurser(name))
+        return removal('Remove plugin:. The gateway resolves the references of a native chart.', source.at('plugin'));
       return asPurserPlugin(source, name && tools.isPurser(name) ? name : 'purser');
     }
   }
@@ -84,7 +87,7 @@ function usesOtherSource(source: YamlNode): boolean {
   return source.items('helm', 'valueFiles').some((file) => /^\$(?!ARGOCD_|\{)/.test(file.text() ?? ''));
 }
 
-function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Generator<Finding> {
+function* checkFilesOfRefs({ application, source, inputs, tools }: SourceContext): Generator<Finding> {
   const refs = ['values', ...application.sources.map((other) => other.text('ref'))];
   const filesIn = (text: string) => [...text.matchAll(FILE_OF_REF)].filter(([, ref]) => refs.includes(ref));
   // Inline values may speak of a child Application's sources.
@@ -96,6 +99,7 @@ function* checkFilesOfRefs({ application, source, inputs }: SourceContext): Gene
     fix: asNativeHelm(
       source,
       handed.flatMap(({ text }) => filesIn(text).map(([file]) => file.replace('$$', '$'))),
+      tools.isStable(source),
     ),
   });
 }
@@ -137,11 +141,10 @@ function isAvpPath({ names }: Input): boolean {
 /** How a source whose references nothing resolves can have them resolved. */
 export function resolveFix(source: YamlNode): Finding['fix'] {
   const gateway = 'install the gateway (docs/gateway.md); if the files do not show it, pass --gateway or --live.';
-  if (usesOtherSource(source) || blocksOf(source.value).some((block) => block !== 'helm')) {
-    return { text: `To keep the source as it is, ${gateway}` };
-  }
+  const text = `To keep the source as it is, ${gateway}`;
+  if (usesOtherSource(source) || blocksOf(source.value).some((block) => block !== 'helm')) return { text };
   const fix = asPurserPlugin(source, 'purser');
-  return { ...fix, text: `${fix.text} Or keep the source, and ${gateway}` };
+  return { ...fix, text: `${text} Or, with only the plugin's sidecar: ${fix.text}` };
 }
 
 /** Corrected YAML that moves a source's settings from `helm:` to the plugin `name`. */
@@ -183,13 +186,13 @@ function asPurserPlugin(source: YamlNode, name: string): Fix {
 }
 
 /** The way back. `files` are those of other sources, which the plugin was handed. */
-function asNativeHelm(source: YamlNode, files: string[]): Fix {
+function asNativeHelm(source: YamlNode, files: string[], isStable: boolean): Fix {
   const listed = source.items('plugin', 'parameters').find((parameter) => parameter.text('name') === 'valueFiles');
   const valueFiles = listed?.at('array').exists ? listed.items('array').map(shownPath) : files.map(elideText);
   const advice =
-    'Keep the file beside the chart. Or replace plugin: by helm:, with the rest of its settings, and let the gateway ' +
-    'hand the source to the plugin.';
-  const helm = { valueFiles, parameters: [{ name: `${OPTION_PREFIX}stable`, value: 'true' }] };
+    'Replace plugin: by helm:, with the rest of its settings, and let the gateway render it. Or keep the file beside the chart.';
+  // A native chart is stable only if it asks, and one that stopped being so would draw new passwords.
+  const helm = { valueFiles, ...(isStable && { parameters: [{ name: `${OPTION_PREFIX}stable`, value: 'true' }] }) };
   return { ...replaceWith(advice, source.at('helm'), helm), remove: [source.at('plugin').path] };
 }
 

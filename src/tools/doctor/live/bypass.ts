@@ -9,7 +9,8 @@ import type { ArgoCdInspection } from './inspection.ts';
 
 const DEFAULT_ADDRESS = { value: 'argocd-repo-server:8081', origin: 'the default' };
 const CONTROLLER = 'argocd-application-controller';
-const CLIENTS = [
+/** The programs that call the repo-server, with the flag and the variable that give them its address. */
+export const CLIENTS = [
   [CONTROLLER, '--repo-server', 'ARGOCD_APPLICATION_CONTROLLER_REPO_SERVER'],
   ['argocd-server', '--repo-server', 'ARGOCD_SERVER_REPO_SERVER'],
   ['argocd-applicationset-controller', '--argocd-repo-server', 'ARGOCD_APPLICATIONSET_CONTROLLER_REPO_SERVER'],

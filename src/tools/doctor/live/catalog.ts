@@ -31,15 +31,31 @@ export const LIVE_CATALOG = {
   },
   'settings-unusable': {
     severity: 'error',
-    why: 'Purser cannot render with these settings. A gateway reads them only when it starts, so this may show much later.',
+    why: 'Purser cannot render with these settings. A running gateway keeps the last good ones, so this may show only at its next start.',
   },
   'gateway-bypassed': {
     severity: 'error',
     why: 'What does not pass the gateway keeps its references as text, and is shown, compared or deployed that way.',
   },
+  'gateway-cannot-render': {
+    severity: 'error',
+    why: "The repo-server sends a chart's files to a socket in its volume `plugins`. Without that, the gateway renders no chart.",
+  },
+  'gateway-helm-differs': {
+    severity: 'warning',
+    why: 'Another release of Helm can give other objects, so a chart may change just because it has gained a reference.',
+  },
+  'gateway-refuses-argocd': {
+    severity: 'error',
+    why: "Without client certificates, the gateway admits only the addresses of Argo CD's pods. What it refuses can compare and sync nothing.",
+  },
+  'gateway-admits-others': {
+    severity: 'warning',
+    why: "Whoever the gateway admits can name any project, and so read that project's secrets.",
+  },
   'argocd-too-old': {
     severity: 'error',
-    why: 'The project decides what a render may read, so the plugin resolves nothing without it.',
+    why: 'Purser stops a render if it cannot be sure whose it is, or that it has the right files.',
   },
   'plugin-not-served': {
     severity: 'error',

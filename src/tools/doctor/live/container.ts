@@ -65,9 +65,13 @@ export class Container {
     return program?.includes('purser') ?? false;
   }
 
+  hasFlag(flag: string): boolean {
+    return this.#words.some((word) => isFlag(word, flag));
+  }
+
   /** The last such flag, else the variable that is its default. */
   async setting(flag: string, variable?: string): Promise<Setting | undefined> {
-    const at = this.#words.findLastIndex((word) => word === flag || word.startsWith(`${flag}=`));
+    const at = this.#words.findLastIndex((word) => isFlag(word, flag));
     if (at < 0) return variable === undefined ? undefined : this.variable(variable);
     const written = this.#words[at] === flag ? this.#words[at + 1] : this.#words[at]?.slice(flag.length + 1);
     return { value: await this.#expand(written ?? ''), origin: `the flag ${flag}` };
@@ -140,4 +144,8 @@ export class Container {
     const content = object ? (kind === 'Secret' ? secretContent : configMapContent)(object) : {};
     return Object.hasOwn(content, key) ? content[key] : undefined;
   }
+}
+
+function isFlag(word: string, flag: string): boolean {
+  return word === flag || word.startsWith(`${flag}=`);
 }

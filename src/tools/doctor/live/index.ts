@@ -7,6 +7,7 @@ import type { DeclarativeSetup } from '../../repository/setup.ts';
 import type { Diagnosis } from '../diagnose.ts';
 import type { Finding } from '../finding.ts';
 import { checkBypass } from './bypass.ts';
+import { checkGateways } from './gateway.ts';
 import { type ArgoCdInspection, type Inspection, inspect, type LiveOptions } from './inspection.ts';
 import { checkProjects } from './projects.ts';
 import { checkPluginsServed, checkVersion, reportMissingGateway } from './renderers.ts';
@@ -52,6 +53,7 @@ export async function checkCluster(setup: DeclarativeSetup, options: LiveOptions
 /** Resolves to whether what Argo CD deploys goes through a gateway. */
 async function checkArgoCd(usages: SourceUsage[], inspection: ArgoCdInspection): Promise<boolean> {
   const hasGateway = inspection.installation.gateways.length > 0 && !(await checkBypass(inspection));
+  await checkGateways(inspection);
   checkVersion(inspection);
   if (!hasGateway) reportMissingGateway(usages, inspection);
   checkPluginsServed(usages, inspection);

@@ -13,7 +13,7 @@ import { type Container, containersOf, type MountedFile } from './container.ts';
 import type { LiveFindings } from './findings.ts';
 
 const PLUGIN_CONFIG = '/home/argocd/cmp-server/config';
-const PLUGIN_SOCKETS = '/home/argocd/cmp-server/plugins';
+export const PLUGIN_SOCKETS = '/home/argocd/cmp-server/plugins';
 const NEEDS_SETTINGS = "the projects' accounts and the state";
 const CHART_HINT = "Purser's chart writes the file from its value `settings`.";
 
@@ -24,7 +24,7 @@ export interface ClusterScope {
   argoNamespace: string;
 }
 
-/** A container beside the repo-server that serves a plugin. */
+/** A container beside the repo-server that runs Argo CD's plugin server. */
 interface Sidecar {
   container: Container;
   /** Undefined where the definition cannot be seen, as when it is in the image. */
@@ -41,7 +41,7 @@ export interface LiveInstallation {
   repoServers: Container[];
   sidecars: Sidecar[];
   gateways: Container[];
-  /** The containers in which Purser renders: its plugin, and the gateway. */
+  /** The containers in which Purser renders: the gateway, and a sidecar with its plugin. */
   renderers: Container[];
   watchers: Container[];
 }
@@ -80,12 +80,12 @@ export async function findInstallation({ cluster, findings, argoNamespace }: Clu
   const gateways = containers.filter((container) => container.runsPurser('gateway'));
   const plugins = sidecars.filter(({ purser }) => purser === 'plugin').map(({ container }) => container);
   const watchers = containers.filter((container) => container.runsPurser('watch'));
-  return { containers, repoServers, sidecars, gateways, renderers: [...plugins, ...gateways], watchers };
+  return { containers, repoServers, sidecars, gateways, renderers: [...gateways, ...plugins], watchers };
 }
 
 /** The plugin server may be the image's entry point, and then only its mounts show it. */
 function isSidecar(container: Container, main: Container): boolean {
-  if (container === main) return false;
+  if (container === main || container.runsPurser('gateway')) return false;
   return container.runs('argocd-cmp-server') || container.mountAt(PLUGIN_SOCKETS)?.within === '.';
 }
 
@@ -107,7 +107,7 @@ async function describeSidecar(container: Container, main: Container): Promise<S
   return { container, plugin, file, fault, purser };
 }
 
-async function sharesSockets(sidecar: Container, main: Container): Promise<boolean> {
+export async function sharesSockets(sidecar: Container, main: Container): Promise<boolean> {
   const volumeOf = async (container: Container) =>
     container.mountAt((await container.variable('ARGOCD_PLUGINSOCKFILEPATH'))?.value ?? PLUGIN_SOCKETS)?.volume;
   const volume = await volumeOf(sidecar);
