@@ -27,7 +27,7 @@ export interface Option {
 export const OPTIONS = {
   stable: {
     form: 'flag',
-    meaning: "Keep a chart's random values, and let lookup work. The gateway does so only where this is set",
+    meaning: "Keep a chart's random values, and let lookup work. A native source is stable only where this is set",
     default: 'true',
     page: 'stable-charts.md',
   },
@@ -40,7 +40,7 @@ export const OPTIONS = {
   },
   resolve: {
     form: ['before', 'after'],
-    meaning: 'Whether references in values are resolved before or after Helm',
+    meaning: "Whether a chart gets the real values, or the references' text, which is then resolved in its output",
     default: 'before',
   },
   fresh: { form: 'list', placeholder: 'TEMPLATE', meaning: 'Templates whose random values follow the revision' },
@@ -71,7 +71,7 @@ export const OPTIONS = {
   },
   allowUnused: {
     form: 'flag',
-    meaning: 'In the gateway and with ExternalSecrets, a reference in the values may stay out of the output',
+    meaning: 'With Jsonnet, ExternalSecrets or the source hydrator, a reference to a secret may stay out of the output',
     default: 'false',
   },
 } as const satisfies Record<string, Option>;

@@ -10,17 +10,17 @@ import { oneOf, readArguments, usageError } from './command.ts';
 import { settingsFile } from './settings.ts';
 import { print } from './streams.ts';
 
-export const help = `Usage: purser migrate PATH... --to plugin|gateway [FLAGS]
+export const help = `Usage: purser migrate PATH... --to gateway|plugin [FLAGS]
 
 Moves Applications from a native helm: block, or from argocd-vault-plugin, to Purser. Prints the change as a diff.
 PATH is a file or a folder with Applications, ApplicationSets or argocd-apps values, and any plugin definitions.
 
-      --to plugin|gateway   Name the plugin, or keep the source native and let the gateway hand it over
+      --to gateway|plugin   Make it a native source, which the gateway renders; or have it name the plugin
       --write               Apply the diff
       --repo DIR            A checkout of the sources: to tell what they are, and which ignoreDifferences can go
       --verify              Render before and after, and refuse what differs or cannot be compared. Needs --repo
       --keep-ignores        Drop no ignoreDifferences. Without --repo, those for passwords and checksums go by name
-      --no-stable           No stable rendering. The gateway then needs no plugin
+      --no-stable           No stable rendering. For the gateway, a native chart then needs no change
       --drop-env NAME,...   Entries of plugin.env that may be lost
       --helm-namespace NAME The namespace that charts see today, where AVP's plugin runs Helm without -n
       --config FILE         The settings file, for Helm and the plugin's name (default: PURSER_CONFIG)
@@ -28,7 +28,7 @@ PATH is a file or a folder with Applications, ApplicationSets or argocd-apps val
 Exits with 1 if it refuses an Application. That one stays as it is, and the others are changed.
 
 Example:
-  purser migrate apps/ --to plugin --verify --repo . --write
+  purser migrate apps/ --to gateway --verify --repo . --write
 `;
 
 const FLAGS = {
@@ -47,7 +47,7 @@ export async function run(args: string[]): Promise<number> {
   const { values: flags, positionals: paths } = readArguments(args, FLAGS, Number.POSITIVE_INFINITY);
   const target = oneOf('--to', flags.to, ['plugin', 'gateway']);
   if (paths.length === 0) throw usageError('a PATH is required');
-  if (!target) throw usageError('--to plugin or --to gateway is required');
+  if (!target) throw usageError('--to gateway or --to plugin is required');
   if (flags.verify && flags.repo === undefined) throw usageError('--verify needs --repo DIR');
   const helmNamespace = flags['helm-namespace'];
   if (helmNamespace !== undefined && !/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(helmNamespace))

@@ -128,14 +128,16 @@ describe('purser migrate, under a real Argo CD', () => {
           [`${folder}/${name}.yaml`]: stringify(application('shop', { source: { ...source, ...own } })),
         });
     }
+    workspace.write({ 'unstable/avp-helm.yaml': readFileSync(join(workspace.repo, 'original/avp-helm.yaml'), 'utf8') });
     for (const target of TARGETS) await migrate(target, target);
+    await migrate('unstable', 'gateway', '--no-stable');
   });
   afterAll(async () => {
     await argo?.stop();
     workspace.remove();
   });
 
-  async function migrate(path: string, target: string): Promise<void> {
+  async function migrate(path: string, target: string, ...flags: string[]): Promise<void> {
     const { status, stderr } = await workspace.purser([
       'migrate',
       path,
@@ -145,6 +147,7 @@ describe('purser migrate, under a real Argo CD', () => {
       '--verify',
       '--repo',
       '.',
+      ...flags,
     ]);
     expect(status, stderr).toBe(0);
   }
@@ -193,7 +196,7 @@ describe('purser migrate, under a real Argo CD', () => {
     expect(JSON.stringify(native) === JSON.stringify(plain)).toBe(WITHOUT_EFFECT.includes(field));
 
     expect(specIn(`plugin/${field}.yaml`).source).toMatchObject({ plugin: { name: 'purser' } });
-    expect(await rendered(`plugin/${field}.yaml`, argo.repoServer)).toEqual(native);
+    expect(await rendered(`plugin/${field}.yaml`, argo.entrance)).toEqual(native);
     expect(specIn(`gateway/${field}.yaml`).source.helm.parameters).toContainEqual({
       name: 'purser.stable',
       value: 'true',
@@ -206,8 +209,9 @@ describe('purser migrate, under a real Argo CD', () => {
     async (name) => {
       const original = await rendered(`original/${name}.yaml`, argo.repoServer);
       expect(JSON.stringify(original)).toContain('the p@ss');
-      expect(await rendered(`plugin/${name}.yaml`, argo.repoServer)).toEqual(original);
+      expect(await rendered(`plugin/${name}.yaml`, argo.entrance)).toEqual(original);
       expect(await rendered(`gateway/${name}.yaml`, argo.entrance)).toEqual(original);
+      if (name === 'avp-helm') expect(await rendered(`unstable/${name}.yaml`, argo.entrance)).toEqual(original);
     },
   );
 

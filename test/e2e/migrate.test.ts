@@ -20,7 +20,11 @@ const app = (source: object, more = {}) =>
 describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
   let workspace: Workspace;
   const read = (file: string) => readFileSync(join(workspace.repo, file), 'utf8');
-  const migrate = (path: string, ...flags: string[]) => workspace.purser(['migrate', path, '--to', 'plugin', ...flags]);
+  const migrateTo =
+    (target: string) =>
+    (path: string, ...flags: string[]) =>
+      workspace.purser(['migrate', path, '--to', target, ...flags]);
+  const [migrate, toGateway] = ['plugin', 'gateway'].map(migrateTo);
 
   beforeAll(() => {
     workspace = new Workspace()
@@ -51,7 +55,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
   it("prints the manual's diff, writes only when asked, and then has nothing to do", async () => {
     const diff = /```diff\n([^`]*)/.exec(readFileSync(join(ROOT, 'docs/migrate.md'), 'utf8'))?.[1] ?? '';
     const side = (sign: string) =>
-      HEAD +
+      `${HEAD}  source:\n    repoURL: ${REPO}\n` +
       diff
         .split('\n')
         .slice(3, -1)
@@ -60,17 +64,17 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
         .join('');
     workspace.write({ 'apps/shop.yaml': side('-') });
 
-    const { status, stdout, stderr } = await migrate('apps/', '--verify', '--repo', '.');
+    const { status, stdout, stderr } = await toGateway('apps/', '--verify', '--repo', '.');
     expect([status, stdout, read('apps/shop.yaml')]).toEqual([0, diff, side('-')]);
     expect(stderr).toContain('Secret/shop data.password: *** (random');
 
-    await migrate('apps', '--repo', '.', '--write');
+    await toGateway('apps', '--repo', '.', '--write');
     expect([
       read('apps/shop.yaml'),
       readdirSync(join(workspace.repo, 'apps')),
       readdirSync(workspace.env.HOME),
     ]).toEqual([side('+'), ['shop.yaml'], []]);
-    expect(await migrate('apps', '--verify', '--repo', '.', '--write')).toMatchObject({ status: 0, stdout: '' });
+    expect(await toGateway('apps', '--verify', '--repo', '.', '--write')).toMatchObject({ status: 0, stdout: '' });
   });
 
   it.each([
@@ -112,7 +116,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     });
     const flags = ['--verify', '--repo', '.', '--write'];
     expect((await migrate('simple', ...flags)).stderr).toMatch(
-      /data\.in: [\s\S]*--helm-namespace[\s\S]*1 changed, 0 unchanged, 1 refused/,
+      /data\.in: \*{3} -> \*{3}\n[\s\S]*--helm-namespace[\s\S]*1 changed, 0 unchanged, 1 refused/,
     );
     expect((await migrate('simple', ...flags, '--helm-namespace', 'argocd')).status).toBe(0);
     expect(parse(read('simple/placed.yaml')).spec.source.plugin.parameters).toContainEqual({
@@ -159,7 +163,6 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
 
   it('writes what it has verified, leaves the rest, and shows no value', async () => {
     const refused = {
-      derived: [app({ path: 'sums', helm: { values: 'derives: true' } }), 'Secret/sums data.derived: *** -> ***'],
       failing: [app({ path: 'sums', helm: { values: 'checks: true' } }), 'fails at sums/templates/secret.yaml:'],
       pruned: [app({ path: 'plain' }), 'ConfigMap/skipped: gone, so it would be pruned'],
       elsewhere: [
@@ -171,20 +174,35 @@ describe.skipIf(lacks('helm', 'kustomize'))('purser migrate', () => {
     for (const [name, [text]] of Object.entries(refused)) workspace.write({ [`mixed/${name}.yaml`]: text });
     workspace.write({
       'mixed/sums.yaml': app({ path: 'sums', helm: { releaseName: 'a' } }),
+      'mixed/derived.yaml': app({ path: 'sums', helm: { values: 'derives: true' } }),
       'mixed/discovered.yaml': app({ path: 'sums' }),
     });
 
     const { status, stdout, stderr } = await migrate('mixed', '--verify', '--repo', '.', '--write');
-    expect([status, stderr]).toEqual([1, expect.stringContaining('2 changed, 0 unchanged, 5 refused')]);
+    expect([status, stderr]).toEqual([1, expect.stringContaining('3 changed, 0 unchanged, 4 refused')]);
     for (const [name, [text, reason]] of Object.entries(refused)) {
       expect(read(`mixed/${name}.yaml`)).toBe(text);
       expect(stderr).toContain(reason);
     }
-    expect(stderr).toContain("metadata.annotations.checksum: *** (now follows a secret's real value)");
+    // A chart computes from the same values through the gateway as in the plugin.
+    expect(stderr.match(/verified: the same 1 object\n/g)).toHaveLength(3);
     expect(parse(read('mixed/discovered.yaml')).spec.source.plugin.parameters).toEqual([
       { name: 'resolve', string: 'after' },
     ]);
     for (const form of [CLEAR, base64(CLEAR).slice(0, -4)]) expect(stdout + stderr).not.toContain(form);
+  });
+
+  it('makes a chart stable for the gateway although a file beside it replaces its parameters', async () => {
+    const ignoreDifferences = [{ kind: 'Secret', jsonPointers: ['/data/password'] }];
+    workspace.chart('updated', { 'secret.yaml': read('shop/templates/secret.yaml') }).write({
+      'updated/.argocd-source-shop.yaml': { helm: { parameters: [{ name: 'image.tag', value: 'v2' }] } },
+      'updated.yaml': app({ path: 'updated' }, { ignoreDifferences }),
+    });
+    const { status, stderr } = await toGateway('updated.yaml', '--verify', '--repo', '.', '--write');
+    expect(status, stderr).toBe(0);
+    // The rule goes only if the password holds still.
+    const helm = { parameters: [{ name: 'purser.stable', value: 'true' }] };
+    expect(parse(read('updated.yaml')).spec).toEqual({ source: { repoURL: REPO, path: 'updated', helm } });
   });
 
   it("finds a discovered overlay's placeholders in its base", async () => {

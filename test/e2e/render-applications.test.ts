@@ -23,7 +23,11 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     }).toString();
 
   beforeAll(() => {
-    const secret = ['drawn: {{ randAlphaNum 20 }}', 'given: {{ .Values.given | quote }}'];
+    const secret = [
+      'drawn: {{ randAlphaNum 20 }}',
+      'given: {{ .Values.given | quote }}',
+      'upper: {{ .Values.given | default "" | upper | quote }}',
+    ];
     workspace = new Workspace().chart('shop', {
       'secret.yaml': manifest('Secret', '{{ .Release.Name }}', 'stringData', ...secret),
     });
@@ -76,6 +80,16 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     expect([git('status', '--porcelain', '--ignored'), readdirSync(workspace.env.HOME)]).toEqual(['', []]);
   });
 
+  it('gives a native chart its values before Helm runs, and keeps it stable only if it or its project asks', async () => {
+    const sources = [{ path: 'shop', helm: { valueFiles: ['/prod.yaml'] } }];
+    const [first, second] = [await secretOf(sources, 'purser'), await secretOf(sources, 'purser')];
+    expect(first.upper).toMatch(/^STANDIN/);
+    expect(second.drawn).not.toBe(first.drawn);
+
+    using stable = new Checkout(workspace.repo, { env: workspace.env, settings: { options: { stable: true } } });
+    expect(await secretOf(sources, 'purser', stable)).toEqual(await secretOf(sources, 'purser', stable));
+  });
+
   it('reads nested folders only where the renderer does', async () => {
     const count = async (source: object) => (await render([{ path: 'plain', ...source }])).objects.length;
     const sources = [{}, { directory: { recurse: true } }, { plugin: { name: 'argocd-vault-plugin' } }];
@@ -99,6 +113,7 @@ describe.skipIf(lacks('helm', 'kustomize'))('rendering an Application from a che
     [{ path: 'absent' }, 'no folder absent'],
     [{ path: 'plain', plugin: { name: 'tanka' } }, 'the plugin tanka'],
     [{ path: 'shop', helm: { valueFiles: ['ref+sops://values.yaml'] } }, 'no store is read'],
+    [{ path: 'shop', helm: { valueFiles: ['https://git.example/a.yaml'] } }, 'none is fetched here'],
     [{ path: 'shop', helm, plugin: {} }, 'multiple application sources'],
   ])('does not check %j, and so not the Application', async (source, reason) => {
     const { notChecked, objects } = await render([{ path: 'plain' }, source]);

@@ -12,12 +12,11 @@ import type { Repository } from '../../lib/files/repository.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { mapAt, scalars, type ValueMap } from '../../lib/yaml/value.ts';
-import { valueFileIsReference } from '../../syntax/references/markers.ts';
 import { type AvpSource, discoverersOf, type PluginScript, recogniseAvp } from '../repository/avp.ts';
 import { checkScript, namesSettings } from '../repository/avp-command.ts';
 import { readAvpHelm } from '../repository/avp-helm.ts';
 import type { Checkout } from '../repository/checkout.ts';
-import { unknownRef } from '../repository/render.ts';
+import { filesNamedIn, unknownRef } from '../repository/render.ts';
 import type { YamlNode } from '../repository/yaml-node.ts';
 import { type Edit, refusal } from './edit.ts';
 import type { Editor } from './text/editor.ts';
@@ -115,7 +114,10 @@ function fromHelm(input: SourceToConvert): Conversion | undefined {
   const parameters = pluginParametersOf(block);
   if (target === 'gateway' && (!isStable || parameters.stable !== undefined)) return undefined;
 
-  checkFiles(parameters, target);
+  for (const path of filesNamedIn(parameters)) checkFile(path, target);
+  const becomesStable = (parameters.stable ?? isStable) && !parameters.fresh?.length;
+  if (target === 'gateway') return { edit: addStable(input), notes: [], becomesStable };
+
   if (block.version && !/^v?[34]$/.test(block.version))
     throw refusal(
       'helm.version asks for a Helm that the plugin does not run',
@@ -126,9 +128,6 @@ function fromHelm(input: SourceToConvert): Conversion | undefined {
         "passCredentials has no effect on the plugin: give it the logins for a chart's dependencies under helm.repositories",
       ]
     : [];
-  const becomesStable = (parameters.stable ?? isStable) && !parameters.fresh?.length;
-  if (target === 'gateway') return { edit: addStable(input), notes, becomesStable };
-
   const object = source.at('helm', 'valuesObject');
   if (object.exists) {
     const values = object.value ?? {};
@@ -147,30 +146,27 @@ function fromHelm(input: SourceToConvert): Conversion | undefined {
   return { edit: replaceBlock(source, pluginBlock(input.plugin, ordered)), notes, becomesStable };
 }
 
-function checkFiles(
-  { valueFiles = [], fileParameters = {} }: PluginParameters,
-  target: SourceToConvert['target'],
-): void {
-  for (const path of [...valueFiles, ...Object.values(fileParameters)].filter((each) => !valueFileIsReference(each))) {
-    const [scheme] = /^[a-z][a-z\d+.-]*:\/\//i.exec(path) ?? [];
-    if (scheme) {
-      throw refusal(
-        `a file is named by a URL (${scheme}), and the plugin fetches none`,
-        'Commit the file, or refer to it: ref+k8s://, or ref+sops:// in the place of helm-secrets.',
-      );
-    }
-    if (refOf(path) === undefined) continue;
-    if (target === 'plugin') {
-      throw refusal(
-        `${path} is in another source, and Argo CD does not hand those to a plugin`,
-        "Use --to gateway, which keeps it. If the file is in the chart's own repository, name it from the root: /PATH.",
-      );
-    }
-    if (/\$\{?ARGOCD_APP_REVISION/.test(path))
-      throw refusal(
-        `the gateway fetches ${path} before the revision is known`,
-        'Use $ARGOCD_APP_SOURCE_TARGET_REVISION.',
-      );
+/** The gateway reads every file that Argo CD does, but for those that take one of Helm's own plugins. */
+function checkFile(path: string, target: SourceToConvert['target']): void {
+  const [scheme] = /^[a-z][a-z\d+.-]*:\/\//i.exec(path) ?? [];
+  if (scheme && !/^https?:/.test(scheme)) {
+    throw refusal(
+      `a file is named by a URL (${scheme}), and Purser runs no plugin of Helm's`,
+      'Commit the file, or refer to it: ref+k8s://, or ref+sops:// in the place of helm-secrets.',
+    );
+  }
+  if (target === 'gateway') return;
+  if (scheme) {
+    throw refusal(
+      `a file is named by a URL (${scheme}), and the plugin fetches none`,
+      'Use --to gateway, which keeps it, or commit the file.',
+    );
+  }
+  if (refOf(path) !== undefined) {
+    throw refusal(
+      `${path} is in another source, and Argo CD does not hand those to a plugin`,
+      "Use --to gateway, which keeps it. If the file is in the chart's own repository, name it from the root: /PATH.",
+    );
   }
 }
 
@@ -272,8 +268,8 @@ function forGateway(
 ): ValueMap | undefined {
   // AVP reads nested folders, and Argo CD by default does not, so their objects would be pruned.
   if (!block) return type === 'files' ? { directory: { recurse: true } } : undefined;
-  // The gateway itself resolves after Helm. Unlike AVP, it minds a placeholder that the chart does not use.
-  const options = isStable ? { stable: 'true', resolve: 'after' } : { stable: 'false', allowUnused: 'true' };
+  // AVP resolves after Helm. With real values, a chart could compute other objects than it has deployed.
+  const options = { stable: String(isStable), resolve: 'after' };
   const own = Object.entries(options).map(([name, value]) => ({ name: OPTION_PREFIX + name, value }));
   return { helm: withoutDefaults({ ...block, parameters: [...(block.parameters ?? []), ...own] }) as ValueMap };
 }

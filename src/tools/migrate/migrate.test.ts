@@ -244,6 +244,16 @@ describe('a source', () => {
     ]);
   });
 
+  it.each(['https://b.example/a.yaml', '$values/$ARGOCD_APP_REVISION.yaml'])(
+    'keeps the value file %s for the gateway, without a word on the plugin',
+    async (path) => {
+      const helm = { valueFiles: [path, 'ref+k8s://v1/Secret/red/a/values.yaml', 'a.yaml'], passCredentials: true };
+      const { text, said } = await migrated(app(stringify({ helm })), GATEWAY);
+      expect(parse(text).spec.source.helm).toEqual({ ...helm, parameters: [{ name: 'purser.stable', value: 'true' }] });
+      expect(said).not.toContain('plugin');
+    },
+  );
+
   it("keeps AVP's order of resolving", async () => {
     const source = avp('argocd-vault-plugin-helm', {
       HELM_ARGS: '-f a.yaml',
@@ -263,7 +273,7 @@ describe('a source', () => {
       helm: { ...helm, parameters: options({ stable: 'true', resolve: 'after' }) },
     });
     expect((await sourceAfter(source, { ...GATEWAY, isStable: false })).helm.parameters).toEqual(
-      options({ stable: 'false', allowUnused: 'true' }),
+      options({ stable: 'false', resolve: 'after' }),
     );
   });
 
@@ -411,7 +421,6 @@ describe('what cannot be carried over', () => {
     ['another source', app('helm: { fileParameters: [{ name: a, path: $my-values/a }] }')],
     ['URL (secrets://)', app('helm: { valueFiles: ["secrets://a.yaml"] }'), GATEWAY],
     ['URL (https://)', app('helm: { valueFiles: ["https://a:hunter2@b.example/a.yaml"] }')],
-    ['before the revision', app('helm: { valueFiles: [$values/$ARGOCD_APP_REVISION.yaml] }'), GATEWAY],
     ['helm.version', app('helm: { version: v2 }')],
     ['Did you mean', app('helm: { valuesFiles: [a.yaml] }')],
     ['in quotes', app('helm: { parameters: [{ name: a, value: 1 }] }')],

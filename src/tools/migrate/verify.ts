@@ -8,7 +8,7 @@ import type { AvpClues } from '../repository/avp.ts';
 import type { Checkout } from '../repository/checkout.ts';
 import { comparable, type Drift, driftBetween, identityOf } from '../repository/drift.ts';
 import { isAmong } from '../repository/ignore-differences.ts';
-import { type RenderOptions, renderSource } from '../repository/render.ts';
+import { renderSource } from '../repository/render.ts';
 import { refusal } from './edit.ts';
 
 /** A source and its Application, before or after the migration. */
@@ -24,8 +24,8 @@ export async function verify(
   checkout: Checkout,
   oldSetup: AvpClues,
 ): Promise<string[]> {
-  const render = async ({ application, source }: Version, how: Omit<RenderOptions, 'as'>): Promise<ValueMap[]> => {
-    const { objects } = await renderSource(application, source, checkout, { ...how, as: 'purser' }).catch((error) => {
+  const render = async ({ application, source }: Version, setup: AvpClues): Promise<ValueMap[]> => {
+    const { objects } = await renderSource(application, source, checkout, { ...setup, as: 'purser' }).catch((error) => {
       throw new AggregateError(failuresOf(error).map(source === old.source ? notChecked : doesNotRender));
     });
     return objects;
@@ -38,14 +38,10 @@ export async function verify(
 
   // This render comes last, so that a timestamp which has changed in between differs here too.
   const random = driftBetween(before, await render(old, oldSetup));
-  const others = differences.filter((difference) => !isAmong(random, difference));
-  const checksums = others.filter(({ path }) => path.at(-2) === 'annotations');
-  const late =
-    checksums.length > 0 ? driftBetween(before, await render(migrated, { options: { resolve: 'after' } })) : [];
-  const following = checksums.filter((difference) => !isAmong(late, difference));
-
   const unexpected = [
-    ...others.filter((difference) => !following.includes(difference)).map((difference) => describe(difference, after)),
+    ...differences
+      .filter((difference) => !isAmong(random, difference))
+      .map((difference) => describe(difference, after)),
     ...newObjects(before, after, random).map((object) => `${describeObject(object)}: new`),
   ];
   if (unexpected.length > 0) {
@@ -54,12 +50,9 @@ export async function verify(
       'Remove the cause. If the difference is wanted, run again without --verify.',
     );
   }
-  const expected = differences.map((difference) => {
-    const why = following.includes(difference)
-      ? "now follows a secret's real value"
-      : 'random at each render until now';
-    return `  ${describeObject(difference.object)} ${formatPath(difference.path)}: *** (${why})`;
-  });
+  const expected = differences.map(
+    ({ object, path }) => `  ${describeObject(object)} ${formatPath(path)}: *** (random at each render until now)`,
+  );
   return [`verified: the same ${count}, but for`, ...expected];
 }
 

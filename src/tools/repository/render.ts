@@ -1,7 +1,7 @@
 // Renders an Application from a local checkout, through the pipeline. No store, cluster or lasting state is touched.
 
 import { createHash } from 'node:crypto';
-import { pluginName } from '../../access/projects/project.ts';
+import { pluginName, settingsFor } from '../../access/projects/project.ts';
 import {
   type Application,
   type ApplicationSource,
@@ -11,18 +11,18 @@ import {
 import { buildVariablesOf, expandBuildVariables, refOf } from '../../argocd/build-variables.ts';
 import { pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
 import { applicationFromArgoCd } from '../../argocd/identity.ts';
-import type { Options } from '../../argocd/options.ts';
+import { withDefaults } from '../../argocd/options.ts';
 import { type PluginParameters, parseParameters } from '../../argocd/plugin-parameters.ts';
 import { blocksOf, chooseRenderer, detectType, type SourceType } from '../../argocd/renderer.ts';
+import type { SourceBlocks } from '../../argocd/source-overrides.ts';
+import { withSourceOverrides } from '../../argocd/source-overrides.ts';
 import { failuresOf, PurserError } from '../../lib/errors/error.ts';
-import { readInput } from '../../lib/files/read.ts';
 import type { Repository } from '../../lib/files/repository.ts';
 import { Scratch } from '../../lib/files/scratch.ts';
+import { isHttpUrl } from '../../lib/http/transport.ts';
 import type { Environment } from '../../lib/process/run.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
-import { parseYaml } from '../../lib/yaml/parse.ts';
-import { decodeFile } from '../../lib/yaml/text.ts';
-import { mapAt, mergeMaps, type ValueMap } from '../../lib/yaml/value.ts';
+import type { ValueMap } from '../../lib/yaml/value.ts';
 import { RenderContext } from '../../render/context.ts';
 import { helmFailedWithoutValues } from '../../render/helm/errors.ts';
 import { Chart } from '../../render/helm/program/chart.ts';
@@ -42,12 +42,10 @@ import { withKustomizeBlock } from './kustomize-block.ts';
 export interface RenderOptions extends Omit<AvpClues, 'folder'> {
   /**
    * `native`: plain Helm, Kustomize or files, whatever plugin or option the source names. References stay as written.
-   * `purser`: as the source asks, with the gateway and the plugin installed. Each reference gives a stand-in, and
+   * `purser`: as the source asks, with the gateway installed. Each reference gives a stand-in, and
    * generated values last as long as the checkout object.
    */
   as: 'native' | 'purser';
-  /** In the place of the source's own. */
-  options?: Options;
 }
 
 /** What could not be rendered is never to be taken for empty, or for equal. */
@@ -84,13 +82,18 @@ export async function renderSource(
   const plan = planRender(written, { ...how, folder, variables, plugin: pluginName(settings) });
   if (plan.parameters.valueFiles?.some(valueFileIsReference))
     throw needsArgoCd('a value file is a reference, and no store is read here');
+  if (plan.by === 'argocd' && filesNamedIn(plan.parameters).some(isHttpUrl))
+    throw needsArgoCd('a file is named by a URL, and none is fetched here');
   const parameters =
     plan.by === 'argocd' ? await withRefFiles(plan.parameters, application, checkout, variables) : plan.parameters;
 
   const isNative = how.as === 'native';
   const identity = applicationFromArgoCd(variables);
   const namespace = identity.namespace ?? parameters.namespace;
-  const options = { ...optionsIn(parameters), ...(isNative && { onChange: 'none' as const }), ...how.options };
+  const options = { ...optionsIn(parameters), ...(isNative && { onChange: 'none' as const }) };
+  // Unlike one that names the plugin, a native chart is stable only if it or its project asks.
+  if (plan.by === 'argocd')
+    options.stable ??= withDefaults({}, settingsFor(settings, identity.project)).stable ?? false;
   const context = RenderContext.open(settings, { ...identity, namespace, caller: 'person', options }, env);
   if (context.options.secretsAs === 'external-secret' && !isNative)
     throw needsArgoCd('ExternalSecrets depend on the stores, and no store is read here');
@@ -98,8 +101,7 @@ export async function renderSource(
   using scratch = new Scratch();
   const repository = await withKustomizeBlock(folder, plan.kustomize ?? {}, variables, context, scratch);
   const source = await sourceOf(plan.type, parameters, variables, repository);
-  // The gateway hands the plugin only a chart that is to be stable. It resolves any other after Helm, as AVP does.
-  if (source.type === 'helm') source.isNative = plan.by === 'argocd' ? !context.options.stable : plan.by === 'avp';
+  if (source.type === 'helm') source.isNative = plan.by === 'avp';
   if (source.type === 'files' && plan.by === 'avp') source.otherFiles = 'refuse';
 
   const { manifests } = await render({
@@ -131,7 +133,7 @@ async function withholdValues(error: unknown, repository: Repository): Promise<n
 }
 
 interface RenderPlan {
-  /** Argo CD itself, Purser's plugin, or argocd-vault-plugin. */
+  /** Argo CD or the gateway for a native source, Purser's plugin, or argocd-vault-plugin. */
   by: 'argocd' | 'plugin' | 'avp';
   type: SourceType;
   parameters: PluginParameters;
@@ -145,16 +147,11 @@ export function planRender(
   clues: AvpClues & { folder: Repository; variables: Environment; plugin: string },
 ): RenderPlan {
   const { folder, variables } = clues;
-  // Argo CD lays two files of the source's folder over the source.
-  const overrides = ['.argocd-source.yaml', `.argocd-source-${variables.ARGOCD_APP_NAME}.yaml`]
-    .flatMap((name) => readInput(folder.locate(name)) ?? [])
-    .map((bytes) => mapAt(parseYaml(decodeFile(bytes))[0]));
-  const source = readApplicationSource(overrides.reduce(mergeMaps, written));
+  const overridden = (blocks: SourceBlocks) => withSourceOverrides(blocks, folder, variables.ARGOCD_APP_NAME ?? '');
+  const source = readApplicationSource(overridden(written as SourceBlocks) as ValueMap);
   const inFolder = detectType(folder.directory);
   const renderer = chooseRenderer(blocksOf(source), inFolder);
-  // The gateway replaces a stable chart's `helm:` by `plugin:`, and such a file would then put `helm:` back.
-  const isHandedOver = renderer === 'helm' && pluginParametersOf(readHelmBlock(written.helm)).stable;
-  if (renderer === 'conflict' || (isHandedOver && overrides.some(({ helm }) => helm))) {
+  if (renderer === 'conflict') {
     const message = 'Argo CD would answer "multiple application sources defined"';
     const next = 'Keep one block, counting those of .argocd-source.yaml beside the chart.';
     throw new PurserError('input', message, next).tagged('invalid-source');
@@ -175,10 +172,28 @@ export function planRender(
   if (renderer === 'plugin')
     throw needsArgoCd(`the source is rendered by ${name ? `the plugin ${name}` : 'another plugin'}`);
 
-  if (renderer === 'helm')
-    return { by: 'argocd', type: renderer, parameters: pluginParametersOf(readHelmBlock(source.helm)) };
+  if (renderer === 'helm') {
+    // An override replaces the whole list of parameters, but the gateway has taken Purser's options out before.
+    const options = optionsIn(pluginParametersOf(readHelmBlock(written.helm)));
+    if (options.stable && written.chart && overridden({}).helm) {
+      const message = 'the gateway cannot render a packaged chart that has `helm` in its .argocd-source.yaml';
+      throw new PurserError('input', message, "Move that file's settings into the Application.").tagged(
+        'invalid-source',
+      );
+    }
+    return {
+      by: 'argocd',
+      type: renderer,
+      parameters: { ...options, ...pluginParametersOf(readHelmBlock(source.helm)) },
+    };
+  }
   const { recurse = false, include, exclude } = source.directory ?? {};
   return { by: 'argocd', type: renderer, parameters: { recurse, include, exclude }, kustomize: source.kustomize };
+}
+
+/** The value files and the files of parameters, as they are written. */
+export function filesNamedIn({ valueFiles = [], fileParameters = {} }: PluginParameters): string[] {
+  return [...valueFiles, ...Object.values(fileParameters)].filter((entry) => !valueFileIsReference(entry));
 }
 
 /** `parameters`, with the files that lie in other sources read. */
