@@ -9,6 +9,7 @@ import type { Reference } from '../syntax/references/reference.ts';
 import { collectFields } from './collect.ts';
 import type { RenderContext } from './context.ts';
 import { readFiles } from './files.ts';
+import { markData } from './mark-data.ts';
 import type { Dialect, Pass } from './pass.ts';
 import { type Origin, recordReads } from './reads/recorder.ts';
 import { type Resolved, Resolver } from './resolver.ts';
@@ -76,7 +77,7 @@ async function renderUntilStored(request: RenderRequest, reads: StoreReads): Pro
 
 /** Undefined if another render changed the ledger first. Its values then hold, and this render starts over. */
 async function renderAndStore(
-  { source, context, repository, dialect = { isAvp: false }, standIn }: RenderRequest,
+  { source, context, repository, dialect = { isAvp: false }, standIn, origin }: RenderRequest,
   reads: StoreReads,
   notices: Set<string>,
 ): Promise<RenderResult | undefined> {
@@ -103,6 +104,9 @@ async function renderAndStore(
     manifests = await generated.settle(manifests, again, notify).finally(() => resolver.noteLookups(live.answers));
   }
   await applyRestartPolicy(manifests, context);
+  // Only the gateway's renders name their origin. Any other for Argo CD is a plugin's, and a gateway may search it.
+  if (context.application.caller === 'argocd' && !origin && source.type !== 'external')
+    await markData(manifests, dialect.isKapitan ? () => readSource(source, pass) : undefined);
   if (session && context.application.caller !== 'validation' && !(await session.commit())) return undefined;
   return { manifests, notices: [...notices], ledger: session?.ledger };
 }

@@ -1,6 +1,7 @@
 // The parts of an object in which references are left alone.
 import { type Path, textAt, type ValueMap, valueAt } from '../../lib/yaml/value.ts';
 
+export const IGNORE_KEYS = 'purser/ignore-keys';
 export const CHILD_KINDS = ['Application', 'ApplicationSet'];
 const CHILD_SETTINGS = new Set<string | number>(['source', 'sources', 'sourceHydrator', 'generators', 'templatePatch']);
 
@@ -16,7 +17,7 @@ export function isIgnored(object: ValueMap): boolean {
 
 /** Whether `path` is under a key that the annotation `purser/ignore-keys` lists. */
 export function isUnderIgnoredKey(object: ValueMap, path: Path): boolean {
-  const keys = annotation(object, 'purser/ignore-keys');
+  const keys = annotation(object, IGNORE_KEYS);
   return keys?.split(',').some((key) => path.includes(key.trim())) ?? false;
 }
 
