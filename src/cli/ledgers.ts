@@ -10,6 +10,7 @@ import type { Ledger } from '../render/stable/ledger/format.ts';
 import { listItems } from '../render/stable/ledger/inventory.ts';
 import { LedgerSession } from '../render/stable/ledger/session.ts';
 import { isCallField } from '../render/stable/ledger/slots.ts';
+import { resolveName } from './application-name.ts';
 import { usageError } from './command.ts';
 import { personalSettings } from './settings.ts';
 import { printNotices } from './streams.ts';
@@ -36,23 +37,20 @@ export async function operatorOf(flags: { config?: string; 'state-dir'?: string 
   return new ProjectSession(settings, undefined, process.env, deadline(OPERATOR_SECONDS));
 }
 
-export async function stateOf(flags: { config?: string; 'state-dir'?: string }): Promise<StateStore> {
-  return (await operatorOf(flags)).state();
-}
-
 /** The one application of this name that has a ledger. */
-export async function findOwner(state: StateStore, application: string, project: string | undefined): Promise<Owner> {
+export async function findOwner(operator: ProjectSession, given: string, project: string | undefined): Promise<Owner> {
+  const state = await operator.state();
+  const application = await resolveName(given, project, operator);
   const exact = { project: project ?? 'default', application };
   if (project !== undefined && (await state.get({ kind: 'ledger', ...exact }))) return exact;
 
   const all = (await state.list('ledger')).filter((key) => project === undefined || key.project === project);
   const [owner, ...others] = all.filter((key) => key.application === application);
-  if (others.length > 0)
-    throw usageError(`several projects have an application ${application}; choose one with --project`);
+  if (others.length > 0) throw usageError(`several projects have an application ${given}; choose one with --project`);
   if (owner) return { project: owner.project, application };
   const names = all.map((key) => key.application);
   const next = `${suggestNearest(application, names)}Check --project, --config and --state-dir.`;
-  throw new PurserError('absent', `nothing has been generated for the application ${application}`, next);
+  throw new PurserError('absent', `nothing has been generated for the application ${given}`, next);
 }
 
 /** The ids of the fields that `NAME` or `NAME/KEY` stands for. A Secret often shares its name with a workload, and is what was meant. */

@@ -1,11 +1,14 @@
 import { basename, relative, resolve } from 'node:path';
+import { ProjectSession } from '../access/projects/session.ts';
+import type { Settings } from '../access/settings/schema.ts';
 import { argoCdCheckout } from '../argocd/checkout.ts';
 import { HELM_SETTINGS, type HelmSettings, helmSettingsOf } from '../argocd/helm-block.ts';
 import { type ApplicationIdentity, splitName } from '../argocd/identity.ts';
 import { detectType } from '../argocd/renderer.ts';
-import { Failures } from '../lib/errors/error.ts';
+import { Failures, PurserError } from '../lib/errors/error.ts';
 import { readInput } from '../lib/files/read.ts';
 import { isInside, Repository } from '../lib/files/repository.ts';
+import { deadline } from '../lib/time.ts';
 import { mapValues } from '../lib/yaml/value.ts';
 import { RenderContext } from '../render/context.ts';
 import { missingFile } from '../render/helm/program/value-files.ts';
@@ -13,6 +16,7 @@ import { render } from '../render/pipeline.ts';
 import { type HelmSource, parseKubeVersion, type Source, type ValueFile } from '../render/source.ts';
 import { printJson, printYaml } from '../syntax/manifests/print.ts';
 import { valueFileIsReference } from '../syntax/references/markers.ts';
+import { resolveName, storedName } from './application-name.ts';
 import { oneOf, readArguments, usageError } from './command.ts';
 import { assignments } from './flag-values.ts';
 import {
@@ -41,7 +45,7 @@ export const help = `Usage: purser render [PATH|-] [FLAGS]
 Renders a Helm chart, a kustomization or plain files, and resolves the references in them.
 
   -n, --namespace NAME        The destination namespace
-      --app NAME              Whose generated values to use (default: the release name, else the folder's path
+      --app [NAMESPACE/]NAME  Whose generated values to use (default: the release name, else the folder's path
                               in the repository)
       --project NAME          The Argo CD project, whose identity and settings apply
       --config FILE           The settings file (default: PURSER_CONFIG, else the stores' usual variables)
@@ -88,6 +92,9 @@ const FLAGS = {
   revision: { type: 'string' },
 } as const;
 
+/** How long the state may take to say which application `--app` names. */
+const NAME_SECONDS = 10;
+
 type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
 
 export async function run(args: string[]): Promise<string> {
@@ -112,10 +119,28 @@ export async function run(args: string[]): Promise<string> {
         : type === 'files'
           ? { type, path, recurse: true, otherFiles: 'skip' }
           : { type };
-  const context = RenderContext.open(personalSettings(flags), application, process.env);
-  const { manifests, notices } = await render({ source, context, repository });
+  const settings = personalSettings(flags);
+  const { name = application.name, doubt } = await nameOfApp(flags, settings);
+  const context = RenderContext.open(settings, { ...application, name }, process.env);
+  const { manifests, notices, ledger } = await render({ source, context, repository });
+  if (doubt && ledger) throw doubt;
   printNotices(notices);
   return print(manifests);
+}
+
+/**
+ * The state's name for `--app`. A render without generated values needs no state, so a failure to read it is returned
+ * as a `doubt`. A bare name in a state on disk is a person's own choice, and has nothing to do with namespaces.
+ */
+async function nameOfApp({ app, project }: Flags, settings: Settings): Promise<{ name?: string; doubt?: PurserError }> {
+  if (app === undefined || isUnderArgoCd() || (settings.state?.directory && !app.includes('/'))) return {};
+  const operator = new ProjectSession(settings, undefined, process.env, deadline(NAME_SECONDS));
+  try {
+    return { name: await resolveName(app, project ?? 'default', operator) };
+  } catch (error) {
+    if (!(error instanceof PurserError) || error.code === 'absent' || error.code === 'usage') throw error;
+    return { name: storedName(app, settings), doubt: error };
+  }
 }
 
 /** The whole path, so that `a/prod` and `b/prod` do not share their generated values. */
@@ -162,7 +187,8 @@ function helmSource(flags: Flags, repository: Repository): HelmSource {
   const source: HelmSource = {
     type: 'helm',
     ...settings,
-    releaseName: settings.releaseName ?? splitName(process.env.ARGOCD_APP_NAME || flags.app || 'release-name').name,
+    releaseName:
+      settings.releaseName ?? splitName(process.env.ARGOCD_APP_NAME || basename(flags.app || 'release-name')).name,
     namespace: flags.namespace ?? process.env.ARGOCD_APP_NAMESPACE,
     kubeVersion: parseKubeVersion(settings.kubeVersion),
     apiVersions: settings.apiVersions.flatMap((list) => list.split(',')).filter(Boolean),

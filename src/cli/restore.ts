@@ -2,15 +2,16 @@ import { PurserError } from '../lib/errors/error.ts';
 import { parseFieldId } from '../render/stable/fields.ts';
 import type { Ledger } from '../render/stable/ledger/format.ts';
 import { carryOver, restore } from '../render/stable/ledger/inventory.ts';
+import { APP_HELP } from './application-name.ts';
 import { readArguments, usageError } from './command.ts';
 import {
   changeLedger,
   fieldsNamed,
   findOwner,
   noSuchField,
+  operatorOf,
   STATE_FLAGS,
   STATE_FLAGS_HELP,
-  stateOf,
   suggestField,
 } from './ledgers.ts';
 import { printNotices } from './streams.ts';
@@ -19,6 +20,7 @@ export const help = `Usage: purser restore APP [SECRET[/KEY]] [FLAGS]
 
 Brings back the generated values that a live one, or a rotation, has last displaced. They overwrite what is live at the
 next render (in Argo CD, a hard refresh) and sync.
+${APP_HELP}
 
       --from [NAMESPACE/]SECRET/KEY  Carry over the value of a key that has been renamed; for all keys, --from SECRET
   -n, --namespace NAME  The Secret's namespace, where several have one of this name
@@ -38,8 +40,8 @@ export async function run(args: string[]): Promise<string> {
   if (from !== undefined && from.includes('/') !== target?.includes('/'))
     throw usageError('--from needs a SECRET/KEY on both sides, or a SECRET on both');
 
-  const state = await stateOf(flags);
-  return changeLedger(state, await findOwner(state, application, flags.project), ({ ledger }) =>
+  const operator = await operatorOf(flags);
+  return changeLedger(await operator.state(), await findOwner(operator, application, flags.project), ({ ledger }) =>
     from === undefined || target === undefined
       ? restoreIn(ledger, target, namespace)
       : carryInto(ledger, from, target, namespace),

@@ -1,13 +1,14 @@
 import { rotate } from '../render/stable/ledger/inventory.ts';
+import { APP_HELP, resolveName } from './application-name.ts';
 import { readArguments, usageError } from './command.ts';
 import {
   changeLedger,
   fieldsNamed,
   findOwner,
   noSuchField,
+  operatorOf,
   STATE_FLAGS,
   STATE_FLAGS_HELP,
-  stateOf,
 } from './ledgers.ts';
 import { printNotices } from './streams.ts';
 
@@ -15,6 +16,7 @@ export const help = `Usage: purser rotate APP [SECRET[/KEY]] [FLAGS]
 
 Gives up generated values, so that the next render (in Argo CD, a hard refresh) makes new ones. Without SECRET, all of
 the application's. A database does not learn of its new password by itself. purser restore undoes it.
+${APP_HELP}
 
   -n, --namespace NAME  The Secret's namespace, where several have one of this name
       --discard-live    Let the next render overwrite a live SECRET/KEY that could not be adopted; needs --namespace
@@ -39,17 +41,17 @@ export async function run(args: string[]): Promise<string> {
   if (flags['discard-live'] && !(target?.includes('/') && flags.namespace))
     throw usageError('--discard-live needs SECRET/KEY and --namespace');
 
-  const state = await stateOf(flags);
+  const operator = await operatorOf(flags);
   // A render that stopped at a live value has stored nothing, so there may be no ledger yet.
   const owner = flags['discard-live']
-    ? { project: flags.project ?? 'default', application }
-    : await findOwner(state, application, flags.project);
-  return changeLedger(state, owner, (session) => {
+    ? { project: flags.project ?? 'default', application: await resolveName(application, flags.project, operator) }
+    : await findOwner(operator, application, flags.project);
+  return changeLedger(await operator.state(), owner, (session) => {
     const chosen = new Set(fieldsNamed(session.ledger, target, flags.namespace));
     const changed = rotate(session.ledger, (id) => (target === undefined && !flags.namespace) || chosen.has(id));
     if (flags['discard-live']) {
       if (!session.exists)
-        printNotices([`nothing has been stored for ${owner.project}/${application} yet, so check the names`]);
+        printNotices([`nothing has been stored for ${owner.project}/${owner.application} yet, so check the names`]);
       const id = `Secret/${flags.namespace}/${target}`;
       session.field(id).isRotating = true;
       return [...changed, id];

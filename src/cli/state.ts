@@ -1,13 +1,15 @@
+import type { ProjectSession } from '../access/projects/session.ts';
 import { ageIdentities, ageKeysFromEnvironment } from '../access/settings/age.ts';
-import { type StateStore, stateError } from '../access/state/store.ts';
+import { stateError } from '../access/state/store.ts';
 import { failuresOf, PurserError } from '../lib/errors/error.ts';
 import { readSettingFile } from '../lib/files/read.ts';
 import { writeOutputFile } from '../lib/files/replace.ts';
 import { RenderContext } from '../render/context.ts';
 import { deleteLedger, exportLedgers, moveLedger, readBackup, storeLedgers } from '../render/stable/ledger/backup.ts';
 import { retireKey } from '../serve/sealing/key.ts';
+import { APP_HELP, storedName } from './application-name.ts';
 import { readArguments, usageError } from './command.ts';
-import { findOwner, STATE_FLAGS, STATE_FLAGS_HELP, stateOf } from './ledgers.ts';
+import { findOwner, operatorOf, STATE_FLAGS, STATE_FLAGS_HELP } from './ledgers.ts';
 import { personalSettings } from './settings.ts';
 import { printNotices, readStandardInput } from './streams.ts';
 
@@ -17,6 +19,8 @@ export const help = `Usage:
   purser state move APP [NEW_APP] [--to-project NAME] [--force]    Carry a ledger over a rename or a change of project
   purser state delete APP                                          Forget an application's generated values
   purser state rotate-key                                          Replace the key with which the plugin seals Secrets
+
+${APP_HELP}
 
   -r, --recipient KEY   Who can open the backup; repeatable
   -i, --identity FILE   The age key that opens it (default: SOPS_AGE_KEY_FILE)
@@ -37,7 +41,7 @@ const FLAGS = {
 } as const;
 
 type Flags = ReturnType<typeof readArguments<typeof FLAGS>>['values'];
-type Action = (state: StateStore, flags: Flags, operands: string[]) => Promise<string>;
+type Action = (operator: ProjectSession, flags: Flags, operands: string[]) => Promise<string>;
 
 const ACTIONS = new Map<string, Action>([
   ['export', exportState],
@@ -55,13 +59,14 @@ export async function run([name = '', ...args]: string[]): Promise<string> {
     FLAGS,
     name === 'move' ? 2 : name === 'rotate-key' ? 0 : 1,
   );
-  return action(await stateOf(flags), flags, positionals);
+  return action(await operatorOf(flags), flags, positionals);
 }
 
-async function exportState(state: StateStore, flags: Flags, [application]: string[]): Promise<string> {
+async function exportState(operator: ProjectSession, flags: Flags, [application]: string[]): Promise<string> {
   if (!flags.recipient) throw usageError('an export is encrypted, so --recipient is required');
+  const state = await operator.state();
   const owners = application
-    ? [await findOwner(state, application, flags.project)]
+    ? [await findOwner(operator, application, flags.project)]
     : (await state.list('ledger')).filter(({ project }) => project === (flags.project ?? project));
   if (owners.length === 0)
     throw stateError('there is no ledger to export', 'Check --project, --config and --state-dir.');
@@ -72,7 +77,7 @@ async function exportState(state: StateStore, flags: Flags, [application]: strin
   return '';
 }
 
-async function importState(state: StateStore, flags: Flags, [path = '-']: string[]): Promise<string> {
+async function importState(operator: ProjectSession, flags: Flags, [path = '-']: string[]): Promise<string> {
   const identities = ageIdentities(
     flags.identity ? { ageKeyFile: flags.identity } : ageKeysFromEnvironment(process.env),
   );
@@ -82,19 +87,27 @@ async function importState(state: StateStore, flags: Flags, [path = '-']: string
   );
   const ledgers = all.filter(({ project }) => project === (flags.project ?? project));
   if (ledgers.length === 0) throw stateError('the backup holds no ledger of this project', 'Check --project.');
-  await storeLedgers(state, ledgers, flags.force);
+  await storeLedgers(await operator.state(), ledgers, flags.force);
   return ledgers.map(({ project, application }) => `restored ${project}/${application}\n`).join('');
 }
 
-async function moveState(state: StateStore, flags: Flags, [application, newName]: string[]): Promise<string> {
+async function moveState(operator: ProjectSession, flags: Flags, [application, newName]: string[]): Promise<string> {
   if (!application) throw usageError('an application is required');
-  const from = await findOwner(state, application, flags.project);
-  const to = { project: flags['to-project'] || from.project, application: newName || application };
-  if (to.project === from.project && to.application === application)
+  const from = await findOwner(operator, application, flags.project);
+  const to = {
+    project: flags['to-project'] || from.project,
+    application: newName ? nameToMoveTo(newName, operator) : from.application,
+  };
+  if (to.project === from.project && to.application === from.application)
     throw usageError('give a new name, or --to-project');
   if (to.project !== from.project && !flags.force) await checkProject(to.project, flags);
-  await moveLedger(state, from, to, flags.force);
-  return `moved ${from.project}/${application} to ${to.project}/${to.application}\n`;
+  await moveLedger(await operator.state(), from, to, flags.force);
+  return `moved ${from.project}/${from.application} to ${to.project}/${to.application}\n`;
+}
+
+/** Nothing is stored yet that could tell a folder from `NAMESPACE/NAME`. A state on disk is a person's, so it means a folder. */
+function nameToMoveTo(given: string, { settings }: ProjectSession): string {
+  return settings.state?.directory && !given.startsWith('./') ? given : storedName(given, settings);
 }
 
 /** Under a mistyped project, no render would find the ledger. Purser's own account may only ask for a token. */
@@ -111,14 +124,14 @@ async function checkProject(project: string, flags: Flags): Promise<void> {
   });
 }
 
-async function deleteState(state: StateStore, flags: Flags, [application]: string[]): Promise<string> {
+async function deleteState(operator: ProjectSession, flags: Flags, [application]: string[]): Promise<string> {
   if (!application) throw usageError('an application is required');
-  const owner = await findOwner(state, application, flags.project);
-  await deleteLedger(state, owner);
-  return `deleted ${owner.project}/${application}\n`;
+  const owner = await findOwner(operator, application, flags.project);
+  await deleteLedger(await operator.state(), owner);
+  return `deleted ${owner.project}/${owner.application}\n`;
 }
 
-async function rotateSealingKey(state: StateStore): Promise<string> {
-  if (await retireKey(state)) return 'removed the sealing key; the next render makes a new one\n';
+async function rotateSealingKey(operator: ProjectSession): Promise<string> {
+  if (await retireKey(await operator.state())) return 'removed the sealing key; the next render makes a new one\n';
   throw stateError('there is no sealing key to rotate', 'Check --config and --state-dir.');
 }
