@@ -1,19 +1,22 @@
 import type { ProjectSession } from '../access/projects/session.ts';
 import type { Owner, StateStore } from '../access/state/store.ts';
 import { PurserError, suggestNearest } from '../lib/errors/error.ts';
-import { type ApplicationSummary, readSummary } from '../render/reads/application.ts';
+import { type ApplicationSummary, adviceOnSync, readSummary } from '../render/reads/application.ts';
 import { loadRecord, type Read } from '../render/reads/record.ts';
 import { listReferences, type ReferenceStatus } from '../render/reads/status.ts';
 import { objectId } from '../render/stable/fields.ts';
 import { type Item, listItems } from '../render/stable/ledger/inventory.ts';
 import { LedgerSession } from '../render/stable/ledger/session.ts';
+import { APP_HELP, resolveName } from './application-name.ts';
 import { oneOf, readArguments } from './command.ts';
 import { operatorOf, STATE_FLAGS, STATE_FLAGS_HELP } from './ledgers.ts';
+import { printNotices } from './streams.ts';
 
 export const help = `Usage: purser status [APP] [FLAGS]
 
 For an application, or for all: what it reads, when each reference last changed and whether that is deployed; and its
 generated values, by the Secret and key they land in, with the clusters in which they are deployed. Never shows a value.
+${APP_HELP}
 
   -o, --output table|json
 ${STATE_FLAGS_HELP}
@@ -30,16 +33,19 @@ const GENERATED_COLUMNS = ['PROJECT', 'APP', 'NAMESPACE', 'KIND', 'NAME/KEY', 'M
 interface ApplicationStatus extends Owner {
   references: ReferenceStatus[];
   generated: Item[];
+  /** What to do about references in the state `needs sync`. */
+  advice?: string;
 }
 
 export async function run(args: string[]): Promise<string> {
   const {
     values: flags,
-    positionals: [application],
+    positionals: [given],
   } = readArguments(args, { ...STATE_FLAGS, output: { type: 'string', short: 'o' } }, 1);
   const isJson = oneOf('--output', flags.output, ['table', 'json']) === 'json';
   const operator = await operatorOf(flags);
   const state = await operator.state();
+  const application = given === undefined ? undefined : await resolveName(given, flags.project, operator);
   const owners = await ownersIn(state, application, flags.project);
 
   const applications: ApplicationStatus[] = [];
@@ -47,6 +53,7 @@ export async function run(args: string[]): Promise<string> {
     const batch = owners.slice(at, at + BATCH).map((owner) => statusOf(owner, state, operator));
     applications.push(...(await Promise.all(batch)));
   }
+  printNotices([...new Set(applications.flatMap(({ advice }) => advice ?? []))]);
   if (isJson) return `${JSON.stringify({ applications }, null, 2)}\n`;
 
   const rowsOf = (cells: (status: ApplicationStatus) => string[][]): string[][] =>
@@ -92,7 +99,8 @@ async function statusOf(owner: Owner, state: StateStore, operator: ProjectSessio
   const references = listReferences(record, summary).filter(
     ({ reference }) => !isHolder(record.reads[reference] as Read),
   );
-  return { ...owner, references, generated };
+  const advice = summary && references.some(({ state }) => state === 'needs sync') ? adviceOnSync(summary) : undefined;
+  return { ...owner, references, generated, advice };
 }
 
 /** The state may be within reach of someone who cannot read Applications. */

@@ -130,7 +130,14 @@ function onThisMachine({ command = [], args = [], env = [], volumeMounts, readin
 function installPrograms(bin, helm) {
   mkdirSync(bin);
   const programs = { helm: tool(helm), kustomize: tool('kustomize'), purser: PURSER, 'argocd-vault-plugin': PURSER };
-  for (const role of ['', '-server', '-repo-server', '-cmp-server', '-application-controller']) {
+  for (const role of [
+    '',
+    '-server',
+    '-repo-server',
+    '-cmp-server',
+    '-application-controller',
+    '-applicationset-controller',
+  ]) {
     programs[`argocd${role}`] = onPath('argocd');
   }
   for (const [name, path] of Object.entries(programs)) symlinkSync(path, join(bin, name));

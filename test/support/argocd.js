@@ -164,6 +164,14 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
       const { spec } = await kubernetes.api('GET', '/apis/apps/v1/namespaces/argocd/deployments/purser-watch');
       return (await node.schedule(spec.template.spec)).container('watch').start('watch');
     },
+    /** With progressive syncs. */
+    async startApplicationSetController() {
+      const [metrics, probe, webhook] = [await freePort(), await freePort(), await freePort()];
+      const ports = Object.entries({ metrics, probe, webhook }).map(([name, at]) => `--${name}-addr=127.0.0.1:${at}`);
+      const program = '/usr/local/bin/argocd-applicationset-controller';
+      const command = [program, '--enable-progressive-syncs', `--argocd-repo-server=${entrance}`, ...ports];
+      return node.start('applicationset-controller', { command, env, isReady: () => isListening(metrics) });
+    },
     /** What each component has logged, by its name. */
     logs: node.logs,
     /** The Redis keys and the logs that hold one of `secrets`, plain or in base64. */

@@ -15,6 +15,8 @@ export interface ApplicationSummary {
   refresh?: string;
   isAutomated: boolean;
   healsItself: boolean;
+  /** The ApplicationSet that generated it. */
+  applicationSet?: string;
   isDeleting: boolean;
   isOperating: boolean;
   hasComparisonError: boolean;
@@ -38,6 +40,7 @@ export function summaryOf(application: Application): ApplicationSummary {
     refresh: metadata.annotations?.[REFRESH_ANNOTATION],
     isAutomated: Boolean(automated) && automated?.enabled !== false,
     healsItself: automated?.selfHeal === true,
+    applicationSet: metadata.ownerReferences?.find(({ kind }) => kind === 'ApplicationSet')?.name,
     isDeleting: Boolean(metadata.deletionTimestamp),
     isOperating: Boolean(operation),
     hasComparisonError: status.conditions?.some(({ type }) => /^(Comparison|InvalidSpec)Error$/.test(type)) ?? false,
@@ -47,6 +50,21 @@ export function summaryOf(application: Application): ApplicationSummary {
     reconciledAt: status.reconciledAt,
     lastOperation: last && { phase: last.phase, startedAt: last.startedAt, finishedAt: last.finishedAt },
   };
+}
+
+/**
+ * What to do for an Application that an ApplicationSet has generated without an automated sync, as RollingSync always
+ * does. Undefined for any other.
+ *
+ * `watch` could start a rollout by setting the entries in the set's status to Waiting, but not safely: the controller
+ * rewrites that whole list from its cache, and an entry that it loses lets a later step go before an earlier one.
+ */
+export function adviceOnSync({ applicationSet, isAutomated }: ApplicationSummary): string | undefined {
+  if (applicationSet === undefined || isAutomated) return undefined;
+  return (
+    `Sync the applications of the ApplicationSet ${applicationSet}, in the order of its steps if it has any. ` +
+    'From Argo CD 3.3, RollingSync starts only for a new revision or spec, and not for a changed value.'
+  );
 }
 
 /** Undefined unless the Application exists in the owner's project. */

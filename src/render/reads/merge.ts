@@ -54,8 +54,10 @@ function mergeRead(
   if (read.source !== report.source) read.source = undefined;
   // A preview of an older revision must not wake what the current one does without.
   if (read.source === undefined || read.omitted?.revisions.includes(report.revision)) read.omitted = undefined;
+  if (mark === FAILED && report.outcome !== 'rendered') read.outage = 'ongoing';
   if (mark === FAILED) return;
 
+  if (read.outage) read.outage = 'over';
   if (mark !== ABSENT) read.nature = nature;
   if (record.refresh?.wanted[name] !== undefined) record.refresh.seen[name] = { mark, output };
   else if (mark !== read.mark && (read.nature === undefined || read.nature === 'pinned')) read.other = mark;

@@ -46,6 +46,11 @@ const read = z.object({
   mark: text,
   /** A different mark that a render has seen since, and that may or may not have been deployed. */
   other: optionalText,
+  /**
+   * An outage or a denial of this read has failed a render. It is `over` once another render has got through, but that
+   * may have been a preview, so only `watch` removes it.
+   */
+  outage: z.optional(z.enum(['ongoing', 'over'])),
   /** Why it is not watched. */
   nature: z.optional(z.enum(['pinned', 'issued', 'repository'])),
   /** A plugin read it. Argo CD caches a plugin's output, so the refresh must be hard. */
@@ -63,7 +68,7 @@ const read = z.object({
 
 /** A refresh that `watch` has decided on. It is stored before it is requested, so that it outlives a leader. */
 const refresh = z.object({
-  /** The new marks, by the names of the reads. */
+  /** The new marks, by the names of the reads. There are none if it only repeats a render that met an outage. */
   wanted: z.record(text, text),
   attempt: z.number(),
   requestedAt: text,
@@ -88,6 +93,8 @@ const record = z.object({
   refresh: z.optional(refresh),
   /** A change has been rendered and is still to be synced; `armed` once Argo CD has been told to. */
   sync: z.optional(z.enum(['due', 'armed'])),
+  /** When the last sync before the latest refresh started, as Argo CD wrote it; empty if there had been none. */
+  syncBeforeRefresh: optionalText,
 });
 
 export type ReadsRecord = z.infer<typeof record>;
@@ -159,6 +166,6 @@ export function isDormant({ omitted }: Read, revisions: readonly string[]): bool
 }
 
 /** Whether the read is worth watching. A pinned version never changes, so it is watched only until it can be read. */
-export function canChange({ nature, mark }: Read): boolean {
-  return nature === undefined || (nature === 'pinned' && (mark === ABSENT || mark === FAILED));
+export function canChange({ nature, mark, outage }: Read): boolean {
+  return nature === undefined || (nature === 'pinned' && (mark === ABSENT || mark === FAILED || outage !== undefined));
 }

@@ -1,5 +1,5 @@
 // A record of reads as `purser status` shows it.
-import type { ApplicationSummary } from './application.ts';
+import { type ApplicationSummary, adviceOnSync } from './application.ts';
 import { ABSENT, canChange, FAILED, isDormant, type Read, type ReadsRecord } from './record.ts';
 
 export interface ReferenceStatus {
@@ -8,7 +8,7 @@ export interface ReferenceStatus {
   changedAt: string | null;
   /** Null if the Application cannot be read. */
   deployed: boolean | null;
-  state: 'deployed' | 'refreshing' | 'not synced' | 'absent' | 'unreadable' | 'unknown';
+  state: 'deployed' | 'refreshing' | 'not synced' | 'needs sync' | 'absent' | 'unreadable' | 'failing' | 'unknown';
   /** Why a change would not be noticed. */
   unwatched?: Read['nature'];
 }
@@ -19,20 +19,31 @@ export function listReferences(record: ReadsRecord, application: ApplicationSumm
     .filter(([, read]) => read.subject.type !== 'generated' && !isDormant(read, application?.revisions ?? []))
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([reference, read]) => {
-      const isRefreshing =
-        record.refresh?.wanted[reference] !== undefined || (canChange(read) && read.other !== undefined);
-      const deployed = isRefreshing ? false : application ? isDeployed(read, record, application) : null;
+      const progress = progressOf(reference, read, record, application);
       const lack = read.mark === ABSENT ? 'absent' : read.mark === FAILED ? 'unreadable' : undefined;
-      const progress = deployed === null ? 'unknown' : deployed ? 'deployed' : 'not synced';
-      const state = isRefreshing ? 'refreshing' : (lack ?? progress);
       return {
         reference,
         changedAt: read.changedAt ?? null,
-        deployed,
-        state,
+        deployed: progress === 'unknown' ? null : progress === 'deployed',
+        state: progress === 'refreshing' || progress === 'unreadable' ? progress : (lack ?? progress),
         unwatched: canChange(read) ? undefined : read.nature,
       };
     });
+}
+
+function progressOf(
+  name: string,
+  read: Read,
+  record: ReadsRecord,
+  application: ApplicationSummary | undefined,
+): ReferenceStatus['state'] {
+  // Argo CD hides a failed comparison for its first three minutes, so the Application may not show this yet.
+  if (read.outage === 'ongoing') return 'unreadable';
+  if (record.refresh?.wanted[name] !== undefined || (canChange(read) && read.other !== undefined)) return 'refreshing';
+  if (!application) return 'unknown';
+  if (application.hasComparisonError) return 'failing';
+  if (isDeployed(read, record, application)) return 'deployed';
+  return adviceOnSync(application) && !application.isOperating ? 'needs sync' : 'not synced';
 }
 
 /** An application may be out of sync for another reason, and have been synced since this change. */

@@ -20,6 +20,9 @@ import type { Term } from './term.ts';
 const PAGE_SIZE = 50;
 const RETRY_ALL_NAMESPACES_MS = 60_000;
 const LONGEST_EVENT_MESSAGE = 1000;
+const EVENT_TYPES = { ReferenceChanged: 'Normal', SyncNeeded: 'Warning' };
+
+export type EventReason = keyof typeof EVENT_TYPES;
 
 /**
  * The Applications in all namespaces, or in Argo CD's own if RBAC allows no more. They go by Argo CD's names for them:
@@ -119,8 +122,8 @@ export class Applications {
     return this.#patch(metadata, { metadata: changed, status: { operationState: null } });
   }
 
-  /** Creates an Event on the Application that names the reads that have changed. */
-  async announceChange({ metadata }: ApplicationSummary, reads: readonly string[]): Promise<void> {
+  /** Creates an Event on the Application. */
+  async announce({ metadata }: ApplicationSummary, reason: EventReason, message: string): Promise<void> {
     const { namespace, name = '', uid } = metadata;
     const now = new Date().toISOString().replace(/\.\d+/, '');
     const involved: ObjectMeta = { namespace, name, uid };
@@ -129,9 +132,9 @@ export class Applications {
       kind: 'Event',
       metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${randomBytes(8).toString('hex')}` },
       involvedObject: { apiVersion: APPLICATIONS.apiVersion, kind: 'Application', ...involved },
-      type: 'Normal',
-      reason: 'ReferenceChanged',
-      message: `Refreshing after a change of ${reads.join(', ')}`.slice(0, LONGEST_EVENT_MESSAGE).toWellFormed(),
+      type: EVENT_TYPES[reason],
+      reason,
+      message: message.slice(0, LONGEST_EVENT_MESSAGE).toWellFormed(),
       source: { component: 'purser-watch' },
       firstTimestamp: now,
       lastTimestamp: now,

@@ -1,12 +1,13 @@
 import { describe, expect, it } from 'vitest';
 import type { ApplicationSummary } from '../../render/reads/application.ts';
 import { mergeReport, type RenderReport } from '../../render/reads/merge.ts';
-import { newRecord, type ReadSubject } from '../../render/reads/record.ts';
+import { canChange, newRecord, type Read, type ReadSubject } from '../../render/reads/record.ts';
 import { decide } from './decide.ts';
 
 const SECRET: ReadSubject = { type: 'secret', store: 'vault', syntax: 'vals', path: 'kv/a', parameters: {}, key: [] };
 const LOOKUP: ReadSubject = { type: 'lookup', cluster: 'c', apiVersion: 'v1', kind: 'Pod', namespace: 'n', name: 'a' };
 const HOUR = 3600;
+const syncAt = (time: string) => ({ phase: 'Succeeded', startedAt: time, finishedAt: time });
 
 /** One application with one read, on a clock that only moves when told to. */
 class World {
@@ -16,6 +17,9 @@ class World {
   now = Date.parse('2030-01-01');
   refreshes = 0;
   arms = 0;
+  advice: string[] = [];
+  readableSince: number | undefined = 0;
+  types = new Set<string>();
 
   constructor(readonly subject = SECRET) {
     this.render();
@@ -30,11 +34,15 @@ class World {
   run(seconds: number, onRefresh = (): void => this.render(), eachSecond = (): unknown => undefined): void {
     for (let second = 0; second < seconds; second++, this.now += 1000) {
       eachSecond();
-      const step = decide({ ...this, currentMark: () => this.stored, isRequested: true });
+      this.readableSince = this.stored === undefined ? undefined : (this.readableSince ?? this.now);
+      const store = { currentMark: () => this.stored, readableSince: () => this.readableSince };
+      const step = decide({ ...this, ...store, isRequested: true });
       if (step.action === 'wait') continue;
       this.record = step.record;
       if (step.action === 'arm') this.arms++;
+      if (step.action === 'advise') this.advice.push(step.advice);
       if (step.action !== 'refresh') continue;
+      this.types.add(step.type);
       this.refreshes++;
       this.application.reconciledAt = String(this.now);
       onRefresh();
@@ -49,6 +57,83 @@ describe('deciding on a refresh', () => {
     world.render({ outcome: 'interrupted' });
     world.run(HOUR);
     expect(world.refreshes).toBe(0);
+  });
+
+  it.each([
+    ['a plugin', true, undefined, 'hard'],
+    ['the gateway', false, undefined, 'normal'],
+    ['the gateway, of a pinned version,', false, 'pinned', 'normal'],
+  ] as const)('repeats a render by %s once its store is back, and asks for no sync', (_, isCached, nature, type) => {
+    const world = new World();
+    const before = { ...world.record.reads.a, isCached, nature } as Read;
+    world.record.reads.a = { ...before };
+    Object.assign(world.application, { isAutomated: true, lastOperation: syncAt('2029-01-01T00:00:00Z') });
+    world.stored = undefined;
+    world.render({ outcome: 'interrupted', isCached });
+    world.run(HOUR);
+    expect(canChange(world.record.reads.a)).toBe(true);
+
+    world.stored = 'old';
+    const observed = new Map([['a', { subject: SECRET, mark: 'old', nature }]]);
+    world.run(1, () => world.render({ isCached, observed }));
+    expect([...world.types]).toEqual([type]);
+    world.run(HOUR);
+    expect([world.refreshes, world.arms, world.record.refresh]).toEqual([1, 0, undefined]);
+    expect(world.record.reads.a).toEqual(before);
+  });
+
+  it.each([
+    [true, 1],
+    [false, 0],
+  ])('after an outage that a preview saw end, with a comparison error: %s, refreshes %i times', (hasError, count) => {
+    const world = new World();
+    world.application.hasComparisonError = hasError;
+    world.render({ outcome: 'interrupted' }, 'failed');
+    world.render();
+    world.run(HOUR);
+    expect([world.refreshes, world.record.reads.a?.outage]).toEqual([count, undefined]);
+  });
+
+  it('ends the back-off of a rotation when the store is back', () => {
+    const world = new World();
+    const fail = (): void => world.render({ outcome: 'interrupted' }, 'failed');
+    world.stored = 'new';
+    world.run(1, fail);
+    world.stored = undefined;
+    world.run(HOUR, fail);
+    world.stored = 'new';
+    world.run(2);
+    expect(world.record.reads.a?.mark).toBe('new');
+  });
+
+  it.each([
+    [
+      'keep failing, although the store answers watch',
+      15,
+      (it: World) => it.render({ outcome: 'interrupted' }, 'failed'),
+    ],
+    ['no longer make the read', 1, (it: World) => it.render({ observed: new Map(), source: 'other' })],
+    ['leave no trace', 4, () => undefined],
+  ])('does not loop after an outage if renders %s', (_, most, render) => {
+    const world = new World();
+    world.render({ outcome: 'interrupted' }, 'failed');
+    world.run(HOUR, () => render(world));
+    expect(world.refreshes).toBeGreaterThan(0);
+    expect(world.refreshes).toBeLessThanOrEqual(most);
+  });
+
+  it.each([
+    [{ applicationSet: 'fleet' }, 1],
+    [{ applicationSet: 'fleet', syncStatus: 'Synced' }, 0],
+    [{ applicationSet: 'fleet', isOperating: true }, 0],
+    [{ applicationSet: 'fleet', isAutomated: true }, 0],
+    [{}, 0],
+  ])('for an application with %j, says %i times that a sync is needed', (facts, count) => {
+    const world = new World();
+    Object.assign(world.application, facts);
+    world.stored = 'new';
+    world.run(HOUR);
+    expect(world.advice).toEqual(Array(count).fill(expect.stringContaining('ApplicationSet fleet')));
   });
 
   it('refreshes once for each of many rotations, without delay', () => {
@@ -183,12 +268,28 @@ describe('deciding on a refresh', () => {
     [{ hasOnlyLeftovers: true }, 0],
     [{ isDeleting: true }, 0],
     [{ healsItself: true }, 1],
-    [{ healsItself: true, lastOperation: { phase: 'Succeeded', finishedAt: '2030-01-01T00:00:01Z' } }, 0],
+    // The refresh is requested at 00:00:00.9. These syncs came before it: in that second, and by a clock that is ahead.
+    [{ healsItself: true, lastOperation: syncAt('2030-01-01T00:00:00Z') }, 1],
+    [{ healsItself: true, lastOperation: syncAt('2030-01-01T00:00:05Z') }, 1],
   ])('for an automated application with %j, asks for %i sync', (facts, arms) => {
     const world = new World();
     Object.assign(world.application, { isAutomated: true, lastOperation: { phase: 'Failed' } }, facts);
+    world.now += 900;
     world.stored = 'new';
     world.run(HOUR);
     expect(world.arms).toBe(arms);
+  });
+
+  it('asks for no sync after the application has healed itself, even in the second of the refresh', () => {
+    const world = new World();
+    const lastOperation = syncAt('2029-01-01T00:00:00Z');
+    Object.assign(world.application, { isAutomated: true, healsItself: true, lastOperation });
+    world.now += 900;
+    world.stored = 'new';
+    world.run(HOUR, () => {
+      world.render();
+      world.application.lastOperation = syncAt('2030-01-01T00:00:00Z');
+    });
+    expect([world.arms, world.record.sync]).toEqual([0, undefined]);
   });
 });

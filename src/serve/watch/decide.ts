@@ -3,12 +3,15 @@
 //   Argo CD is refreshing or deleting the Application            wait
 //   The requested refresh has ended and achieved something       save what it delivered
 //   A read has changed, or an unfinished refresh is due again    refresh
+//   A read whose outage failed a render can be made again        refresh
 //   A delivered change is not deployed, and sync is automated    arm a sync, once
-//   A read has been dormant for longer than Argo CD's cache      save the record without it
+//   The same, and an ApplicationSet is left to sync it           say that a sync is needed, once
+//   An outage is over, or a read has long been dormant           save the record without it
 //   Otherwise                                                    wait
 
 import { backOffMs } from '../../lib/retry.ts';
-import type { ApplicationSummary } from '../../render/reads/application.ts';
+import { mapValues } from '../../lib/yaml/value.ts';
+import { type ApplicationSummary, adviceOnSync } from '../../render/reads/application.ts';
 import { canChange, isDormant, type Read, type ReadsRecord, type Refresh } from '../../render/reads/record.ts';
 
 const RETRY = { firstMs: 2000, longestMs: 10 * 60_000 };
@@ -24,6 +27,8 @@ export interface Situation {
   application: ApplicationSummary;
   /** What the store holds now; undefined if that is not known. */
   currentMark: (name: string, read: Read) => string | undefined;
+  /** Since when the store has answered; undefined unless it has done so after the read's outage was recorded. */
+  readableSince: (name: string) => number | undefined;
   /** The request for the record's refresh is known to have reached the Application. */
   isRequested: boolean;
   now: number;
@@ -34,6 +39,7 @@ export type Step =
   | { action: 'wait'; until?: number }
   | { action: 'save'; record: ReadsRecord }
   | { action: 'arm'; record: ReadsRecord }
+  | { action: 'advise'; record: ReadsRecord; advice: string }
   | { action: 'refresh'; record: ReadsRecord; type: 'hard' | 'normal'; changed: string[] };
 
 export function decide(situation: Situation): Step {
@@ -49,16 +55,26 @@ export function decide(situation: Situation): Step {
   if (refresh)
     times.push(situation.isRequested ? Date.parse(refresh.requestedAt) + backOffMs(RETRY, refresh.attempt) : now);
   const until = Math.min(...times);
-  if (until <= now) return refreshStep(changes, situation);
+  if (until <= now || canHeal(situation)) return refreshStep(changes, situation);
 
-  const step = (!refresh && (syncStep(situation) ?? pruneStep(situation))) || { action: 'wait' };
+  const step = (!refresh && (syncStep(situation) ?? tidyStep(situation))) || { action: 'wait' };
   if (step.action !== 'wait') return step;
   const next = Math.min(until, step.until ?? until);
   return Number.isFinite(next) ? { action: 'wait', until: next } : step;
 }
 
 export function refreshType({ reads }: ReadsRecord, { wanted }: Refresh): 'hard' | 'normal' {
-  return Object.keys(wanted).some((name) => reads[name]?.isCached) ? 'hard' : 'normal';
+  const concerned = Object.entries(reads).filter(([name, { outage }]) => wanted[name] !== undefined || outage);
+  return concerned.some(([, read]) => read.isCached) ? 'hard' : 'normal';
+}
+
+/** A store that is back ends the back-off of a refresh, but one that has answered `watch` all along does not. */
+function canHeal({ record: { reads, refresh }, application, readableSince }: Situation): boolean {
+  return Object.entries(reads).some(([name, { outage }]) => {
+    const isFailing = outage === 'ongoing' || (outage === 'over' && application.hasComparisonError);
+    const since = isFailing ? readableSince(name) : undefined;
+    return since !== undefined && (!refresh || since > Date.parse(refresh.requestedAt));
+  });
 }
 
 interface Change {
@@ -85,8 +101,9 @@ function refreshStep(changes: Change[], { record: before, application, isRequest
     wanted[name] = mark;
     record.reads[name] = { ...read, changedAt: requestedAt, unrest: penaltyAt(read, now) };
   }
-  const attempt = fresh.length > 0 ? 1 : (before.refresh?.attempt ?? 0) + (isRequested ? 1 : 0);
+  const attempt = fresh.length > 0 || !before.refresh ? 1 : before.refresh.attempt + (isRequested ? 1 : 0);
   record.epoch = requestedAt;
+  record.syncBeforeRefresh = application.lastOperation?.startedAt ?? '';
   record.refresh = { wanted, attempt, requestedAt, reconciledAt: application.reconciledAt, seen: {}, revisions: [] };
   const changed = fresh.map(({ name }) => name);
   return { action: 'refresh', record, type: refreshType(record, record.refresh), changed };
@@ -106,6 +123,12 @@ function recordAfterRefresh(
   // After a failed render, Argo CD goes back to the manifests that it has cached.
   if (refresh.failure === 'interrupted' || (refresh.failure && !isLastAttempt)) return undefined;
   const isRendered = refresh.revisions.some((revision) => application.revisions.includes(revision));
+  if (Object.keys(refresh.wanted).length === 0) {
+    // Nothing has changed, so no sync is due.
+    const isOver =
+      isRendered || isLastAttempt || Object.values(before.reads).every((read) => read.outage !== 'ongoing');
+    return isOver ? { ...before, reads: mapValues(before.reads, withoutOutage), refresh: undefined } : undefined;
+  }
   // A render that reads nothing at all leaves no trace.
   const isSilent = isLastAttempt && application.reconciledAt !== refresh.reconciledAt;
   // Argo CD may fail before any render, as when Git is down. That is kept, since its cache will clear the error.
@@ -128,12 +151,16 @@ function recordAfterRefresh(
   return { ...record, refresh: left > 0 ? { ...refresh, wanted: open, seen: {}, failure } : undefined };
 }
 
+function withoutOutage({ outage, ...read }: Read): Read {
+  return read;
+}
+
 function delivered(read: Read, wanted: string, seen: Refresh['seen'][string], isOutputSame: boolean): Read {
   // It is the render that replaces a generated value, so what it saw is never what was wanted.
   const mark = read.subject.type === 'generated' ? seen.mark : wanted;
   const isUnexpected = read.subject.type === 'generated' ? seen.mark === read.mark : seen.mark !== wanted;
   return {
-    ...read,
+    ...withoutOutage(read),
     mark,
     // A preview may be what saw this, so it takes another refresh to be sure.
     other: seen.mark === mark || read.nature ? undefined : seen.mark,
@@ -144,30 +171,36 @@ function delivered(read: Read, wanted: string, seen: Refresh['seen'][string], is
 
 function syncStep({ record, application, now }: Situation): Step | undefined {
   const { isAutomated, isOperating, syncStatus, lastOperation, hasOnlyLeftovers } = application;
-  const done: Step = { action: 'save', record: { ...record, sync: undefined } };
+  const done = { action: 'save', record: { ...record, sync: undefined } } as const;
   if (!record.sync || isOperating) return undefined;
-  if (!isAutomated || syncStatus === 'Synced' || hasOnlyLeftovers) return done;
+  const advice = adviceOnSync(application);
+  if ((!isAutomated && !advice) || syncStatus === 'Synced' || hasOnlyLeftovers) return done;
   if (syncStatus !== 'OutOfSync') return undefined;
+  if (advice) return { ...done, action: 'advise', advice };
 
   const armed: ReadsRecord = { ...record, sync: 'armed' };
   if (!lastOperation) return record.sync === 'due' ? { action: 'save', record: armed } : undefined;
   // One change gets one sync, whether or not that succeeds.
   if (record.sync === 'armed') return done;
+  // Argo CD's times are in whole seconds, and from another clock, so they cannot prove that a sync followed the refresh.
+  const isNewSync =
+    record.syncBeforeRefresh !== undefined && record.syncBeforeRefresh !== (lastOperation.startedAt ?? '');
+  if (isNewSync && application.healsItself && lastOperation.phase === 'Succeeded') return done;
   const finishedAt = Date.parse(lastOperation.finishedAt ?? '');
-  // Argo CD's times are in whole seconds.
-  const isAfterRefresh = finishedAt + 1000 > Date.parse(record.epoch ?? '');
-  if (isAfterRefresh && application.healsItself && lastOperation.phase === 'Succeeded') return done;
-  const isCompared = !isAfterRefresh || Date.parse(application.reconciledAt ?? '') > finishedAt;
+  const mayHaveEndedSince = isNewSync || finishedAt + 1000 > Date.parse(record.epoch ?? '');
+  const isCompared = !mayHaveEndedSince || Date.parse(application.reconciledAt ?? '') > finishedAt;
   if (!isCompared && Math.abs(now - finishedAt) < STATUS_LAG_MS)
     return { action: 'wait', until: finishedAt + STATUS_LAG_MS };
   return { action: 'arm', record: armed };
 }
 
-function pruneStep({ record, application, now }: Situation): Step | undefined {
-  const isOver = (read: Read): boolean =>
+function tidyStep({ record, application, now }: Situation): Step | undefined {
+  const isHealed = (read: Read): boolean => read.outage === 'over' && !application.hasComparisonError;
+  const isUnused = (read: Read): boolean =>
     isDormant(read, application.revisions) && now - Date.parse(read.omitted?.at ?? '') > KEEP_DORMANT_MS;
-  if (!Object.values(record.reads).some(isOver)) return undefined;
-  const reads = Object.fromEntries(Object.entries(record.reads).filter(([, read]) => !isOver(read)));
+  if (!Object.values(record.reads).some((read) => isHealed(read) || isUnused(read))) return undefined;
+  const used = Object.fromEntries(Object.entries(record.reads).filter(([, read]) => !isUnused(read)));
+  const reads = mapValues(used, (read) => (isHealed(read) ? withoutOutage(read) : read));
   return { action: 'save', record: { ...record, reads } };
 }
 

@@ -93,6 +93,8 @@ export class Target {
   readonly marks = new Map<string, string>();
   /** When the last check that succeeded began. */
   checkedAt = Number.NEGATIVE_INFINITY;
+  /** By the wall clock, since when every check has succeeded. Undefined before the first, and while they fail. */
+  readableSince: number | undefined;
   readonly scope: Scope;
   readonly #subjects = new Map<string, Subject>();
   #timer: NodeJS.Timeout | undefined;
@@ -185,11 +187,13 @@ export class Target {
     } catch (error) {
       if (signal.aborted) return;
       this.#isFailing = true;
+      this.readableSince = undefined;
       telemetry.checks.inc({ store, result: 'failed' });
       return telemetry.failed('cannot check for a change', error, facts);
     }
     if (this.#isFailing) log('info', 'can check for changes again', facts);
     this.#isFailing = false;
+    this.readableSince ??= Date.now();
     this.checkedAt = startedAt;
     telemetry.checks.inc({ store, result: fresh ? 'read' : 'version' });
     const changed = [...(fresh ?? [])].filter(([name, mark]) => this.marks.get(name) !== mark);

@@ -8,7 +8,7 @@ import type { LoadedRecord, Read, ReadsRecord } from '../../render/reads/record.
 import { ABSENT, canChange, isDormant, loadRecord, saveRecord } from '../../render/reads/record.ts';
 import { LedgerSession } from '../../render/stable/ledger/session.ts';
 import { log } from '../monitoring.ts';
-import type { Applications } from './applications.ts';
+import type { Applications, EventReason } from './applications.ts';
 import { decide, refreshType, type Step } from './decide.ts';
 import type { Target, Targets } from './targets.ts';
 import type { Term } from './term.ts';
@@ -26,7 +26,7 @@ export interface TrackerContext extends Term {
 /** Ties one read to its target. */
 interface Link {
   target: Target;
-  /** The read's marks in the record, and since when it has had them. */
+  /** The read's marks and outage in the record, and since when it has had them. */
   recorded: string;
   since: number;
 }
@@ -79,7 +79,17 @@ export class Tracker {
       const own = ages?.get(read.subject.field);
       return own ? markOfAges(own) : ABSENT;
     };
-    return decide({ record, application, currentMark, isRequested: this.#requested === record.epoch, now: Date.now() });
+    const readableSince = (name: string): number | undefined => this.#readableSince(name);
+    const isRequested = this.#requested === record.epoch;
+    return decide({ record, application, currentMark, readableSince, isRequested, now: Date.now() });
+  }
+
+  /** A check from before the failed render does not show that the store is back, so a new one is asked for. */
+  #readableSince(name: string): number | undefined {
+    const link = this.#links.get(name);
+    if (link && link.target.checkedAt > link.since) return link.target.readableSince;
+    link?.target.confirm();
+    return undefined;
   }
 
   /**
@@ -99,9 +109,9 @@ export class Tracker {
   #link(reads: [string, Read][]): void {
     const { targets } = this.context;
     const unused = new Set([...this.#links.values()].map(({ target }) => target));
-    for (const [name, { subject, mark, other }] of reads) {
+    for (const [name, { subject, mark, other, outage }] of reads) {
       if (subject.type === 'generated') continue;
-      const [link, recorded] = [this.#links.get(name), other === undefined ? mark : `${mark} ${other}`];
+      const [link, recorded] = [this.#links.get(name), [mark, other, outage].join()];
       const target = link?.target ?? targets.join(this.owner.project, name, subject, this.review);
       if (link?.recorded !== recorded) this.#links.set(name, { target, recorded, since: performance.now() });
       unused.delete(target);
@@ -163,6 +173,10 @@ export class Tracker {
       log('info', 'sync requested', this.owner);
     }
     if (!(await sessions.state((state) => saveRecord(state, next)))) return false;
+    if (step.action === 'advise') {
+      log('warning', 'a change is rendered, and needs a sync', { ...this.owner, next: step.advice });
+      await this.#announce(application, 'SyncNeeded', `A changed value is rendered, and needs a sync. ${step.advice}`);
+    }
     if (step.action !== 'refresh') return true;
 
     const isRequested = await applications.requestRefresh(application, step.type);
@@ -170,13 +184,18 @@ export class Tracker {
       this.#requested = step.record.epoch;
       telemetry.refreshes.inc({ type: step.type });
       const wanted = Object.keys(step.record.refresh?.wanted ?? {});
-      log('info', 'refresh requested', { ...this.owner, type: step.type, for: wanted });
+      const failed = Object.entries(step.record.reads).flatMap(([name, { outage }]) => (outage ? name : []));
+      log('info', 'refresh requested', { ...this.owner, type: step.type, for: [...new Set([...wanted, ...failed])] });
     }
-    if (step.changed.length > 0) {
-      await applications
-        .announceChange(application, step.changed)
-        .catch((error) => telemetry.failed('cannot create an Event', error));
-    }
+    if (step.changed.length > 0)
+      await this.#announce(application, 'ReferenceChanged', `Refreshing after a change of ${step.changed.join(', ')}`);
     return isRequested;
+  }
+
+  async #announce(application: ApplicationSummary, reason: EventReason, message: string): Promise<void> {
+    const { applications, telemetry } = this.context;
+    await applications
+      .announce(application, reason, message)
+      .catch((error) => telemetry.failed('cannot create an Event', error));
   }
 }
