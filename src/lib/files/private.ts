@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { PurserError, systemCode } from '../errors/error.ts';
 
-const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EIO)$/;
+export const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EIO)$/;
 
 /** A folder of this user's alone, under TMPDIR. */
 export function privateFolder(name: string): string {

@@ -10,8 +10,7 @@ export class Scratch implements Disposable {
   #count = 0;
 
   constructor() {
-    const parent = privateFolder('scratch');
-    sweep(parent, /^(\d*)/);
+    const parent = sweepScratches();
     this.path = inTemporaryFolder(() => mkdtempSync(join(parent, `${process.pid}-`)));
     openScratches.add(this);
     removeScratchesOnExit();
@@ -32,6 +31,13 @@ export class Scratch implements Disposable {
     removeFolder(this.path);
     openScratches.delete(this);
   }
+}
+
+/** Removes the scratch folders of processes that have ended, and returns the folder that holds the others. */
+export function sweepScratches(): string {
+  const parent = privateFolder('scratch');
+  sweep(parent, /^(\d*)/);
+  return parent;
 }
 
 const openScratches = new Set<Scratch>();

@@ -117,7 +117,7 @@ export class OwnRender {
         ? 'stale'
         : answer
           ? await freshnessOf(answer.basis, context, this.state.cache, record)
-          : reply.envelope.outcome === 'native' && !need.isRequired
+          : reply.envelope.outcome === 'native' && reply.envelope.proof === key.fingerprint(name) && !need.isRequired
             ? 'fresh'
             : 'stale';
       if (answer) this.manifestCall.call.facts.cached = freshness;
@@ -175,7 +175,8 @@ export class OwnRender {
         if (outcome.kind === 'failed') throw new ReportedFailure(outcome);
         if (outcome.kind === 'rendered')
           return { outcome: 'rendered', sealed: outcome.sealed, isChart: outcome.isChart };
-        return { outcome: outcome.kind === 'native' ? 'native' : 'none' };
+        if (outcome.kind === 'native') return { outcome: 'native', proof: question.key.fingerprint(question.name) };
+        return { outcome: 'none' };
       } catch (error) {
         failure = error;
         const codes = error instanceof ReportedFailure ? error.outcome.codes : codesOf(error);

@@ -1,21 +1,22 @@
 // The files that the repo-server sends to a plugin: a gzipped tar, in gRPC messages.
 
 import { createHash } from 'node:crypto';
-import { createReadStream, createWriteStream, mkdirSync, realpathSync, symlinkSync } from 'node:fs';
+import { createReadStream, createWriteStream, mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
 import { PLUGIN_REQUEST, WRAPPED } from '../../argocd/protocol.ts';
 import { PurserError, systemCode } from '../../lib/errors/error.ts';
+import { DISK_FAULT } from '../../lib/files/private.ts';
 import { isInside, Repository } from '../../lib/files/repository.ts';
-import { quietly } from '../../lib/files/sweep.ts';
 import { Message } from '../grpc/message.ts';
 import { readMessage } from '../grpc/transport.ts';
 
 export const MAX_ARCHIVE_BYTES = 2 * 2 ** 30;
-const MAX_UNPACKED_BYTES = 4 * 2 ** 30;
-const MAX_ENTRIES = 500_000;
+const UNPACKED_LIMITS = { bytes: 4 * 2 ** 30, entries: 500_000 };
+/** Linux gives up on a path after this many. */
+const MAX_LINKS_FOLLOWED = 40;
 const MAX_MESSAGE_BYTES = 64 << 20;
 
 export interface Archive {
@@ -61,7 +62,12 @@ export class Checkout extends Repository {
 }
 
 /** Unpacks folders, files and links under `root`, without `.git`. `directory` is the application's folder in the repository. */
-export async function unpackCheckout(archive: Archive, root: string, directory: string): Promise<Checkout> {
+export async function unpackCheckout(
+  archive: Archive,
+  root: string,
+  directory: string,
+  limits = UNPACKED_LIMITS,
+): Promise<Checkout> {
   const links = new Map<string, string>();
   const entries = extract();
   const write = async (): Promise<void> => {
@@ -69,9 +75,10 @@ export async function unpackCheckout(archive: Archive, root: string, directory: 
     for await (const entry of entries) {
       const { name, type, size = 0, linkname } = entry.header;
       bytes += size;
-      if (++count > MAX_ENTRIES || bytes > MAX_UNPACKED_BYTES) throw archiveTooLarge();
+      if (++count > limits.entries || bytes > limits.bytes) throw archiveTooLarge();
       if (leadsOutside(name)) throw outside(name);
-      const inRepository = posix.join(archive.folder, name);
+      if (type !== 'directory' && type !== 'file' && type !== 'symlink') throw notPlain(name);
+      const inRepository = posix.join(archive.folder, name, '.');
       const path = join(root, inRepository);
       const isWanted = !/^\.git(\/|$)/.test(inRepository);
       if (isWanted) mkdirSync(type === 'directory' ? path : dirname(path), { recursive: true });
@@ -80,29 +87,56 @@ export async function unpackCheckout(archive: Archive, root: string, directory: 
       else entry.resume();
     }
   };
-  await Promise.all([pipeline(chunksOf(archive), createGunzip({ chunkSize: 1 << 18 }), entries), write()]).catch(
-    (error) => {
-      entries.destroy();
-      throw error instanceof PurserError || /^(ENOSPC|EDQUOT|EROFS|EACCES)$/.test(systemCode(error) ?? '')
-        ? error
-        : damaged();
-    },
-  );
+  // Padding and extended headers are in no entry's size.
+  const gunzipped = atMost(limits.bytes, archiveTooLarge);
+  const read = pipeline(chunksOf(archive), createGunzip({ chunkSize: 1 << 18 }), gunzipped, entries);
+  // Either side's failure ends the other. Both are awaited, so that nothing is written after this returns.
+  const errors = (await Promise.allSettled([write(), read])).flatMap((end) => ('reason' in end ? [end.reason] : []));
+  if (errors.length > 0) throw cannotUnpack(errors.find((error) => error instanceof PurserError) ?? errors[0]);
 
-  mkdirSync(join(root, directory, '..'), { recursive: true });
-  // Links come last, so that nothing is written through one.
-  for (const [name, target] of links) {
-    if (posix.isAbsolute(target) || leadsOutside(posix.join(dirname(name), target))) throw outside(name);
-    if (quietly(() => symlinkSync(target, join(root, name)) ?? true) === undefined) throw damaged();
+  // Links come last, so that nothing is written through one. A link that has entries beneath it finds its place taken.
+  const destinations = [...links.keys()].map((name) => destinationOf(name, links));
+  try {
+    for (const [name, target] of links) symlinkSync(target, join(root, name));
+  } catch (error) {
+    throw cannotUnpack(error);
   }
   const checkout = new Checkout(root, join(root, directory), archive.folder);
-  for (const [name, target] of links) {
-    const real = quietly(() => realpathSync.native(join(root, name))) ?? join(checkout.root, dirname(name), target);
-    if (!isInside(checkout.root, real)) throw outside(name);
-    checkout.lacksFiles ||= !checkout.holds(real);
-  }
-  checkout.lacksFiles ||= !checkout.holds(checkout.directory);
+  const needed = [checkout.directory, ...destinations.map((name) => join(checkout.root, name))];
+  checkout.lacksFiles = !needed.every((path) => checkout.holds(path));
   return checkout;
+}
+
+/**
+ * Where a link leads, from the repository's root. The file system cannot say that for a link whose target does not
+ * exist, and a target outside may come to exist later.
+ */
+function destinationOf(link: string, links: ReadonlyMap<string, string>): string {
+  const reached: string[] = [];
+  const ahead = link.split('/').reverse();
+  for (let followed = 0; ahead.length > 0; ) {
+    const step = ahead.pop() as string;
+    if (step === '..' && reached.pop() === undefined) throw outside(link);
+    if (step === '..' || step === '.' || step === '') continue;
+    const target = links.get([...reached, step].join('/'));
+    if (target === undefined) reached.push(step);
+    else if (posix.isAbsolute(target)) throw outside(link);
+    else if (++followed > MAX_LINKS_FOLLOWED) return link;
+    else ahead.push(...target.split('/').reverse());
+  }
+  return reached.join('/');
+}
+
+/** A stage of a pipeline that fails once more than `maxBytes` have passed. */
+export function atMost(maxBytes: number, excess: () => Error) {
+  return async function* (chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    let size = 0;
+    for await (const chunk of chunks) {
+      size += chunk.length;
+      if (size > maxBytes) throw excess();
+      yield chunk;
+    }
+  };
 }
 
 async function* chunksOf({ path, checksum }: Archive): AsyncGenerator<Buffer> {
@@ -145,7 +179,28 @@ function outside(name: string): PurserError {
   );
 }
 
-function damaged(): PurserError {
+/** Git holds nothing else, and to pass over such an entry could drop a file from the application. */
+function notPlain(name: string): PurserError {
+  return new PurserError(
+    'input',
+    `${JSON.stringify(name.slice(0, 200))} in the repository is not a file, a folder or a symbolic link`,
+    'Replace it with a plain file.',
+  );
+}
+
+/** Whatever is not the disk's fault is the archive's. */
+export function cannotUnpack(error: unknown): PurserError {
+  if (error instanceof PurserError) return error;
+  const code = systemCode(error) ?? '';
+  if (!DISK_FAULT.test(code)) return damaged();
+  return new PurserError(
+    'system',
+    `cannot write the files from the repo-server to disk (${code})`,
+    "Make room in the gateway's ARGOCD_CMP_WORKDIR.",
+  );
+}
+
+export function damaged(): PurserError {
   return new PurserError(
     'input',
     'the archive from the repo-server is damaged',

@@ -2,7 +2,7 @@
 
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { createWriteStream, mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { createWriteStream, mkdirSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -18,7 +18,8 @@ import {
 } from '../../argocd/protocol.ts';
 import { PurserError, systemCode } from '../../lib/errors/error.ts';
 import { pathInRepository } from '../../lib/files/repository.ts';
-import { sweep } from '../../lib/files/sweep.ts';
+import { removeFolder } from '../../lib/files/scratch.ts';
+import { quietly, sweep } from '../../lib/files/sweep.ts';
 import { Call } from '../grpc/call.ts';
 import { Listener } from '../grpc/listener.ts';
 import { Message } from '../grpc/message.ts';
@@ -26,7 +27,7 @@ import { StatusError } from '../grpc/status.ts';
 import { ignore } from '../grpc/transport.ts';
 import type { Upstream } from '../grpc/upstream.ts';
 import type { Archive } from './archive.ts';
-import { archiveTooLarge, MAX_ARCHIVE_BYTES } from './archive.ts';
+import { archiveTooLarge, atMost, cannotUnpack, damaged, MAX_ARCHIVE_BYTES } from './archive.ts';
 import { errorText, ReportedFailure } from './job.ts';
 import type { WorkerPool } from './workers.ts';
 
@@ -34,7 +35,7 @@ import type { WorkerPool } from './workers.ts';
 const TICKET_PREFIX = 'purser:';
 const MAX_METADATA_BYTES = 16 << 20;
 /** A message's frame adds about a hundredth to a chunk of the usual size. */
-const MAX_STREAM_BYTES = MAX_ARCHIVE_BYTES * 1.05;
+const framed = (bytes: number): number => bytes * 1.05 + 1024;
 
 /**
  * The one object that the socket answers with, and that Argo CD caches. No cluster has its kind, so a sync that went
@@ -42,8 +43,8 @@ const MAX_STREAM_BYTES = MAX_ARCHIVE_BYTES * 1.05;
  */
 export type Envelope =
   | { outcome: 'rendered'; sealed: string; isChart: boolean }
-  /** Nothing in the source is for Purser. */
-  | { outcome: 'native' }
+  /** Nothing in the source is for Purser. Only a gateway can make the `proof` of that. */
+  | { outcome: 'native'; proof: string }
   /** There is no answer to keep. An error is never given to the repo-server, which would serve it for an hour. */
   | { outcome: 'none' }
   /** The gateway did not send this source here: a file in the repository has chosen the plugin. */
@@ -57,7 +58,10 @@ export function envelopeIn(response: Message): Envelope | undefined {
   if (response.text(RESPONSE.sourceType) !== 'Plugin' || others.length > 0 || !only?.includes(ENVELOPE.kind))
     return undefined;
   const object = JSON.parse(only.toString());
-  return object.apiVersion === ENVELOPE.apiVersion ? object.envelope : undefined;
+  if (object.apiVersion !== ENVELOPE.apiVersion) return undefined;
+  const { outcome, sealed } = object.envelope ?? {};
+  const isWhole = outcome === 'rendered' ? typeof sealed === 'string' : outcome !== undefined;
+  return isWhole ? object.envelope : { outcome: 'none' };
 }
 
 /** What the repo-server has sent, once it is on disk. */
@@ -84,7 +88,11 @@ export class PluginSocket {
     private readonly workFolder: string,
     private readonly workers: WorkerPool,
     private readonly upstream: Upstream,
-  ) {}
+  ) {
+    sweep(workFolder, /^(\d*)/);
+    // In a container that is restarted, the gateway that was killed had the same process id.
+    this.#removeOwnFiles();
+  }
 
   /** The file's name is all that registers a plugin. */
   async listen(name: string): Promise<void> {
@@ -115,6 +123,13 @@ export class PluginSocket {
   /** Closing a server also removes its file. */
   close(): void {
     for (const { server } of this.#listeners.values()) server.close();
+    this.#removeOwnFiles();
+  }
+
+  #removeOwnFiles(): void {
+    const names = quietly(() => readdirSync(this.workFolder)) ?? [];
+    for (const name of names.filter((each) => each.startsWith(`${process.pid}-`)))
+      quietly(() => removeFolder(join(this.workFolder, name)));
   }
 
   /**
@@ -176,18 +191,14 @@ async function receiveArchive(
   folder: string,
   revision: string,
 ): Promise<Delivery> {
-  if (metadata.integer(PLUGIN_METADATA.size) > MAX_ARCHIVE_BYTES) throw archiveTooLarge();
+  const size = metadata.integer(PLUGIN_METADATA.size);
+  if (size > MAX_ARCHIVE_BYTES) throw archiveTooLarge();
   const [path, root] = [join(folder, 'archive'), join(folder, 'repository')];
   mkdirSync(root);
-  async function* limited(): AsyncGenerator<Buffer> {
-    let size = 0;
-    for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
-      size += chunk.length;
-      if (size > MAX_STREAM_BYTES) throw archiveTooLarge();
-      yield chunk;
-    }
-  }
-  await pipeline(limited, createWriteStream(path, { highWaterMark: 1 << 20 }));
+  const chunks = atMost(framed(size), damaged)(stream.iterator({ destroyOnReturn: false }));
+  await pipeline(chunks, createWriteStream(path, { highWaterMark: 1 << 20 })).catch((error) =>
+    Promise.reject(cannotUnpack(error)),
+  );
   return {
     appRelPath: metadata.text(PLUGIN_METADATA.appRelPath),
     revision,
