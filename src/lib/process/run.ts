@@ -24,6 +24,9 @@ export interface RunResult {
 
 const HARMLESS_VARIABLES = /^(PATH|TMPDIR|SSL_CERT_(FILE|DIR)|(HTTPS?|NO)_PROXY|(https?|no)_proxy|SYSTEMROOT)$/;
 
+/** How Go's runtime, and so Helm and Kustomize, dies when it is refused memory. */
+const GO_OUT_OF_MEMORY = /^(fatal error: |runtime: ).{0,40}(out of memory|cannot allocate memory)/m;
+
 /** What a program needs to start and to reach the network, without the credentials in Purser's own environment. */
 export function bareEnvironment(env: Environment): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name]) => HARMLESS_VARIABLES.test(name)));
@@ -93,6 +96,7 @@ function resultOf(child: ChildProcess, program: string, signal: AbortSignal): Pr
       const errorOutput = Buffer.concat(stderr).toString();
       const failure = launchFailure(status, errorOutput);
       if (killedBy) reject(killed(program, killedBy));
+      else if (status === 2 && GO_OUT_OF_MEMORY.test(errorOutput)) reject(outOfMemory(program));
       else if (failure) reject(cannotStart(program, failure));
       else resolve({ ok: status === 0, stdout: Buffer.concat(stdout), stderr: errorOutput });
     });
@@ -105,6 +109,11 @@ function outOfTime(program: string): PurserError {
 
 function killed(program: string, signal: string): PurserError {
   return new PurserError('program', `${program} was ended by ${signal}`, 'Check the memory limit of the container.');
+}
+
+function outOfMemory(program: string): PurserError {
+  const next = 'Check the source for a loop that grows without end. In the gateway, --worker-memory sets the limit.';
+  return new PurserError('limit', `${program} ran out of memory`, next);
 }
 
 export function cannotStart(program: string, error: unknown): PurserError {

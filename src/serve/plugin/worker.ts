@@ -27,21 +27,26 @@ const MARGIN_MS = 1000;
 /** Takes jobs until the gateway is gone. */
 export function serveJobs(): Promise<number> {
   const send = (message: FromWorker): void => void process.send?.(message);
-  const waiting = new Map<number, (files: Map<string, Buffer>) => void>();
+  let waiting = new Map<number, (files: Map<string, Buffer>) => void>();
   let lastId = 0;
-  // A fetch that fails ends the job from outside.
-  const fetchFiles: FetchFiles = (pattern, ref) =>
-    new Promise((resolve) => {
-      waiting.set(++lastId, resolve);
-      send({ id: lastId, pattern, ref });
-    });
 
-  process.on('message', async (message: ToWorker) => {
-    if ('job' in message)
-      return send({ outcome: await outcomeOf(message.job, fetchFiles), bytesInUse: process.memoryUsage.rss() });
-    waiting.get(message.id)?.(message.files);
-    waiting.delete(message.id);
-  });
+  const serve = async (job: Job): Promise<void> => {
+    const own = waiting;
+    // A fetch that fails ends the job from outside. One that outlasts its job never settles: the gateway would make it
+    // with the next job's credentials.
+    const fetchFiles: FetchFiles = (pattern, ref) =>
+      new Promise((resolve) => {
+        if (own !== waiting) return;
+        own.set(++lastId, resolve);
+        send({ id: lastId, pattern, ref });
+      });
+    const outcome = await outcomeOf(job, fetchFiles);
+    waiting = new Map();
+    send({ outcome, bytesInUse: process.memoryUsage.rss() });
+  };
+  process.on('message', (message: ToWorker) =>
+    'job' in message ? serve(message.job) : waiting.get(message.id)?.(message.files),
+  );
   // A signal to the whole group must not cut short the calls that the gateway is finishing.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => undefined);
   return new Promise((resolve) => process.on('disconnect', () => resolve(0)));

@@ -1,8 +1,10 @@
 // The processes that render. A chart that hangs, or takes too much memory, costs its own worker and nothing else.
 
 import { type ChildProcess, spawn } from 'node:child_process';
-import { addAbortListener } from 'node:events';
+import { addAbortListener, once } from 'node:events';
 import { PurserError } from '../../lib/errors/error.ts';
+import { sweepScratches } from '../../lib/files/scratch.ts';
+import { quietly } from '../../lib/files/sweep.ts';
 import { ignore } from '../grpc/transport.ts';
 import type { FetchFiles, FromWorker, Job, Outcome, ToWorker } from './job.ts';
 
@@ -18,7 +20,7 @@ export interface WorkerLimits {
 
 export interface Order {
   job: Job;
-  /** The application. One application never has more than half of the workers. */
+  /** The application. One application never has more than half of the workers, rounded up. */
   owner: string;
   /** Kills the worker. */
   signal: AbortSignal;
@@ -35,6 +37,7 @@ export class WorkerPool {
     private readonly limits: WorkerLimits,
     private readonly onLoad: (running: number, waiting: number) => void,
   ) {
+    quietly(sweepScratches);
     this.#keep(this.#start());
   }
 
@@ -50,7 +53,8 @@ export class WorkerPool {
       else worker.disconnect();
       return outcome;
     } catch (error) {
-      worker.kill('SIGKILL');
+      // Its files are removed next, so it must have stopped writing them.
+      if (worker.kill('SIGKILL')) await once(worker, 'exit');
       throw error;
     } finally {
       this.#running.splice(this.#running.indexOf(order), 1);
@@ -124,7 +128,11 @@ export class WorkerPool {
         serialization: 'advanced',
       },
     );
-    return worker.on('error', ignore).on('close', () => this.#idle.delete(worker));
+    return worker.on('error', ignore).on('exit', () => {
+      this.#idle.delete(worker);
+      // A worker that was killed leaves the values that it had written for Helm.
+      quietly(sweepScratches);
+    });
   }
 }
 
