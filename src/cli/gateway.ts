@@ -7,6 +7,7 @@ import { formatEndpoint } from '../lib/http/listen.ts';
 import { isLoopback } from '../lib/http/transport.ts';
 import { mapValues } from '../lib/yaml/value.ts';
 import { type GatewayOptions, serveGateway } from '../serve/gateway/gateway.ts';
+import { SettingsFile } from '../serve/gateway/settings-reload.ts';
 import { readArguments, usageError } from './command.ts';
 import { endpoint, wholeNumber } from './flag-values.ts';
 import { requiredSettings } from './settings.ts';
@@ -86,10 +87,9 @@ const EXCLUDES: [Name, Name][] = [
 export async function run(args: string[]): Promise<number> {
   const { values: flags } = readArguments(args, FLAGS, 0);
   const options = optionsFrom(withArgoCdCertificates(flags));
-  const settings = {
-    path: flags.config ?? process.env.PURSER_CONFIG ?? '',
-    load: () => requiredSettings(flags.config),
-  };
+  const settings = new SettingsFile(flags.config ?? process.env.PURSER_CONFIG ?? '', () =>
+    requiredSettings(flags.config),
+  );
   // Left alone, V8 lets the heap grow to four times what is in use, which a sidecar's memory limit may not allow.
   setFlagsFromString('--heap-growing-percent=50');
   await serveGateway(options, settings, process.env, Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]));

@@ -25,7 +25,6 @@ import { Callers } from './callers.ts';
 import { generateManifest } from './generate.ts';
 import { Metrics } from './metrics.ts';
 import type { SettingsFile } from './settings-reload.ts';
-import { followSettings } from './settings-reload.ts';
 import { GatewayState, privatePluginName } from './state.ts';
 import { reportUnreachableStores } from './store-check.ts';
 import { serverTls, type TlsFiles, upstreamTls } from './tls.ts';
@@ -82,15 +81,11 @@ export async function serveGateway(
     return new GatewayState(current, env, { socket, workers, helm: options.helm }, metrics);
   };
   let state = await stateFor(settings);
-  followSettings(
-    settingsFile,
-    async (changed) => {
-      const before = state;
-      state = await stateFor(changed);
-      setTimeout(() => before.cache.close(), options.shutdownSeconds * 1000).unref();
-    },
-    metrics,
-  );
+  settingsFile.follow(async (changed) => {
+    const before = state;
+    state = await stateFor(changed);
+    setTimeout(() => before.cache.close(), options.shutdownSeconds * 1000).unref();
+  }, metrics);
 
   const callers = options.checksPods ? new Callers(() => listPods(state)) : undefined;
   const listener = new Listener(tls?.(), (stream, headers) => {
