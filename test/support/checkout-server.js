@@ -76,7 +76,7 @@ export class CheckoutServer {
     if (!existsSync(socket)) return { ...(await this.renderNatively(request)), revision };
 
     this.delivered.push(request);
-    const folder = join(this.workspace.repo, request.source.path ?? request.source.chart ?? '');
+    const folder = join(this.workspace.repo, request.source.chart ?? request.source.path ?? '');
     const root = request.source.chart ? folder : join(this.workspace.repo, request.generatePaths ?? '');
     const env = { ARGOCD_APP_PROJECT_NAME: request.projectName, ARGOCD_APP_REVISION: revision };
     const delivery = { ...(await this.pack(root)), appRelPath: relative(root, folder) || '.', env };

@@ -1,9 +1,11 @@
+// Stable charts, sources that name the plugin, and what is sealed in the repo-server's cache.
 import { randomBytes } from 'node:crypto';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { asArgoCd, DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
-import { startGateway } from '../../support/gateway.js';
-import { call, manifestRequest, startRepoServer } from '../../support/grpc.js';
+import { DUMP, dumped, manifest, withSettings } from '../../support/charts.js';
+import { startPod } from '../../support/checkout-server.js';
 import { responseOf } from '../../support/native-helm.js';
 import { renderWithPlugin } from '../../support/plugin-server.js';
 import { repositoryFile } from '../../support/projects.js';
@@ -12,185 +14,243 @@ import { startVault } from '../../support/vault.js';
 import { base64, find, secretValues, Workspace } from '../../support/workspace.js';
 
 const STABLE = { name: 'purser.stable', value: 'true' };
-const COMMIT = 'c0ffee'.padEnd(40, '0');
 const VALUES_REPO = { repo: 'https://git.example/values.git', password: 'the-git-password' };
 const LOOKALIKE = 'ref+vault://kv/red/hub#/other';
 const NAMED = { path: 'drawing', plugin: { name: 'purser' } };
+/** Another sidecar, which runs `purser plugin generate`. */
+const STOCK = { path: 'drawing', plugin: { name: 'stock' } };
 
-describe.skipIf(lacks('vault', 'helm'))('the gateway and the plugin together', () => {
+describe.skipIf(lacks('vault', 'helm'))("the gateway's own renders", () => {
   const workspace = new Workspace();
   let vault: Awaited<ReturnType<typeof startVault>>;
-  let upstream: Awaited<ReturnType<typeof startRepoServer>>;
-  let gateway: Awaited<ReturnType<typeof startGateway>>;
+  let pod: Awaited<ReturnType<typeof startPod>>;
+  let repoServer: (typeof pod)['repoServer'];
+  let usual: object;
   let env: Record<string, string>;
-  let settings: object;
-  /** The files in the values repository, and what the repo-server was asked and has answered. */
-  let files: Record<string, string | Buffer>;
-  let asked: Record<'renders' | 'files' | 'revisions' | 'updates', object[]>;
-  let answers: object[];
-  const render = (request) =>
-    request.source.plugin ? renderWithPlugin(workspace, request, env) : { ...responseOf([]), sourceType: 'Directory' };
-  let produce = render;
 
-  const ask = (method: string, request: object) => call(gateway.address, method, request, { tls: false });
-  const generate = (source: object, changes = {}, project = 'red') => {
+  const withValues = (changes = {}) => {
     const refSources = { $values: { repo: VALUES_REPO, targetRevision: 'main' } };
-    const request = manifestRequest(project, source, { hasMultipleSources: true, refSources, ...changes });
-    return ask('GenerateManifest', request);
+    return { hasMultipleSources: true, refSources, ...changes };
   };
-  const objectsOf = async (...args) => (await generate(...args)).manifests.map((text: string) => JSON.parse(text));
+  const generate = (source: object, changes = {}, project = 'red') =>
+    pod.generate(source, withValues(changes), project);
+  const objectsOf = (source: object, changes = {}, project = 'red') =>
+    pod.objects(source, withValues(changes), project);
+  const drawn = async (...args) => secretValues(find(await objectsOf(...args), 'Secret')).a;
   const stable = (helm = {}, path = 'dump') => ({ path, helm: { parameters: [STABLE], ...helm } });
+  const asked = (name: string) => repoServer.requests.filter(({ method }) => method === name);
+  const renders = () => asked('GenerateManifest').filter(({ source }) => source.path);
 
   beforeAll(async () => {
     vault = await startVault();
     await vault.put('red/hub', { clientSecret: LOOKALIKE, other: 'must-stay-unread' });
     workspace.chart('dump', { 'secret.yaml': DUMP });
     workspace.chart('drawing', { 'secret.yaml': manifest('Secret', 'db', 'stringData', 'a: {{ randAlpha 20 }}') });
-    settings = {
+    env = withSettings(workspace, {
       stores: { vault: { type: 'vault', address: vault.address, auth: { method: 'token', token: vault.token } } },
       gateway: { seal: true, cacheSeconds: 0 },
       options: { newInstall: true },
       projects: { green: { options: { stable: true } } },
-    };
-    env = withSettings(workspace, settings);
-    upstream = await startRepoServer({
-      async GenerateManifest(request) {
-        asked.renders.push(request);
-        answers.push(await produce(request));
-        return answers.at(-1);
-      },
-      GetGitFiles(request) {
-        asked.files.push(request);
-        return { map: request.path in files ? { [request.path]: Buffer.from(files[request.path]) } : {} };
-      },
-      ResolveRevision: (request) => asked.revisions.push(request) && { revision: COMMIT },
-      UpdateRevisionForPaths: (request) => asked.updates.push(request) && {},
     });
-    gateway = await startGateway(upstream.address, { ...workspace.env, ...env }, [
-      '--plaintext',
-      '--upstream-plaintext',
-    ]);
+    pod = await startPod(workspace, env);
+    repoServer = pod.repoServer;
+    const { renderNatively, handlers } = repoServer;
+    repoServer.renderNatively = (request) =>
+      request.source.plugin?.name === 'stock' ? renderWithPlugin(workspace, request, env) : renderNatively(request);
+    usual = { ...handlers };
   });
   beforeEach(() => {
-    [files, answers, produce] = [{}, [], render];
-    asked = { renders: [], files: [], revisions: [], updates: [] };
+    Object.assign(repoServer, { requests: [], delivered: [], cache: new Map(), handlers: { ...usual } });
   });
   afterAll(async () => {
-    await Promise.all([gateway, upstream, vault].map((server) => server?.stop()));
+    await Promise.all([pod, vault].map((server) => server?.stop()));
     workspace.remove();
   });
 
   it("renders the example's values, seals them on the way, and takes the output for data", async () => {
-    files = { 'hub.yaml': repositoryFile('examples/joined/hub.yaml') };
+    workspace.write({ 'hub.yaml': repositoryFile('examples/joined/hub.yaml') });
     const { helm } = parse(repositoryFile('examples/joined/application.yaml')).spec.sources[0];
     const values = dumped(await objectsOf({ path: 'dump', helm }), 'dump');
+    const cached = [...repoServer.cache.values()].flatMap(({ manifests }) => manifests.map(JSON.parse));
 
     expect(values.hub.config.GitHubOAuthenticator.client_secret).toBe(LOOKALIKE);
     expect(Object.keys(values)).toEqual(['hub', 'prePuller']);
-    expect(JSON.parse(answers[0].manifests[0]).data).toEqual({ values: expect.stringMatching(/^purser-sealed:1:/) });
+    expect(cached).toMatchObject([{ envelope: { sealed: expect.stringMatching(/^purser-sealed:2:/) } }]);
   });
 
   it('fetches all files from one commit, with their credentials, and carries large ones', async () => {
-    const large = randomBytes(200_000).toString('hex');
-    files = { 'a.yaml': `large: "${large}"`, 'note.txt': 'é\r\n' };
+    const large = randomBytes(1_300_000).toString('hex');
+    workspace.write({ 'large.yaml': `large: "${large}"`, 'note.txt': 'é\r\n' });
     const source = stable({
-      valueFiles: ['$values/a.yaml'],
+      valueFiles: ['$values/large.yaml'],
       fileParameters: [{ name: 'b', path: '$values/note.txt' }],
     });
 
     expect(dumped(await objectsOf(source, { noCache: true }), 'dump')).toEqual({ large, b: 'é\r\n' });
-    expect(asked.revisions).toEqual([{ repo: VALUES_REPO, revision: 'main', noRevisionCache: true }]);
-    const query = { repo: VALUES_REPO, revision: COMMIT, newGlobbing: true };
-    expect(asked.files).toEqual([0, 1].map(() => expect.objectContaining(query)));
+    const lookups = asked('GenerateManifest').filter(({ source }) => !source.path);
+    expect(lookups).toMatchObject([{ repo: VALUES_REPO, revision: 'main', noRevisionCache: true }]);
+    const query = { repo: VALUES_REPO, revision: repoServer.revision, newGlobbing: true };
+    expect(asked('GetGitFiles')).toMatchObject([query, query]);
+    workspace.write({ 'large.yaml': '' });
   });
 
-  it('sends the same source, and so the same cache key, until the files or the project change', async () => {
-    produce = () => ({ sourceType: 'Plugin' });
+  it('sends the same cache key until the other source or the project changes', async () => {
     const source = stable({ valueFiles: ['$values/a.yaml'] });
-    for (const [content, project] of [
-      ['a: 1', 'red'],
-      ['a: 1', 'red'],
-      ['a: 2', 'red'],
-      ['a: 1', 'blue'],
+    for (const [a, project] of [
+      [1, 'red'],
+      [1, 'red'],
+      [2, 'red'],
+      [1, 'blue'],
     ]) {
-      files = { 'a.yaml': content };
-      await generate(source, {}, project);
+      workspace.write({ 'a.yaml': { a } });
+      expect(dumped(await objectsOf(source, { namespace: 'shared' }, project), 'dump')).toEqual({ a });
     }
-    const sent = asked.renders.map((request) => JSON.stringify(request.source));
+    const sent = renders().map(({ source, appName }) => JSON.stringify([source, appName]));
 
     expect(sent.map((each) => sent.indexOf(each))).toEqual([0, 0, 2, 3]);
+    expect(repoServer.delivered).toHaveLength(3);
   });
 
   it('lets the repo-server see the other sources when it looks for changed paths', async () => {
-    produce = () => ({ sourceType: 'Plugin' });
-    files = { 'a.yaml': 'a: 1' };
+    workspace.write({ 'a.yaml': 'a: 1' });
     const sources = [stable({ valueFiles: ['$values/a.yaml'] }), stable()];
     for (const source of sources) {
       await generate(source);
-      await ask('UpdateRevisionForPaths', { appName: 'shop', namespace: 'red', kubeVersion: '1.34.0', source });
+      await pod.ask('UpdateRevisionForPaths', { appName: 'shop', namespace: 'red', kubeVersion: '1.34.0', source });
     }
 
-    expect(asked.updates.map(({ source }) => source)).toEqual([sources[0], asked.renders[1].source]);
+    expect(asked('UpdateRevisionForPaths').map(({ source }) => source)).toEqual([sources[0], renders()[1].source]);
   });
 
   it("follows a project's default for charts, unless the source declines", async () => {
-    produce = ({ source }) => ({ sourceType: source.plugin ? 'Plugin' : 'Helm' });
-    const declining = stable({ parameters: [{ ...STABLE, value: 'false' }] });
-    const chart = { path: 'dump', helm: { releaseName: 'a' } };
-    for (const source of [chart, declining, { path: 'plain' }, { path: 'dump', directory: { recurse: true } }, {}])
-      await generate(source, {}, 'green');
-    await generate(chart);
+    const isStable = async (source: object, project: string) =>
+      (await drawn(source, {}, project)) === (await drawn(source, { noCache: true }, project));
+    const chart = { path: 'drawing', helm: { releaseName: 'a' } };
 
-    expect(asked.renders.map(({ source }) => 'plugin' in source)).toEqual([true, false, false, false, false, false]);
+    expect(await isStable(chart, 'green')).toBe(true);
+    expect(await isStable({ path: 'drawing' }, 'green')).toBe(true);
+    expect(await isStable(stable({ parameters: [{ ...STABLE, value: 'false' }] }, 'drawing'), 'green')).toBe(false);
+    expect(await isStable(chart, 'red')).toBe(false);
+    repoServer.delivered = [];
+    const plain = await generate({ path: 'dump', directory: { recurse: true } }, {}, 'green');
+    expect([plain.sourceType, repoServer.delivered]).toEqual(['Directory', []]);
   });
 
-  it('hands over the options, a list among them', async () => {
+  it("gives the repo-server's own answer for a chart without references, and looks at its files once", async () => {
+    const source = { path: 'dump', helm: { values: 'a: <b>' } };
+    const answers = [await generate(source), await generate(source)];
+    const [native] = repoServer.cache.values();
+
+    expect(answers).toEqual([native, native]);
+    expect(repoServer.delivered).toHaveLength(1);
+  });
+
+  it('takes the options, a list among them', async () => {
     const fresh = { name: 'purser.fresh', value: '{secret.yaml, absent.yaml}' };
 
     await expect(generate(stable({ parameters: [STABLE, fresh] }, 'drawing'))).rejects.toThrow(/names absent.yaml,/);
   });
 
-  it('renders again what was cached for another project, or before the key was rotated', async () => {
-    const red = secretValues(find(await objectsOf(NAMED), 'Secret'));
-    const [cached] = answers;
-    produce = (request) => (request.noCache ? render(request) : cached);
-    expect(JSON.stringify(cached)).not.toMatch(new RegExp(`${red.a}|${base64(red.a).slice(0, -2)}`));
-
-    expect(secretValues(find(await objectsOf(NAMED), 'Secret'))).toEqual(red);
-    expect(secretValues(find(await objectsOf(NAMED, {}, 'blue'), 'Secret'))).not.toEqual(red);
+  it('seals the answer for a source that names the plugin, and renders again after the key was rotated', async () => {
+    const red = await drawn(NAMED);
+    expect(JSON.stringify([...repoServer.cache])).not.toMatch(new RegExp(`${red}|${base64(red).slice(0, -2)}`));
     expect((await workspace.purser(['state', 'rotate-key'], { env })).stdout).toMatch(/removed the sealing key/);
-    expect(secretValues(find(await objectsOf(NAMED), 'Secret'))).toEqual(red);
-    expect(asked.renders.map(({ noCache }) => noCache === true)).toEqual([false, false, false, true, false, true]);
 
-    produce = () => cached;
-    await expect(generate(NAMED)).rejects.toThrow(/cannot open/);
+    expect(await drawn(NAMED)).toBe(red);
+    expect(repoServer.delivered).toHaveLength(2);
   });
 
-  it('neither seals nor opens for the hydrator', async () => {
-    const source = stable({ values: 'a: 1' });
-    await generate(source, { kubeVersion: '' });
-    expect(dumped(answers[0].manifests.map(JSON.parse), 'dump')).toEqual({ a: 1 });
+  describe('with a cache that was tampered with', () => {
+    const source = (a: string) => stable({ values: `a: ${a}` });
+    const change = (text: string, at: number) =>
+      `${text.slice(0, at)}${text[at] === 'A' ? 'B' : 'A'}${text.slice(at + 1)}`;
+    const sealedFor = async (...args) => {
+      repoServer.cache.clear();
+      await generate(...args);
+      return JSON.parse([...repoServer.cache.values()][0].manifests[0]).envelope;
+    };
 
-    await generate(source);
-    produce = () => answers[1];
-    expect((await generate(source, { kubeVersion: '' })).manifests).toEqual(answers[1].manifests);
+    it.each<[string, (own: { sealed: string }) => unknown]>([
+      ['that was altered', (own) => ({ ...own, sealed: change(own.sealed, 100) })],
+      ['that was cut short', (own) => ({ ...own, sealed: own.sealed.slice(0, 100) })],
+      ['without its sealed text', (own) => ({ ...own, sealed: undefined })],
+      ['of a later format', (own) => ({ ...own, sealed: own.sealed.replace(':2:', ':3:') })],
+      ['of another project', () => sealedFor(source('own'), { namespace: 'red' }, 'blue')],
+      ['of another application', () => sealedFor(source('own'), { appName: 'other' })],
+      ['of another source', () => sealedFor(source('foreign'))],
+      ['of the hydrator', () => sealedFor(source('own'), { kubeVersion: '' })],
+      ['that says that the source is not for Purser', () => ({ outcome: 'native' })],
+    ])('renders again for an envelope %s', async (_name, spoil) => {
+      const own = await sealedFor(source('own'));
+      const [[key, answer]] = repoServer.cache;
+      const manifests = [JSON.stringify({ ...JSON.parse(answer.manifests[0]), envelope: await spoil(own) })];
+      Object.assign(repoServer, { cache: new Map([[key, { ...answer, manifests }]]), delivered: [] });
+
+      expect(dumped(await objectsOf(source('own')), 'dump')).toEqual({ a: 'own' });
+      expect(repoServer.delivered).toMatchObject([{ noCache: true }]);
+    });
+
+    it('fails if even a new render brings a foreign envelope', async () => {
+      await generate(source('foreign'));
+      const [foreign] = repoServer.cache.values();
+      repoServer.handlers.GenerateManifest = () => foreign;
+
+      await expect(generate(source('own'))).rejects.toThrow(/did not bring this source's files/);
+    });
+  });
+
+  describe('beside a sidecar that runs purser plugin generate', () => {
+    it('opens what that has sealed, and has it render again for another project or key', async () => {
+      const shared = { namespace: 'shared' };
+      const red = await drawn(STOCK, shared);
+      const [cached] = repoServer.cache.values();
+      expect(JSON.parse(cached.manifests[0]).data).toEqual({ a: expect.stringMatching(/^purser-sealed:1:/) });
+
+      expect(await drawn(STOCK, shared)).toBe(red);
+      expect(await drawn(STOCK, shared, 'blue')).not.toBe(red);
+      await workspace.purser(['state', 'rotate-key'], { env });
+      expect(await drawn(STOCK, shared)).toBe(red);
+      expect(renders().map(({ noCache }) => noCache === true)).toEqual([false, false, false, true, false, true]);
+
+      repoServer.handlers.GenerateManifest = () => cached;
+      await expect(generate(STOCK, shared)).rejects.toThrow(/cannot open/);
+    });
+
+    it('opens the stored sample of that format', async () => {
+      const sample = JSON.parse(repositoryFile('test/samples/sealed-1/sample.json'));
+      await generate(NAMED);
+      const name = readdirSync(join(workspace.base, 'state')).find((each) => each.startsWith('key-purser-sealing'));
+      const path = join(workspace.base, 'state', name, readdirSync(join(workspace.base, 'state', name))[0]);
+      writeFileSync(path, readFileSync(path, 'utf8').replace(/"[\w+/]{43}="/, `"${sample.throwawayKey}"`));
+      repoServer.handlers.GenerateManifest = () => ({ ...responseOf([sample.sealed]), sourceType: 'Plugin' });
+
+      expect(await objectsOf(STOCK)).toEqual([sample.opened]);
+    });
+
+    it('opens nothing for the hydrator', async () => {
+      await generate(STOCK);
+      const [cached] = repoServer.cache.values();
+      repoServer.handlers.GenerateManifest = () => cached;
+
+      expect((await generate(STOCK, { kubeVersion: '' })).manifests).toEqual(cached.manifests);
+    });
   });
 
   it('never falls back to native rendering', async () => {
-    produce = () => Promise.reject(new Error('the plugin is down'));
+    repoServer.handlers.GenerateManifest = () => Promise.reject(new Error('the plugin is down'));
     await expect(generate(stable())).rejects.toThrow('the plugin is down');
-    expect(asked.renders).toHaveLength(1);
+    expect(renders().filter(({ source }) => !source.plugin)).toEqual([]);
 
-    produce = () => ({ sourceType: 'Helm' });
-    await expect(generate(stable())).rejects.toThrow(/did not render this source with the plugin/);
+    repoServer.handlers.GenerateManifest = () => ({ sourceType: 'Helm' });
+    await expect(generate(stable())).rejects.toThrow(/keeps Purser from rendering it/);
   });
 
   it('refuses a native answer for a source that names the plugin, unless there is nothing to render', async () => {
-    produce = () => ({ ...responseOf([{ kind: 'ConfigMap', data: { a: LOOKALIKE } }]), sourceType: 'Directory' });
-    await expect(generate(NAMED)).rejects.toThrow(/did not render this source with the plugin/);
+    expect(await generate({ plugin: NAMED.plugin })).toEqual({ revision: repoServer.revision });
 
-    produce = () => ({ revision: COMMIT });
-    expect(await generate({ plugin: NAMED.plugin })).toMatchObject({ revision: COMMIT });
+    const objects = [{ kind: 'ConfigMap', data: { a: LOOKALIKE } }];
+    repoServer.handlers.GenerateManifest = () => ({ ...responseOf(objects), sourceType: 'Directory' });
+    await expect(generate(NAMED)).rejects.toThrow(/keeps Purser from rendering it/);
   });
 
   it.each([
@@ -198,32 +258,19 @@ describe.skipIf(lacks('vault', 'helm'))('the gateway and the plugin together', (
     ['a missing file parameter', { fileParameters: [{ name: 'a', path: '$values/no' }] }, /does not exist/],
     ['an unknown source', { valueFiles: ['$other/a.yaml'], ignoreMissingValueFiles: true }, /ref: other/],
     ['a path out of the repository', { valueFiles: ['$values/a/../../b'] }, /outside the repository/],
-    ['the revision in a path', { valueFiles: ['$values/$ARGOCD_APP_REVISION'] }, /before the revision is known/],
-    ['a setting of a later Argo CD', { future: 'on' }, /cannot hand to the plugin/],
-    ['more than the environment holds', { valueFiles: ['$values/huge'] }, /too large/],
-  ])('refuses %s before anything is rendered', async (_name, helm, message) => {
-    files = { huge: randomBytes(1_300_000) };
-
+    ['a setting of a later Argo CD', { future: 'on' }, /does not know/],
+  ])('refuses %s, and leaves the repo-server no error to cache', async (_name, helm, message) => {
     await expect(generate(stable(helm))).rejects.toThrow(message);
-    expect(asked.renders).toEqual([]);
+
+    expect([...repoServer.cache.values()].map(({ manifests }) => JSON.parse(manifests[0]).envelope)).toEqual([
+      { outcome: 'none' },
+    ]);
   });
 
-  it('has the plugin refuse a parcel whose parameter the repository has replaced', async () => {
-    const parameters = [{ name: 'releaseName', string: 'other' }];
-    produce = ({ source, ...request }) =>
-      render({ ...request, source: { ...source, plugin: { ...source.plugin, parameters } } });
+  it('expands the revision in the path of a value file', async () => {
+    repoServer.handlers.GetGitFiles = ({ path }) => ({ map: { [path]: Buffer.from(`path: "${path}"`) } });
+    const objects = await objectsOf(stable({ valueFiles: ['$values/$ARGOCD_APP_REVISION'] }));
 
-    await expect(generate(stable({ values: 'a: 1' }))).rejects.toThrow(/cannot read the source/);
-  });
-
-  it('has the plugin refuse a parcel that is damaged', async () => {
-    const options = asArgoCd(
-      workspace,
-      'dump',
-      { handover: 1 },
-      { settings, env: { ARGOCD_ENV_PURSER_PARCEL_0: 'x' } },
-    );
-
-    expect(await workspace.failure(['plugin', 'generate'], options)).toMatch(/cannot read the source/);
+    expect(dumped(objects, 'dump')).toEqual({ path: repoServer.revision });
   });
 });

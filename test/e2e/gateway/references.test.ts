@@ -1,13 +1,12 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { hash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { status } from '@grpc/grpc-js';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { manifest } from '../../support/charts.js';
-import { startGateway } from '../../support/gateway.js';
-import { call, manifestRequest, startRepoServer } from '../../support/grpc.js';
-import { renderNatively, responseOf } from '../../support/native-helm.js';
+import { startPod } from '../../support/checkout-server.js';
+import { manifestRequest } from '../../support/grpc.js';
+import { responseOf } from '../../support/native-helm.js';
 import {
   argoObject,
   configMapOf,
@@ -48,25 +47,19 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
     let vault: Awaited<ReturnType<typeof startVault>>;
     let kube: Awaited<ReturnType<typeof startProjectCluster>>;
     let relay: Awaited<ReturnType<typeof startRelay>>;
-    let upstream: Awaited<ReturnType<typeof startRepoServer>>;
-    let gateway: Awaited<ReturnType<typeof startGateway>>;
+    let pod: Awaited<ReturnType<typeof startPod>>;
     let vaultFault: (() => unknown) | undefined;
-    /** What the repo-server was sent, and how it renders. */
-    let sent = [];
-    const natively = (request) => renderNatively(workspace, request);
-    let produce = natively;
+    /** How the repo-server renders the source `plain`. */
+    let produce: (request: object) => object;
 
-    const generate = (source: object, changes = {}, project = 'red') =>
-      call(gateway.address, 'GenerateManifest', manifestRequest(project, source, changes), { tls: false });
-    const objectsOf = async (...args) => (await generate(...args)).manifests.map((text: string) => JSON.parse(text));
-    const failureOf = (...args) =>
-      generate(...args).then(
-        () => expect.unreachable('the call succeeded'),
-        ({ details }) => details,
-      );
+    const generate = (...args) => pod.generate(...args);
+    const objectsOf = (...args) => pod.objects(...args);
+    const failureOf = (...args) => pod.failure(...args);
+    const sent = () => pod.repoServer.requests;
     /** A source for which the repo-server prints `objects`. */
     const plain = (...objects: object[]) => {
       produce = () => responseOf(objects);
+      pod.repoServer.cache.clear();
       return { path: 'plain' };
     };
     let charts = 0;
@@ -74,7 +67,6 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
     const chart = (lines: string[], helm: object, files = {}) => {
       const path = `chart${charts++}`;
       workspace.chart(path, { 'secret.yaml': manifest('Secret', 'out', 'stringData', ...lines), ...files });
-      produce = natively;
       return { path, helm };
     };
     const secretFrom = async (...args) => secretValues(find(await objectsOf(...args), 'Secret'));
@@ -122,29 +114,22 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
       settings.tenancy.allowPublic = ['vault://kv/{project}/shop#/user', 'k8s://v1/Secret/./inputs/typed'];
       settings.gateway = { cacheSeconds: 600 };
       settings.projects = { blue: { gateway: { cacheSeconds: 0.2 }, timeoutSeconds: 3 } };
-      const note = (request) => sent.push(request) && request;
-      upstream = await startRepoServer({
-        GenerateManifest: (request) => produce(note(request)),
-        GenerateManifestWithFiles: ([{ request }]) => produce(note(request)),
-        GetAppDetails: (query) => note(query) && {},
-        UpdateRevisionForPaths: (request) => note(request) && {},
-        GetGitFiles: (request) => {
-          const file = join(workspace.repo, note(request).path);
-          return { map: existsSync(file) ? { [request.path]: readFileSync(file) } : {} };
-        },
-      });
-      const env = { ...workspace.env, ...settingsIn(workspace, settings), KUBECONFIG: kube.purserKubeconfig };
-      gateway = await startGateway(upstream.address, env, ['--plaintext', '--upstream-plaintext']);
+      pod = await startPod(workspace, { ...settingsIn(workspace, settings), KUBECONFIG: kube.purserKubeconfig });
+      const { renderNatively } = pod.repoServer;
+      pod.repoServer.renderNatively = (request) =>
+        (request.source.path === 'plain' ? produce : renderNatively)(request);
     });
     afterEach(async () => {
+      const { repoServer, gateway } = pod;
+      const metrics = await (await gateway.get('/metrics')).text();
+      const visible = JSON.stringify([sent(), [...repoServer.cache]]) + gateway.log() + metrics;
+      [repoServer.requests, repoServer.delivered, vaultFault] = [[], [], undefined];
+      repoServer.cache.clear();
       // Every secret in this file holds this word.
-      const visible = JSON.stringify(sent) + gateway.log() + (await (await gateway.get('/metrics')).text());
-      [sent, vaultFault] = [[], undefined];
       expect(visible).not.toMatch(/hunter2|aHVudGVy|h1bnRlcj|odW50ZXIy|example-payments-token/);
     });
     afterAll(async () => {
-      upstream?.stop();
-      for (const server of [gateway, relay, vault, kube]) await server?.stop();
+      for (const server of [pod, relay, vault, kube]) await server?.stop();
       workspace.remove();
     });
 
@@ -158,10 +143,11 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         });
         const untouched = '{"kind": "Other", "n": 1.0}';
         const { manifests } = responseOf([secret, configMapOf({ colour: setting('colour') })]);
-        produce = () => ({ manifests: [untouched, ...manifests], revision: 'c0ffee', future: 'kept' });
+        produce = () => ({ manifests: [untouched, ...manifests], future: 'kept' });
         const response = await generate({ path: 'plain' }, { revision: 'main' });
 
-        expect(response).toMatchObject({ manifests: { 0: untouched }, revision: 'c0ffee', future: 'kept' });
+        const { revision } = pod.repoServer;
+        expect(response).toMatchObject({ manifests: { 0: untouched }, revision, future: 'kept' });
         expect(secretValues(JSON.parse(response.manifests[1]))).toEqual({
           vals: PASSWORD,
           avp: PASSWORD,
@@ -169,7 +155,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           sops: 'hunter2-sops',
         });
         expect(JSON.parse(response.manifests[2]).data).toEqual({ colour: 'red' });
-        expect(sent.slice(1).map(({ revision }) => revision)).toEqual(['c0ffee', 'c0ffee']);
+        expect(sent().slice(1)).toMatchObject([0, 1].map(() => ({ method: 'GetGitFiles', revision })));
       });
 
       it("resolves a kustomization's generated Secret", async () => {
@@ -226,39 +212,32 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
 
       it('makes an ExternalSecret without reading a store, and stamps it as one', async () => {
         const options = { 'purser.secretsAs': 'external-secret', 'purser.secretStore': 'team' };
+        const secret = secretOf({ url: 'db://{{ .Values.a }}+@host', line: 'key: {{ .Values.b }}' });
         const source = chart(
           [],
           { parameters: entries({ ...options, a: RED, b: KAPITAN }) },
-          {
-            'secret.yaml': JSON.stringify({
-              ...secretOf({ url: 'db://{{ urlquery .Values.a }}@host', line: 'key: {{ .Values.b }}' }),
-              metadata: { name: 'out', annotations: { 'argocd.argoproj.io/tracking-id': 'shop:/Secret:red/out' } },
-            }),
-          },
+          { 'secret.yaml': JSON.stringify(secret) },
         );
         const before = relay.seen.length;
-        const [{ metadata, spec }] = await objectsOf(source, { noCache: true });
+        const [{ metadata, spec }] = await objectsOf(source, {
+          noCache: true,
+          appLabelKey: 'app.kubernetes.io/instance',
+        });
 
         expect(relay.seen).toHaveLength(before);
         expect(Object.values(metadata.annotations)).toEqual(['shop:external-secrets.io/ExternalSecret:red/out']);
         expect(spec.target.template).not.toHaveProperty('metadata');
         expect(spec.target.template.data).toEqual({
           line: expect.stringMatching(/^key: \{\{ \.password(_2)? \}\}$/),
-          url: expect.stringMatching(/^db:\/\/\{\{ \.password(_2)? \| urlquery \}\}@host$/),
+          url: expect.stringMatching(/^db:\/\/\{\{ \.password(_2)? \}\}@host$/),
         });
         expect(spec.data.map(({ remoteRef }) => remoteRef.key).sort()).toEqual(['kv/data/red/shop', 'kv/red/shop']);
       });
 
-      it("takes the output of Purser's own plugin for data, and has it cached for the project", async () => {
-        const source = {
-          path: 'plain',
-          plugin: { name: 'purser', parameters: [{ name: 'values', string: setting('colour') }] },
-        };
-        produce = () => ({ ...responseOf([secretOf({ data: RED })]), sourceType: 'Plugin' });
+      it("takes the output of Purser's own plugin for data", async () => {
+        workspace.write({ 'named/out.json': secretOf({ data: setting('lookalike') }) });
 
-        expect(await secretFrom(source)).toEqual({ data: RED });
-        const env = [{ name: 'PURSER_PROJECT', value: 'red' }];
-        expect(sent[0].source).toEqual({ ...source, plugin: { ...source.plugin, env } });
+        expect(await secretFrom({ path: 'named', plugin: { name: 'purser' } })).toEqual({ data: RED });
       });
     });
 
@@ -267,8 +246,9 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         for (const file of ['prod.yaml', 'chart/Chart.yaml', 'chart/values.yaml', 'chart/templates/shop.yaml']) {
           workspace.write({ [file.replace('chart/', 'shop/')]: repositoryFile(`examples/gateway/${file}`) });
         }
-        produce = natively;
-        const objects = await objectsOf(parse(repositoryFile('examples/gateway/application.yaml')).spec.sources[0]);
+        const [source, values] = parse(repositoryFile('examples/gateway/application.yaml')).spec.sources;
+        const refSources = { $values: { repo: { repo: values.repoURL }, targetRevision: values.targetRevision } };
+        const objects = await objectsOf(source, { hasMultipleSources: true, refSources });
 
         expect(secretValues(find(objects, 'Secret'))).toEqual({
           password: PASSWORD,
@@ -277,7 +257,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(find(objects, 'ConfigMap', 'shop-south').data).toEqual({ region: 'south' });
       });
 
-      it('carries parameters byte for byte, and public ones with a type', async () => {
+      it('carries parameters byte for byte, with the type that they are stored with', async () => {
         const parameters = entries({
           secret: RED,
           mixed: `a\\,$$${setting('awkward')}+,${RED}+z`,
@@ -297,7 +277,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           secret: PASSWORD,
           mixed: `a,$${SETTINGS.awkward},${PASSWORD}z`,
           awkward: SETTINGS.awkward,
-          off: false,
+          off: 'false',
           forced: 'false',
           shouted: 'TRUE',
           list: ['a', SETTINGS.awkward, PASSWORD],
@@ -320,7 +300,6 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           ],
           ...(field === 'values' ? { values: inline } : { values: `ignored: ${BLUE}`, valuesObject: { raw: inline } }),
           parameters: entries({ 'b.f': 'parameter', overridden: 'parameter' }),
-          future: 'kept',
         };
 
         expect(await valuesFrom(helm, { 'values.yaml': 'a: file\nz: file' })).toEqual({
@@ -330,27 +309,39 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           overridden: 'parameter',
           z: 'file',
         });
-        expect(sent[0].source.helm).toMatchObject({ valueFiles: ['values.yaml'], future: 'kept' });
-      });
-
-      it('takes a number from a secret document that is public', async () => {
-        expect(await valuesFrom({ valueFiles: ['ref+k8s://v1/Secret/./inputs/typed?public=true'] })).toEqual({
-          db: { port: 31337 },
-        });
       });
 
       it.each([
         [
+          'a number in a public document',
+          { valueFiles: ['ref+k8s://v1/Secret/./inputs/typed?public=true'] },
+          { db: { port: 31337 } },
+        ],
+        [
           'a number in a secret document',
           { valueFiles: ['ref+k8s://v1/Secret/./inputs/typed'] },
-          /a number or a boolean.*\n.*> db\.port/,
+          { db: { port: 31337 } },
         ],
-        ['a secret boolean', { parameters: entries({ a: 'ref+vault://kv/red/shop#/flag' }) }, /a number or a boolean/],
-        ['a file after a reference', { valueFiles: [setting('values'), 'values.yaml'] }, /cannot keep this order/],
+        ['a secret boolean', { parameters: entries({ a: 'ref+vault://kv/red/shop#/flag' }) }, { a: false }],
+        [
+          'a file after a reference',
+          { valueFiles: [setting('values'), 'later.yaml'] },
+          { a: 1, b: { c: 'file', d: 'map' } },
+        ],
         [
           'a map that is replaced and filled again',
-          { valueFiles: ['values.yaml', setting('reset')], values: 'b: { c: 1 }' },
-          /cannot keep this order/,
+          { valueFiles: ['later.yaml', setting('reset')], values: 'b: { e: 1 }' },
+          { b: { e: 1 } },
+        ],
+      ])('gives the chart %s', async (_name, helm, values) => {
+        expect(await valuesFrom(helm, { './later.yaml': 'b: { c: file }' })).toEqual(values);
+      });
+
+      it.each([
+        [
+          'a number that the chart would print with an exponent',
+          { parameters: entries({ a: 'ref+vault://kv/red/shop#/pin' }) },
+          /with an exponent/,
         ],
         ['a document that is no map', { valueFiles: [setting('colour')] }, /values must be a map/],
         [
@@ -359,15 +350,15 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           /Did you mean "colour"/,
         ],
         ['an unknown option', { parameters: entries({ 'purser.allowUnusd': 'true' }) }, /Did you mean "allowUnused"/],
-        ["the plugin's option", { parameters: entries({ 'purser.resolve': 'before' }) }, /only the plugin/],
+        ['a setting of a later Argo CD', { parameters: entries({ a: RED }), future: 'on' }, /does not know/],
       ])('refuses %s', async (_name, helm, message) => {
         const details = await failureOf(chart(['a: {{ quote .Values.a }}'], helm, { 'values.yaml': 'a: a' }));
 
         expect(details).toMatch(message);
-        expect(details).not.toContain('31337');
+        expect(details).not.toContain('2345678');
       });
 
-      it('encodes a value as the chart encoded its stand-in', async () => {
+      it('lets the chart encode a value', async () => {
         const lines = [
           'twice: {{ .Values.a | b64enc | b64enc }}',
           'json: {{ dict "inner" (toJson .Values.a) "auth" (printf "me:%s" .Values.a | b64enc) | toJson | quote }}',
@@ -380,9 +371,9 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           a: RED,
           simple: SIMPLE,
           kapitan: KAPITAN,
-          pin: 'ref+vault://kv/red/shop#/pin',
           binary: 'ref+k8s://v1/Secret/./inputs/binary',
         });
+        parameters.push({ name: 'pin', value: 'ref+vault://kv/red/shop#/pin', forceString: true });
         const binary = manifest('Secret', 'binary', 'data', 'a: {{ b64enc .Values.binary }}');
         const objects = await objectsOf(chart(lines, { parameters }, { 'binary.yaml': binary }));
         const { json, ...others } = secretValues(find(objects, 'Secret', 'out'));
@@ -398,22 +389,23 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(find(objects, 'Secret', 'binary').data.a).toBe('/wD+');
       });
 
-      it('refuses each change to a stand-in that it cannot repeat on the value', async () => {
+      it('lets the chart compute from the real value', async () => {
         const templates = {
           upper: 'upper .Values.a',
-          cut: 'trunc 24 .Values.a',
-          twice: 'urlquery .Values.a | urlquery',
-          partial: 'b64enc .Values.a | trimSuffix "=" | trunc 41',
-          yaml: 'dict "key" .Values.a | toYaml',
+          cut: 'trunc 7 .Values.a',
+          hash: 'sha256sum .Values.a',
+          yaml: 'dict "key" .Values.a | toYaml | fromYaml | values | first',
           quoted: 'printf "key = %q" .Values.a',
-          indented: 'printf "key: |%s" (nindent 2 .Values.a)',
         };
         const lines = Object.entries(templates).map(([key, template]) => `${key}: {{ ${template} | quote }}`);
-        const details = await failureOf(
-          chart([...lines, 'fine: {{ .Values.a }}'], { parameters: entries({ a: RED }) }),
-        );
 
-        expect([...details.matchAll(/stringData\.(\w+)/g)].map(([, key]) => key)).toEqual(Object.keys(templates));
+        expect(await secretFrom(chart(lines, { parameters: entries({ a: RED }) }))).toEqual({
+          upper: PASSWORD.toUpperCase(),
+          cut: PASSWORD.slice(0, 7),
+          hash: hash('sha256', PASSWORD),
+          yaml: PASSWORD,
+          quoted: `key = ${JSON.stringify(PASSWORD)}`,
+        });
       });
 
       it('gives a value under `|` the one final line break that Helm would', async () => {
@@ -424,15 +416,14 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(await secretFrom(chart(lines, { parameters }))).toEqual({ a: pem, b: 'hunter2-simple\n' });
       });
 
-      it('refuses a secret that the chart hashed, unless it may go unused', async () => {
-        const source = chart(['hash: {{ sha256sum .Values.a }}'], { parameters: entries({ a: RED }) });
-        expect(await failureOf(source)).toMatch(
-          /never reaches the output.*the parameter a > ref\+vault.*use the plugin/s,
-        );
+      it.each([
+        ["the chart's own values", {}, { 'values.yaml': `a: ${SIMPLE}` }],
+        ['a value file', { valueFiles: ['prod.yaml'] }, { './prod.yaml': `a: ${SIMPLE}` }],
+        ['a value file outside the chart', { valueFiles: ['../outside.yaml'] }, { '../outside.yaml': `a: ${SIMPLE}` }],
+      ])('finds a reference in %s, of which the output shows only a hash', async (_name, helm, files) => {
+        const source = chart(['hash: {{ sha256sum .Values.a }}'], helm, files);
 
-        source.helm.parameters.push({ name: 'purser.allowUnused', value: 'true' });
-        await generate(source);
-        expect(sent[1].source).toEqual(sent[0].source);
+        expect(await secretFrom(source)).toEqual({ hash: hash('sha256', 'hunter2-simple') });
       });
 
       it("does not take a ConfigMap's text for a placeholder", async () => {
@@ -446,7 +437,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           { 'secret.yaml': JSON.stringify(secret, null, 1) },
         );
 
-        expect(await failureOf(source)).toContain('a stored value looks like a placeholder');
+        expect(await secretFrom(source)).toEqual({ a: '<simple>' });
       });
 
       it("leaves a child Application's references to its own project", async () => {
@@ -473,34 +464,30 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(await secretFrom(ownChart, {}, 'blue')).toEqual({ password: 'hunter2-blue', colour: 'blue' });
       });
 
-      it('generates a value once, with one render by the repo-server', async () => {
+      it('generates a value once, with one delivery of the files', async () => {
         const source = chart(['a: {{ .Values.a }}'], {
           parameters: entries({ a: 'ref+generated://password?length=20' }),
         });
         const first = await secretFrom(source);
 
         expect(first.a).toMatch(/^\w{20}$/);
-        expect(sent).toHaveLength(1);
+        expect(pod.repoServer.delivered).toHaveLength(1);
         expect(await secretFrom(source, { noCache: true })).toEqual(first);
       });
 
       it('gives the parameter view and manifest-generate-paths a source that the repo-server knows', async () => {
         const source = chart(
           ['a: {{ .Values.a }}'],
-          { valueFiles: ['values.yaml', setting('values')], parameters: entries({ a: RED }) },
+          { valueFiles: ['values.yaml', setting('values')], parameters: entries({ a: SIMPLE }) },
           { 'values.yaml': '' },
         );
         await generate(source);
-        await call(
-          gateway.address,
-          'UpdateRevisionForPaths',
-          { appName: 'shop', namespace: 'red', kubeVersion: '1.34.0', source },
-          { tls: false },
-        );
-        await call(gateway.address, 'GetAppDetails', { source }, { tls: false });
+        await pod.ask('UpdateRevisionForPaths', { appName: 'shop', namespace: 'red', kubeVersion: '1.34.0', source });
+        await pod.ask('GetAppDetails', { source });
+        const [render, update, details] = sent();
 
-        expect(sent[1].source).toEqual(sent[0].source);
-        expect(sent[2].source.helm).toEqual({ ...source.helm, valueFiles: ['values.yaml'] });
+        expect([update.source, update.appName]).toEqual([render.source, render.appName]);
+        expect(details.source.helm).toEqual({ ...source.helm, valueFiles: ['values.yaml'] });
       });
     });
 
@@ -518,10 +505,10 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           },
         }) => responseOf([secretOf({ a: extVars[0].value, c: JSON.parse(tlas[0].value).key })]);
 
-        expect(await secretFrom({ directory: { jsonnet } })).toEqual({ a: PASSWORD, c: PASSWORD });
-        expect(sent[0].source.directory.jsonnet.extVars[1].value).toBe('{a,b}\\, $$HOME $$$$ "x"\n=\\');
+        expect(await secretFrom({ path: 'plain', directory: { jsonnet } })).toEqual({ a: PASSWORD, c: PASSWORD });
+        expect(sent()[0].source.directory.jsonnet.extVars[1].value).toBe('{a,b}\\, $$HOME $$$$ "x"\n=\\');
         jsonnet.tlas[0].value = SIMPLE;
-        expect(await failureOf({ directory: { jsonnet } })).toContain('a secret cannot be Jsonnet code');
+        expect(await failureOf({ path: 'plain', directory: { jsonnet } })).toContain('a secret cannot be Jsonnet code');
       });
 
       it('sends another plugin public values, and all other references as written', async () => {
@@ -539,7 +526,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(
           await secretFrom({ ...plain(secretOf({ a: RED })), plugin: pluginWith(colour, setting('awkward')) }),
         ).toEqual({ a: PASSWORD });
-        expect(sent[0].source.plugin).toEqual(pluginWith('red', '{a,b}\\, $$HOME $$$$ "x"\n=\\'));
+        expect(sent()[0].source.plugin).toEqual(pluginWith('red', '{a,b}\\, $$HOME $$$$ "x"\n=\\'));
       });
     });
 
@@ -554,7 +541,6 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         const hydrated = JSON.parse(response.manifests[0]);
 
         expect(hydrated.stringData).toEqual({ url: `db://${SIMPLE}+@RED`, own: RED });
-        expect(response.commands[0]).toContain(`a=${SIMPLE}`);
         expect(relay.seen).toHaveLength(before);
         expect(await secretFrom(plain(hydrated))).toEqual({ url: 'db://hunter2-simple@RED', own: PASSWORD });
       });
@@ -567,9 +553,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
 
       it('gives uploaded files references', async () => {
         const request = manifestRequest('red', chart(lines, { parameters }));
-        const { manifests } = await call(gateway.address, 'GenerateManifestWithFiles', [{ request }, { chunk: {} }], {
-          tls: false,
-        });
+        const { manifests } = await pod.ask('GenerateManifestWithFiles', [{ request }, { chunk: {} }]);
 
         expect(JSON.parse(manifests[0]).stringData).toEqual({ url: `db://${SIMPLE}+@RED`, own: RED });
       });
@@ -583,9 +567,9 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
     });
 
     describe('with its cache', () => {
-      it('reads once for a project, and again at a hard refresh, with the same stand-in', async () => {
+      it('reads once for a project, and again at a hard refresh', async () => {
         await vault.put('red/rotating', { a: 'hunter2-old' });
-        const source = chart(['a: {{ .Values.a }}'], { parameters: entries({ a: 'ref+vault://kv/red/rotating#/a' }) });
+        const source = plain(secretOf({ a: 'ref+vault://kv/red/rotating#/a' }));
         await generate(source);
         await vault.put('red/rotating', { a: 'hunter2-new' });
         const before = relay.seen.length;
@@ -594,7 +578,31 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
         expect(relay.seen).toHaveLength(before);
         expect(await secretFrom(source, { noCache: true })).toEqual({ a: 'hunter2-new' });
         expect(await secretFrom(source)).toEqual({ a: 'hunter2-new' });
-        expect(sent[3].source).toEqual(sent[0].source);
+      });
+
+      it("serves a chart from the repo-server's cache until a hard refresh", async () => {
+        await vault.put('red/cached', { a: 'hunter2-old' });
+        const source = chart(['a: {{ .Values.a }}'], { parameters: entries({ a: 'ref+vault://kv/red/cached#/a' }) });
+        await generate(source);
+        await generate(source);
+        await vault.put('red/cached', { a: 'hunter2-new' });
+        const before = relay.seen.length;
+
+        expect(await secretFrom(source)).toEqual({ a: 'hunter2-old' });
+        expect([relay.seen.length, pod.repoServer.delivered.length]).toEqual([before, 1]);
+        expect(await secretFrom(source, { noCache: true })).toEqual({ a: 'hunter2-new' });
+        expect(await secretFrom(source)).toEqual({ a: 'hunter2-new' });
+        expect(pod.repoServer.delivered).toHaveLength(2);
+      });
+
+      it('serves a cached chart during an outage, even after a hard refresh has failed', async () => {
+        await vault.put('red/outage', { a: 'hunter2-kept' });
+        const source = chart(['a: {{ .Values.a }}'], { parameters: entries({ a: 'ref+vault://kv/red/outage#/a' }) });
+        await generate(source);
+        vaultFault = () => [503];
+
+        expect(await failureOf(source, { noCache: true })).toContain('error[unavailable]');
+        expect(await secretFrom(source)).toEqual({ a: 'hunter2-kept' });
       });
 
       it('forgets a value when its time is up', async () => {
