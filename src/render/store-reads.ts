@@ -36,6 +36,8 @@ export interface ReadingAids {
   /** For a caller that has no checkout. */
   readFile?: Reader['readFile'];
   recent?: RecentReads;
+  /** An answer that holds without a question to the store, which is known to be down. */
+  lastAnswer?: (store: string, reference: Reference) => StoredSecret | Absent | undefined;
 }
 
 /** One render's reads from the stores. Each secret is fetched once, however often the render is repeated. */
@@ -58,7 +60,8 @@ export class StoreReads {
     const read = async (): Promise<StoredSecret | Absent> => {
       const opened = await store();
       try {
-        const answer = await opened.read(reference, this.#readerFor(name, type));
+        const answer =
+          this.aids.lastAnswer?.(name, reference) ?? (await opened.read(reference, this.#readerFor(name, type)));
         this.log.secrets.push({ store: name, reference, answer });
         return answer;
       } catch (error) {

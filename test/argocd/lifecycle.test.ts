@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { startArgoCd } from '../support/argocd.js';
+import { registerCluster } from '../support/argocd-cluster.js';
 import { startKubernetes } from '../support/kubernetes.js';
 import { configMapOf, repositoryFile, secretOf } from '../support/projects.js';
 import { ROOT, tool } from '../support/tools.js';
-import { base64, PURSER, secretValues, Workspace } from '../support/workspace.js';
+import { PURSER, secretValues, Workspace } from '../support/workspace.js';
 
 const APPLICATIONS = { shop: 'db', forum: 'forum', wiki: 'wiki' };
 type Name = keyof typeof APPLICATIONS;
@@ -51,10 +52,7 @@ describe('an installation, from a new destination to its removal', () => {
   async function startManagement(page: string) {
     argo = await startArgoCd({ gateway: true });
     await argo.addProject('red', { destinations: [{ name: 'edge', namespace: 'red' }] });
-    const config = { bearerToken: edge.adminToken, tlsClientConfig: { caData: base64(readFileSync(edge.caFile)) } };
-    const cluster = secretOf({ name: 'edge', server: edge.server, config: JSON.stringify(config) });
-    const metadata = { name: 'edge', labels: { 'argocd.argoproj.io/secret-type': 'cluster' } };
-    argo.kubernetes.apply([{ ...cluster, metadata }], '-n', 'argocd');
+    registerCluster(argo.kubernetes, 'edge', edge);
     workspace.write({ 'purser-values.yaml': { ...argo.chartValues, ...parse(blockOf('install', 'settings:')) } });
     await follow(page, '-f purser-values.yaml');
   }
@@ -78,8 +76,6 @@ describe('an installation, from a new destination to its removal', () => {
   const passwordOf = async (name: Name) => secretValues(await edge.api('GET', secretPath(name))).password;
 
   beforeAll(async () => {
-    // Each of the eleven servers ends with this process.
-    process.setMaxListeners(20);
     edge = await startKubernetes();
     const programs = { purser: PURSER, kubectl: tool('kubectl'), 'age-keygen': tool('age-keygen') };
     for (const [name, path] of Object.entries(programs)) symlinkSync(path, join(workspace.base, 'bin', name));

@@ -165,8 +165,6 @@ describe.each(SOURCES)('previews of other branches, through the $way', ({ gatewa
   }
 
   beforeAll(async () => {
-    // Each of the servers ends with this process.
-    process.setMaxListeners(20);
     argo = await startArgoCd({ gateway, apiServer: { accounts: ACCOUNTS } });
     await argo.addProject('red');
     const files = { 'shop/Chart.yaml': chartYaml('shop'), ...filesOf({ templates: TEMPLATES }) };

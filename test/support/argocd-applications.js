@@ -2,12 +2,18 @@
 import { eventually } from './servers.js';
 import { secretValues } from './workspace.js';
 
-const APPLICATIONS = '/apis/argoproj.io/v1alpha1/namespaces/argocd/applications';
 const REFRESH = 'argocd.argoproj.io/refresh';
 
+/** An Application outside Argo CD's namespace is named `NAMESPACE/NAME`. */
+function locate(qualified) {
+  const [name, namespace = 'argocd'] = qualified.split('/').reverse();
+  const collection = `/apis/argoproj.io/v1alpha1/namespaces/${namespace}/applications`;
+  return { name, collection, path: `${collection}/${name}` };
+}
+
 export function applications({ api }) {
-  const application = (name) => api('GET', `${APPLICATIONS}/${name}`);
-  const patch = (name, changes) => api('PATCH', `${APPLICATIONS}/${name}`, changes);
+  const application = (name) => api('GET', locate(name).path);
+  const patch = (name, changes) => api('PATCH', locate(name).path, changes);
 
   /** Waits until the Application satisfies `check`, and returns it. */
   async function waitFor(name, check, what = 'a change') {
@@ -61,17 +67,17 @@ export function applications({ api }) {
     /** `spec` has `project`, and `source` or `sources`. The destination namespace is named after the project by default. */
     createApplication(name, { namespace, ...spec }, metadata = {}) {
       const destination = { server: 'https://kubernetes.default.svc', namespace: namespace ?? spec.project };
-      return api('POST', APPLICATIONS, {
+      return api('POST', locate(name).collection, {
         apiVersion: 'argoproj.io/v1alpha1',
         kind: 'Application',
-        metadata: { name, ...metadata },
+        metadata: { name: locate(name).name, ...metadata },
         spec: { destination, ...spec },
       });
     },
     /** A JSON merge patch of `spec`. */
     updateApplication: (name, spec) => patch(name, { spec }),
     /** Leaves what it deployed in place. */
-    deleteApplication: (name) => api('DELETE', `${APPLICATIONS}/${name}`),
+    deleteApplication: (name) => api('DELETE', locate(name).path),
     /** The messages of an Application's conditions, as one text. */
     conditionsOf: ({ status }) =>
       (status.conditions ?? []).map(({ type, message }) => `${type}: ${message}`).join('\n'),

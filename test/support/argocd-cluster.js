@@ -1,10 +1,11 @@
 // What Argo CD and Purser need to find in Kubernetes and in Vault.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { IMAGE, installChart, withComponents } from './install.js';
-import { ARGO_API, argoObject, minimalCrd, trustProject } from './projects.js';
+import { ARGO_API, argoObject, minimalCrd, secretOf, trustProject } from './projects.js';
 import { eventually } from './servers.js';
 import { ROOT } from './tools.js';
+import { base64 } from './workspace.js';
 
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 
@@ -76,10 +77,10 @@ export async function prepareCluster(kubernetes, crds) {
 }
 
 /** The chart's release. Each change is a `helm upgrade`. */
-export function purserRelease(kubernetes, vault) {
+export function purserRelease(kubernetes, vault, chartValues) {
   const auth = { method: 'kubernetes', role: '{project}', audience: 'vault' };
   const defaults = { stores: { vault: { type: 'vault', address: vault.address, auth } } };
-  const values = { image: IMAGE, watch: { interval: '2s' }, projects: {} };
+  const values = { image: IMAGE, watch: { interval: '2s' }, projects: {}, ...chartValues };
   return {
     values,
     configure(changes) {
@@ -104,4 +105,12 @@ export async function addProject(kubernetes, vault, release, name, spec = {}) {
   });
   await kubernetes.api('POST', `${ARGO_API}/argocd/appprojects`, project);
   await trustProject(vault, name);
+}
+
+/** Makes `cluster` known to Argo CD by `name`. */
+export function registerCluster(kubernetes, name, cluster) {
+  const config = { bearerToken: cluster.adminToken, tlsClientConfig: { caData: base64(readFileSync(cluster.caFile)) } };
+  const secret = secretOf({ name, server: cluster.server, config: JSON.stringify(config) });
+  const metadata = { name, labels: { 'argocd.argoproj.io/secret-type': 'cluster' } };
+  kubernetes.apply([{ ...secret, metadata }], '-n', 'argocd');
 }

@@ -1,7 +1,8 @@
 // Runs a pod's containers as processes, with the command, variables, volumes and readiness probe that its spec gives.
 // A volume is a folder, and a path under a mount is rewritten to it. The pod's token becomes a kubeconfig.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { startServer } from './servers.js';
 import { onPath, tool } from './tools.js';
@@ -11,12 +12,14 @@ const ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 /** The one mount that the settings name. */
 const FILES = '/etc/purser-files';
 
-export function kubelet(folder, keep, kubernetes, helm) {
-  const bin = installPrograms(join(folder, 'bin'), helm);
+export function kubelet(folder, keep, kubernetes, { helm, notesHelmRuns }) {
+  const helmLog = join(folder, 'helm.log');
+  const bin = installPrograms(join(folder, 'bin'), helm, notesHelmRuns && helmLog);
   const started = [];
   const projections = [];
+  const latest = (name) => started.findLast(([each]) => each === name)[1];
 
-  async function start(name, { command: [program, ...args], env, isReady }) {
+  async function start(name, { command: [program, ...args], env, isReady, user }) {
     const home = mkdtempSync(join(folder, 'home-'));
     const all = {
       PATH: [bin, dirname(process.execPath), dirname(onPath('git')), '/usr/bin', '/bin'].join(delimiter),
@@ -28,7 +31,10 @@ export function kubelet(folder, keep, kubernetes, helm) {
       ARGOCD_SSH_DATA_PATH: home,
       ...env,
     };
-    const server = await keep(startServer(join(bin, basename(program)), args, { env: all, cwd: home, isReady }));
+    // The tests have only one user. In a user namespace of its own, a process sees it under another number.
+    const asUser = user ? [onPath('unshare'), `--map-user=${user}`] : [];
+    const [first, ...rest] = [...asUser, join(bin, basename(program)), ...args];
+    const server = await keep(startServer(first, rest, { env: all, cwd: home, isReady }));
     started.push([name, server]);
     return server;
   }
@@ -77,12 +83,13 @@ export function kubelet(folder, keep, kubernetes, helm) {
           pathOf,
           env,
           args: spec.args,
-          /** `more` is what a process needs only here: `args` and `env` to add, or another `isReady`. */
+          /** `more` is what a process needs only here: `args` and `env` to add, another `isReady`, or a `user`. */
           start: (label, more = {}) =>
             start(label, {
               command: [...command, ...(more.args ?? [])],
               env: { ...env, ...more.env },
               isReady: more.isReady ?? isReady,
+              user: more.user,
             }),
         };
       },
@@ -95,7 +102,14 @@ export function kubelet(folder, keep, kubernetes, helm) {
     refreshVolumes() {
       for (const projection of projections) projection();
     },
-    halt: (name) => started.findLast(([each]) => each === name)[1].stop(),
+    halt: (name) => latest(name).stop(),
+    /** Sends SIGTERM, and never SIGKILL. Gives the exit code. */
+    async terminate(name) {
+      const { child } = latest(name);
+      child.kill('SIGTERM');
+      return (await once(child, 'exit'))[0];
+    },
+    helmRuns: () => readFileSync(helmLog, 'utf8').split('\n').filter(Boolean),
     logs() {
       const logs = {};
       for (const [name, server] of started) logs[name] = (logs[name] ?? '') + server.log();
@@ -127,9 +141,16 @@ function onThisMachine({ command = [], args = [], env = [], volumeMounts, readin
 }
 
 /** The programs of Argo CD's image and of Purser's. Argo CD takes its role from the name that it is called by. */
-function installPrograms(bin, helm) {
+function installPrograms(bin, helm, helmLog) {
   mkdirSync(bin);
   const programs = { helm: tool(helm), kustomize: tool('kustomize'), purser: PURSER, 'argocd-vault-plugin': PURSER };
+  if (helmLog) {
+    writeFileSync(helmLog, '');
+    writeFileSync(`${helmLog}.sh`, `#!/bin/sh\necho "$1" >> '${helmLog}'\nexec '${programs.helm}' "$@"\n`, {
+      mode: 0o755,
+    });
+    programs.helm = `${helmLog}.sh`;
+  }
   for (const role of [
     '',
     '-server',

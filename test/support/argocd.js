@@ -1,6 +1,7 @@
 // A real Argo CD: repo-server, plugin server, application controller and, on request, API server, with Redis,
 // Kubernetes, Vault and repositories around them.
 // Purser runs as deploy/chart and deploy/kustomize install it.
+import { execFileSync } from 'node:child_process';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -26,11 +27,14 @@ const SERVICE_PORT = 8081;
  * `settings` replaces top-level keys of Purser's settings. `plugins` are the `spec`s of further plugins, by name.
  * `helm` is `helm` (version 4) or `helm3`. `gateway` puts `purser gateway` in front of the repo-server: `true` with
  * Argo CD's default TLS, `'mutual'` with client certificates on both sides. `apiServer` starts the API server, for
- * `cli`: `true`, or `{ accounts }` as `startApiServer` takes them. The ports are the manifests' own, so only one
- * Argo CD can run at a time.
+ * `cli`: `true`, or `{ accounts }` as `startApiServer` takes them.
+ * `applicationNamespaces` may hold Applications too. `notesHelmRuns` is for `helmRuns`. The ports are the manifests'
+ * own, so only one Argo CD can run at a time.
  */
 export async function startArgoCd(options = {}) {
   checkMachine();
+  // Each of the servers ends with this process.
+  process.setMaxListeners(30);
   const crds = findCrds();
   const folder = mkdtempSync(join(tmpdir(), 'purser-argocd-'));
   const running = [];
@@ -51,6 +55,12 @@ export async function startArgoCd(options = {}) {
   }
 }
 
+/** Whether the `argocd` on PATH is at least this `MAJOR.MINOR`. A build without a version counts as the newest. */
+export function isArgoCdAtLeast(version) {
+  const printed = execFileSync(onPath('argocd'), ['version', '--client', '--short'], { encoding: 'utf8' });
+  return /v(\d+\.\d+)/.exec(printed)[1].localeCompare(version, 'en', { numeric: true }) >= 0;
+}
+
 function checkMachine() {
   if (!onPath('argocd'))
     throw new Error('These tests need `argocd` on PATH: the Linux binary of Argo CD 3.0 or later.');
@@ -63,16 +73,18 @@ function checkMachine() {
   if (!tool('redis-server')) throw new Error('These tests need `redis-server` on PATH, or micromamba to install it.');
 }
 
-async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'helm', gateway, apiServer }) {
+async function assemble(folder, keep, crds, options) {
+  const { settings, plugins = {}, helm = 'helm', gateway, apiServer, applicationNamespaces = [] } = options;
   const [kubernetes, vault] = await Promise.all([keep(startKubernetes()), keep(startVault())]);
   const [redis, repositories] = await Promise.all([keep(startRedis(folder)), keep(startRepositories(folder))]);
   await prepareCluster(kubernetes, crds);
   await trustCluster(vault, kubernetes, []);
-  const release = purserRelease(kubernetes, vault);
+  for (const namespace of applicationNamespaces) await kubernetes.createNamespace(namespace);
+  const release = purserRelease(kubernetes, vault, { applicationsInAnyNamespace: applicationNamespaces.length > 0 });
   release.configure(settings);
   const tls = gateway === 'mutual' ? mutualTls(folder, kubernetes) : {};
 
-  const node = kubelet(folder, keep, kubernetes, helm);
+  const node = kubelet(folder, keep, kubernetes, { helm, notesHelmRuns: options.notesHelmRuns });
   const pod = await node.schedule(repoServerPod([gateway ? 'gateway' : 'plugin']));
   const sidecar = pod.container(gateway ? 'purser-gateway' : 'purser');
   const startPlugin = (name = 'purser') => {
@@ -99,15 +111,18 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
 
   const renderer = pod.container('argocd-repo-server');
   const port = Number(renderer.args.find((flag) => flag.startsWith('--port='))?.split('=')[1] ?? SERVICE_PORT);
-  await Promise.all([
-    ...[...(gateway ? [] : ['purser']), ...Object.keys(plugins)].map((name) => startPlugin(name)),
+  const startRepoServer = () =>
     renderer.start('repo-server', {
       args: [`--redis=${redis.address}`, ...(tls.repoServer ?? [])],
       env: { ARGOCD_PLUGINSOCKFILEPATH: renderer.pathOf(SOCKETS) },
       isReady: () => isListening(port),
-    }),
+    });
+  await Promise.all([
+    ...[...(gateway ? [] : ['purser']), ...Object.keys(plugins)].map((name) => startPlugin(name)),
+    startRepoServer(),
   ]);
-  const openGateway = () => sidecar.start('gateway', { env: { ARGOCD_PLUGINSOCKFILEPATH: sidecar.pathOf(SOCKETS) } });
+  const openGateway = (user) =>
+    sidecar.start('gateway', { user, env: { ARGOCD_PLUGINSOCKFILEPATH: sidecar.pathOf(SOCKETS) } });
   if (gateway) await openGateway();
 
   const entrance = `127.0.0.1:${SERVICE_PORT}`;
@@ -116,6 +131,7 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
   const env = {
     KUBECONFIG: kubernetes.kubeconfigFor({ token: kubernetes.adminToken }, 'argocd'),
     ARGOCD_FAKE_IN_CLUSTER: 'true',
+    ARGOCD_APPLICATION_NAMESPACES: applicationNamespaces.join(),
   };
   const metricsPort = await freePort();
   await node.start('controller', {
@@ -158,7 +174,13 @@ async function assemble(folder, keep, crds, { settings, plugins = {}, helm = 'he
     ...applications(kubernetes),
     startPlugin,
     stopPlugin: (name = 'purser') => node.halt(`plugin-${name}`),
-    restartGateway: () => node.halt('gateway').then(openGateway),
+    /** With a `user`, the gateway takes every process here for that user's, where otherwise all are root's. */
+    restartGateway: ({ user } = {}) => node.halt('gateway').then(() => openGateway(user)),
+    /** Sends SIGTERM to the gateway and the repo-server at once. Gives their exit codes. */
+    terminatePod: () => Promise.all(['gateway', 'repo-server'].map(node.terminate)),
+    startPod: () => startRepoServer().then(() => openGateway()),
+    /** The subcommand of each run of Helm so far, by any component. */
+    helmRuns: node.helmRuns,
     /** One replica of the chart's Deployment. */
     async startWatch() {
       const { spec } = await kubernetes.api('GET', '/apis/apps/v1/namespaces/argocd/deployments/purser-watch');

@@ -21,7 +21,6 @@ export interface Scope {
 interface Kept {
   session: ProjectSession;
   controller: AbortController;
-  openedAt: number;
   hasFailed: boolean;
 }
 
@@ -73,7 +72,7 @@ export class SessionPool {
     const key = JSON.stringify([project, store, cluster]);
     const old = this.#current.get(key);
     if (old) {
-      const age = performance.now() - old.openedAt;
+      const age = performance.now() - old.session.openedAt;
       if (
         !old.controller.signal.aborted &&
         age < (old.hasFailed ? SHORTEST_LIFE_MS : Math.min(this.lifetimeMs, LIFETIME_MS))
@@ -84,7 +83,7 @@ export class SessionPool {
     }
     const controller = sharedController();
     const session = new ProjectSession(this.settings, project, this.env, controller.signal);
-    const kept = { session, controller, openedAt: performance.now(), hasFailed: false };
+    const kept = { session, controller, hasFailed: false };
     this.#current.set(key, kept);
     return kept;
   }

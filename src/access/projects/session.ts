@@ -15,6 +15,8 @@ import { requestToken } from './token.ts';
 export class ProjectSession {
   /** The operator's settings as they apply to this project. */
   readonly settings: Settings;
+  /** As `performance.now()` counts. No login of the session is older. */
+  readonly openedAt = performance.now();
   readonly #clients = new Map<Cluster, Promise<KubernetesClient>>();
 
   constructor(

@@ -26,6 +26,13 @@ const RECORD_TIMEOUT_SECONDS = 3;
 const FINGERPRINT_KEY_MS = 30_000;
 const PROCESS_KEY = new SealingKey(randomBytes(32));
 
+/** `since` is when the identity that reads was last confirmed, if that was earlier. The answer's life counts from then. */
+export type RememberedReads = <Answer>(
+  read: Parameters<RecentReads>[0],
+  fetch: () => Promise<Answer>,
+  since?: number,
+) => Promise<Answer>;
+
 /** Failures are not kept, and an expired value never stands in during an outage. */
 export class ReadCache {
   readonly #answers = new LRUCache<string, { answer: unknown }>({
@@ -56,10 +63,9 @@ export class ReadCache {
   /**
    * The cache as one call sees it. With `readsAnew`, a new epoch, or a `record` that cannot be fetched, the call reads past it.
    */
-  recentReads(context: RenderContext, record: () => Promise<OpenRecord>, readsAnew: boolean): RecentReads {
-    const ttl = cacheLifetimeMs(context.settings);
+  recentReads(context: RenderContext, record: () => Promise<OpenRecord>, readsAnew: boolean): RememberedReads {
     const ownReads = new Map<string, Promise<unknown>>();
-    const recent: RecentReads = async <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>) => {
+    const recent = async <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>, since: number) => {
       const key = `${context.session.project} ${read.key}`;
       const epochKey = `${context.application.name} ${key}`;
       const opened = isRecorded(context) ? await record().catch(() => undefined) : undefined;
@@ -75,13 +81,14 @@ export class ReadCache {
       };
       const answer = kept ? (kept.answer as Answer) : await fetch().catch(onFailure);
       if (read.isCounted) this.metrics.reads.inc({ store: read.store, result: kept ? 'cached' : 'fetched' });
+      const ttl = Math.floor(since + cacheLifetimeMs(context.settings) - performance.now());
       // A slow read must not replace what a hard refresh has fetched since.
       if (!kept && ttl > 0 && (isBypassed || !this.#answers.has(key))) this.#answers.set(key, { answer }, { ttl });
       if (epoch !== undefined) this.#epochs.set(epochKey, epoch);
       return answer;
     };
-    return <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>) =>
-      memo(ownReads, read.key, () => recent(read, fetch)) as Promise<Answer>;
+    return <Answer>(read: Parameters<RecentReads>[0], fetch: () => Promise<Answer>, since = performance.now()) =>
+      memo(ownReads, read.key, () => recent(read, fetch, since)) as Promise<Answer>;
   }
 
   openRecord(context: RenderContext): Promise<OpenRecord> {

@@ -8,6 +8,7 @@ import type { Pod } from '../../access/kubernetes/objects.ts';
 import { isLabelledAsClient } from '../../argocd/clients.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { quietly } from '../../lib/files/sweep.ts';
+import { ignore } from '../grpc/transport.ts';
 
 /** How long the address of a pod that is gone may still be admitted. */
 const LIST_LIFETIME_MS = 10_000;
@@ -27,7 +28,11 @@ export class Callers {
     const address = socket?.remoteAddress?.replace(/^::ffff:/, '') ?? '';
     if (socket && (address === '127.0.0.1' || address === '::1') && isPortForward(socket)) return;
     const isKnown = (): boolean => this.#addresses.has(address);
-    if (!isKnown() || performance.now() - this.#listedAt > LIST_LIFETIME_MS) await this.#list();
+    const calledAt = performance.now();
+    // The list is renewed before it is too old, so that steady calls never wait for it.
+    if (calledAt - this.#triedAt > LIST_LIFETIME_MS / 2) this.#list().catch(ignore);
+    // A list that was already on its way may not have a pod that has only just started.
+    while (this.#listedAt < (isKnown() ? calledAt - LIST_LIFETIME_MS : calledAt)) await this.#list();
     if (isKnown()) return;
     throw new PurserError(
       'denied',

@@ -2,8 +2,7 @@
 // and compared. Within `gateway.cacheSeconds` those reads come from memory.
 
 import { lookUp } from '../../access/projects/lookup.ts';
-import type { SessionPool } from '../../access/projects/pool.ts';
-import type { StateStore } from '../../access/state/store.ts';
+import type { Scope, SessionPool } from '../../access/projects/pool.ts';
 import type { ApplicationIdentity } from '../../argocd/identity.ts';
 import { failuresOf } from '../../lib/errors/error.ts';
 import { noCheckout } from '../../lib/files/repository.ts';
@@ -13,9 +12,9 @@ import { isRecorded } from '../../render/reads/recorder.ts';
 import { LedgerSession } from '../../render/stable/ledger/session.ts';
 import type { RecentReads } from '../../render/store-reads.ts';
 import { StoreReads } from '../../render/store-reads.ts';
-import type { Basis } from '../plugin/basis.ts';
+import type { Basis, SecretRead } from '../plugin/basis.ts';
 import { markOfAnswer, markOfFile, markOfLedger, markOfObject, NOT_READ } from '../plugin/basis.ts';
-import type { ReadCache } from './cache.ts';
+import type { ReadCache, RememberedReads } from './cache.ts';
 
 /**
  * - `fresh`: nothing has changed.
@@ -24,73 +23,89 @@ import type { ReadCache } from './cache.ts';
  */
 export type Freshness = 'fresh' | 'stale' | 'unknown';
 
-const NO_CHECKOUT = noCheckout();
+export interface Verdict {
+  freshness: Freshness;
+  /** The secrets whose store is down. A new render takes the answers that the cached one got. */
+  unanswered: SecretRead[];
+}
 
-export async function freshnessOf(
+const NO_CHECKOUT = noCheckout();
+const STALE: Verdict = { freshness: 'stale', unanswered: [] };
+
+export async function checkBasis(
   basis: Basis,
   context: RenderContext,
   cache: ReadCache,
   record: () => Promise<OpenRecord>,
-): Promise<Freshness> {
-  if (basis.keyFiles.some(({ path, mark }) => markOfFile(path) !== mark)) return 'stale';
+): Promise<Verdict> {
+  if (basis.keyFiles.some(({ path, mark }) => markOfFile(path) !== mark)) return STALE;
   const application = { ...context.application, options: { cluster: basis.destination?.option } };
   if (basis.destination) {
     // Argo CD's key has no cluster, and an Application can move to another between two calls.
     const name = await cache.sessions.as({ project: application.project }, (session) =>
       new RenderContext(session, application).destinationName(),
     );
-    if (name !== basis.destination.name) return 'stale';
+    if (name !== basis.destination.name) return STALE;
     application.cluster = name;
   }
 
-  const compare = (isBypassed: boolean): Promise<Freshness> =>
+  const compare = (isBypassed: boolean): Promise<Verdict> =>
     compareReads(basis, application, cache.sessions, cache.recentReads(context, record, isBypassed));
   // What is in memory may be older than the render.
   const first = await compare(false);
-  const freshness = first === 'stale' ? await compare(true) : first;
-  return freshness === 'fresh' && (await isAwaitedByWatch(basis, context, record)) ? 'stale' : freshness;
+  // A store that hangs is waited for only once.
+  const verdict = first.freshness === 'stale' && first.unanswered.length === 0 ? await compare(true) : first;
+  return verdict.freshness === 'fresh' && (await isAwaitedByWatch(basis, context, record)) ? STALE : verdict;
 }
 
 async function compareReads(
   basis: Basis,
   application: ApplicationIdentity,
   sessions: SessionPool,
-  recent: RecentReads,
-): Promise<Freshness> {
+  remembered: RememberedReads,
+): Promise<Verdict> {
   const { project, name = '', cluster } = application;
-  const lately = (key: unknown[], fetch: () => Promise<string>): Promise<string> =>
+  const compare = (
+    mark: string,
+    scope: Scope,
+    read: (context: RenderContext, recent: RecentReads) => Promise<string>,
+  ): Promise<Freshness> =>
+    compareMark(mark, () =>
+      sessions.as({ project, ...scope }, (session) =>
+        read(new RenderContext(session, application), (what, fetch) => remembered(what, fetch, session.openedAt)),
+      ),
+    );
+  const lately = (recent: RecentReads, key: unknown[], fetch: () => Promise<string>): Promise<string> =>
     basis.holdsProposal ? fetch() : recent({ store: '', key: JSON.stringify(key), isCounted: false }, fetch);
 
   const secrets = basis.secrets.map(({ store, address, mark }) =>
-    compareMark(mark, () =>
-      sessions.as({ project, store }, async (session) => {
-        const reads = new StoreReads(new RenderContext(session, application), NO_CHECKOUT, { recent });
-        const reference = { ...address, text: '', key: [], modifiers: [] };
-        return markOfAnswer(await reads.open(store, reference).read(reference));
-      }),
-    ),
+    compare(mark, { store }, async (context, recent) => {
+      const reference = { ...address, text: '', key: [], modifiers: [] };
+      return markOfAnswer(
+        await new StoreReads(context, NO_CHECKOUT, { recent }).open(store, reference).read(reference),
+      );
+    }),
   );
   const lookups = basis.lookups.map(async ({ name: object, mark }): Promise<Freshness> => {
-    const freshness = await compareMark(mark, () =>
-      lately([cluster, object], () =>
-        sessions.as({ project, cluster }, async (session) => {
-          const client = await new RenderContext(session, application).client('destination');
-          return markOfObject(object, await lookUp(client, session.settings, object));
-        }),
+    const freshness = await compare(mark, { cluster }, (context, recent) =>
+      lately(recent, [cluster, object], async () =>
+        markOfObject(object, await lookUp(await context.client('destination'), context.settings, object)),
       ),
     );
     // Only a render can tell whether a proposal may go out without a look at the cluster.
     return freshness === 'unknown' && basis.holdsProposal ? 'stale' : freshness;
   });
-  const readLedger = async (state: StateStore): Promise<string> =>
-    markOfLedger((await LedgerSession.load(state, { project: project ?? 'default', application: name })).ledger);
   const ledger =
-    basis.ledger === undefined
-      ? []
-      : [compareMark(basis.ledger, () => lately(['ledger', name], () => sessions.state(readLedger)))];
+    basis.ledger !== undefined &&
+    compare(basis.ledger, {}, (context, recent) =>
+      lately(recent, ['ledger', name], async () => markOfLedger((await LedgerSession.open(context)).ledger)),
+    );
 
-  const all = await Promise.all([...secrets, ...lookups, ...ledger]);
-  return (['stale', 'unknown'] as const).find((each) => all.includes(each)) ?? 'fresh';
+  const all = await Promise.all([...secrets, ...lookups, ledger]);
+  return {
+    freshness: (['stale', 'unknown'] as const).find((each) => all.includes(each)) ?? 'fresh',
+    unanswered: basis.secrets.filter((_, index) => all[index] === 'unknown'),
+  };
 }
 
 async function compareMark(before: string, read: () => Promise<string>): Promise<Freshness> {

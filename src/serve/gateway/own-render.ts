@@ -30,7 +30,7 @@ import { pathInRepository } from '../../lib/files/repository.ts';
 import { isRecorded } from '../../render/reads/recorder.ts';
 import { holdsMarker } from '../../syntax/references/markers.ts';
 import { Message } from '../grpc/message.ts';
-import type { Basis } from '../plugin/basis.ts';
+import type { Basis, SecretRead } from '../plugin/basis.ts';
 import type { Outcome, RenderJob } from '../plugin/job.ts';
 import { ReportedFailure } from '../plugin/job.ts';
 import type { Delivery, Envelope } from '../plugin/socket.ts';
@@ -38,7 +38,7 @@ import { envelopeIn } from '../plugin/socket.ts';
 import type { Answer } from '../sealing/answer.ts';
 import { openAnswer } from '../sealing/answer.ts';
 import type { SealingKey } from '../sealing/key.ts';
-import { freshnessOf } from './freshness.ts';
+import { checkBasis } from './freshness.ts';
 import type { Commit } from './git-files.ts';
 import { fetchFiles, isInGit, withoutBlocks } from './git-files.ts';
 import type { ManifestCall } from './manifest-call.ts';
@@ -99,13 +99,14 @@ export class OwnRender {
     );
     const open = async ({ envelope }: Reply): Promise<Answer<Basis> | undefined> =>
       envelope.outcome === 'rendered' ? openAnswer<Basis>(envelope.sealed, name, key) : undefined;
-    const ask = (noCache: boolean, kept?: Envelope): Promise<Reply | undefined> =>
+    const ask = (noCache: boolean, kept?: Envelope, unanswered: SecretRead[] = []): Promise<Reply | undefined> =>
       this.#ask({
         refs,
         key,
         name,
         noCache,
         kept,
+        unanswered,
         need: { ...need, isRequired: need.isRequired || kept !== undefined },
       });
 
@@ -113,16 +114,14 @@ export class OwnRender {
     let reply = await ask(false);
     let answer = reply && (await open(reply));
     if (reply && !reply.outcome) {
-      const freshness = request.flag(REQUEST.noCache)
-        ? 'stale'
-        : answer
-          ? await freshnessOf(answer.basis, context, this.state.cache, record)
-          : reply.envelope.outcome === 'native' && reply.envelope.proof === key.fingerprint(name) && !need.isRequired
-            ? 'fresh'
-            : 'stale';
+      const isHard = request.flag(REQUEST.noCache);
+      const verdict = answer && !isHard ? await checkBasis(answer.basis, context, this.state.cache, record) : undefined;
+      const isNative = reply.envelope.outcome === 'native' && reply.envelope.proof === key.fingerprint(name);
+      const staysNative = isNative && !isHard && !need.isRequired;
+      const freshness = verdict?.freshness ?? (staysNative ? 'fresh' : 'stale');
       if (answer) this.manifestCall.call.facts.cached = freshness;
       if (freshness === 'stale') {
-        reply = await ask(true, answer && reply.envelope);
+        reply = await ask(true, answer && reply.envelope, verdict?.unanswered);
         answer = reply && (await open(reply));
       }
     }
@@ -244,7 +243,7 @@ export class OwnRender {
   async #render(
     { appRelPath, revision, archive, root }: Delivery,
     folder: string,
-    { refs, need, key, name }: Question,
+    { refs, need, key, name, unanswered }: Question,
   ): Promise<Outcome> {
     const { call, request, source, context, record } = this.manifestCall;
     const { settings, env, renderer } = this.state;
@@ -267,6 +266,7 @@ export class OwnRender {
       isRequired: need.isRequired ?? false,
       hasUnknownField: source.message(SOURCE.helm)?.holdsMoreThan(Object.values(HELM)) ?? false,
       isHardRefresh: request.flag(REQUEST.noCache),
+      unanswered,
       kubeVersion: request.text(REQUEST.kubeVersion),
       apiVersions: request.texts(REQUEST.apiVersions),
       tracking: decodeTracking(request),
@@ -310,6 +310,7 @@ interface Question {
   noCache: boolean;
   /** What the cache holds now. It stays there if the render meets an outage. */
   kept?: Envelope;
+  unanswered: RenderJob['unanswered'];
 }
 
 /**

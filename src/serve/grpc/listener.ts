@@ -44,8 +44,14 @@ export class Listener {
 
   /** Reports clients that fail the handshake, and so make no call. A probe that only opens the port is not reported. */
   onRefusal(report: (reason: string) => void): void {
-    this.server.on('sessionError', (error) => {
-      if (!HUNG_UP.test(systemCode(error) ?? '')) report(systemCode(error) ?? 'protocol error');
+    // Go's gRPC ends every connection with a GOAWAY frame that Node takes for an error. By then the handshake is over.
+    const greeted = new WeakSet<ServerHttp2Session>();
+    this.server.on('session', (session: ServerHttp2Session) => {
+      session.once('remoteSettings', () => greeted.add(session));
+    });
+    this.server.on('sessionError', (error: Error, session: ServerHttp2Session) => {
+      if (!greeted.has(session) && !HUNG_UP.test(systemCode(error) ?? ''))
+        report(systemCode(error) ?? 'protocol error');
     });
     this.server.on('tlsClientError', (error, socket: TLSSocket & { _parent?: Socket }) => {
       // Only the TCP socket underneath counts the bytes of a handshake.

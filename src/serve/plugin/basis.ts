@@ -2,7 +2,9 @@
 // serves those again only while it still holds.
 
 import { readFileSync } from 'node:fs';
+import { deserialize, serialize } from 'node:v8';
 import type { Lookup } from '../../access/projects/lookup.ts';
+import { PurserError } from '../../lib/errors/error.ts';
 import { quietly } from '../../lib/files/sweep.ts';
 import type { ValueMap } from '../../lib/yaml/value.ts';
 import { textAt } from '../../lib/yaml/value.ts';
@@ -22,8 +24,19 @@ export const NOT_READ = 'not-read';
 /** A basis is never seen outside its seal, so its marks need no key. */
 const marks = new Fingerprinter(Buffer.alloc(0));
 
+export interface SecretRead {
+  store: string;
+  address: SecretAddress;
+  mark: string;
+  /**
+   * What the store said, serialized. Every sync changes the cluster, so a source that also looks there is rendered
+   * again, and that must be possible while the store is down.
+   */
+  answer?: string;
+}
+
 export interface Basis {
-  secrets: { store: string; address: SecretAddress; mark: string }[];
+  secrets: SecretRead[];
   /** Objects of the destination, present or absent. */
   lookups: { name: Lookup; mark: string }[];
   /** The files with the keys that opened something in the repository. */
@@ -42,7 +55,8 @@ export async function basisOf(
   ledger: Ledger | undefined,
   epoch: string | undefined,
 ): Promise<Basis> {
-  const secrets = new Map<string, Basis['secrets'][number]>();
+  const secrets = new Map<string, SecretRead>();
+  const keepsAnswers = ledger !== undefined || log.lookups.length > 0;
   const keyFiles = new Set<string>();
   for (const { store, reference, answer } of log.secrets) {
     const type = typeOfStore(context.settings, store);
@@ -52,9 +66,14 @@ export async function basisOf(
         keyFiles.add(textAt(settings, key) ?? '');
     } else if (!(answer && 'content' in answer && answer.nature === 'issued')) {
       // To read credentials that are issued on demand would make new ones.
-      const { syntax, path, version, parameters } = reference;
-      const address = { syntax, path, version, parameters };
-      secrets.set(JSON.stringify([store, address]), { store, address, mark: answer ? markOfAnswer(answer) : NOT_READ });
+      const address = addressOf(reference);
+      const isKept = keepsAnswers && answer && 'content' in answer;
+      secrets.set(JSON.stringify([store, address]), {
+        store,
+        address,
+        mark: answer ? markOfAnswer(answer) : NOT_READ,
+        answer: isKept ? serialize(answer).toString('base64') : undefined,
+      });
     }
   }
   const lookups = new Map(
@@ -80,6 +99,24 @@ export async function basisOf(
         destination?.name ?? '',
       ),
     epoch,
+  };
+}
+
+function addressOf({ syntax, path, version, parameters }: SecretAddress): SecretAddress {
+  return { syntax, path, version, parameters };
+}
+
+/** What one of `reads` was answered, if that was kept. */
+export function answerAmong(
+  reads: readonly SecretRead[],
+  store: string,
+  address: SecretAddress,
+): StoredSecret | Absent | undefined {
+  const wanted = JSON.stringify(addressOf(address));
+  const read = reads.find((each) => each.store === store && JSON.stringify(each.address) === wanted);
+  if (read?.mark !== ABSENT) return read?.answer && deserialize(Buffer.from(read.answer, 'base64'));
+  return {
+    absent: new PurserError('absent', 'it did not exist when its store last answered', 'Bring the store back.'),
   };
 }
 

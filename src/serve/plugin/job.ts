@@ -9,6 +9,7 @@ import type { Tracking } from '../../argocd/tracking.ts';
 import { report } from '../../lib/errors/report.ts';
 import type { ArgoCdHelm } from '../../render/source.ts';
 import type { Archive } from './archive.ts';
+import type { SecretRead } from './basis.ts';
 
 /** One source to be rendered from the files that the repo-server has sent. */
 export interface RenderJob {
@@ -25,6 +26,8 @@ export interface RenderJob {
   /** The `helm:` block has a field that is newer than this release. */
   hasUnknownField: boolean;
   isHardRefresh: boolean;
+  /** The reads of the same source's cached render that met an outage just now. Their answers hold. */
+  unanswered: SecretRead[];
   kubeVersion: string;
   apiVersions: string[];
   tracking: Tracking;

@@ -16,7 +16,7 @@ import { DEFAULT_STORE_SECONDS } from '../gateway/cache.ts';
 import { sealAnswer } from '../sealing/answer.ts';
 import { SealingKey } from '../sealing/key.ts';
 import { type Checkout, unpackCheckout } from './archive.ts';
-import { basisOf } from './basis.ts';
+import { answerAmong, basisOf } from './basis.ts';
 import type { ChosenSource } from './choose-source.ts';
 import { chooseSource } from './choose-source.ts';
 import type { FetchFiles, FromWorker, Job, Outcome, RenderJob, ToWorker } from './job.ts';
@@ -96,7 +96,10 @@ async function renderChosen(
   if (!isNative) clock.limit(renderSeconds(session.settings));
   const recent: RecentReads = (_read, fetch) =>
     clock.waitForStore(fetch, session.settings.timeoutSeconds ?? DEFAULT_STORE_SECONDS);
-  const reads = new StoreReads(context, checkout, { recent });
+  const reads = new StoreReads(context, checkout, {
+    recent,
+    lastAnswer: (store, reference) => answerAmong(job.unanswered, store, reference),
+  });
   const origin = async (): Promise<Origin> => ({
     source: JSON.stringify([job.source.repoURL, job.source.path, job.source.blocks]),
     revision: application.revision ?? '',
