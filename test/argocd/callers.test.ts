@@ -7,6 +7,7 @@ import { isArgoCdAtLeast, startArgoCd } from '../support/argocd.js';
 import { chartYaml } from '../support/charts.js';
 import { call, manifestRequest, SERVICE } from '../support/grpc.js';
 import { secretOf } from '../support/projects.js';
+import { base64 } from '../support/workspace.js';
 
 const PODS = '/api/v1/namespaces/argocd/pods';
 const TOKEN = 'token-of-the-shop';
@@ -73,7 +74,7 @@ describe('the gateway without client certificates', () => {
   ])('admits %s as soon as its pod exists', async (name, address) => {
     expect(await askFrom(address)).toContain(REFUSAL);
     await addPod(name, address);
-    expect(await askFrom(address)).toContain(TOKEN);
+    expect(await askFrom(address)).toContain(base64(TOKEN));
   });
 
   it.each([
@@ -89,7 +90,7 @@ describe('the gateway without client certificates', () => {
 
   it('forgets the address of a pod that is gone', async () => {
     await addPod('departed', '127.0.3.1', { label: 'argocd-server' });
-    expect(await askFrom('127.0.3.1')).toContain(TOKEN);
+    expect(await askFrom('127.0.3.1')).toContain(base64(TOKEN));
     await argo.kubernetes.api('DELETE', `${PODS}/departed`);
     await expect.poll(() => askFrom('127.0.3.1'), { timeout: 60_000, interval: 500 }).toContain(REFUSAL);
   });
@@ -102,7 +103,7 @@ describe('the gateway without client certificates', () => {
   });
 
   it("admits a port-forward on loopback, which is root's, and no other container of its pod", async () => {
-    expect(await askFrom('127.0.0.1')).toContain(TOKEN);
+    expect(await askFrom('127.0.0.1')).toContain(base64(TOKEN));
     await argo.restartGateway({ user: 999 });
     expect(await askFrom('127.0.0.1')).toContain(REFUSAL);
     expect(argo.conditionsOf(await argo.refresh('shop'))).toContain(REFUSAL);

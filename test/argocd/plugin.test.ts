@@ -46,12 +46,15 @@ spec: { replicas: {{ .Values.replicas }}, paused: no }
 `,
 };
 
-describe('the plugin under a real Argo CD', () => {
+describe.each([
+  { server: "Argo CD's plugin server", gateway: false },
+  { server: 'the gateway', gateway: true },
+])('the plugin under a real Argo CD, served by $server', ({ gateway }) => {
   let argo: Awaited<ReturnType<typeof startArgoCd>>;
   let shop: object;
 
   beforeAll(async () => {
-    argo = await startArgoCd();
+    argo = await startArgoCd({ gateway });
     await argo.addProject('red');
     await argo.addProject('blue');
     await argo.vault.put('red/shop', { password: PASSWORD });
@@ -65,8 +68,8 @@ describe('the plugin under a real Argo CD', () => {
     await argo.sync('shop');
 
     expect(await argo.secret('red', 'shop')).toEqual({ password: PASSWORD, length: `${PASSWORD.length}` });
-    // Argo CD caches what any plugin prints. That also shows that the search can find a value.
-    expect(argo.placesHolding([PASSWORD])).toEqual([expect.stringMatching(/^mfst\|/)]);
+    // Argo CD caches what any plugin prints, and only the gateway seals it. That also shows that the search can find a value.
+    expect(argo.placesHolding([PASSWORD])).toEqual(gateway ? [] : [expect.stringMatching(/^mfst\|/)]);
   });
 
   it("refuses a project another's secret", async () => {
@@ -88,7 +91,8 @@ describe('the plugin under a real Argo CD', () => {
     expect((await argo.secret('red', 'fragile')).password).toBe(PASSWORD);
   });
 
-  it("gives the native source's objects for a chart without references", async () => {
+  // The objects are read from Argo CD's cache, where the gateway leaves none.
+  it.skipIf(gateway)("gives the native source's objects for a chart without references", async () => {
     const source = { repoURL: argo.commit('plain', PLAIN).repoURL, path: 'plain' };
     const values = 'c: inline\nd: inline\n';
     const parameters = { d: '$ARGOCD_APP_NAME', replicas: '3' };

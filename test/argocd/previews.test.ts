@@ -211,7 +211,7 @@ describe.each(SOURCES)('previews of other branches, through the $way', ({ gatewa
   });
 
   it.each(['swapped-sections', 'other-host'])('shows the reviewer how %s differs', async (branch) => {
-    // Without the hard refresh, Argo CD would answer from what it cached for the viewer.
+    // Without the hard refresh, the answer would be the one that was cached for the viewer.
     const args = ['app', 'diff', 'shop', `--revision=${branch}`, '--hard-refresh', '--exit-code=false'];
     const { status, stdout, stderr } = await argo.cli('reviewer', args);
     expect(status, stderr).toBe(0);

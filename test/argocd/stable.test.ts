@@ -11,17 +11,30 @@ function filesOf(name) {
   return Object.fromEntries(paths.map((path) => [`chart/${path}`, readFileSync(join(folder, path))]));
 }
 
-describe('stable rendering under a real Argo CD', () => {
+const VALUE_FILES = ['../values.yaml'];
+const SOURCES = [
+  {
+    way: 'plugin',
+    gateway: false,
+    renderer: { plugin: { name: 'purser', parameters: [{ name: 'valueFiles', array: VALUE_FILES }] } },
+  },
+  {
+    way: 'gateway',
+    gateway: true,
+    renderer: { helm: { valueFiles: VALUE_FILES, parameters: [{ name: 'purser.stable', value: 'true' }] } },
+  },
+];
+
+describe.each(SOURCES)('stable rendering under a real Argo CD, through the $way', ({ gateway, renderer }) => {
   let argo: Awaited<ReturnType<typeof startArgoCd>>;
   beforeAll(async () => {
-    argo = await startArgoCd();
+    argo = await startArgoCd({ gateway });
     await argo.addProject('red');
   });
   afterAll(() => argo?.stop());
 
   async function install(name, files) {
-    const plugin = { name: 'purser', parameters: [{ name: 'valueFiles', array: ['../values.yaml'] }] };
-    const source = { repoURL: argo.commit(name, files).repoURL, path: 'chart', plugin };
+    const source = { repoURL: argo.commit(name, files).repoURL, path: 'chart', ...renderer };
     await argo.createApplication(name, { project: 'red', source });
     await argo.sync(name);
   }
