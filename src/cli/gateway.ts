@@ -96,7 +96,7 @@ export async function run(args: string[]): Promise<number> {
   return 0;
 }
 
-function optionsFrom(flags: Flags): GatewayOptions {
+export function optionsFrom(flags: Flags): GatewayOptions {
   for (const [name, other] of NEEDS)
     if (name in flags && !(other in flags)) throw usageError(`--${name} needs --${other}`);
   for (const [name, other] of EXCLUDES)

@@ -4,6 +4,10 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, it } from 'vitest';
+import { callPlugin } from '../support/checkout-server.js';
+import { startGateway } from '../support/gateway.js';
+import { settingsIn } from '../support/projects.js';
+import { freePort } from '../support/servers.js';
 import { QUIET, ROOT } from '../support/tools.js';
 import { find, parseObjects, secretValues, Workspace } from '../support/workspace.js';
 
@@ -42,6 +46,18 @@ it.for([
     expect(secretValues(find(parseObjects(stdout), 'Secret'))).toMatchObject({
       password: 'correct horse battery staple',
     });
+
+    // The gateway starts its workers through the installed command, and they load libraries of their own.
+    const settings = { ...workspace.env, ...settingsIn(workspace, { tenancy: { mode: 'single' } }) };
+    const gateway = await startGateway(`127.0.0.1:${await freePort()}`, settings, [], purser);
+    onTestFinished(() => gateway.stop());
+    const files = { bytes: execFileSync('tar', ['-cz', '-C', quickstart, '.']), appRelPath: '.' };
+    const { announcements } = await callPlugin(
+      join(gateway.sockets, 'purser.sock'),
+      'GetParametersAnnouncement',
+      files,
+    );
+    expect(announcements).not.toHaveLength(0);
 
     expect((await workspace.run(purser, ['--version'])).stdout).toBe(`purser ${version}\n`);
     expect(readdirSync(join(workspace.repo, modules)).filter((entry) => !entry.startsWith('.'))).toEqual([name]);

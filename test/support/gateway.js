@@ -7,16 +7,19 @@ import { tool } from './tools.js';
 import { PURSER } from './workspace.js';
 
 /** A running `purser gateway`, on ports that the system chooses unless `args` has `--listen`. */
-export async function startGateway(upstream, env, args = []) {
+export async function startGateway(upstream, env, args = [], command = PURSER) {
   const ports = ['--listen=127.0.0.1:0', '--metrics-listen=127.0.0.1:0', `--upstream=${upstream}`];
   const sockets = env.ARGOCD_PLUGINSOCKFILEPATH ?? mkdtempSync(join(env.TMPDIR ?? tmpdir(), 'sockets-'));
-  const server = await startServer(process.execPath, [PURSER, 'gateway', ...ports, ...args], {
+  const server = await startServer(process.execPath, [command, 'gateway', ...ports, ...args], {
     env: { ARGOCD_PLUGINSOCKFILEPATH: sockets, ...env },
     isReady: () => true,
   });
   const entries = () => (server.log().match(/^\{.*\}$/gm) ?? []).map((line) => JSON.parse(line));
   const hasEnded = () => server.child.exitCode !== null;
-  const { port, metricsPort } = await eventually(() => entries()[0] ?? hasEnded(), 'the gateway');
+  const { port, metricsPort } = await eventually(
+    () => entries().find(({ msg }) => msg === 'listening') ?? hasEnded(),
+    'the gateway',
+  );
   if (!port) throw new Error(`The gateway did not start:\n${server.log()}`);
 
   const get = (path) => fetch(`http://127.0.0.1:${metricsPort}${path}`);

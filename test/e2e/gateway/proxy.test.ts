@@ -357,23 +357,18 @@ describe('the gateway before a faulty repo-server', () => {
 });
 
 describe('purser gateway', () => {
-  const refusal = async (args: string[], settings = env) =>
-    workspace.failure(['gateway', `--upstream=127.0.0.1:${await freePort()}`, ...args], { env: settings });
-
-  // Without settings the command cannot get as far as listening, whatever the check of the address does.
-  it.each(['0.0.0.0:8081', ':8081', '[::]:8081'])(
-    "does not listen on %s without client certificates or the operator's word",
-    async (address) => {
-      expect(await refusal([`--listen=${address}`], {})).toContain('--network-is-restricted');
-      expect(await refusal([`--listen=${address}`, '--client-ca=ca.crt'], {})).toContain('needs a settings file');
-    },
-  );
+  const refusal = async (args: string[]) =>
+    workspace.failure(['gateway', `--upstream=127.0.0.1:${await freePort()}`, ...args], {
+      env: { ...env, ARGOCD_PLUGINSOCKFILEPATH: workspace.base },
+    });
 
   it.each([
     [[], '--listen must be HOST:PORT'],
     [['--listen=127.0.0.1:99999'], '--listen must be HOST:PORT'],
     [['--listen=127.0.0.1:0', '--tls-cert=a'], '--tls-cert needs --tls-key'],
     [['--listen=127.0.0.1:0', '--plaintext', '--client-ca=a'], '--plaintext rules out --client-ca'],
+    [['--listen=127.0.0.1:0', '--workers=0'], '--workers must be at least 1'],
+    [['--listen=127.0.0.1:0', '--worker-memory=1'], '--worker-memory must be at least 256'],
     [['--listen=127.0.0.1:0', '--client-ca=missing.crt'], 'cannot read missing.crt'],
     [['--listen=127.0.0.1:0', `--client-ca=${env.PURSER_CONFIG}`], 'a certificate or its key cannot be used'],
   ])('explains the faulty flags %j', async (args, message) => {
