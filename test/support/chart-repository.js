@@ -5,9 +5,10 @@ import { base64 } from './workspace.js';
 
 /**
  * A stand-in that serves one packed chart, behind basic authentication, both as a chart repository under
- * `/charts` and as an OCI registry under `/team`.
+ * `/charts` and as an OCI registry under `/team`. With `archiveAt`, its index sends clients to that other such
+ * server for the archive.
  */
-export async function serveChart({ name, version, archive, username, password }) {
+export async function serveChart({ name, version, archive, username, password, archiveAt }) {
   const config = JSON.stringify({ apiVersion: 'v2', name, version });
   const mediaType = 'application/vnd.oci.image.manifest.v1+json';
   const manifest = JSON.stringify({
@@ -16,11 +17,12 @@ export async function serveChart({ name, version, archive, username, password })
     config: describe('application/vnd.cncf.helm.config.v1+json', config),
     layers: [describe('application/vnd.cncf.helm.chart.content.v1.tar+gzip', archive)],
   });
-  const entry = { apiVersion: 'v2', name, version, urls: [`${name}-${version}.tgz`] };
+  const file = `${name}-${version}.tgz`;
+  const entry = { apiVersion: 'v2', name, version, urls: [archiveAt ? `${archiveAt}/charts/${file}` : file] };
   const image = `/v2/team/${name}`;
   const bodies = new Map([
     ['/charts/index.yaml', JSON.stringify({ apiVersion: 'v1', entries: { [name]: [entry] } })],
-    [`/charts/${entry.urls[0]}`, archive],
+    [`/charts/${file}`, archive],
     ['/v2/', '{}'],
     [`${image}/tags/list`, JSON.stringify({ tags: [version] })],
     [`${image}/manifests/${version}`, manifest],

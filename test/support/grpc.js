@@ -90,3 +90,7 @@ export async function startRepoServer(handlers, { tls, port = 0 } = {}) {
   const bound = await promisify(server.bindAsync).call(server, `127.0.0.1:${port}`, credentials);
   return { port: bound, address: `127.0.0.1:${bound}`, stop: () => server.forceShutdown() };
 }
+
+export function objectsOf({ manifests = [] }) {
+  return manifests.map((text) => JSON.parse(text));
+}

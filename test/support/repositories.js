@@ -13,6 +13,11 @@ export class Link {
   }
 }
 
+/** `files`, moved into `folder`. */
+export function under(folder, files) {
+  return Object.fromEntries(Object.entries(files).map(([path, content]) => [join(folder, path), content]));
+}
+
 /** Writes files below `folder`. Anything but text and bytes is written as JSON, and `null` removes a file. */
 export function writeFiles(folder, files) {
   for (const [name, content] of Object.entries(files)) {
@@ -48,13 +53,14 @@ export async function startRepositories(folder) {
   );
 
   /** Commits files to the branch `main` of the repository `name`, which is made on first use. */
-  function commit(name, files) {
+  function commit(name, files, { tag } = {}) {
     const repo = join(repos, name);
     run('git', ['init', '-q', '-b', 'main', repo]);
     writeFiles(repo, files);
     run('git', ['add', '-A'], repo);
     const author = ['-c', 'user.name=Tests', '-c', 'user.email=tests@example.com'];
     run('git', [...author, 'commit', '-q', '--allow-empty', '-m', 'Change files'], repo);
+    if (tag) run('git', ['tag', tag], repo);
     return { repoURL: `git://127.0.0.1:${port}/${name}`, revision: run('git', ['rev-parse', 'HEAD'], repo) };
   }
 
