@@ -2,12 +2,15 @@
 
 import { PurserError } from '../lib/errors/error.ts';
 import type { Value, ValueMap } from '../lib/yaml/value.ts';
-import { isMap, mapAt, mapValues, textAt, valueAt } from '../lib/yaml/value.ts';
+import { isMap, mapAt, mapValues, mergeMaps, textAt, valueAt } from '../lib/yaml/value.ts';
 import { describeObject } from '../syntax/manifests/manifest.ts';
 
 export const TRACKING_ID = 'argocd.argoproj.io/tracking-id';
 const INSTALLATION_ID = 'argocd.argoproj.io/installation-id';
 const LONGEST_LABEL = 63;
+/** With this key, which early releases of Argo CD used, the label also goes on the pods of these kinds. */
+const LEGACY_LABEL = 'applications.argoproj.io/app-name';
+const WITH_LABELLED_PODS = /^(apps\/(Deployment|ReplicaSet|StatefulSet|DaemonSet)|batch\/Job)$/;
 
 /** The fields of a request to the repo-server that decide the mark. */
 export interface Tracking {
@@ -41,6 +44,8 @@ export function stamp(object: ValueMap, { application, namespace, method, labelK
     const isCut = method !== 'label' && application.length > LONGEST_LABEL;
     const label = isCut ? application.slice(0, LONGEST_LABEL).replace(/[^a-z\d]+$/i, '') : application;
     metadata.labels = { ...textsOf(object, 'labels'), [labelKey]: label };
+    if (labelKey === LEGACY_LABEL && WITH_LABELLED_PODS.test(`${group}/${object.kind}`))
+      Object.assign(object, mergeMaps(object, { spec: { template: { metadata: { labels: { [labelKey]: label } } } } }));
   }
 }
 

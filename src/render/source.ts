@@ -10,6 +10,12 @@ export interface HelmParameter {
   forceString: boolean;
 }
 
+/** A value that is the content of a file, as with `--set-file`. */
+export interface FileParameter {
+  name: string;
+  content: Buffer;
+}
+
 /** Argo CD's `helm:` block, with its files read. The chart is the application's folder. */
 export interface HelmSource extends HelmSettings {
   type: 'helm';
@@ -19,7 +25,7 @@ export interface HelmSource extends HelmSettings {
   /** Inline values, as YAML. */
   values?: string;
   parameters: readonly HelmParameter[];
-  fileParameters: readonly { name: string; content: Buffer }[];
+  fileParameters: readonly FileParameter[];
   /** Run the chart as the repo-server does: not stably, and with the references in its values as text. */
   isNative?: boolean;
   /** For a caller that gets no secret: references to secrets stay in the output, where otherwise they are an error. */

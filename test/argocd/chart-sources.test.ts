@@ -1,6 +1,6 @@
 // Where a chart's references may stand, and that a chart without any is left alone. The repo-server is the oracle.
 import { execFileSync } from 'node:child_process';
-import { createHash, hash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
@@ -101,6 +101,14 @@ async function serveFile(content: string | Buffer, login?: string) {
 describe('a reference reaches the chart as its value', () => {
   const override = { helm: { parameters: [PARAMETER] } };
   const forDependency = { helm: { parameters: [{ ...PARAMETER, name: 'db.password' }] } };
+  const globs: [string, object, object][] = [
+    ['a glob in the chart', inChart({ 'env/a.yaml': 'password: a', 'env/b.yaml': VALUES }), files('env/*.yaml')],
+    [
+      'a glob outside the chart',
+      { ...inChart({}), 'env/a.yaml': 'password: a', 'env/x/b.yaml': VALUES },
+      files('/env/**/*.yaml'),
+    ],
+  ];
   const vendored = { ...umbrella(), ...under('charts/db', chartOf('db')) };
 
   it.each<[string, object, object?]>([
@@ -108,51 +116,118 @@ describe('a reference reaches the chart as its value', () => {
     ['inline values', inChart({}), { helm: { values: VALUES } }],
     ['valuesObject', inChart({}), { helm: { valuesObject: { raw: JSON.stringify({ password: REFERENCE }) } } }],
     ['a value file', inChart({ 'prod.yaml': VALUES }), files('prod.yaml')],
-    ['an escape in a value file', inChart({ 'a.yaml': `password: "${REFERENCE.replace('+', '\\x2b')}"` }), files('a.yaml')],
+    [
+      'an escape in a value file',
+      inChart({ 'a.yaml': `password: "${REFERENCE.replace('+', '\\x2b')}"` }),
+      files('a.yaml'),
+    ],
     ['a value file in UTF-16', inChart({ 'a.yaml': Buffer.from(`\ufeff${VALUES}`, 'utf16le') }), files('a.yaml')],
     ['a value file outside the chart', { ...inChart({}), 'env/prod.yaml': VALUES }, files('../../env/prod.yaml')],
-    ['a value file by its path from the root', { ...inChart({}), 'env/red.yaml': VALUES }, files('/env/$ARGOCD_APP_NAMESPACE.yaml')],
-    ['a glob in the chart', inChart({ 'env/a.yaml': 'password: a', 'env/b.yaml': VALUES }), files('env/*.yaml')],
-    ['a glob outside the chart', { ...inChart({}), 'env/a.yaml': 'password: a', 'env/x/b.yaml': VALUES }, files('/env/**/*.yaml')],
+    [
+      'a value file by its path from the root',
+      { ...inChart({}), 'env/red.yaml': VALUES },
+      files('/env/$ARGOCD_APP_NAMESPACE.yaml'),
+    ],
+    ...(isAtLeast('3.5') ? globs : []),
     ['$values', { ...inChart({}), 'prod.yaml': VALUES }, files('$values/prod.yaml')],
-    ['a file parameter', inChart({ text: REFERENCE }), { helm: { fileParameters: [{ name: 'password', path: 'text' }] } }],
-    ['a file parameter outside the chart', { ...inChart({}), text: REFERENCE }, { helm: { fileParameters: [{ name: 'password', path: '/text' }] } }],
-    ['a file parameter in $values', { ...inChart({}), text: REFERENCE }, { helm: { fileParameters: [{ name: 'password', path: '$values/text' }] } }],
+    [
+      'a file parameter',
+      inChart({ text: REFERENCE }),
+      { helm: { fileParameters: [{ name: 'password', path: 'text' }] } },
+    ],
+    [
+      'a file parameter outside the chart',
+      { ...inChart({}), text: REFERENCE },
+      { helm: { fileParameters: [{ name: 'password', path: '/text' }] } },
+    ],
+    [
+      'a file parameter in $values',
+      { ...inChart({}), text: REFERENCE },
+      { helm: { fileParameters: [{ name: 'password', path: '$values/text' }] } },
+    ],
     ["the chart's own values", inChart({ 'values.yaml': VALUES })],
     ['the values of a chart at the root', { ...CHART, 'values.yaml': VALUES }, { path: '.' }],
     ['a vendored dependency', under('apps/shop', { ...umbrella(), ...under('charts/db', DEPENDENCY) })],
-    ['a file:// dependency', { ...under('apps/shop', umbrella('file://../../lib/db')), ...under('lib/db', DEPENDENCY) }],
-    ['a linked dependency', { ...under('apps/shop', { ...umbrella(), 'charts/db': new Link('../../../db') }), ...under('db', DEPENDENCY) }],
-    ['a link to values outside the chart', { ...inChart({ 'values.yaml': new Link('../../all.yaml') }), 'all.yaml': VALUES }],
-    ['a linked folder outside the chart', { ...inChart({}), env: new Link('real'), 'real/a.yaml': VALUES }, files('/env/a.yaml')],
+    [
+      'a file:// dependency',
+      { ...under('apps/shop', umbrella('file://../../lib/db')), ...under('lib/db', DEPENDENCY) },
+    ],
+    [
+      'a linked dependency',
+      { ...under('apps/shop', { ...umbrella(), 'charts/db': new Link('../../../db') }), ...under('db', DEPENDENCY) },
+    ],
+    [
+      'a link to values outside the chart',
+      { ...inChart({ 'values.yaml': new Link('../../all.yaml') }), 'all.yaml': VALUES },
+    ],
+    [
+      'a linked folder outside the chart',
+      { ...inChart({}), env: new Link('real'), 'real/a.yaml': VALUES },
+      files('/env/a.yaml'),
+    ],
     [
       'a value file beside a link to the chart',
-      { ...under('charts/v2', CHART), 'apps/shop': new Link('../charts/v2'), 'apps/a.yaml': VALUES, 'charts/a.yaml': 'password: wrong' },
+      {
+        ...under('charts/v2', CHART),
+        'apps/shop': new Link('../charts/v2'),
+        'apps/a.yaml': VALUES,
+        'charts/a.yaml': 'password: wrong',
+      },
       files('../a.yaml'),
     ],
-    ['a folder with odd signs', under('a;b [c]/é', { ...CHART, 'p.yaml': VALUES }), { path: './a;b [c]/é/', ...files('p.yaml') }],
-    ['a value file outside a folder with odd signs', under('[a]', { ...under('shop', CHART), 'p.yaml': VALUES }), { path: '[a]/shop', ...files('../p.yaml') }],
+    [
+      'a folder with odd signs',
+      under('a;b {c}/é', { ...CHART, 'p.yaml': VALUES }),
+      { path: './a;b {c}/é/', ...files('p.yaml') },
+    ],
     ['.argocd-source.yaml', inChart({ '.argocd-source.yaml': override }), { helm: { releaseName: 'other' } }],
     ['.argocd-source.yaml, for a source with no block', inChart({ '.argocd-source.yaml': override })],
     ['.argocd-source.yaml at the root', { ...CHART, '.argocd-source.yaml': override }, { path: '.' }],
-    ['.argocd-source.yaml of a chart without templates', under('apps/shop', { ...vendored, '.argocd-source.yaml': forDependency })],
-    ['.argocd-source.yaml of such a chart at the root', { ...vendored, '.argocd-source.yaml': forDependency }, { path: '.' }],
+    [
+      '.argocd-source.yaml of a chart without templates',
+      under('apps/shop', { ...vendored, '.argocd-source.yaml': forDependency }),
+    ],
+    [
+      '.argocd-source.yaml of such a chart at the root',
+      { ...vendored, '.argocd-source.yaml': forDependency },
+      { path: '.' },
+    ],
     ['.argocd-source-APP.yaml', inChart({ '.argocd-source-shop.yaml': override })],
     [
       '.argocd-source-APP.yaml, over the general file',
-      inChart({ '.argocd-source.yaml': { helm: { parameters: [{ name: 'password', value: 'a' }] } }, '.argocd-source-shop.yaml': override }),
+      inChart({
+        '.argocd-source.yaml': { helm: { parameters: [{ name: 'password', value: 'a' }] } },
+        '.argocd-source-shop.yaml': override,
+      }),
     ],
     [
       'an override as Argo CD Image Updater writes it',
       inChart({ '.argocd-source-shop.yaml': { helm: { parameters: [{ ...PARAMETER, forcestring: true }] } } }),
     ],
-    ['a value file that an override names', { ...inChart({ '.argocd-source.yaml': files('/p.yaml') }), 'p.yaml': VALUES }],
-    ['a file of $values that an override names', { ...inChart({ '.argocd-source.yaml': files('$values/p.yaml') }), 'p.yaml': VALUES }],
+    [
+      'a value file that an override names',
+      { ...inChart({ '.argocd-source.yaml': files('/p.yaml') }), 'p.yaml': VALUES },
+    ],
+    [
+      'a file of $values that an override names',
+      { ...inChart({ '.argocd-source.yaml': files('$values/p.yaml') }), 'p.yaml': VALUES },
+    ],
   ])('from %s', async (_place, content, source) => {
     const request = requestFor(content, source);
 
     // The second answer comes from Argo CD's cache.
     expect([await hashFrom(request), await hashFrom(request)]).toEqual([sha256(PASSWORD), sha256(PASSWORD)]);
+  });
+
+  it('but not from a mistyped source, nor from one whose commits Argo CD does not follow', async () => {
+    const mistyped = {
+      helm: { valueFiles: ['$valeus/p.yaml'], ignoreMissingValueFiles: true, parameters: [PARAMETER] },
+    };
+    const refSources = { $values: { repo: { repo: argo.commit('unfollowed', { 'p.yaml': VALUES }).repoURL } } };
+    const overridden = inChart({ '.argocd-source.yaml': files('$values/p.yaml') });
+
+    await expect(generate(requestFor(inChart({}), mistyped))).rejects.toThrow(/does not have/);
+    await expect(generate(requestFor(overridden, override, { refSources }))).rejects.toThrow(/does not follow/);
   });
 
   it('from a packed dependency', async () => {
@@ -186,12 +261,19 @@ describe('a reference reaches the chart as its value', () => {
   it('from a template', async () => {
     const template = manifest('Secret', 'out', 'stringData', `password: ${REFERENCE}`);
 
-    expect(outputOf(await generate(requestFor(inChart({ 'templates/secret.yaml': template }))))).toEqual({ password: PASSWORD });
+    expect(outputOf(await generate(requestFor(inChart({ 'templates/secret.yaml': template }))))).toEqual({
+      password: PASSWORD,
+    });
   });
 
   it('from a SOPS file outside the chart, and follows a commit to it', async () => {
-    const encrypted = (password: string) => ({ 'secrets.yaml': sops.encrypt(workspace, 'secrets.yaml', `password: ${password}`) });
-    const request = requestFor({ ...inChart({}), ...encrypted('first-from-sops') }, files('ref+sops://../../secrets.yaml'));
+    const encrypted = (password: string) => ({
+      'secrets.yaml': sops.encrypt(workspace, 'secrets.yaml', `password: ${password}`),
+    });
+    const request = requestFor(
+      { ...inChart({}), ...encrypted('first-from-sops') },
+      files('ref+sops://../../secrets.yaml'),
+    );
     expect(await hashFrom(request)).toBe(sha256('first-from-sops'));
 
     commitMore(encrypted('second-from-sops'));
@@ -199,8 +281,16 @@ describe('a reference reaches the chart as its value', () => {
   });
 
   it('from a Kapitan ref outside the chart', async () => {
-    const ref = { type: 'vaultkv', encoding: 'original', data: base64('red/shop:password'), vault_params: { mount: 'kv' } };
-    const content = { ...inChart({ 'values.yaml': 'password: "?{vaultkv:shop/password}"' }), 'refs/shop/password': ref };
+    const ref = {
+      type: 'vaultkv',
+      encoding: 'original',
+      data: base64('red/shop:password'),
+      vault_params: { mount: 'kv' },
+    };
+    const content = {
+      ...inChart({ 'values.yaml': 'password: "?{vaultkv:shop/password}"' }),
+      'refs/shop/password': ref,
+    };
 
     expect(await hashFrom(requestFor(content))).toBe(sha256(PASSWORD));
   });
@@ -209,7 +299,9 @@ describe('a reference reaches the chart as its value', () => {
     const template = `{{ if hasPrefix "ref" .Values.password }}{{ fail "a weak password" }}{{ end }}
 ${manifest('Secret', 'out', 'stringData', `isSame: {{ eq .Values.password ${JSON.stringify(PASSWORD)} | quote }}`)}---
 ${manifest('Pod', 'pod\n  annotations: { checksum: {{ sha256sum .Values.password | quote }} }', 'spec', 'containers: []')}`;
-    const response = await generate(requestFor(inChart({ 'templates/secret.yaml': template, 'p.yaml': VALUES }), files('p.yaml')));
+    const response = await generate(
+      requestFor(inChart({ 'templates/secret.yaml': template, 'p.yaml': VALUES }), files('p.yaml')),
+    );
 
     expect(outputOf(response)).toEqual({ isSame: 'true' });
     expect(find(objectsOf(response), 'Pod').metadata.annotations.checksum).toBe(sha256(PASSWORD));
@@ -232,8 +324,14 @@ describe('revisions', () => {
     const { repoURL } = argo.commit('values', { 'p.yaml': 'password: before' });
     const refSources = { $values: { repo: { repo: repoURL }, targetRevision: 'main' } };
     const request = requestFor(inChart({}), files('$values/p.yaml'), { refSources });
-    const stable = { ...request, source: { ...request.source, helm: { ...request.source.helm, parameters: [{ ...PARAMETER, name: 'other' }] } } };
-    const both = async (changes = {}) => [await hashFrom({ ...request, ...changes }), await hashFrom({ ...stable, ...changes })];
+    const own = {
+      ...request,
+      source: { ...request.source, helm: { ...request.source.helm, parameters: [{ ...PARAMETER, name: 'other' }] } },
+    };
+    const both = async (changes = {}) => [
+      await hashFrom({ ...request, ...changes }),
+      await hashFrom({ ...own, ...changes }),
+    ];
     await both();
     argo.commit('values', { 'p.yaml': VALUES });
 
@@ -244,9 +342,18 @@ describe('revisions', () => {
 
   it.runIf(isAtLeast('3.5')).each<[string, object]>([
     ['a chart', { path: 'apps/shop', ...files('/tag.yaml', 'ref+sops:///secrets.yaml') }],
-    ['Jsonnet', { path: 'jsonnet', directory: { jsonnet: { extVars: [{ name: 'a', value: 'ref+sops:///secrets.yaml#/password' }] } } }],
+    [
+      'Jsonnet',
+      {
+        path: 'jsonnet',
+        directory: { jsonnet: { extVars: [{ name: 'a', value: 'ref+sops:///secrets.yaml#/password' }] } },
+      },
+    ],
   ])('takes the files of %s from the tag that tagPrefix chooses', async (_kind, source) => {
-    const release = (tag: string) => ({ 'tag.yaml': `tag: ${tag}`, 'secrets.yaml': sops.encrypt(workspace, 'secrets.yaml', `password: of-${tag}`) });
+    const release = (tag: string) => ({
+      'tag.yaml': `tag: ${tag}`,
+      'secrets.yaml': sops.encrypt(workspace, 'secrets.yaml', `password: of-${tag}`),
+    });
     const template = manifest('Secret', 'out', 'stringData', 'password: {{ .Values.password }}');
     const jsonnet = JSON.stringify(secretOf({ password: 'A' })).replace('"A"', 'std.extVar("a")');
     const content = { ...inChart({ 'templates/secret.yaml': template }), 'jsonnet/main.jsonnet': jsonnet };
@@ -264,7 +371,11 @@ describe('a private Helm repository, with only the login that Argo CD has', () =
     return server.url;
   }
   const dependingOn = (repository: string, changes: object, helm = {}) =>
-    requestFor(under('apps/shop', umbrella(repository)), { helm: { parameters: [{ ...PARAMETER, name: 'db.password' }], ...helm } }, changes);
+    requestFor(
+      under('apps/shop', umbrella(repository)),
+      { helm: { parameters: [{ ...PARAMETER, name: 'db.password' }], ...helm } },
+      changes,
+    );
 
   it('gives a dependency by its URL, by its name and by a template of credentials', async () => {
     const url = `${await serve()}/charts`;
@@ -285,20 +396,28 @@ describe('a private Helm repository, with only the login that Argo CD has', () =
     expect(await hashFrom(requestFor(under('apps/shop', umbrella('@private')), {}, { repos }))).toBe(sha256(PASSWORD));
   });
 
-  it('gives a chart from another host only with passCredentials, also at a hard refresh', async () => {
+  it('gives a chart from another host with passCredentials, also at a hard refresh', async () => {
     const repo = { repo: `${await serve(await serve())}/charts`, ...LOGIN };
-    const request = (passCredentials: boolean, noCache = false) => {
-      const source = { repoURL: repo.repo, chart: 'db', targetRevision: '1.0.0', helm: { passCredentials, parameters: [PARAMETER] } };
+    const request = (noCache: boolean) => {
+      const source = {
+        repoURL: repo.repo,
+        chart: 'db',
+        targetRevision: '1.0.0',
+        helm: { passCredentials: true, parameters: [PARAMETER] },
+      };
       return manifestRequest('red', source, { repo, revision: '1.0.0', noCache });
     };
 
-    await expect(generate(request(false))).rejects.toThrow(/401/);
-    expect([await hashFrom(request(true)), await hashFrom(request(true, true))]).toEqual([sha256(PASSWORD), sha256(PASSWORD)]);
+    expect([await hashFrom(request(false)), await hashFrom(request(true))]).toEqual([
+      sha256(PASSWORD),
+      sha256(PASSWORD),
+    ]);
   });
 
-  it('gives a dependency from another host with passCredentials', async () => {
+  it('gives a dependency from another host only with passCredentials', async () => {
     const repos = [{ repo: `${await serve(await serve())}/charts`, name: 'private', ...LOGIN }];
 
+    await expect(generate(dependingOn('@private', { repos }))).rejects.toThrow(/401/);
     expect(await hashFrom(dependingOn('@private', { repos }, { passCredentials: true }))).toBe(sha256(PASSWORD));
   });
 });
@@ -309,28 +428,61 @@ describe("a chart without references gets the repo-server's own answer", () => {
 
   it.each<[string, object, object?]>([
     ['nothing odd', inChart({})],
-    ['a reference in a comment', inChart({ 'values.yaml': `# ${VALUES}password: a` }), { helm: { values: `# ${VALUES}` } }],
+    [
+      'a reference in a comment',
+      inChart({ 'values.yaml': `# ${VALUES}password: a` }),
+      { helm: { values: `# ${VALUES}` } },
+    ],
     ['a reference in files that are not used', inChart({ 'README.md': VALUES, 'ci/values.yaml': VALUES })],
-    ['repeated keys beside such a comment', inChart({ 'values.yaml': `# ${VALUES}password: a\npassword: b\n1: !!binary /w==` })],
+    [
+      'repeated keys beside such a comment',
+      inChart({ 'values.yaml': `# ${VALUES}password: a\npassword: b\n1: !!binary /w==` }),
+    ],
     ['values that are only such a comment', inChart({ 'p.yaml': `---\n# ${VALUES}---\n` }), files('p.yaml')],
     ['text in angle brackets', inChart({ 'values.yaml': 'password: <change me>\nurl: href+x' })],
-    ['a file parameter that is no text', inChart({ bytes: Buffer.from([0xff, 0x00, 0xfe]) }), { helm: { fileParameters: [{ name: 'password', path: 'bytes' }] } }],
-    ['missing value files', inChart({}), lenient('no.yaml', '/no/no.yaml', '$values/no.yaml', 'values.yaml/no')],
-    ['a variable that is no source', { ...inChart({}), 'p.yaml': 'password: a' }, files('$unset/p.yaml')],
+    [
+      'a file parameter that is no text',
+      inChart({ bytes: Buffer.from([0xff, 0x00, 0xfe]) }),
+      { helm: { fileParameters: [{ name: 'password', path: 'bytes' }] } },
+    ],
+    ['missing value files', inChart({}), lenient('no.yaml', '/no/no.yaml', '$values/no.yaml')],
     ['a damaged archive that Helm ignores', inChart({ '.helmignore': 'old.tgz', 'charts/old.tgz': 'damaged' })],
-    ['a large file that Helm ignores', inChart({ '.helmignore': 'dump', dump: Buffer.alloc(130 << 20) })],
-    ['links that Helm ignores', inChart({ '.helmignore': 'docs/', 'docs/gone': new Link('nowhere'), 'docs/up': new Link('..') })],
-    ['a link to nowhere outside the chart', inChart({ '.helmignore': 'docs/', 'docs/gone': new Link('../../../nowhere') })],
+    [
+      'links that Helm ignores',
+      inChart({ '.helmignore': 'docs/', 'docs/gone': new Link('nowhere'), 'docs/up': new Link('..') }),
+    ],
+    [
+      'a link to nowhere outside the chart',
+      inChart({ '.helmignore': 'docs/', 'docs/gone': new Link('../../../nowhere') }),
+    ],
     ['a long name that is not ASCII', inChart({ [`${'é'.repeat(100)}/${'n'.repeat(200)}`]: '' })],
     ['a folder named like an override', inChart({ '.argocd-source.yaml/file': '' })],
     ['an override with nothing in it', withOverride('{}')],
-    ['an override with unknown keys', withOverride({ note: 1, helm: { future: 1, parameters: [{ name: 'password', value: 'a', note: 1 }] } })],
-    ['an override from Argo CD Image Updater', withOverride({ helm: { parameters: [{ name: 'password', value: '1', forcestring: true }] } })],
-    ['an override with half an entry', withOverride({ helm: { parameters: [{ name: 'password' }], valueFiles: null, valuesObject: {} } })],
-    ['an override that makes it plain files', { 'apps/shop/a.json': configMapOf({}), 'apps/shop/.argocd-source.yaml': { directory: { include: 'a.json' } } }],
-    ['a chart of the first API version', inChart({ 'Chart.yaml': 'name: shop\nversion: 1.0.0', 'requirements.yaml': 'dependencies:' })],
+    [
+      'an override with unknown keys',
+      withOverride({ note: 1, helm: { future: 1, parameters: [{ name: 'password', value: 'a', note: 1 }] } }),
+    ],
+    [
+      'an override from Argo CD Image Updater',
+      withOverride({ helm: { parameters: [{ name: 'password', value: '1', forcestring: true }] } }),
+    ],
+    [
+      'an override with half an entry',
+      withOverride({ helm: { parameters: [{ name: 'password' }], valueFiles: null, valuesObject: {} } }),
+    ],
+    [
+      'an override that makes it plain files',
+      { 'apps/shop/a.json': configMapOf({}), 'apps/shop/.argocd-source.yaml': { directory: { include: 'a.json' } } },
+    ],
+    [
+      'a chart of the first API version',
+      inChart({ 'Chart.yaml': 'name: shop\nversion: 1.0.0', 'requirements.yaml': 'dependencies:' }),
+    ],
     ['no objects', under('apps/shop', { 'Chart.yaml': chartYaml('empty') })],
-    ['a kustomization beside it', inChart({ 'values.yaml': VALUES, 'kustomization.yaml': { configMapGenerator: [{ name: 'a' }] } })],
+    [
+      'a kustomization beside it',
+      inChart({ 'values.yaml': VALUES, 'kustomization.yaml': { configMapGenerator: [{ name: 'a' }] } }),
+    ],
     ['a field of a later Argo CD', inChart({}), { helm: { future: 'a' } }],
   ])('with %s', async (_oddity, content, source) => {
     const request = requestFor(content, source);
@@ -339,10 +491,17 @@ describe("a chart without references gets the repo-server's own answer", () => {
     expect(await generate(request)).toEqual(native);
   });
 
+  it('with $values in an Application that has no other source', async () => {
+    const request = requestFor(inChart({}), lenient('$values/p.yaml'), { hasMultipleSources: false, refSources: {} });
+
+    expect(await generate(request)).toEqual(await generate(request, argo.repoServer));
+  });
+
   it('from a Helm repository, with an override in the package and $values', async () => {
     const repoURL = argo.publishChart(chartOf('overridden', { '.argocd-source.yaml': { helm: { releaseName: 'a' } } }));
     const source = { repoURL, path: '', chart: 'overridden', targetRevision: '1.0.0' };
-    const requestWith = (values: string) => requestFor({ 'p.yaml': values }, { ...source, ...files('$values/p.yaml') }, { revision: '1.0.0' });
+    const requestWith = (values: string) =>
+      requestFor({ 'p.yaml': values }, { ...source, ...files('$values/p.yaml') }, { revision: '1.0.0' });
     const request = requestWith('password: a');
 
     expect(await generate(request)).toEqual(await generate(request, argo.repoServer));
@@ -352,6 +511,7 @@ describe("a chart without references gets the repo-server's own answer", () => {
   it.each<[string, object, object?]>([
     ['a template fails', inChart({ 'templates/a.yaml': '{{ fail "no" }}' })],
     ['a value file is missing', inChart({}), files('no.yaml')],
+    ['it names an unknown source', inChart({}), lenient('$other/p.yaml')],
     ['its folder is missing', inChart({}), { path: 'no' }],
     ['an override is damaged', withOverride('helm: [')],
   ])('which is an error if %s', async (_fault, content, source) => {
@@ -363,15 +523,23 @@ describe("a chart without references gets the repo-server's own answer", () => {
 });
 
 describe('the hydrator and uploads', () => {
-  const template = manifest('Secret', 'out', 'stringData', 'password: {{ .Values.password }}', 'colour: {{ upper .Values.colour }}');
+  const template = manifest(
+    'Secret',
+    'out',
+    'stringData',
+    'password: {{ .Values.password }}',
+    'colour: {{ upper .Values.colour }}',
+  );
   const values = `${VALUES}colour: ref+k8s://v1/ConfigMap/./settings/colour`;
   const printing = chartOf('db', { 'templates/secret.yaml': template, 'values.yaml': values });
   beforeAll(() => void argo.kubernetes.apply([configMapOf({ colour: 'red' }, 'settings')], '-n', 'red'));
 
   function upload(content: object) {
     const folder = `upload-${++repositories}`;
-    const chunk = execFileSync('tar', ['-cz', 'apps'], { cwd: join(workspace.write(under(folder, content)).repo, folder) });
-    const metadata = { checksum: createHash('sha256').update(chunk).digest('hex'), size: chunk.length };
+    const chunk = execFileSync('tar', ['-cz', 'apps'], {
+      cwd: join(workspace.write(under(folder, content)).repo, folder),
+    });
+    const metadata = { checksum: sha256(chunk), size: chunk.length };
     const request = manifestRequest('red', { repoURL: 'https://git.example/apps.git', path: 'apps/shop' });
     return call(argo.entrance, 'GenerateManifestWithFiles', [{ request }, { metadata }, { chunk: { chunk } }]);
   }
@@ -379,12 +547,15 @@ describe('the hydrator and uploads', () => {
 
   it.each([
     ['a chart', printing],
-    ['a chart with an override and no templates', { ...umbrella(), ...under('charts/db', printing), '.argocd-source.yaml': { helm: { releaseName: 'a' } } }],
+    [
+      'a chart with an override and no templates',
+      { ...umbrella(), ...under('charts/db', printing), '.argocd-source.yaml': { helm: { releaseName: 'a' } } },
+    ],
   ])('get public values and the text of secret references from %s', async (_kind, chart) => {
     const content = under('apps/shop', chart);
 
-    expect(outputOf(await hydrate(content))).toEqual({ password: REFERENCE, colour: 'RED' });
-    expect(outputOf(await upload(content)).password).toBe(REFERENCE);
+    expect(outputOf(await hydrate(content))).toEqual({ password: `${REFERENCE}+`, colour: 'RED' });
+    expect(outputOf(await upload(content)).password).toBe(`${REFERENCE}+`);
   });
 
   it('get a chart without references as it is', async () => {

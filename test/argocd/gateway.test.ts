@@ -48,6 +48,7 @@ data:
   data: { password: std.base64(std.extVar('password')) },
   stringData: { token: token, colour: std.asciiUpper(std.extVar('colour')), sum: '%d' % (std.extVar('count') + 1) },
 }`,
+  'paths/main.jsonnet': `{ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'paths' }, stringData: { a: std.extVar('password') } }`,
   'plugin/empty': '',
   'kustomize/kustomization.yaml': {
     secretGenerator: [{ name: 'kustomize', literals: [`password=${RED}`], options: { disableNameSuffixHash: true } }],
@@ -248,20 +249,31 @@ describe('the gateway under a real Argo CD', () => {
     expect((await argo.hardRefresh('files')).status.sync.status).toBe('Synced');
   });
 
-  it('keeps manifest-generate-paths working for a source that it rewrites', async () => {
-    const annotations = { 'argocd.argoproj.io/manifest-generate-paths': '.' };
-    await deploy(
-      'paths',
-      { path: 'chart', helm: { parameters: entries({ 'secrets.password': RED, colour: COLOUR }) } },
-      { annotations },
-    );
-    const runs = () => argo.logs()['repo-server'].split('--name-template paths').length;
-    const before = runs();
-    const { revision } = argo.commit('apps', { 'README.md': 'Unrelated' });
+  it.each([
+    ['a chart', 'chart', { helm: { parameters: entries({ 'secrets.password': RED, colour: COLOUR }) } }],
+    ['Jsonnet', 'paths', { directory: { jsonnet: { extVars: entries({ password: RED }) } } }],
+  ])('keeps manifest-generate-paths working for %s with references', async (_kind, path, block) => {
+    const name = `paths-${path}`;
+    await deploy(name, { path, ...block }, { annotations: { 'argocd.argoproj.io/manifest-generate-paths': '.' } });
+    /** The cached answers of the repo-server at a commit, without the fields that a move changes. */
+    const cachedAt = (revision: string) =>
+      Object.entries(argo.redis.dump())
+        .filter(([key]) => key.startsWith('mfst|') && key.includes(`|${name}`) && key.includes(`|${revision}|`))
+        .map(([, text]) => JSON.parse(text).manifestResponse.manifests);
+    const before = (await argo.application(name)).status.sync.revision;
+    const cached = cachedAt(before);
+    const { revision } = argo.commit('apps', { 'README.md': `Unrelated to ${name}` });
 
-    expect((await argo.refresh('paths')).status.sync).toMatchObject({ status: 'Synced', revision });
-    expect(runs()).toBe(before);
-    expect(before).toBeGreaterThan(1);
+    expect((await argo.refresh(name)).status.sync).toMatchObject({ status: 'Synced', revision });
+    // The entry has been moved to the new commit, and not rendered again.
+    expect([cached.length, cachedAt(before), cachedAt(revision)]).toEqual([1, [], cached]);
+  });
+
+  it('sees a commit within manifest-generate-paths', async () => {
+    argo.commit('apps', { 'chart/values.yaml': 'colour: grey\nsecrets: { added: by-a-commit }\n' });
+
+    expect((await argo.refresh('paths-chart')).status.sync.status).toBe('OutOfSync');
+    argo.commit('apps', { 'chart/values.yaml': FILES['chart/values.yaml'] });
   });
 
   it('keeps the parameter view working with a reference among the value files', async () => {
@@ -291,7 +303,7 @@ describe('the gateway under a real Argo CD', () => {
     ];
 
     for (const { manifests } of responses)
-      expect(secretValues(JSON.parse(manifests[0]))).toEqual({ password: RED, other: RED });
+      expect(secretValues(JSON.parse(manifests[0]))).toEqual({ password: `${RED}+`, other: `${RED}+` });
   });
 
   it('sees a rotated value at a hard refresh', async () => {

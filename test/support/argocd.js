@@ -154,6 +154,8 @@ async function assemble(folder, keep, crds, options) {
     repoServer: `127.0.0.1:${port}`,
     /** Where the controller sends its calls: the gateway, if there is one. */
     entrance,
+    /** The folder of the plugins' sockets. */
+    sockets: renderer.pathOf(SOCKETS),
     /** The environment in which a `purser` command has the plugin's settings and account. */
     purserEnv: { PURSER_CONFIG: sidecar.env.PURSER_CONFIG, KUBECONFIG: sidecar.env.KUBECONFIG },
     /** The values with which the chart is installed. */

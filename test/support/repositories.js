@@ -1,6 +1,6 @@
 // Git and chart repositories on loopback, for Argo CD to fetch from.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { basename, dirname, join } from 'node:path';
 import { freePort, isListening, listen, startServer } from './servers.js';
@@ -16,6 +16,12 @@ export class Link {
 /** `files`, moved into `folder`. */
 export function under(folder, files) {
   return Object.fromEntries(Object.entries(files).map(([path, content]) => [join(folder, path), content]));
+}
+
+/** The files below `folder`, by their paths in it. */
+export function filesIn(folder) {
+  const paths = readdirSync(folder, { recursive: true }).filter((path) => statSync(join(folder, path)).isFile());
+  return Object.fromEntries(paths.map((path) => [path, readFileSync(join(folder, path))]));
 }
 
 /** Writes files below `folder`. Anything but text and bytes is written as JSON, and `null` removes a file. */

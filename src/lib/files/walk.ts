@@ -10,6 +10,8 @@ export interface WalkOptions {
   recurse: boolean;
   /** Argo CD's directory source does not enter linked folders; Helm does. */
   enterLinkedFolders: boolean;
+  /** Leaves out a file, or a folder with all that is in it. */
+  skips?: (path: string, isFolder: boolean) => boolean;
 }
 
 /**
@@ -28,6 +30,7 @@ export function walkFiles(repository: Repository, folder: string, options: WalkO
       if (++entries > MAX_ENTRIES) throw tooManyFiles();
       const name = prefix + entry.name;
       const target = entry.isSymbolicLink() ? followLink(repository, join(folder, name)) : entry;
+      if (target && options.skips?.(name, target.isDirectory())) continue;
       if (target?.isFile()) files.push(name);
       else if (target?.isDirectory() && options.recurse && (target === entry || options.enterLinkedFolders)) {
         visit(`${name}/`);

@@ -25,6 +25,7 @@ export interface HttpResponse {
 }
 
 export interface WholeResponse extends HttpResponse {
+  body: Buffer;
   text: string;
 }
 
@@ -153,8 +154,15 @@ function exchange(
       });
       incoming.on('error', reject);
       incoming.on('end', () => {
-        const text = Buffer.concat(chunks).toString();
-        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, json: parseJson(text), text });
+        const whole = Buffer.concat(chunks);
+        const text = whole.toString();
+        resolve({
+          status: incoming.statusCode ?? 0,
+          headers: incoming.headers,
+          json: parseJson(text),
+          body: whole,
+          text,
+        });
       });
     });
     outgoing.end(body);

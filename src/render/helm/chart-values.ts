@@ -2,6 +2,7 @@
 import { Failures, PurserError } from '../../lib/errors/error.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { parseYaml } from '../../lib/yaml/parse.ts';
+import { utf8Text } from '../../lib/yaml/text.ts';
 import {
   formatPath,
   isMap,
@@ -28,7 +29,7 @@ import type { ChartInput } from '../exposure.ts';
 import type { Pass } from '../pass.ts';
 import { locate, type Readings, readFields, showReference, type Wanted } from '../read-fields.ts';
 import type { Resolver } from '../resolver.ts';
-import type { HelmParameter, HelmSource } from '../source.ts';
+import type { FileParameter, HelmParameter } from '../source.ts';
 import { fieldsOf, type Layer, loadLayers, rootOf } from './layers.ts';
 import { normalizeParameters, parseParameterName, withValueAt } from './parameters.ts';
 import type { HelmTemplate, HelmValues } from './program/template.ts';
@@ -38,12 +39,12 @@ import { ChartRerun, type StandInFor, type WithLookups } from './stand-ins.ts';
 export interface ValueSources {
   layers: readonly Layer[];
   parameters: readonly HelmParameter[];
-  fileParameters: HelmSource['fileParameters'];
+  fileParameters: readonly FileParameter[];
 }
 
 /** A string in the values that holds references. */
 export interface ValueField extends Wanted {
-  owner: Layer | HelmParameter;
+  owner: Layer | HelmParameter | FileParameter;
   path: Path;
 }
 
@@ -112,7 +113,7 @@ export class ChartValues {
       else if (text !== undefined) defaults.set(layer.defaults.path, text);
     }
 
-    const fileParameters: { name: string; content: Buffer }[] = [];
+    const fileParameters: FileParameter[] = [];
     const parameters = this.sources.parameters.filter((parameter) => {
       const field = fields.find(({ owner }) => owner === parameter);
       if (!field) return true;
@@ -129,8 +130,13 @@ export class ChartValues {
       );
       return false;
     });
+    for (const file of this.sources.fileParameters) {
+      const field = fields.find(({ owner }) => owner === file);
+      const content = field ? failures.attempt(() => fillField(field, standInFor), ...locate(field)) : file.content;
+      if (content !== undefined) fileParameters.push({ name: file.name, content: asBytes(content) });
+    }
     failures.throwIfAny();
-    return { defaults, files, parameters, fileParameters: [...fileParameters, ...this.sources.fileParameters] };
+    return { defaults, files, parameters, fileParameters };
   }
 
   /** For further runs of the chart with `fields` filled in. Without `withLookups`, a `lookup` finds nothing. */
@@ -139,7 +145,10 @@ export class ChartValues {
   }
 }
 
-export function findValueFields({ layers, parameters }: ValueSources, failures: Failures): ValueField[] {
+export function findValueFields(
+  { layers, parameters, fileParameters }: ValueSources,
+  failures: Failures,
+): ValueField[] {
   const inLayers = layers.flatMap((layer) =>
     (failures.attempt(() => fieldsOf(layer), layer.name) ?? []).map(({ path, parts }) => ({
       owner: layer,
@@ -157,7 +166,14 @@ export function findValueFields({ layers, parameters }: ValueSources, failures: 
     const { name } = parameter;
     return { owner: parameter, path: parseParameterName(name), parts, location: [`the parameter ${name}`] };
   });
-  return [...inLayers, ...inParameters];
+  const inFiles = fileParameters.flatMap((file) => {
+    const { name, content } = file;
+    const parts = scan(utf8Text(content) ?? '', { avp: {} });
+    return parts
+      ? { owner: file, path: parseParameterName(name), parts, location: [`the file parameter ${name}`] }
+      : [];
+  });
+  return [...inLayers, ...inParameters, ...inFiles];
 }
 
 /**
@@ -170,8 +186,10 @@ export function overriddenFields(
   failures: Failures,
 ): Set<ValueField> {
   const { layers, parameters, fileParameters } = sources;
-  const isReplacedByFile = ({ path }: ValueField): boolean =>
-    fileParameters.some(({ name }) => startsWith(path, parseParameterName(name)));
+  const isReplacedByFile = ({ owner, path }: ValueField): boolean =>
+    fileParameters
+      .slice(fileParameters.indexOf(owner as FileParameter) + 1)
+      .some(({ name }) => startsWith(path, parseParameterName(name)));
   const overridden = new Set(fields.filter((field) => !('defaults' in field.owner) && isReplacedByFile(field)));
   const owners = new Set(fields.map(({ owner }) => owner));
   const weakest = layers.findIndex((layer) => owners.has(layer));

@@ -1,7 +1,7 @@
 // The gateway has no checkout, so it asks the repo-server for single files, and for the commits that they come from.
 
 import { posix } from 'node:path';
-import { refOf } from '../../argocd/build-variables.ts';
+import { refOf, replaceVariables } from '../../argocd/build-variables.ts';
 import {
   ENTRY,
   GIT_FILES,
@@ -19,6 +19,8 @@ import { BLOCKS } from '../../argocd/renderer.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import { literalPattern, pathInRepository } from '../../lib/files/repository.ts';
 import { memo } from '../../lib/memo.ts';
+import { unknownSource } from '../../render/helm/program/value-files.ts';
+import { valuesMayHoldReference } from '../../syntax/references/markers.ts';
 import type { Call } from '../grpc/call.ts';
 import { Message } from '../grpc/message.ts';
 
@@ -79,13 +81,10 @@ export function withoutBlocks(source: Message): Message {
 
 /** The other sources that a `helm:` block names files in, by their `ref`, each at the commit that it now stands at. */
 export async function resolveRefs(call: Call, request: Message, source: Message): Promise<Map<string, Commit>> {
-  const helm = source.message(SOURCE.helm) ?? Message.EMPTY;
-  const entries = [
-    ...helm.texts(HELM.valueFiles),
-    ...helm.messages(HELM.fileParameters).map((entry) => entry.text(ENTRY.value)),
-  ];
-  const named = new Set(entries.flatMap((entry) => refOf(entry) ?? []));
-  if (named.size === 0) return new Map();
+  const named = new Map(entriesInOtherSources(source).map(({ ref, entry }) => [ref, entry]));
+  if (named.size === 0 || !request.flag(REQUEST.hasMultipleSources)) return new Map();
+  const targets = refTargets(request);
+  for (const [ref, entry] of named) if (!targets.has(ref)) throw unknownSource(entry, ref);
 
   const resolve = async (ref: string, target = Message.EMPTY): Promise<[string, Commit]> => {
     const repo = target.message(REF_TARGET.repo) ?? Message.EMPTY;
@@ -102,13 +101,55 @@ export async function resolveRefs(call: Call, request: Message, source: Message)
       .with(REQUEST.noRevisionCache, request.flag(REQUEST.noRevisionCache) || request.flag(REQUEST.noCache));
     return [ref, { repo, commit: (await call.ask(METHODS.generate, query)).text(RESPONSE.revision) }];
   };
-  const targets = request
-    .messages(REQUEST.refSources)
-    .map((entry) => [entry.text(ENTRY.name).slice(1), entry.message(ENTRY.value)] as const);
-  const commits = await Promise.all(
-    targets.filter(([ref]) => named.has(ref)).map(([ref, target]) => resolve(ref, target)),
+  return new Map(await Promise.all([...named.keys()].sort().map((ref) => resolve(ref, targets.get(ref)))));
+}
+
+/** The URL of each source that has a `ref`. */
+export function refUrls(request: Message): Record<string, string> {
+  const urlOf = (target: Message): string => target.message(REF_TARGET.repo)?.text(REPOSITORY.url) ?? '';
+  return Object.fromEntries([...refTargets(request)].map(([ref, target]) => [ref, urlOf(target)]));
+}
+
+/** For a `ref` that only an override names, the repo-server checks nothing out. So it works just in the source's own repository. */
+export function commitForOverride(ref: string, request: Message, own: Commit): Commit {
+  const plain = (url = ''): string => url.toLowerCase().replace(/(\.git)?\/?$/, '');
+  if (plain(refUrls(request)[ref]) === plain(own.repo.text(REPOSITORY.url))) return own;
+  throw new PurserError(
+    'input',
+    `only an .argocd-source file names $${ref}, so Argo CD does not follow that source's commits`,
+    "Name one of its files in the Application's `helm:` block.",
   );
-  return new Map(commits.sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** Whether a file that the `helm:` block names in another source may hold a reference. */
+export async function refsMayHoldReference(call: Call, source: Message, refs: Map<string, Commit>): Promise<boolean> {
+  const found = await Promise.all(
+    entriesInOtherSources(source).map(({ ref, entry }) => {
+      const [commit, pattern] = [refs.get(ref), replaceVariables(entry.slice(ref.length + 1), () => '*')];
+      return commit ? fetchFiles(call, commit, pathInRepository(pattern, entry)) : [];
+    }),
+  );
+  return found.some((files) => [...files.values()].some((content) => valuesMayHoldReference(content.toString())));
+}
+
+function entriesInOtherSources(source: Message): { ref: string; entry: string }[] {
+  const helm = source.message(SOURCE.helm) ?? Message.EMPTY;
+  const entries = [
+    ...helm.texts(HELM.valueFiles),
+    ...helm.messages(HELM.fileParameters).map((entry) => entry.text(ENTRY.value)),
+  ];
+  return entries.flatMap((entry) => {
+    const ref = refOf(entry);
+    return ref === undefined ? [] : { ref, entry };
+  });
+}
+
+function refTargets(request: Message): Map<string, Message> {
+  return new Map(
+    request
+      .messages(REQUEST.refSources)
+      .map((entry) => [entry.text(ENTRY.name).slice(1), entry.message(ENTRY.value) ?? Message.EMPTY]),
+  );
 }
 
 /** The files that match a glob, by their paths. */

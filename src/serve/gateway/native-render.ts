@@ -68,7 +68,7 @@ export async function renderNatively(
   if (!rendered) return VALIDATED;
 
   // The pipeline may return an earlier render than the last, which can be a trial with values that were never stored.
-  const { source: sent, response, selection, standIns } = renders.get(rendered.manifests) as StandInRender;
+  const { source: sent, response, selection } = renders.get(rendered.manifests) as StandInRender;
   if (rendered.notices.length > 0) call.facts.notices = rendered.notices;
   state.sent.remember(
     context.application,
@@ -76,9 +76,5 @@ export async function renderNatively(
     sent.toBytes().equals(written.toBytes()) ? undefined : { source: sent },
   );
   clock.stop();
-  return state.unsealer.unseal(
-    writeResponse(response, selection, standIns),
-    request.with(REQUEST.source, sent),
-    manifestCall,
-  );
+  return state.unsealer.unseal(writeResponse(response, selection), request.with(REQUEST.source, sent), manifestCall);
 }

@@ -40,7 +40,7 @@ import { openAnswer } from '../sealing/answer.ts';
 import type { SealingKey } from '../sealing/key.ts';
 import { checkBasis } from './freshness.ts';
 import type { Commit } from './git-files.ts';
-import { fetchFiles, isInGit, withoutBlocks } from './git-files.ts';
+import { commitForOverride, fetchFiles, isInGit, refsMayHoldReference, refUrls, withoutBlocks } from './git-files.ts';
 import type { ManifestCall } from './manifest-call.ts';
 import { VALIDATED } from './manifest-call.ts';
 import { decodeBlocks, decodeRepositories, decodeTracking } from './request/decode.ts';
@@ -130,8 +130,7 @@ export class OwnRender {
 
     if (reply?.outcome?.kind === 'validated') return { response: VALIDATED };
     if (!reply || reply.envelope.outcome === 'native') {
-      // Without the chart's files, a reference in a value file of another source would go unnoticed.
-      if (need.isRequired || (!reply && (refs.size > 0 || this.#isAskedFor))) throw overridden();
+      if (need.isRequired || (!reply && (await this.#isAskedFor(refs)))) throw overridden();
       return { revision: reply?.response.text(RESPONSE.revision) };
     }
     if (!answer || reply.envelope.outcome !== 'rendered') throw noAnswer();
@@ -139,9 +138,11 @@ export class OwnRender {
     return { response: reply.response.with(RESPONSE.manifests, answer.objects).with(RESPONSE.sourceType, sourceType) };
   }
 
-  get #isAskedFor(): boolean {
-    const { context, source } = this.manifestCall;
-    return context.options.stable === true || holdsMarker(source.toBytes().toString());
+  /** As far as can be told without the chart's files. */
+  async #isAskedFor(refs: Map<string, Commit>): Promise<boolean> {
+    const { call, context, source } = this.manifestCall;
+    if (context.options.stable || holdsMarker(source.toBytes().toString())) return true;
+    return refsMayHoldReference(call, source, refs);
   }
 
   /** Undefined if an override keeps the repo-server from calling the plugin, whichever folder is asked for. */
@@ -278,13 +279,14 @@ export class OwnRender {
         noProxy: repo.text(REPOSITORY.noProxy),
       },
       valueFileSchemes: request.message(REQUEST.helmOptions)?.texts(HELM_OPTIONS.valuesFileSchemes) ?? [],
-      refs: Object.fromEntries([...refs].map(([ref, each]) => [ref, each.repo.text(REPOSITORY.url)])),
+      refs: refUrls(request),
       seal: { key: key.material, name, epoch },
       remainingMs,
     };
     const archiveFolder = isPackaged
       ? '.'
       : pathInRepository(posix.join(folder, posix.relative(appRelPath, '.')), appRelPath);
+    const own = { repo, commit: revision };
     // A worker that is stuck cannot keep its own time.
     const controller = new AbortController();
     const timer = setTimeout(() => controller.abort(), Math.max(remainingMs - 500, remainingMs * 0.9));
@@ -294,8 +296,8 @@ export class OwnRender {
         job: { archive: { ...archive, folder: archiveFolder }, root, directory, render },
         owner: `${context.application.project} ${context.application.name}`,
         signal: controller.signal,
-        fetchFiles: (pattern, ref) =>
-          fetchFiles(call, (ref !== undefined && refs.get(ref)) || { repo, commit: revision }, pattern),
+        fetchFiles: async (pattern, ref) =>
+          fetchFiles(call, ref === undefined ? own : (refs.get(ref) ?? commitForOverride(ref, request, own)), pattern),
       })
       .finally(() => clearTimeout(timer));
   }
@@ -320,7 +322,12 @@ interface Question {
 function foldersToAskFor({ source, call }: ManifestCall): string[] {
   const path = source.text(SOURCE.path);
   if (source.text(SOURCE.chart)) return [path];
-  return [path, posix.join(path, 'templates'), ...(isInGit(source) && !call.isStreaming ? ['.git'] : [])];
+  return [
+    path,
+    posix.join(path, 'templates'),
+    posix.join(path, 'charts'),
+    ...(isInGit(source) && !call.isStreaming ? ['.git'] : []),
+  ];
 }
 
 function overridden(): PurserError {

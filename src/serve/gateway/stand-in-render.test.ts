@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { HELM, RESPONSE, SOURCE } from '../../argocd/protocol.ts';
+import { DIRECTORY, ENTRY, JSONNET, RESPONSE, SOURCE } from '../../argocd/protocol.ts';
 import { PurserError } from '../../lib/errors/error.ts';
 import type { Pass } from '../../render/pass.ts';
 import type { Reference, StoredContent } from '../../syntax/references/reference.ts';
@@ -13,29 +13,33 @@ const SECRET = 'ref+k8s://v1/Secret/./inputs/a';
 const IGNORED = { annotations: { 'purser/ignore': 'true' } };
 
 interface Case {
-  /** What `Values.a` refers to, and what the store answers. */
+  /** What the variable `a` refers to, and what the store answers. */
   reference: string;
   stored: StoredContent | PurserError;
-  chart: (value: unknown) => object;
+  program: (value: unknown) => object;
   caller?: string;
 }
 
-/** The one object of a chart, after its way through the gateway. */
-async function rendered({ reference, stored, chart, caller = 'argocd' }: Case): Promise<unknown> {
+/** The one object of a Jsonnet program, after its way through the gateway. */
+async function rendered({ reference, stored, program, caller = 'argocd' }: Case): Promise<unknown> {
   const resolve = async ({ path, modifiers }: Reference) => {
     if (stored instanceof PurserError) throw stored;
     const content = modifiers.reduce((input, { apply }) => apply(input), stored);
     return { content, isSecret: path.startsWith('v1/Secret/') };
   };
+  const isPublic = ({ path }: Reference) => path.startsWith('v1/ConfigMap/');
   const context = { application: { caller }, options: {}, settings: { stores: { k8s: { type: 'kubernetes' } } } };
-  const pass = { context, dialect: { isAvp: false }, resolver: { resolve } } as unknown as Pass;
+  const pass = { context, dialect: { isAvp: false }, resolver: { resolve, isPublic } } as unknown as Pass;
   const send = async (source: Message) => {
-    const { a } = JSON.parse(source.message(SOURCE.helm)?.text(HELM.values) ?? '');
-    return Message.EMPTY.with(RESPONSE.manifests, JSON.stringify(chart(a)));
+    const [variable] = source.message(SOURCE.directory)?.message(DIRECTORY.jsonnet)?.messages(JSONNET.extVars) ?? [];
+    const text = variable?.text(ENTRY.value) ?? '';
+    const a = text.startsWith('{') ? JSON.parse(text) : text;
+    return Message.EMPTY.with(RESPONSE.manifests, JSON.stringify(program(a)));
   };
-  const source = Message.EMPTY.with(SOURCE.helm, Message.EMPTY.with(HELM.values, `a: ${reference}`));
+  const jsonnet = Message.EMPTY.with(JSONNET.extVars, Message.EMPTY.with(ENTRY.name, 'a').with(ENTRY.value, reference));
+  const source = Message.EMPTY.with(SOURCE.directory, Message.EMPTY.with(DIRECTORY.jsonnet, jsonnet));
   const { manifests, standIns, response } = await renderWithStandIns(source, send, new ManifestFilter(), pass);
-  await resolveManifests(manifests, standIns, true, pass);
+  await resolveManifests(manifests, standIns, pass);
   return manifests[0]?.root ?? JSON.parse(response.text(RESPONSE.manifests));
 }
 
@@ -45,32 +49,34 @@ const failureOf = (given: Case): Promise<string> =>
     (error) => (error.errors?.[0] ?? error).message,
   );
 
-describe('a source with references', () => {
+describe('Jsonnet with references', () => {
   it('fails when a ConfigMap value for an ignored object cannot be read', async () => {
     const stored = new PurserError('unavailable', 'the store is down', 'Wait.');
-    const chart = (a: unknown) => ({ kind: 'Job', metadata: IGNORED, spec: { a } });
+    const program = (a: unknown) => ({ kind: 'Job', metadata: IGNORED, spec: { a } });
 
-    expect(await failureOf({ reference: SETTING, stored, chart })).toBe('the store is down');
-    expect(await rendered({ reference: SECRET, stored, chart })).toEqual(chart(SECRET));
+    expect(await failureOf({ reference: SETTING, stored, program })).toBe('the store is down');
+    expect(await rendered({ reference: SECRET, stored, program })).toEqual(program(SECRET));
   });
 
   it('refuses a secret that ends up in a CRD, where nothing would resolve it', async () => {
-    const chart = (a: unknown) => ({ kind: 'CustomResourceDefinition', spec: { caBundle: btoa(String(a)) } });
+    const program = (a: unknown) => ({ kind: 'CustomResourceDefinition', spec: { caBundle: btoa(String(a)) } });
 
-    expect(await failureOf({ reference: SECRET, stored: 'hunter2', chart })).toContain('ends up in a CRD');
+    expect(await failureOf({ reference: SECRET, stored: 'hunter2', program })).toContain('ends up in a CRD');
   });
 
   it('does not let the hydrator commit stored text that would be taken for a reference', async () => {
     const given = { reference: SETTING, stored: { note: SECRET }, caller: 'hydrator' };
     const ignored = (spec: unknown) => ({ kind: 'Job', metadata: IGNORED, spec });
 
-    expect(await failureOf({ ...given, chart: (spec) => ({ kind: 'Job', spec }) })).toContain('looks like a reference');
-    expect(await rendered({ ...given, chart: ignored })).toEqual(ignored({ note: SECRET }));
+    expect(await failureOf({ ...given, program: (spec) => ({ kind: 'Job', spec }) })).toContain(
+      'looks like a reference',
+    );
+    expect(await rendered({ ...given, program: ignored })).toEqual(ignored({ note: SECRET }));
   });
 
-  it('shows the templates that a secret is empty', async () => {
-    const chart = (a: unknown) => ({ kind: 'Job', spec: a ? { a } : { isUnset: true } });
+  it('shows Jsonnet that a secret is empty', async () => {
+    const program = (a: unknown) => ({ kind: 'Job', spec: a ? { a } : { isUnset: true } });
 
-    expect(await rendered({ reference: SECRET, stored: '', chart })).toEqual(chart(''));
+    expect(await rendered({ reference: SECRET, stored: '', program })).toEqual(program(''));
   });
 });

@@ -56,7 +56,7 @@ export async function renderWithStandIns(
   )
     return first;
 
-  // A chart that refuses stand-ins leaves no way to tell, and then keeps the values.
+  // Jsonnet that refuses stand-ins leaves no way to tell, and then keeps the values.
   const probe = await render(() => true).catch((error) => (isRenderFailure(error) ? undefined : Promise.reject(error)));
   const forChildren = probe ? childReferences(probe.manifests, probe.standIns) : new Set();
   return forChildren.size > 0 ? render((reference) => forChildren.has(reference)) : first;

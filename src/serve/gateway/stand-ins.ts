@@ -1,5 +1,5 @@
 // A stand-in takes a secret's place on the way through the repo-server. It has the form of a reference, so that
-// whatever a chart wraps around it is seen through, or refused, by the code that does so for references.
+// whatever Jsonnet wraps around it is seen through, or refused, by the code that does so for references.
 import { createHash } from 'node:crypto';
 import { Failures, type PurserError } from '../../lib/errors/error.ts';
 import type { Path } from '../../lib/yaml/value.ts';
@@ -21,12 +21,11 @@ export interface StandIn {
 
 const ID_LENGTH = 20;
 const ANY_FORM = /stand-in.{2,20}?([0-9a-f]{20})(?![0-9a-f])/i;
-const EXACT = /ref\+stand-in:\/\/[0-9a-f]{20}\+/g;
 
 /** The stand-ins of one request. */
 export class StandIns {
   readonly #issued = new Map<string, StandIn>();
-  /** Those that nothing in the request overrides, with where they stand. */
+  /** Those that were sent, with where they stand. */
   readonly expected = new Map<StandIn, string[]>();
   /** The texts that went to the repo-server as themselves. */
   readonly sentData = new Set<string>();
@@ -64,10 +63,5 @@ export class StandIns {
       for (const error of standIn.failures ?? []) failures.add(error, ...location);
     }
     failures.throwIfAny();
-  }
-
-  /** `text` with references in place of its stand-ins, for people to read. */
-  reveal(text: string): string {
-    return text.replace(EXACT, (match) => this.find(match)?.found.text ?? match);
   }
 }

@@ -3,7 +3,7 @@
 import { mayHaveSecrets } from '../../access/projects/policy.ts';
 import { pluginName } from '../../access/projects/project.ts';
 import { buildVariables } from '../../argocd/build-variables.ts';
-import { HELM_FIELDS, pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
+import { pluginParametersOf, readHelmBlock } from '../../argocd/helm-block.ts';
 import type { Options } from '../../argocd/options.ts';
 import { withDefaults } from '../../argocd/options.ts';
 import { parseParameters } from '../../argocd/plugin-parameters.ts';
@@ -15,7 +15,7 @@ import type { Environment } from '../../lib/process/run.ts';
 import { formatJson } from '../../lib/yaml/json.ts';
 import { decodeFile } from '../../lib/yaml/text.ts';
 import type { Value } from '../../lib/yaml/value.ts';
-import { listAt, mapAt, textAt } from '../../lib/yaml/value.ts';
+import { listAt, textAt } from '../../lib/yaml/value.ts';
 import type { RenderContext } from '../../render/context.ts';
 import { fieldsOf } from '../../render/helm/layers.ts';
 import { Chart } from '../../render/helm/program/chart.ts';
@@ -60,10 +60,7 @@ export async function chooseSource(
     return () => pluginSource(blocks.plugin, env, checkout);
   if (renderer !== 'helm') return undefined;
 
-  // Argo CD passes over the keys of an override that it does not know.
-  const block = readHelmBlock(
-    Object.fromEntries(Object.entries(mapAt(blocks.helm)).filter(([name]) => Object.hasOwn(HELM_FIELDS, name))),
-  );
+  const block = readHelmBlock(blocks.helm);
   const parameters = pluginParametersOf(block);
   const own = { ...job.application.options, ...optionsIn(parameters) };
   const options = { ...own, stable: withDefaults(own, context.settings).stable ?? false };

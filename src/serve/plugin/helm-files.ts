@@ -1,6 +1,7 @@
 // The files that a native `helm:` block names. Some are not among those that the repo-server has sent: they lie in
 // another source (`$values/prod.yaml`), outside the chart's folder, or at a URL.
 
+import { existsSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { expandBuildVariables, refOf } from '../../argocd/build-variables.ts';
 import type { HelmParameters } from '../../argocd/helm-block.ts';
@@ -12,7 +13,7 @@ import { isHttpUrl } from '../../lib/http/transport.ts';
 import { withoutLogin } from '../../lib/mask.ts';
 import { memo } from '../../lib/memo.ts';
 import type { Environment } from '../../lib/process/run.ts';
-import { inGlobOrder, missingFile } from '../../render/helm/program/value-files.ts';
+import { inGlobOrder, missingFile, unknownSource } from '../../render/helm/program/value-files.ts';
 import type { SourceFile } from '../../render/plugin-source.ts';
 import { helmSource } from '../../render/plugin-source.ts';
 import type { HelmSource } from '../../render/source.ts';
@@ -75,7 +76,7 @@ export class HelmFiles {
         const place = places[index];
         return place
           ? this.#fetch(isGlob(place.path) ? place.path : literalPattern(place.path), place.ref)
-          : this.#elsewhere(entry, true);
+          : this.#elsewhere(entry, { mayBeGlob: true, ignoreMissing });
       }),
     );
 
@@ -98,7 +99,7 @@ export class HelmFiles {
 
   async #parameterFile(entry: string): Promise<SourceFile> {
     const place = this.#inOtherSource(entry);
-    if (!place) return this.#elsewhere(entry, false);
+    if (!place) return this.#elsewhere(entry, { mayBeGlob: false, ignoreMissing: false });
     const content = (await this.#fetch(literalPattern(place.path), place.ref)).get(place.path);
     if (!content) throw missingFile(entry);
     return { name: entry, content };
@@ -106,28 +107,32 @@ export class HelmFiles {
 
   #inOtherSource(entry: string): { ref: string; path: string } | undefined {
     const ref = refOf(entry);
-    if (ref === undefined) return undefined;
-    if (!Object.hasOwn(this.job.refs, ref)) {
-      const next = `Add a source with \`ref: ${ref}\`. Uploaded files are rendered without the other sources.`;
-      throw new PurserError('input', `${entry} names a source that the Application does not have`, next);
-    }
+    // In an Application with one source, Argo CD takes `$values` for a variable, which is empty.
+    if (ref === undefined || !Object.hasOwn(this.job.refs, ref)) return undefined;
     return { ref, path: pathInRepository(expandBuildVariables(entry.slice(ref.length + 1), this.env), entry) };
   }
 
   /** Downloads a URL. For a path in the repository, it brings the files that were not sent into the checkout. */
-  async #elsewhere(entry: string, mayBeGlob: boolean): Promise<SourceFile> {
+  async #elsewhere(
+    entry: string,
+    { mayBeGlob, ignoreMissing }: { mayBeGlob: boolean; ignoreMissing: boolean },
+  ): Promise<SourceFile> {
     const written = expandBuildVariables(entry, this.env);
     if (valueFileIsReference(written)) return entry;
     if (URL_SCHEME.test(written)) return this.#download(written);
 
     const { checkout } = this;
     const path = pathInRepository(posix.join(written.startsWith('/') ? '.' : this.job.directory, written), entry);
-    if (checkout.holds(join(checkout.root, path))) return entry;
-    for (const [name, content] of await this.#fetch(mayBeGlob && isGlob(path) ? path : literalPattern(path))) {
-      const file = join(checkout.root, pathInRepository(name, name));
-      if (!checkout.holds(file)) writeWithFolders(file, content);
+    if (!checkout.holds(join(checkout.root, path))) {
+      for (const [name, content] of await this.#fetch(mayBeGlob && isGlob(path) ? path : literalPattern(path))) {
+        const file = join(checkout.root, pathInRepository(name, name));
+        if (!checkout.holds(file)) writeWithFolders(file, content);
+      }
     }
-    return entry;
+    const ref = refOf(entry);
+    if (ref !== undefined && !ignoreMissing && !existsSync(join(checkout.root, path))) throw unknownSource(entry, ref);
+    // Argo CD takes `..` from the source's path as it is written, also where that is a link to another folder.
+    return ref === undefined && !written.includes('../') ? entry : `/${path.split('$').join('$$')}`;
   }
 
   /** The repo-server would have Helm fetch it, from this same pod and with no credentials. */
@@ -156,8 +161,8 @@ const MAX_REDIRECTS = 10;
 async function download(start: URL, signal: AbortSignal): Promise<Buffer> {
   const client = new HttpClient('the server of a value file', { maxConnections: 1 });
   for (let [url, count] = [start, 0]; ; count++) {
-    const { status, headers, text } = await client.sendOnce({ url, signal, headers: { Accept: '*/*' } });
-    if (status === 200) return Buffer.from(text);
+    const { status, headers, body } = await client.sendOnce({ url, signal, headers: { Accept: '*/*' } });
+    if (status === 200) return body;
     const next = status >= 300 && status < 400 && count < MAX_REDIRECTS && URL.parse(headers.location ?? '', url.href);
     if (!next || !isHttpUrl(next.href))
       throw new PurserError('input', `${withoutLogin(start.href)} answers with HTTP ${status}`, 'Correct the URL.');

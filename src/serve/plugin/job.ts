@@ -34,7 +34,7 @@ export interface RenderJob {
   helm: Omit<ArgoCdHelm, 'passCredentials'>;
   /** The schemes of the URLs that Argo CD allows among `valueFiles`. */
   valueFileSchemes: string[];
-  /** The URL of each other source that the `helm:` block names, by its `ref`. */
+  /** The URL of each of the Application's other sources, by its `ref`. */
   refs: Record<string, string>;
   seal: { key: Buffer; name: string; epoch?: string };
   /** How long the caller waits. */

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Failures } from '../../../lib/errors/error.ts';
 import { inTemporaryFolder } from '../../../lib/files/private.ts';
-import { listFolder } from '../../../lib/files/read.ts';
+import { listFolder, readInput } from '../../../lib/files/read.ts';
 import type { Repository } from '../../../lib/files/repository.ts';
 import { walkFiles } from '../../../lib/files/walk.ts';
 import { memo } from '../../../lib/memo.ts';
@@ -11,6 +11,7 @@ import { parseYaml } from '../../../lib/yaml/parse.ts';
 import { decodeFile } from '../../../lib/yaml/text.ts';
 import { isMap, listAt, textAt, type Value } from '../../../lib/yaml/value.ts';
 import type { ChartFile } from '../../stable/chart.ts';
+import { ignoredBy } from './helmignore.ts';
 
 const SUBCHART = /^charts\/(?:[^/]+\.tgz\/)?[^/]+\//;
 const MAX_ARCHIVE_DEPTH = 8;
@@ -36,7 +37,8 @@ export class Chart {
       archives.set(path, entries);
       for (const [name, inner] of entries) await add(`${path}/${name}`, inner, depth + 1);
     };
-    for (const path of walkFiles(repository, directory, { recurse: true, enterLinkedFolders: true })) {
+    const skips = ignoredBy(readInput(repository.confine(join(directory, '.helmignore')))?.toString() ?? '');
+    for (const path of walkFiles(repository, directory, { recurse: true, enterLinkedFolders: true, skips })) {
       await add(path, readFileSync(join(directory, path)), 0);
     }
 

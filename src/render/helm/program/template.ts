@@ -5,7 +5,7 @@ import { removeFolder, type Scratch } from '../../../lib/files/scratch.ts';
 import { memo } from '../../../lib/memo.ts';
 import { bareEnvironment, type RunResult, run } from '../../../lib/process/run.ts';
 import type { RenderContext } from '../../context.ts';
-import type { ArgoCdHelm, HelmParameter, HelmSource } from '../../source.ts';
+import type { ArgoCdHelm, FileParameter, HelmParameter, HelmSource } from '../../source.ts';
 import type { Chart } from './chart.ts';
 
 /** Go's words for a disk that takes no more. */
@@ -21,7 +21,7 @@ export interface HelmValues {
   /** The text of each value file, weakest first. */
   files: readonly string[];
   parameters: readonly HelmParameter[];
-  fileParameters: readonly { name: string; content: Buffer }[];
+  fileParameters: readonly FileParameter[];
 }
 
 export interface TemplateOptions {

@@ -15,6 +15,11 @@ export function missingFile(name: string): PurserError {
   ).tagged('invalid-source');
 }
 
+export function unknownSource(entry: string, ref: string): PurserError {
+  const next = `Add a source with \`ref: ${ref}\`. Uploaded files are rendered without the other sources.`;
+  return new PurserError('input', `${entry} names a source that the Application does not have`, next);
+}
+
 /** The content of a file that an Application names; undefined if there is none. */
 export function readRepositoryFile(repository: Repository, entry: string): Buffer | undefined {
   if (/^[a-z][a-z\d+.-]*:\/\//i.test(entry)) {

@@ -14,7 +14,7 @@ import { holdsMarker } from '../../../syntax/references/markers.ts';
 import { type FoundReference, foundIn, type Part, type StoredContent } from '../../../syntax/references/reference.ts';
 import { scan } from '../../../syntax/references/scan.ts';
 import type { StandIns } from '../stand-ins.ts';
-import { expandVariables } from './variables.ts';
+import { escapeDollars, expandVariables } from './variables.ts';
 
 export class Inputs {
   readonly failures = new Failures();
@@ -35,20 +35,16 @@ export class Inputs {
 
   /**
    * What to send for a field. A reference that stands alone keeps its type, and gives undefined if it is optional
-   * and absent. Among other text, values pass through `escapeValue`.
+   * and absent. Among other text, values are escaped from Argo CD's expansion of variables.
    */
-  async fill(
-    parts: readonly Part[],
-    location: string[],
-    escapeValue = (text: string) => text,
-  ): Promise<Value | undefined> {
+  async fill(parts: readonly Part[], location: string[]): Promise<Value | undefined> {
     const found = foundIn(parts);
     const values = await Promise.all(found.map((each) => this.#valueFor(each)));
     const lookup = (each: FoundReference): Value | undefined => values[found.indexOf(each)];
     const sole = soleReference(parts);
     if (sole) return lookup(sole);
     const write = (part: Part): string =>
-      typeof part === 'string' ? part : escapeValue(asText(fill([part, ''], lookup) ?? ''));
+      typeof part === 'string' ? part : escapeDollars(asText(fill([part, ''], lookup) ?? ''));
     return this.failures.attempt(() => parts.map(write).join(''), ...location);
   }
 
@@ -80,14 +76,14 @@ export class Inputs {
     if (content === null) return null;
 
     const leaf = Buffer.isBuffer(content) ? (utf8Text(content) ?? content) : (content as Value);
-    // A stand-in would get past `required`, `default` and `if`, and the empty text would then be deployed.
+    // A stand-in would get past a test for emptiness, and the empty text would then be deployed.
     if (leaf === '') return leaf;
     const isText = typeof leaf === 'string';
     if (!isSecret && !Buffer.isBuffer(leaf) && !(isText && holdsMarker(leaf))) {
       if (isText) this.standIns.sentData.add(leaf);
       return leaf;
     }
-    // A number that is a whole secret is a PIN or a password. In a document it is a setting that templates compute with.
+    // A number that is a whole secret is a PIN or a password. In a document it is a setting that Jsonnet computes with.
     if (typeof leaf === 'boolean' || (!isText && !Buffer.isBuffer(leaf) && path.length > 0)) throw falsified(path);
     return this.standIns.issue({ found, path, value: { content: leaf, isSecret } });
   }

@@ -19,7 +19,7 @@ async function rewriteVariable(variable: Message, list: string, inputs: Inputs):
   const parts = inputs.scanExpanded(variable.text(ENTRY.value));
   if (!parts) return [variable];
   const location = [list, variable.text(ENTRY.name)];
-  const value = await inputs.fill(parts, location, escapeDollars);
+  const value = await inputs.fill(parts, location);
   if (value === undefined) return [];
 
   const isSole = soleReference(parts) !== undefined;

@@ -1,5 +1,5 @@
-// A template that writes a value into a configuration file may have quoted or indented it. It saw only a reference
-// or a stand-in, which needs neither, so where the real value would, the gateway cannot know what to write.
+// Jsonnet that writes a value into a configuration file may have quoted or indented it. It saw only a
+// stand-in, which needs neither, so where the real value would, the gateway cannot know what to write.
 
 import { PurserError } from '../../../lib/errors/error.ts';
 import { parseYaml } from '../../../lib/yaml/parse.ts';
@@ -35,7 +35,7 @@ export function withEmbeddingChecks(parts: readonly Part[]): Part[] {
       if (isMap(content) || fits(asBytes(content).toString(), before, after)) return content;
       throw new PurserError(
         'value',
-        'the value would need quoting or indenting in the text around it, and the gateway cannot tell what the template would do',
+        'the value would need quoting or indenting in the text around it, and the gateway cannot tell what Jsonnet would do',
         'Give the value a key of its own in the Secret.',
       );
     };

@@ -9,7 +9,6 @@ import { Manifest } from '../../../syntax/manifests/manifest.ts';
 import { findFields } from '../../../syntax/references/fields.ts';
 import type { Message } from '../../grpc/message.ts';
 import { StatusError } from '../../grpc/status.ts';
-import type { StandIns } from '../stand-ins.ts';
 
 const REMEMBERED_OBJECTS = 100_000;
 const BYTES_BETWEEN_PAUSES = 256 << 10;
@@ -50,12 +49,11 @@ function isPlain(object: ValueMap): boolean {
   return !hasAvpAnnotation && !isChildApplication(object) && findFields(object, { avp: {} }).length === 0;
 }
 
-/** `response` with the manifests that were edited. The hydrator commits `commands`, so they get their references back. */
-export function writeResponse(response: Message, selection: Selection, standIns: StandIns): Message {
+/** `response` with the manifests that were edited. */
+export function writeResponse(response: Message, selection: Selection): Message {
   const edited = [...selection].filter(([{ text }]) => text === undefined);
-  if (edited.length === 0 && standIns.isEmpty) return response;
+  if (edited.length === 0) return response;
   const manifests: (Buffer | string)[] = response.all(RESPONSE.manifests);
   for (const [{ root }, position] of edited) manifests[position] = formatJson(root);
-  const commands = response.texts(RESPONSE.commands).map((command) => standIns.reveal(command));
-  return response.with(RESPONSE.manifests, manifests).with(RESPONSE.commands, commands);
+  return response.with(RESPONSE.manifests, manifests);
 }
