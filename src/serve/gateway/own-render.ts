@@ -151,8 +151,8 @@ export class OwnRender {
     const folders = foldersToAskFor(this.manifestCall);
     for (let index = approach.folderIndex; index < folders.length; index++) {
       const reply = await this.#askFor(folders[index] as string, question).catch((error) => {
-        const mayTryNext =
-          isRenderFailure(error) && (error.details.includes(CONFLICT) || (index > 0 && index < folders.length - 1));
+        const isLastChance = index === folders.length - 1 && approach.folderIndex === 0;
+        const mayTryNext = isRenderFailure(error) && (error.details.includes(CONFLICT) || (index > 0 && !isLastChance));
         return mayTryNext ? undefined : Promise.reject(error);
       });
       if (!reply) continue;
@@ -162,7 +162,10 @@ export class OwnRender {
       approach.needsWholeRepository = true;
       return this.#ask({ ...question, noCache: true });
     }
-    return undefined;
+    if (approach.folderIndex === 0) return undefined;
+    // The folder that served last time may be gone.
+    approach.folderIndex = 0;
+    return this.#ask(question);
   }
 
   async #askFor(folder: string, question: Question): Promise<Reply | undefined> {
