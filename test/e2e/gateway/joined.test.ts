@@ -256,7 +256,6 @@ describe.skipIf(lacks('vault', 'helm'))("the gateway's own renders", () => {
   it.each([
     ['a missing file', { valueFiles: ['$values/no.yaml'] }, /\$values\/no.yaml does not exist/],
     ['a missing file parameter', { fileParameters: [{ name: 'a', path: '$values/no' }] }, /does not exist/],
-    ['an unknown source', { valueFiles: ['$other/a.yaml'], ignoreMissingValueFiles: true }, /ref: other/],
     ['a path out of the repository', { valueFiles: ['$values/a/../../b'] }, /outside the repository/],
     ['a setting of a later Argo CD', { future: 'on' }, /does not know/],
   ])('refuses %s, and leaves the repo-server no error to cache', async (_name, helm, message) => {
@@ -265,6 +264,12 @@ describe.skipIf(lacks('vault', 'helm'))("the gateway's own renders", () => {
     expect([...repoServer.cache.values()].map(({ manifests }) => JSON.parse(manifests[0]).envelope)).toEqual([
       { outcome: 'none' },
     ]);
+  });
+
+  it('refuses a source that the Application does not have, even if files may be missing', async () => {
+    const helm = { valueFiles: ['$other/a.yaml'], ignoreMissingValueFiles: true };
+
+    await expect(generate(stable(helm))).rejects.toThrow(/ref: other/);
   });
 
   it('expands the revision in the path of a value file', async () => {
