@@ -380,7 +380,7 @@ describe.skipIf(lacks('kube-apiserver', 'etcd', 'kubectl', 'vault', 'helm', 'sop
           OTHER: fromVault('red'),
         };
         const { stdout } = await workspace.purser(
-          ['exec', '--', 'node', '-p', 'JSON.stringify(process.env)'],
+          ['exec', '--allow-references', '--', 'node', '-p', 'JSON.stringify(process.env)'],
           app([], env),
         );
         expect(JSON.parse(stdout)).toMatchObject({

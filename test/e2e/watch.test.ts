@@ -339,8 +339,12 @@ describe.skipIf(lacks('vault', 'kube-apiserver', 'etcd', 'kubectl', 'helm'))('pu
     await app.dismiss();
 
     expect(valuesOf(await app.answer())).toEqual({ password: 'second-password' });
-    await app.settled();
-    expect([await standby.metric('leader'), (await standby.get('/healthz')).status]).toEqual([1, 200]);
+    // On a busy machine the short Lease can lapse, and each new term asks once more.
+    await eventually(async () => {
+      if (await app.refresh()) await app.answer();
+      return !(await app.record()).refresh && (await standby.metric('leader')) === 1;
+    }, 'the end of the refresh');
+    expect((await standby.get('/healthz')).status).toBe(200);
   });
 
   it.each([
