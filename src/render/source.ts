@@ -30,6 +30,8 @@ export interface HelmSource extends HelmSettings {
   isNative?: boolean;
   /** For a caller that gets no secret: references to secrets stay in the output, where otherwise they are an error. */
   leavesSecrets?: boolean;
+  /** A parameter whose stored text is no secret gets its type as if that were written there, so `false` is not text. */
+  typesPublicText?: boolean;
   /** For a native source. Argo CD's own rules then decide where its dependencies may come from. */
   argoCd?: ArgoCdHelm;
 }

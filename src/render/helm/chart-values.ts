@@ -35,6 +35,9 @@ import { normalizeParameters, parseParameterName, withValueAt } from './paramete
 import type { HelmTemplate, HelmValues } from './program/template.ts';
 import { ChartRerun, type StandInFor, type WithLookups } from './stand-ins.ts';
 
+/** The texts that `--set` gives a type, and that are then printed as they were. */
+const TYPED_BY_SET = /^(true|false|0|-?[1-9]\d*)$/;
+
 /** All that sets a chart's values, weakest first. */
 export interface ValueSources {
   layers: readonly Layer[];
@@ -114,6 +117,7 @@ export class ChartValues {
     }
 
     const fileParameters: FileParameter[] = [];
+    const typed: HelmParameter[] = [];
     const parameters = this.sources.parameters.filter((parameter) => {
       const field = fields.find(({ owner }) => owner === parameter);
       if (!field) return true;
@@ -123,7 +127,10 @@ export class ChartValues {
           if (content === undefined) return;
           // `--set-file` carries any bytes, but only as a string. Other types go into one more value file.
           const isText = parameter.forceString || typeof content === 'string' || Buffer.isBuffer(content);
-          if (isText) fileParameters.push({ name: parameter.name, content: asBytes(content) });
+          const mayBeTyped = this.helm.source.typesPublicText && !parameter.forceString && isPublic(field);
+          if (mayBeTyped && typeof content === 'string' && TYPED_BY_SET.test(content))
+            typed.push({ ...parameter, value: content });
+          else if (isText) fileParameters.push({ name: parameter.name, content: asBytes(content) });
           else files.push(fileThatSets(field.path, asValue(content), files));
         },
         ...locate(field),
@@ -136,7 +143,7 @@ export class ChartValues {
       if (content !== undefined) fileParameters.push({ name: file.name, content: asBytes(content) });
     }
     failures.throwIfAny();
-    return { defaults, files, parameters, fileParameters };
+    return { defaults, files, parameters: [...parameters, ...typed], fileParameters };
   }
 
   /** For further runs of the chart with `fields` filled in. Without `withLookups`, a `lookup` finds nothing. */
@@ -268,6 +275,10 @@ function resolvedText(
     );
   }
   return formatJson(root);
+}
+
+function isPublic({ readings }: ResolvedField): boolean {
+  return [...readings.values()].every(({ isSecret }) => !isSecret);
 }
 
 function fillField({ parts, readings }: ResolvedField, standInFor: StandInFor): StoredContent | undefined {

@@ -79,7 +79,12 @@ export async function chooseSource(
     if (job.hasUnknownField) throw unknownField();
     const source = await files.read(parameters);
     const leavesSecrets = !mayHaveSecrets(job.application);
-    return { source: { ...source, argoCd, leavesSecrets }, options, isNative: true, notices: [] };
+    return {
+      source: { ...source, argoCd, leavesSecrets, typesPublicText: !options.stable },
+      options,
+      isNative: true,
+      notices: [],
+    };
   };
 }
 

@@ -277,7 +277,7 @@ describe.skipIf(lacks('vault', 'helm', 'kustomize', 'kube-apiserver', 'etcd', 'k
           secret: PASSWORD,
           mixed: `a,$${SETTINGS.awkward},${PASSWORD}z`,
           awkward: SETTINGS.awkward,
-          off: 'false',
+          off: false,
           forced: 'false',
           shouted: 'TRUE',
           list: ['a', SETTINGS.awkward, PASSWORD],
