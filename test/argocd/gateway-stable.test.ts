@@ -184,7 +184,7 @@ describe('stable rendering through the gateway', () => {
       '--server-side-generate',
     ]);
 
-    expect(preview.stdout, preview.stderr).toMatch(/red\/previewed[\s\S]*colour: TEAL/);
+    expect(preview.stdout, preview.stderr).toMatch(/previewed =+\n[\s\S]*colour: TEAL/);
     expect(preview.status).toBe(1);
     expect((await argo.hardRefresh(name)).status.sync.status).toBe('Synced');
   });

@@ -63,7 +63,7 @@ export async function startRepositories(folder) {
     const repo = join(repos, name);
     run('git', ['init', '-q', '-b', 'main', repo]);
     writeFiles(repo, files);
-    run('git', ['add', '-A'], repo);
+    run('git', ['add', '-A', '--force'], repo);
     const author = ['-c', 'user.name=Tests', '-c', 'user.email=tests@example.com'];
     run('git', [...author, 'commit', '-q', '--allow-empty', '-m', 'Change files'], repo);
     if (tag) run('git', ['tag', tag], repo);

@@ -56,8 +56,9 @@ export async function chooseSource(
     job.isChart ? detectType(checkout.directory) : undefined,
   );
   const env = variablesOf(job);
+  const leavesSecrets = !mayHaveSecrets(job.application);
   if (renderer === 'plugin' && textAt(blocks.plugin, 'name') === pluginName(job.settings))
-    return () => pluginSource(blocks.plugin, env, checkout);
+    return () => pluginSource(blocks.plugin, env, checkout, leavesSecrets);
   if (renderer !== 'helm') return undefined;
 
   const block = readHelmBlock(blocks.helm);
@@ -78,7 +79,6 @@ export async function chooseSource(
   return async () => {
     if (job.hasUnknownField) throw unknownField();
     const source = await files.read(parameters);
-    const leavesSecrets = !mayHaveSecrets(job.application);
     return {
       source: { ...source, argoCd, leavesSecrets, typesPublicText: !options.stable },
       options,
@@ -88,13 +88,19 @@ export async function chooseSource(
   };
 }
 
-async function pluginSource(block: Value | undefined, env: Environment, checkout: Checkout): Promise<ChosenSource> {
+async function pluginSource(
+  block: Value | undefined,
+  env: Environment,
+  checkout: Checkout,
+  leavesSecrets: boolean,
+): Promise<ChosenSource> {
   const type = detectType(checkout.directory);
   // Kustomize opens files by itself.
   if (type === 'kustomize') checkout.confine(checkout.root);
   const parameters = parseParameters(formatJson(listAt(block, 'parameters')), type);
+  const source = await sourceOf(type, parameters, env, checkout);
   return {
-    source: await sourceOf(type, parameters, env, checkout),
+    source: source.type === 'helm' ? { ...source, leavesSecrets } : source,
     options: optionsIn(parameters),
     namespace: parameters.namespace,
     isNative: false,
