@@ -2,6 +2,7 @@
 
 import { type ChildProcess, spawn } from 'node:child_process';
 import { addAbortListener, once } from 'node:events';
+import { constants, setPriority } from 'node:os';
 import { PurserError } from '../../lib/errors/error.ts';
 import { sweepScratches } from '../../lib/files/scratch.ts';
 import { quietly } from '../../lib/files/sweep.ts';
@@ -128,6 +129,8 @@ export class WorkerPool {
         serialization: 'advanced',
       },
     );
+    // Renders yield the processor to the calls that only pass through.
+    if (worker.pid) quietly(() => setPriority(worker.pid as number, constants.priority.PRIORITY_BELOW_NORMAL));
     return worker.on('error', ignore).on('exit', () => {
       this.#idle.delete(worker);
       // A worker that was killed leaves the values that it had written for Helm.
