@@ -52,6 +52,8 @@ import { type GatewayState, privatePluginName } from './state.ts';
 const LONGEST_RENDER_MS = 600_000;
 /** Argo CD's words where an override adds a `helm:` block to a source that names a plugin. */
 const CONFLICT = 'multiple application sources defined';
+/** Argo CD's words where it repeats a failure of its own, as it does for an hour after the third. */
+const CACHED_FAILURE = 'Manifest generation error (cached)';
 
 interface Need {
   isChart: boolean;
@@ -99,7 +101,7 @@ export class OwnRender {
     );
     const open = async ({ envelope }: Reply): Promise<Answer<Basis> | undefined> =>
       envelope.outcome === 'rendered' ? openAnswer<Basis>(envelope.sealed, name, key) : undefined;
-    const ask = (noCache: boolean, kept?: Envelope, unanswered: SecretRead[] = []): Promise<Reply | undefined> =>
+    const ask = (noCache: boolean, kept?: Reply, unanswered: SecretRead[] = []): Promise<Reply | undefined> =>
       this.#ask({
         refs,
         key,
@@ -111,17 +113,19 @@ export class OwnRender {
       });
 
     // Even a hard refresh looks into the cache first, so that an outage does not cost what is there.
-    let reply = await ask(false);
+    const isHard = request.flag(REQUEST.noCache);
+    let reply = await ask(false).catch((error) =>
+      isHard && isRenderFailure(error) && error.details.includes(CACHED_FAILURE) ? ask(true) : Promise.reject(error),
+    );
     let answer = reply && (await open(reply));
     if (reply && !reply.outcome) {
-      const isHard = request.flag(REQUEST.noCache);
       const verdict = answer && !isHard ? await checkBasis(answer.basis, context, this.state.cache, record) : undefined;
       const isNative = reply.envelope.outcome === 'native' && reply.envelope.proof === key.fingerprint(name);
       const staysNative = isNative && !isHard && !need.isRequired;
       const freshness = verdict?.freshness ?? (staysNative ? 'fresh' : 'stale');
       if (answer) this.manifestCall.call.facts.cached = freshness;
       if (freshness === 'stale') {
-        reply = await ask(true, answer && reply.envelope, verdict?.unanswered);
+        reply = await ask(true, answer && reply, verdict?.unanswered);
         answer = reply && (await open(reply));
       }
     }
@@ -149,32 +153,38 @@ export class OwnRender {
   async #ask(question: Question): Promise<Reply | undefined> {
     const { approach } = this;
     const folders = foldersToAskFor(this.manifestCall);
-    for (let index = approach.folderIndex; index < folders.length; index++) {
-      const reply = await this.#askFor(folders[index] as string, question).catch((error) => {
-        const isLastChance = index === folders.length - 1 && approach.folderIndex === 0;
+    // Other calls for this source change the approach meanwhile.
+    const { folderIndex: first, needsWholeRepository: isWhole } = approach;
+    for (let index = first; index < folders.length; index++) {
+      const reply = await this.#askFor(folders[index] as string, isWhole, question).catch((error) => {
+        const isLastChance = index === folders.length - 1 && first === 0;
         const mayTryNext = isRenderFailure(error) && (error.details.includes(CONFLICT) || (index > 0 && !isLastChance));
         return mayTryNext ? undefined : Promise.reject(error);
       });
       if (!reply) continue;
       approach.folderIndex = index;
       if (reply.outcome?.kind !== 'lacks-files') return reply;
-      if (approach.needsWholeRepository) throw noAnswer();
+      if (isWhole) throw noAnswer();
       approach.needsWholeRepository = true;
       return this.#ask({ ...question, noCache: true });
     }
-    if (approach.folderIndex === 0) return undefined;
+    if (first === 0) return undefined;
     // The folder that served last time may be gone.
     approach.folderIndex = 0;
     return this.#ask(question);
   }
 
-  async #askFor(folder: string, question: Question): Promise<Reply | undefined> {
+  async #askFor(folder: string, isWhole: boolean, question: Question): Promise<Reply | undefined> {
     const { call, request, source, context } = this.manifestCall;
     let outcome: Outcome | undefined;
     let failure: unknown;
-    using expected = this.state.renderer.socket.expect(async (delivery) => {
+    using expected = this.state.renderer.socket.expect(async (arriving) => {
+      let kept: Envelope | undefined;
       try {
-        outcome = await this.#render(await delivery, folder, question);
+        const delivery = await arriving;
+        // With `noCache` the repo-server looks up the branch again, and caches the answer under the commit that it finds.
+        if (question.kept?.response.text(RESPONSE.revision) === delivery.revision) kept = question.kept.envelope;
+        outcome = await this.#render(delivery, folder, question);
         if (outcome.kind === 'failed') throw new ReportedFailure(outcome);
         if (outcome.kind === 'rendered')
           return { outcome: 'rendered', sealed: outcome.sealed, isChart: outcome.isChart };
@@ -183,13 +193,13 @@ export class OwnRender {
       } catch (error) {
         failure = error;
         const codes = error instanceof ReportedFailure ? error.outcome.codes : codesOf(error);
-        return (codes.every((code) => code === 'unavailable') && question.kept) || { outcome: 'none' };
+        return (codes.every((code) => code === 'unavailable') && kept) || { outcome: 'none' };
       }
     });
 
     const plugin = Message.EMPTY.with(PLUGIN.name, privatePluginName(context.settings));
     const sent = withoutBlocks(source).with(SOURCE.path, folder).with(SOURCE.plugin, plugin);
-    const isPart = isInGit(source) && !call.isStreaming && !this.approach.needsWholeRepository;
+    const isPart = isInGit(source) && !call.isStreaming && !isWhole;
     const changed = request
       .with(REQUEST.source, sent)
       .with(REQUEST.projectName, expected.ticket)
@@ -313,8 +323,8 @@ interface Question {
   /** What the answer is sealed under. */
   name: string;
   noCache: boolean;
-  /** What the cache holds now. It stays there if the render meets an outage. */
-  kept?: Envelope;
+  /** What the cache holds now. It stays there if a render of the same revision meets an outage. */
+  kept?: Reply;
   unanswered: RenderJob['unanswered'];
 }
 
