@@ -157,21 +157,26 @@ async function cached({ direct, gateway, small }) {
   }));
 }
 
-/** Each call is for another application, and so renders. */
 async function large({ direct, gateway, repositories }) {
   const ballast = Array.from({ length: 200 }, (_, index) => [`assets/${index}.bin`, randomBytes(1e6)]);
   const commit = repositories.commit('large', { ...FILES, ...Object.fromEntries(ballast) });
-  const way = (address, file) => (round) => generate(address, chartRequest(commit, file, { appName: `large${round}` }));
-  const [native, through] = await inTurns([way(direct, 'plain.yaml'), way(gateway.address, 'one.yaml')], 5, 20);
-  const detail = `${ms(through)} against ${ms(native)}`;
-  return [
-    {
-      name: 'gateway, a small chart with a reference in 200 MB of Git, to native',
+  // Argo CD's cache has no entry for either.
+  const cases = {
+    'a later render': (round) => ({ appName: 'large', kubeVersion: `1.34.${round + 100}` }),
+    "an application's first render": (round) => ({ appName: `large${round}` }),
+  };
+  const rows = [];
+  for (const [name, changes] of Object.entries(cases)) {
+    const way = (address, file) => (round) => generate(address, chartRequest(commit, file, changes(round)));
+    const [native, through] = await inTurns([way(direct, 'plain.yaml'), way(gateway.address, 'one.yaml')], 10, 30);
+    rows.push({
+      name: `gateway, a small chart with a reference in 200 MB of Git, ${name}, to native`,
       ratio: through / native,
       target: 'under 2x',
-      detail,
-    },
-  ];
+      detail: `${ms(through)} against ${ms(native)}`,
+    });
+  }
+  return rows;
 }
 
 async function stable({ folder, gateway, repositories }) {

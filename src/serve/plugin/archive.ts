@@ -1,7 +1,7 @@
 // The files that the repo-server sends to a plugin: a gzipped tar, in gRPC messages.
 
 import { createHash } from 'node:crypto';
-import { createReadStream, createWriteStream, mkdirSync, symlinkSync } from 'node:fs';
+import { closeSync, createReadStream, mkdirSync, openSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
@@ -83,7 +83,7 @@ export async function unpackCheckout(
       const isWanted = !/^\.git(\/|$)/.test(inRepository);
       if (isWanted) mkdirSync(type === 'directory' ? path : dirname(path), { recursive: true });
       if (isWanted && type === 'symlink') links.set(inRepository, linkname ?? '');
-      if (isWanted && type === 'file') await pipeline(entry, createWriteStream(path));
+      if (isWanted && type === 'file') await writeEntry(entry, path);
       else entry.resume();
     }
   };
@@ -137,6 +137,16 @@ export function atMost(maxBytes: number, excess: () => Error) {
       yield chunk;
     }
   };
+}
+
+/** A stream for each of a chart's many small files would cost more than the writing. */
+async function writeEntry(chunks: AsyncIterable<Buffer>, path: string): Promise<void> {
+  const descriptor = openSync(path, 'w');
+  try {
+    for await (const chunk of chunks) writeFileSync(descriptor, chunk);
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 async function* chunksOf({ path, checksum }: Archive): AsyncGenerator<Buffer> {
