@@ -49,6 +49,9 @@ repoServer:
         - name: ARGOCD_GRPC_MAX_SIZE_MB
           valueFrom:
             configMapKeyRef: { name: argocd-cmd-params-cm, key: reposerver.grpc.max.size, optional: true }
+        - name: ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS
+          valueFrom:
+            configMapKeyRef: { name: argocd-cmd-params-cm, key: reposerver.plugin.tar.exclusions, optional: true }
         - name: ARGOCD_GIT_MODULES_ENABLED
           valueFrom:
             configMapKeyRef: { name: argocd-cmd-params-cm, key: reposerver.enable.git.submodule, optional: true }

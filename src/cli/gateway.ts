@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
+import { PurserError } from '../lib/errors/error.ts';
 import { privateFolder } from '../lib/files/private.ts';
 import { formatEndpoint } from '../lib/http/listen.ts';
 import { isLoopback } from '../lib/http/transport.ts';
@@ -23,6 +24,7 @@ and resolves those in all other answers.
 
 Rendering:
   --helm FILE                   The Helm of this Argo CD, for native sources; Purser's own by default
+  --exclusions-spare-charts     Start although the repo-server keeps more than .git from plugins
   --workers N                   How many sources render at once; 4 by default
   --worker-memory MIB           The most memory that a worker, or its Helm, may take; 1024 by default
 
@@ -52,6 +54,7 @@ const FLAGS = {
   'metrics-listen': text,
   'shutdown-seconds': text,
   helm: text,
+  'exclusions-spare-charts': flag,
   workers: text,
   'worker-memory': text,
   'argocd-tls': text,
@@ -86,6 +89,7 @@ const EXCLUDES: [Name, Name][] = [
 
 export async function run(args: string[]): Promise<number> {
   const { values: flags } = readArguments(args, FLAGS, 0);
+  if (!flags['exclusions-spare-charts']) refuseExclusions(process.env.ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS);
   const options = optionsFrom(withArgoCdCertificates(flags));
   const settings = new SettingsFile(flags.config ?? process.env.PURSER_CONFIG ?? '', () =>
     requiredSettings(flags.config),
@@ -154,4 +158,18 @@ function withArgoCdCertificates(flags: Flags): Flags {
 function atLeast(least: number, flag: string, text: string): number {
   if (wholeNumber(flag, text) >= least) return Number(text);
   throw usageError(`${flag} must be at least ${least}`);
+}
+
+/** A template that the repo-server leaves out of the archive would be missing without a word, and its objects pruned. */
+function refuseExclusions(globs = ''): void {
+  const unsafe = globs
+    .split(';')
+    .map((glob) => glob.trim())
+    .filter((glob) => !/^(\.git[^/]*(\/.*)?)?$/.test(glob));
+  if (unsafe.length === 0) return;
+  throw new PurserError(
+    'settings',
+    `the repo-server keeps ${unsafe.join(', ')} from plugins, and the gateway gets the files of charts as a plugin does`,
+    "Remove that from reposerver.plugin.tar.exclusions. If it matches no file that a chart needs, from the repository's root or from a chart's folder, add --exclusions-spare-charts.",
+  );
 }

@@ -83,7 +83,7 @@ export async function unpackCheckout(
       const isWanted = !/^\.git(\/|$)/.test(inRepository);
       if (isWanted) mkdirSync(type === 'directory' ? path : dirname(path), { recursive: true });
       if (isWanted && type === 'symlink') links.set(inRepository, linkname ?? '');
-      if (isWanted && type === 'file') await writeEntry(entry, path);
+      if (isWanted && type === 'file') await writeEntry(entry as AsyncIterable<Buffer>, path);
       else entry.resume();
     }
   };
@@ -177,7 +177,7 @@ export function archiveTooLarge(): PurserError {
   return new PurserError(
     'limit',
     'the files from the repo-server are more than 2 GiB packed, 4 GiB unpacked, or 500,000 in number',
-    'Give the repo-server --plugin-tar-exclude for what no application needs, such as .git/*.',
+    'Set reposerver.plugin.tar.exclusions in Argo CD to .git/*.',
   );
 }
 

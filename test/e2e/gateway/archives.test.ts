@@ -119,4 +119,14 @@ describe.skipIf(lacks('helm'))("the gateway's socket", () => {
       /cannot serve the plugin's socket.*\n {2}next: /,
     );
   });
+
+  it('starts only if the repo-server keeps nothing but .git from plugins', async () => {
+    const start = (globs: string) =>
+      startPod(workspace, { ...env, ARGOCD_REPO_SERVER_PLUGIN_TAR_EXCLUSIONS: globs }).then((started) =>
+        started.stop(),
+      );
+
+    await start('.git/*; .github');
+    await expect(start('.git/*;templates/*')).rejects.toThrow('the repo-server keeps templates/* from plugins');
+  });
 });

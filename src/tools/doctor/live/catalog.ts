@@ -39,7 +39,7 @@ export const LIVE_CATALOG = {
   },
   'gateway-cannot-render': {
     severity: 'error',
-    why: "The repo-server sends a chart's files to a socket in its volume `plugins`. Without that, the gateway renders no chart.",
+    why: "The repo-server sends a chart's files to a socket in its volume `plugins`. A chart whose files do not all arrive there cannot be rendered.",
   },
   'gateway-helm-differs': {
     severity: 'warning',
