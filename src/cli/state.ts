@@ -18,7 +18,7 @@ export const help = `Usage:
   purser state import [FILE|-] --identity AGE_KEY_FILE [--force]   Restore a backup
   purser state move APP [NEW_APP] [--to-project NAME] [--force]    Carry a ledger over a rename or a change of project
   purser state delete APP                                          Forget an application's generated values
-  purser state rotate-key                                          Replace the key with which the plugin seals Secrets
+  purser state rotate-key                                          Replace the key with which the gateway seals renders
 
 ${APP_HELP}
 

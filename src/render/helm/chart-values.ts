@@ -128,8 +128,8 @@ export class ChartValues {
           // `--set-file` carries any bytes, but only as a string. Other types go into one more value file.
           const isText = parameter.forceString || typeof content === 'string' || Buffer.isBuffer(content);
           const mayBeTyped = this.helm.source.typesPublicText && !parameter.forceString && isPublic(field);
-          if (mayBeTyped && typeof content === 'string' && TYPED_BY_SET.test(content))
-            typed.push({ ...parameter, value: content });
+          const value = mayBeTyped && isText ? asBytes(content).toString() : '';
+          if (TYPED_BY_SET.test(value)) typed.push({ ...parameter, value });
           else if (isText) fileParameters.push({ name: parameter.name, content: asBytes(content) });
           else files.push(fileThatSets(field.path, asValue(content), files));
         },
