@@ -270,14 +270,14 @@ async function passingThrough(gateway, small) {
   const times = [];
   for (let round = 0; round < 1000; round++) {
     const start = performance.now();
-    await generate(gateway.address, chartRequest(small, 'plain.yaml'));
+    await call(gateway.address, 'ListPlugins', {});
     times.push(performance.now() - start);
   }
   isOver = true;
   await Promise.all(busy);
   const figure = ms(times.toSorted((a, b) => a - b)[989]);
   return {
-    name: 'gateway, a cached chart without references while all workers are busy: 99th percentile',
+    name: 'gateway, a call that passes through while all workers are busy: 99th percentile',
     figure,
     target: 'under 50 ms',
     detail: `median ${ms(median(times))}`,

@@ -13,6 +13,9 @@ const IDLE_MS = 30_000;
 /** A process seldom gives memory back, so one that has grown is replaced. */
 const MAX_BYTES_KEPT = 200 << 20;
 
+/** Left alone, V8 sets aside about 50 MB in each worker for new objects. */
+const SMALL_YOUNG_HEAP = '--max-semi-space-size=4';
+
 export interface WorkerLimits {
   count: number;
   /** For a worker, and for each program that it runs. */
@@ -119,7 +122,7 @@ export class WorkerPool {
 
   /** The limit is inherited, so Helm fails by itself before the kernel would end the whole container. */
   #start(): ChildProcess {
-    const command = [process.execPath, ...process.execArgv, process.argv[1] ?? '', 'gateway-worker'];
+    const command = [process.execPath, SMALL_YOUNG_HEAP, ...process.execArgv, process.argv[1] ?? '', 'gateway-worker'];
     const worker = spawn(
       '/bin/sh',
       ['-c', 'ulimit -c 0; ulimit -d "$0"; exec "$@"', String(this.limits.memoryMiB * 1024), ...command],
