@@ -270,7 +270,7 @@ async function passingThrough(gateway, small) {
   const times = [];
   for (let round = 0; round < 1000; round++) {
     const start = performance.now();
-    await call(gateway.address, 'ListPlugins', {});
+    await call(gateway.address, 'Check', {});
     times.push(performance.now() - start);
   }
   isOver = true;
