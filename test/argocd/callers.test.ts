@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { connect as connectTls } from 'node:tls';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { isArgoCdAtLeast, startArgoCd } from '../support/argocd.js';
+import { startArgoCd } from '../support/argocd.js';
+import { isAtLeast } from '../support/argocd-version.js';
 import { chartYaml } from '../support/charts.js';
 import { call, manifestRequest, SERVICE } from '../support/grpc.js';
 import { secretOf } from '../support/projects.js';
@@ -118,7 +119,7 @@ describe('the gateway without client certificates', () => {
   });
 });
 
-describe.runIf(isArgoCdAtLeast('3.5'))("the gateway where Argo CD's Secret for client certificates exists", () => {
+describe.runIf(isAtLeast('3.5'))("the gateway where Argo CD's Secret for client certificates exists", () => {
   beforeAll(() => deployShop({ gateway: 'mutual' }));
   afterAll(() => argo?.stop());
 

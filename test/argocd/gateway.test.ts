@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { startArgoCd } from '../support/argocd.js';
+import { isAtLeast } from '../support/argocd-version.js';
 import { call, manifestRequest } from '../support/grpc.js';
 import { configMapOf, repositoryFile, secretOf } from '../support/projects.js';
 import { newSopsKey } from '../support/sops.js';
@@ -327,7 +328,7 @@ describe('the gateway under a real Argo CD', () => {
   });
 });
 
-describe('the gateway with mutual TLS on both sides', () => {
+describe.runIf(isAtLeast('3.5'))('the gateway with mutual TLS on both sides', () => {
   let argo: Awaited<ReturnType<typeof startArgoCd>>;
   beforeAll(async () => {
     argo = await startArgoCd({ gateway: 'mutual' });

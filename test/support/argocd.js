@@ -1,7 +1,6 @@
 // A real Argo CD: repo-server, plugin server, application controller and, on request, API server, with Redis,
 // Kubernetes, Vault and repositories around them.
 // Purser runs as deploy/chart and deploy/kustomize install it.
-import { execFileSync } from 'node:child_process';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -53,12 +52,6 @@ export async function startArgoCd(options = {}) {
     await stop();
     throw error;
   }
-}
-
-/** Whether the `argocd` on PATH is at least this `MAJOR.MINOR`. A build without a version counts as the newest. */
-export function isArgoCdAtLeast(version) {
-  const printed = execFileSync(onPath('argocd'), ['version', '--client', '--short'], { encoding: 'utf8' });
-  return /v(\d+\.\d+)/.exec(printed)[1].localeCompare(version, 'en', { numeric: true }) >= 0;
 }
 
 function checkMachine() {
