@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { startArgoCd } from '../support/argocd.js';
+import { isAtLeast } from '../support/argocd-version.js';
 import { chartYaml, FACTS_CHART, manifest } from '../support/charts.js';
 import { call, manifestRequest } from '../support/grpc.js';
 import { onPath } from '../support/tools.js';
@@ -54,7 +55,8 @@ const BLOCKS: Record<string, string> = {
   fileParameters: 'fileParameters:\n  - name: note\n    path: note.txt',
   releaseName: 'releaseName: old-name',
   namespace: 'namespace: elsewhere',
-  kubeVersion: 'kubeVersion: v1.29.3-eks-abc',
+  // Argo CD 3.0 passes a suffix on to Helm. Later ones drop it, as Purser does.
+  kubeVersion: `kubeVersion: v1.29.3${isAtLeast('3.1') ? '-eks-abc' : ''}`,
   apiVersions: 'apiVersions: [example.com/v1]',
   skipCrds: 'skipCrds: true',
   skipTests: 'skipTests: true',
