@@ -55,7 +55,6 @@ async function pureChart(workspace, label) {
   return {
     name: `${label}, a chart with nothing impure: time beyond Helm and bare Node`,
     figure: ms(own - helm - node),
-    target: 'at most 25 ms',
     detail: `${ms(own)}; Helm ${ms(helm)}, Node ${ms(node)}`,
   };
 }

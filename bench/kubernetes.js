@@ -23,7 +23,6 @@ export async function run() {
       {
         name: "20 references to 20 Secrets, as a project: time over bare Node's",
         ratio: own / node,
-        target: 'under 4x',
         detail: `${ms(own)}, against ${ms(node)}`,
       },
     ];

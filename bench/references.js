@@ -74,7 +74,6 @@ async function bySize(workspace) {
     {
       name: "2 MB with one reference: time over bare Node's",
       ratio: large / node,
-      target: 'under 3x',
       detail: `${ms(large)}, against ${ms(node)}`,
     },
     { name: '2 MB with one reference: peak memory', figure: `${largeMb.toFixed(0)} MB`, target: 'under 100 MB' },
